@@ -1,0 +1,1 @@
+//! Internal to slowcall: the code that runs inside the profiled process.

@@ -1,0 +1,1 @@
+//! Internal to slowcall: relocating and patching machine code.

@@ -1,0 +1,1 @@
+//! Internal to slowcall: the profile model and its reports.

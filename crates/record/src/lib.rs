@@ -1,0 +1,1 @@
+//! Internal to slowcall: the recorder's memory layout and writer.

@@ -1,0 +1,1 @@
+//! Internal to slowcall: names to addresses and back.
