@@ -1,0 +1,253 @@
+//! How to hook one function, as plain bytes that hold no run-time address.
+//!
+//! A plan is made from a module's file and carried out in the process that loaded it. Numbers are little-endian, and
+//! addresses are relative to the module until a load bias is added.
+//!
+//! ```text
+//! header   entry: u64, replaces one instruction: u8, body bytes: u16, fixups: u16, moves: u16, edits: u16
+//! body     the displaced instructions, with blanks for the fixups
+//! fixup    offset in the body: u16, span: u8, target: u64
+//! move     offset from the entry: u16, offset in the body: u16
+//! edit     address: u64, length: u8, aim: u8, offset in the body: u16, original: [u8; 15], replacement: [u8; 15]
+//! ```
+//!
+//! A fixup's span is the distance from its 32-bit field to the end of its instruction, or zero for a 64-bit address.
+
+#![forbid(unsafe_code)]
+
+use core::fmt;
+use core::ops::Deref;
+
+/// The longest edit, which is the longest instruction.
+pub const MAX_EDIT_LEN: usize = 15;
+
+/// The span of a fixup that is a whole address.
+pub(crate) const SPAN_ABSOLUTE: u8 = 0;
+/// The edit's replacement is complete as it stands.
+pub(crate) const AIM_NOWHERE: u8 = 0;
+/// The edit's last four bytes are the distance from its end to the thunk.
+pub(crate) const AIM_THUNK: u8 = 1;
+/// The edit's last four bytes are the distance from its end to a place in the body.
+pub(crate) const AIM_BODY: u8 = 2;
+
+const FIXUP_LEN: usize = 11;
+const MOVE_LEN: usize = 4;
+const EDIT_LEN: usize = 12 + 2 * MAX_EDIT_LEN;
+
+/// The thunk or the body lies too far from the module for a 32-bit displacement, or the body's buffer is too short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfReach;
+
+impl fmt::Display for OutOfReach {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("there is no room for the hook's code within 2 GiB of the function")
+    }
+}
+
+impl core::error::Error for OutOfReach {}
+
+/// The bytes on one side of an [`Edit`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bytes {
+    len: u8,
+    buffer: [u8; MAX_EDIT_LEN],
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.buffer.get(..usize::from(self.len)).unwrap_or_default()
+    }
+}
+
+/// One change to the module's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edit {
+    /// Where to write, with the bias added.
+    pub address: u64,
+    /// What the module's file has there. If memory differs, the plan does not apply.
+    pub original: Bytes,
+    /// What to write, of the same length.
+    pub replacement: Bytes,
+}
+
+/// A checked view of a plan's bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan<'a> {
+    entry: u64,
+    replaces_one_instruction: bool,
+    body: &'a [u8],
+    fixups: &'a [[u8; FIXUP_LEN]],
+    moves: &'a [[u8; MOVE_LEN]],
+    edits: &'a [[u8; EDIT_LEN]],
+}
+
+impl<'a> Plan<'a> {
+    /// Checks that `bytes` are exactly one plan, and that every offset in it is in bounds.
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let mut reader = Reader(bytes);
+        let entry = reader.address()?;
+        let replaces_one_instruction = reader.byte()? != 0;
+        let (body, fixups, moves, edits) = (reader.size()?, reader.size()?, reader.size()?, reader.size()?);
+        let plan = Self {
+            entry,
+            replaces_one_instruction,
+            body: reader.slice(body)?,
+            fixups: reader.records(fixups)?,
+            moves: reader.records(moves)?,
+            edits: reader.records(edits)?,
+        };
+        let sound = reader.0.is_empty()
+            && edits > 0
+            && plan.fixups.iter().all(|record| Fixup::read(record).is_some_and(|fixup| fixup.end() <= body))
+            && plan.moves.iter().all(|record| read_move(record).is_some_and(|(_, offset)| offset < body))
+            && plan.edits.iter().all(|record| UnplacedEdit::read(record).is_some_and(|edit| edit.body_offset < body));
+        sound.then_some(plan)
+    }
+
+    /// The function's address, relative to its module.
+    pub fn entry(&self) -> u64 {
+        self.entry
+    }
+
+    /// How many bytes [`write_body`](Self::write_body) writes.
+    pub fn body_len(&self) -> usize {
+        self.body.len()
+    }
+
+    /// Whether the last edit replaces a single instruction and the others touch only padding, so that no running
+    /// thread can be caught in the middle of the patch.
+    pub fn replaces_one_instruction(&self) -> bool {
+        self.replaces_one_instruction
+    }
+
+    /// Where the body has its copy of the instruction at `original_address`, which is relative to the module.
+    ///
+    /// A thread that is stopped at such an address while the patch goes in must resume in the body. That holds beyond
+    /// the overwritten bytes too: the rest of a copied loop would branch back into them.
+    pub fn body_offset_of(&self, original_address: u64) -> Option<usize> {
+        let wanted = usize::try_from(original_address.checked_sub(self.entry)?).ok()?;
+        self.moves.iter().filter_map(read_move).find_map(|(original, offset)| (original == wanted).then_some(offset))
+    }
+
+    /// Fills the start of `out` with the code that behaves as the unhooked function when it runs at `body_address`.
+    pub fn write_body(&self, out: &mut [u8], body_address: u64, bias: u64) -> Result<(), OutOfReach> {
+        put(out, 0, self.body)?;
+        for fixup in self.fixups.iter().filter_map(Fixup::read) {
+            let target = fixup.target.wrapping_add(bias);
+            if fixup.span == SPAN_ABSOLUTE {
+                put(out, fixup.offset, &target.to_le_bytes())?;
+            } else {
+                put(out, fixup.offset, &displacement(body_address.wrapping_add(fixup.end() as u64), target)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The changes that send the function's callers to `thunk_address`, with registers, flags and stack untouched.
+    ///
+    /// Write the body first, then apply these in order: the entry comes last. Undo them in reverse.
+    pub fn edits(
+        &self,
+        thunk_address: u64,
+        body_address: u64,
+        bias: u64,
+    ) -> impl DoubleEndedIterator<Item = Result<Edit, OutOfReach>> + Clone + use<'a> {
+        self.edits.iter().filter_map(UnplacedEdit::read).map(move |UnplacedEdit { mut edit, aim, body_offset }| {
+            edit.address = edit.address.wrapping_add(bias);
+            let target = match aim {
+                AIM_THUNK => thunk_address,
+                AIM_BODY => body_address.wrapping_add(body_offset as u64),
+                _ => return Ok(edit),
+            };
+            let len = edit.replacement.len();
+            let field = displacement(edit.address.wrapping_add(len as u64), target)?;
+            put(&mut edit.replacement.buffer, len.saturating_sub(field.len()), &field)?;
+            Ok(edit)
+        })
+    }
+}
+
+struct Fixup {
+    offset: usize,
+    span: u8,
+    target: u64,
+}
+
+impl Fixup {
+    fn read(record: &[u8; FIXUP_LEN]) -> Option<Self> {
+        let mut reader = Reader(record);
+        let fixup = Self { offset: reader.size()?, span: reader.byte()?, target: reader.address()? };
+        (fixup.span == SPAN_ABSOLUTE || fixup.span >= 4).then_some(fixup)
+    }
+
+    fn end(&self) -> usize {
+        self.offset + if self.span == SPAN_ABSOLUTE { size_of::<u64>() } else { usize::from(self.span) }
+    }
+}
+
+struct UnplacedEdit {
+    edit: Edit,
+    aim: u8,
+    body_offset: usize,
+}
+
+impl UnplacedEdit {
+    fn read(record: &[u8; EDIT_LEN]) -> Option<Self> {
+        let mut reader = Reader(record);
+        let (address, len, aim, body_offset) = (reader.address()?, reader.byte()?, reader.byte()?, reader.size()?);
+        let original = Bytes { len, buffer: reader.array()? };
+        let replacement = Bytes { len, buffer: reader.array()? };
+        let shortest = match aim {
+            AIM_NOWHERE => 1,
+            AIM_THUNK | AIM_BODY => 5,
+            _ => return None,
+        };
+        let edit = Edit { address, original, replacement };
+        (shortest..=MAX_EDIT_LEN).contains(&usize::from(len)).then_some(Self { edit, aim, body_offset })
+    }
+}
+
+fn read_move(record: &[u8; MOVE_LEN]) -> Option<(usize, usize)> {
+    let mut reader = Reader(record);
+    Some((reader.size()?, reader.size()?))
+}
+
+fn displacement(from: u64, to: u64) -> Result<[u8; 4], OutOfReach> {
+    i32::try_from(to.wrapping_sub(from).cast_signed()).map(i32::to_le_bytes).map_err(|_| OutOfReach)
+}
+
+fn put(out: &mut [u8], offset: usize, bytes: &[u8]) -> Result<(), OutOfReach> {
+    let place = out.get_mut(offset..).and_then(|rest| rest.get_mut(..bytes.len())).ok_or(OutOfReach)?;
+    place.copy_from_slice(bytes);
+    Ok(())
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn slice(&mut self, len: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..len)
+    }
+
+    fn records<const LEN: usize>(&mut self, count: usize) -> Option<&'a [[u8; LEN]]> {
+        Some(self.slice(count.checked_mul(LEN)?)?.as_chunks().0)
+    }
+
+    fn array<const LEN: usize>(&mut self) -> Option<[u8; LEN]> {
+        self.slice(LEN)?.try_into().ok()
+    }
+
+    fn byte(&mut self) -> Option<u8> {
+        self.array().map(u8::from_le_bytes)
+    }
+
+    fn size(&mut self) -> Option<usize> {
+        self.array().map(u16::from_le_bytes).map(usize::from)
+    }
+
+    fn address(&mut self) -> Option<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+}

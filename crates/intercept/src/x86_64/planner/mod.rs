@@ -1,0 +1,1 @@
+//! Works out how to hook functions, from the bytes of their module.
