@@ -1,1 +1,26 @@
-//! Internal to slowcall: the recorder's memory layout and writer.
+//! Internal to slowcall: the recorder's fixed memory layout and its writer.
+//!
+//! The memory may be shared with other processes, any of which may die or scribble on it. So it holds offsets rather
+//! than pointers, every field is an atomic, and [`Region`] keeps every access inside the mapping whatever the offset.
+//! Nothing here locks, allocates, panics or calls the C library.
+
+#![no_std]
+
+mod cell;
+pub mod clock;
+mod functions;
+pub mod histogram;
+pub mod layout;
+pub mod notes;
+mod recorder;
+mod region;
+mod tree;
+mod worst;
+mod writer;
+
+pub use cell::{Half, Word};
+pub use recorder::{Owner, Recorder, Settings};
+pub use region::{Offset, Region, Shared};
+pub use tree::KEY_MULTIPLIER;
+pub use worst::Candidate;
+pub use writer::{Outcome, Writer};

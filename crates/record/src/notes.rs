@@ -1,0 +1,148 @@
+//! Raw values kept to describe a call. The reader formats them.
+//!
+//! A *note* is a word of `kind | length << 8`, then its value: nothing, one word, or `length` bytes padded to words.
+//! A *description* is a [`DescriptionHead`], then the notes taken at entry, then those taken at return.
+
+use crate::Word;
+use crate::layout::ARGUMENTS;
+
+/// What a note holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The value was not available.
+    Missing,
+    /// A number, in one word.
+    Scalar,
+    /// A pointer on the way was null.
+    Null,
+    /// A pointer on the way was bad. The word is the address.
+    Unreadable,
+    /// Bytes.
+    Text,
+    /// The first of more bytes.
+    CutText,
+}
+
+impl Kind {
+    fn words(self, text_len: usize) -> usize {
+        match self {
+            Self::Missing | Self::Null => 0,
+            Self::Scalar | Self::Unreadable => 1,
+            Self::Text | Self::CutText => text_len.div_ceil(size_of::<Word>()),
+        }
+    }
+}
+
+/// Splits a note's first word into its kind, its text's length in bytes, and the number of words that follow.
+#[inline]
+pub fn parse_head(head: u64) -> Option<(Kind, usize, usize)> {
+    let kinds = [Kind::Missing, Kind::Scalar, Kind::Null, Kind::Unreadable, Kind::Text, Kind::CutText];
+    let (kind, len) = (*kinds.get(head as u8 as usize)?, (head >> 8) as u32 as usize);
+    Some((kind, len, kind.words(len)))
+}
+
+/// The first word of a note.
+#[inline(always)]
+pub const fn head(kind: Kind, text_len: usize) -> u64 {
+    kind as u64 | (text_len as u64) << 8
+}
+
+/// Appends notes to a run of words. Once one does not fit, it and all later ones are left out.
+pub struct NoteWriter<'a> {
+    words: &'a [Word],
+    used: usize,
+}
+
+impl<'a> NoteWriter<'a> {
+    #[inline(always)]
+    pub(crate) fn new(words: &'a [Word]) -> Self {
+        Self { words, used: 0 }
+    }
+
+    /// The words written.
+    #[inline(always)]
+    pub fn written(&self) -> &'a [Word] {
+        self.words.get(..self.used).unwrap_or_default()
+    }
+
+    /// Appends a note that is not text.
+    #[inline]
+    pub fn value(&mut self, kind: Kind, value: u64) {
+        if let Some(field) = self.text_room().first() {
+            field.set(value);
+        }
+        self.commit(kind, 0);
+    }
+
+    /// Appends as much of `text` as fits in `limit` bytes and the room left.
+    pub fn text(&mut self, text: &[u8], limit: usize) {
+        let room = self.text_room();
+        let kept = text.get(..limit.min(size_of_val(room))).unwrap_or(text);
+        room.iter().zip(words_of(kept)).for_each(|(field, word)| field.set(word));
+        self.commit(if kept.len() < text.len() { Kind::CutText } else { Kind::Text }, kept.len());
+    }
+
+    /// Where the next note's value goes, for a caller that fills it and then calls [`NoteWriter::commit`].
+    #[inline(always)]
+    pub fn text_room(&self) -> &'a [Word] {
+        self.words.get(self.used + 1..).unwrap_or_default()
+    }
+
+    /// Ends the note whose value is in [`NoteWriter::text_room`].
+    #[inline(always)]
+    pub fn commit(&mut self, kind: Kind, text_len: usize) {
+        let end = self.used + 1 + kind.words(text_len);
+        match self.words.get(self.used..end).and_then(<[Word]>::first) {
+            Some(field) => {
+                field.set(head(kind, text_len));
+                self.used = end;
+            }
+            None => self.words = self.written(),
+        }
+    }
+}
+
+/// The fixed start of a description.
+#[derive(Clone, Copy, Debug)]
+pub struct DescriptionHead {
+    /// The function called.
+    pub function: u32,
+    /// The call's [`crate::layout::call_flags`].
+    pub flags: u32,
+    /// How many words of notes were taken at entry.
+    pub entry_words: u32,
+    /// How many at return.
+    pub return_words: u32,
+    /// The first integer arguments.
+    pub arguments: [u64; ARGUMENTS],
+}
+
+impl DescriptionHead {
+    /// Its size in words.
+    pub const WORDS: usize = 2 + ARGUMENTS;
+
+    pub(crate) fn to_words(self) -> [u64; Self::WORDS] {
+        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        let [a, b, c, d, e, f] = self.arguments;
+        [pair(self.function, self.flags), pair(self.entry_words, self.return_words), a, b, c, d, e, f]
+    }
+
+    /// Reads one back.
+    pub fn from_words([call, lengths, arguments @ ..]: [u64; Self::WORDS]) -> Self {
+        Self {
+            function: call as u32,
+            flags: (call >> 32) as u32,
+            entry_words: lengths as u32,
+            return_words: (lengths >> 32) as u32,
+            arguments,
+        }
+    }
+}
+
+/// Bytes as little-endian words, the last padded with zeros.
+#[inline]
+pub(crate) fn words_of(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    let (whole, rest) = bytes.as_chunks();
+    let last = (!rest.is_empty()).then(|| rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+    whole.iter().map(|&chunk| u64::from_le_bytes(chunk)).chain(last)
+}

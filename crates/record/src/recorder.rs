@@ -1,0 +1,225 @@
+//! A region as a whole: its settings, its allocator and its seats.
+
+use crate::layout::{Block, Call, Header, MAGIC, SEATS, Seat, Stats, Worst};
+use crate::{Offset, Region, Word, Writer};
+
+const CACHE_LINE: usize = 64;
+/// The first threads get a block each, so that a small program's per-thread figures stay apart.
+const UNSHARED_BLOCKS: usize = 64;
+pub(crate) const FIRST_BUCKETS: usize = 64;
+
+/// The limits of a recording. Each is clamped to its range when read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct Settings {
+    /// The bytes that may be allocated.
+    pub capacity: u32,
+    /// Worst calls kept per function, from 1 to [`Settings::MAX_KEEP`].
+    pub keep: u32,
+    /// Open calls per thread, from 1 to [`Settings::MAX_DEPTH`].
+    pub max_depth: u32,
+    /// Words for the notes of a thread's open calls, up to [`Settings::MAX_NOTE_WORDS`].
+    pub note_words: u32,
+    /// Paths per block.
+    pub max_paths: u32,
+    /// Frame names.
+    pub max_names: u32,
+}
+
+impl Settings {
+    /// The least capacity, which holds the header and a few threads.
+    pub const MIN_CAPACITY: u32 = 1 << 20;
+    /// The highest [`Settings::keep`].
+    pub const MAX_KEEP: u32 = 1000;
+    /// The highest [`Settings::max_depth`].
+    pub const MAX_DEPTH: u32 = 1024;
+    /// The highest [`Settings::note_words`].
+    pub const MAX_NOTE_WORDS: u32 = 1 << 15;
+
+    fn clamped(self, region: Region) -> Self {
+        Self {
+            capacity: self.capacity.min(region.addressable() as u32),
+            keep: self.keep.clamp(1, Self::MAX_KEEP),
+            max_depth: self.max_depth.clamp(1, Self::MAX_DEPTH),
+            note_words: self.note_words.min(Self::MAX_NOTE_WORDS),
+            ..self
+        }
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { capacity: 128 << 20, keep: 5, max_depth: 256, note_words: 2048, max_paths: u32::MAX, max_names: 4096 }
+    }
+}
+
+/// The process and thread that write a block. The process id is never zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct Owner {
+    /// The thread id.
+    pub tid: u32,
+    /// The process id.
+    pub pid: u32,
+}
+
+impl Owner {
+    /// The form that records hold.
+    #[inline(always)]
+    pub fn to_word(self) -> u64 {
+        u64::from(self.pid) << 32 | u64::from(self.tid)
+    }
+
+    /// The inverse of [`Owner::to_word`].
+    pub fn from_word(word: u64) -> Self {
+        Self { pid: (word >> 32) as u32, tid: word as u32 }
+    }
+}
+
+/// How much a record matters when memory is short.
+#[derive(Clone, Copy)]
+pub(crate) enum Need {
+    /// Without it, calls go untimed.
+    Figures,
+    /// Without it, only a path is lost, so it leaves the last quarter to the others.
+    Path,
+}
+
+/// A region with a private copy of its settings, which scribbling can't change.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Recorder<'a> {
+    /// The memory.
+    pub region: Region<'a>,
+    pub(crate) settings: Settings,
+}
+
+impl<'a> Recorder<'a> {
+    /// Starts a recording in a region of zeros.
+    pub fn create(region: Region<'a>, settings: Settings) -> Self {
+        let recorder = Self { region, settings: settings.clamped(region) };
+        let Settings { capacity, keep, max_depth, note_words, max_paths, max_names } = recorder.settings;
+        let header = recorder.header();
+        for (field, value) in header.settings.iter().zip([capacity, keep, max_depth, note_words, max_paths, max_names])
+        {
+            field.set(value);
+        }
+        header.next_free.set(size_of::<Header>().next_multiple_of(CACHE_LINE) as u32);
+        header.magic.set(MAGIC);
+        recorder
+    }
+
+    /// Joins a recording, unless the region has another layout.
+    pub fn open(region: Region<'a>) -> Option<Self> {
+        let header: &Header = region.at(0);
+        let [capacity, keep, max_depth, note_words, max_paths, max_names] = header.settings.each_ref().map(|s| s.get());
+        let settings = Settings { capacity, keep, max_depth, note_words, max_paths, max_names }.clamped(region);
+        (header.magic.get() == MAGIC).then_some(Self { region, settings })
+    }
+
+    /// The limits in force.
+    #[inline(always)]
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The start of the region.
+    #[inline(always)]
+    pub fn header(&self) -> &'a Header {
+        self.region.at(0)
+    }
+
+    /// The seats that have been handed out.
+    pub fn seats(&self) -> &'a [Seat] {
+        let header = self.header();
+        header.seats.get(..header.seats_used.get() as usize).unwrap_or(&header.seats)
+    }
+
+    /// The records of a block's open calls, used or not, the root first.
+    #[inline(always)]
+    pub fn calls(&self, block: Offset) -> &'a [Call] {
+        self.region.array(block.wrapping_add(size_of::<Block>() as u32), self.settings.max_depth as usize + 1)
+    }
+
+    /// The words for the notes of a block's open calls.
+    #[inline(always)]
+    pub fn notes(&self, block: Offset) -> &'a [Word] {
+        self.region.array(block.wrapping_add(self.notes_at() as u32), self.settings.note_words as usize)
+    }
+
+    /// The worst calls that follow a [`Stats`], in no order.
+    pub fn worst(&self, stats: Offset) -> &'a [Worst] {
+        self.region.array(stats.wrapping_add(size_of::<Stats>() as u32), self.settings.keep as usize)
+    }
+
+    fn notes_at(&self) -> usize {
+        size_of::<Block>() + (self.settings.max_depth as usize + 1) * size_of::<Call>()
+    }
+
+    /// Takes zeroed bytes, for good. Later allocations have higher offsets.
+    pub(crate) fn allocate(&self, bytes: usize, need: Need) -> Option<Offset> {
+        let capacity = self.settings.capacity as usize;
+        let limit = match need {
+            Need::Figures => capacity,
+            Need::Path => capacity - capacity / 4,
+        };
+        let header = self.header();
+        loop {
+            let start = header.next_free.get();
+            let end = start as usize + bytes.next_multiple_of(CACHE_LINE);
+            if end > limit || (start as usize) < size_of::<Header>() {
+                if header.exhausted.get() == 0 {
+                    header.exhausted.set(1);
+                }
+                return None;
+            }
+            if header.next_free.replace_if(start, end as u32) {
+                return Some(start);
+            }
+        }
+    }
+
+    /// Gives a thread a block to write: the one at seat `preferred` if that is free, or a new one, or a dead thread's.
+    pub fn claim(&self, owner: Owner, preferred: Option<usize>) -> Option<Writer<'a>> {
+        let seats = self.seats();
+        let take = |index: usize| {
+            let free = |seat: &Seat| seat.owner.get() == 0 && seat.block.get() != 0;
+            seats.get(index).is_some_and(|seat| free(seat) && seat.owner.replace_if(0, owner.to_word()))
+        };
+        let reused = || (0..seats.len()).rev().find(|&index| take(index));
+        let seat = preferred.filter(|&index| take(index)).or_else(|| {
+            if seats.len() < UNSHARED_BLOCKS {
+                self.add_seat(owner).or_else(reused)
+            } else {
+                reused().or_else(|| self.add_seat(owner))
+            }
+        })?;
+        let writer = self.writer_at(seat)?;
+        writer.move_in();
+        Some(writer)
+    }
+
+    /// A writer for a seat that is taken. It is for the owner, or for whoever knows that the owner is dead.
+    pub fn writer_at(&self, index: usize) -> Option<Writer<'a>> {
+        let seat = self.seats().get(index)?;
+        let (owner, block) = (seat.owner.get(), seat.block.get());
+        (owner != 0 && block != 0).then(|| Writer::new(*self, index as u32, block, Owner::from_word(owner)))
+    }
+
+    fn add_seat(&self, owner: Owner) -> Option<usize> {
+        let header = self.header();
+        if header.seats_used.get() as usize >= SEATS {
+            return None;
+        }
+        let buckets_at = self.notes_at() + self.settings.note_words as usize * size_of::<Word>();
+        let offset = self.allocate(buckets_at + FIRST_BUCKETS * size_of::<Offset>(), Need::Figures)?;
+        let block: &Block = self.region.at(offset);
+        block.buckets.set(offset + buckets_at as u32);
+        block.bucket_mask.set(FIRST_BUCKETS as u32 - 1);
+        let index = header.seats_used.add_shared(1) as usize;
+        let seat = header.seats.get(index)?;
+        seat.owner.set(owner.to_word());
+        seat.block.set(offset);
+        Some(index)
+    }
+}

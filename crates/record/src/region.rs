@@ -1,0 +1,84 @@
+//! A mapping in which every offset is valid.
+
+use core::marker::PhantomData;
+
+use crate::{Half, Word};
+
+/// A position in a [`Region`], in bytes. Zero is the header, and stands for "none" everywhere else.
+pub type Offset = u32;
+
+/// A type that may be laid over any bytes of a [`Region`].
+///
+/// # Safety
+/// It must consist of [`Word`]s and [`Half`]s alone, so that every bit pattern is valid and every access atomic.
+pub unsafe trait Shared {}
+
+// SAFETY: an atomic integer.
+unsafe impl Shared for Word {}
+// SAFETY: an atomic integer.
+unsafe impl Shared for Half {}
+
+/// Recorder memory: a power of two of addressable bytes, then [`Region::SLACK`] more.
+///
+/// An offset is masked rather than checked, so a corrupt one reaches the wrong record but never leaves the mapping.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Region<'a> {
+    base: *const u8,
+    mask: u32,
+    memory: PhantomData<&'a [Word]>,
+}
+
+// SAFETY: the memory is reached through atomics alone.
+unsafe impl Send for Region<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for Region<'_> {}
+
+impl<'a> Region<'a> {
+    /// Bytes past the last offset, which make room for the largest record or array that can start there.
+    pub const SLACK: usize = 512 << 10;
+    /// The most addressable bytes that a region can have.
+    pub const MAX_CAPACITY: usize = 1 << 31;
+    /// Where the base address is, for hand-written code.
+    pub const BASE_AT: usize = core::mem::offset_of!(Self, base);
+    /// Where the offset mask is, for hand-written code.
+    pub const MASK_AT: usize = core::mem::offset_of!(Self, mask);
+
+    /// The size of the mapping that holds `capacity` bytes of records.
+    pub const fn mapping_size(capacity: usize) -> usize {
+        capacity.next_power_of_two() + Self::SLACK
+    }
+
+    /// Views `memory` as a region, unless its length is not one that [`Region::mapping_size`] gives.
+    pub fn new(memory: &'a [Word]) -> Option<Self> {
+        let addressable = size_of_val(memory).checked_sub(Self::SLACK)?;
+        (addressable.is_power_of_two() && (64..=Self::MAX_CAPACITY).contains(&addressable)).then(|| Self {
+            base: memory.as_ptr().cast(),
+            mask: (addressable - size_of::<Word>()) as u32,
+            memory: PhantomData,
+        })
+    }
+
+    /// How many bytes offsets can address.
+    pub fn addressable(self) -> usize {
+        self.mask as usize + size_of::<Word>()
+    }
+
+    /// The record at `offset`.
+    #[inline(always)]
+    pub fn at<T: Shared>(self, offset: Offset) -> &'a T {
+        const { assert!(size_of::<T>() <= Self::SLACK && align_of::<T>() <= align_of::<Word>()) };
+        // SAFETY: the masked offset is word-aligned and addressable, the slack covers the record, and `Shared` makes
+        // any bytes a valid `T`.
+        unsafe { &*self.base.add((offset & self.mask) as usize).cast() }
+    }
+
+    /// `count` records from `offset` on, or as many as fit in the slack.
+    #[inline(always)]
+    pub fn array<T: Shared>(self, offset: Offset, count: usize) -> &'a [T] {
+        const { assert!(align_of::<T>() <= align_of::<Word>()) };
+        let count = count.min(Self::SLACK / size_of::<T>());
+        // SAFETY: as in `at`, with the length held to the slack.
+        unsafe { core::slice::from_raw_parts(self.base.add((offset & self.mask) as usize).cast(), count) }
+    }
+}
