@@ -1,13 +1,33 @@
 //! Internal to slowcall: the profile model and its reports.
+//!
+//! ```
+//! use slowcall_profile::{Profile, text};
+//!
+//! let profile = Profile::from_json(r#"{"format": 1, "functions": [{"name": "lookup", "calls": 3, "max": 1500}]}"#)?;
+//! assert!(text::render(&profile, &text::Options::default()).contains("1.50 µs"));
+//! # Ok::<(), slowcall_profile::ParseError>(())
+//! ```
 
 #![forbid(unsafe_code)]
 
+mod escape;
 mod histogram;
+mod json;
+mod load;
 mod model;
 mod registers;
+mod save;
+mod select;
+pub mod text;
+mod validate;
 
+pub use escape::escape;
 pub use histogram::{Bucket, Histogram};
+pub use json::{MAX_SIZE, ParseError};
+pub use load::LoadError;
 pub use model::{
     CallOverhead, CallPath, FORMAT, Function, InFlight, Inlined, Kind, OVERFLOW, Outcome, Overhead, Profile, Sampling,
     Skipped, Thread, ThreadFunction, WorstCall,
 };
+pub use save::{SaveError, check_writable, write_whole};
+pub use select::{Sort, UnknownSort};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Histogram;
+use crate::json::FormatTag;
 
 /// The version of the saved format that this build writes, and the highest that it reads.
 pub const FORMAT: u32 = 1;
@@ -19,6 +20,7 @@ pub const OVERFLOW: &str = "_overflow";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Profile {
+    format: FormatTag,
     /// The program and its arguments.
     #[serde(default)]
     pub command: Vec<String>,
@@ -217,6 +219,15 @@ impl Function {
         [self.p50, self.p90, self.p99, self.p999] = [0.5, 0.9, 0.99, 0.999]
             .map(|fraction| self.histogram.percentile_within(fraction, self.min, self.max).unwrap_or(0));
     }
+
+    /// Whether any call has a cost. If none has, its figures are zero for want of a measurement.
+    pub(crate) fn is_measured(&self) -> bool {
+        self.max > 0 || self.total > 0 || !self.worst.is_empty() || !self.histogram.buckets().is_empty()
+    }
+
+    pub(crate) fn timed_calls(&self) -> u64 {
+        self.calls.saturating_sub(self.untimed)
+    }
 }
 
 /// Where the compiler copied a function into its callers. Those calls can't be seen.
@@ -291,6 +302,13 @@ pub struct CallPath {
     pub self_time: u64,
     /// How often the sampler found it innermost.
     pub samples: u64,
+}
+
+impl CallPath {
+    /// Each name with its id, from the root down.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = (&str, Option<u32>)> {
+        self.path.iter().enumerate().map(|(depth, name)| (name.as_str(), self.ids.get(depth).copied().flatten()))
+    }
 }
 
 /// A call that had not ended when the profile was taken.

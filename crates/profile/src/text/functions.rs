@@ -1,0 +1,110 @@
+//! The table of functions and the lines under it.
+
+use super::page::{self, Cell, Columns, GAP, Page, Style};
+use super::{Report, left_out, overhead, units, was_called};
+use crate::Function;
+
+const USUAL_ROWS: usize = 15;
+/// Up to this many functions that were never called are named. More are only counted.
+const USUAL_NEVER_CALLED: usize = 6;
+const NARROWEST_NAME: usize = 16;
+const WIDEST_NAME: usize = 72;
+
+/// The functions that have a row.
+pub(super) fn shown<'a>(report: &'a Report) -> &'a [&'a Function] {
+    &report.called[..report.options.top.unwrap_or(USUAL_ROWS).min(report.called.len())]
+}
+
+pub(super) fn write(report: &Report, page: &mut Page) {
+    let shown = shown(report);
+    let rivalled = overhead::rivalled(report);
+    let is_rivalled = |function: &Function| rivalled.contains(&function.id);
+    if !shown.is_empty() {
+        page.end_line();
+        table(report, page, shown, is_rivalled);
+    }
+    left_out(page, report.called.len(), shown.len(), "function");
+    never_called(report, page);
+    if let Some(statement) = overhead::statement(report) {
+        page.paragraph(2, Style::Dim, &statement);
+    }
+    if shown.iter().any(|function| is_rivalled(function)) {
+        let advice = "~ That cost rivals these times. For truer ones, profile fewer tiny functions.";
+        page.paragraph(2, Style::Warning, advice);
+    }
+}
+
+fn table(report: &Report, page: &mut Page, functions: &[&Function], is_rivalled: impl Fn(&Function) -> bool) {
+    let titles = ["calls", "total", "self", "p50", "p99", "max"];
+    let titles = if functions.iter().any(|function| function.is_measured()) { &titles[..] } else { &titles[..1] };
+    let sorted = titles.iter().position(|&title| title == report.options.sort.name());
+    let row = |texts: &[String], style| -> Vec<Cell> {
+        let style = |column| if Some(column) == sorted { Style::Strong } else { style };
+        (0..titles.len()).map(|column| Cell::right(style(column), &texts[column])).collect()
+    };
+    let mut rows = vec![row(&titles.iter().map(|&title| title.to_owned()).collect::<Vec<_>>(), Style::Dim)];
+    rows.extend(functions.iter().map(|function| row(&figures(function, is_rivalled(function)), Style::Plain)));
+
+    let figures_width = Columns::fitting(rows.iter().map(Vec::as_slice)).width();
+    let name_room = page.room_after(GAP + figures_width).clamp(NARROWEST_NAME, WIDEST_NAME);
+    rows[0].insert(0, Cell::left(Style::Dim, "function"));
+    for (row, function) in rows[1..].iter_mut().zip(functions) {
+        row.insert(0, Cell::left(Style::Name, &page::shorten(&report.label(function), name_room)));
+    }
+
+    let columns = Columns::fitting(rows.iter().map(Vec::as_slice));
+    let remarks = std::iter::once(String::new()).chain(functions.iter().map(|function| remarks(function)));
+    for (row, remarks) in rows.iter().zip(remarks) {
+        let hang = page.cells(GAP, &columns, row);
+        page.flow(hang, Style::Warning, &remarks);
+        page.end_line();
+    }
+}
+
+fn figures(function: &Function, rivalled: bool) -> [String; 6] {
+    let measured = |text: String| if function.is_measured() { text } else { "-".to_owned() };
+    let cost = |figure| measured(units::cost(figure, &function.unit));
+    [
+        units::count(function.calls),
+        format!("{}{}", if rivalled { "~" } else { "" }, cost(function.total)),
+        measured(units::time(function.self_time)),
+        cost(function.p50),
+        cost(function.p99),
+        cost(function.max),
+    ]
+}
+
+fn remarks(function: &Function) -> String {
+    let some = |calls: u64, what| match calls {
+        0 => None,
+        _ if calls == function.calls && calls > 1 => Some(format!("all {what}")),
+        _ => Some(format!("{} {what}", units::count(calls))),
+    };
+    let remarks = [
+        (function.sampler != "wall").then(|| function.sampler.clone()),
+        function.per_poll.then(|| "per poll".to_owned()),
+        some(function.unwound, "unwound"),
+        some(function.untimed, "untimed"),
+        function.inlined.as_ref().map(|_| "also inlined".to_owned()),
+    ];
+    remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn never_called(report: &Report, page: &mut Page) {
+    // An inlined function may well have run, and has a section of its own.
+    let idle: Vec<_> = report
+        .profile
+        .functions
+        .iter()
+        .filter(|function| !was_called(function) && function.inlined.is_none())
+        .collect();
+    if idle.is_empty() {
+        return;
+    }
+    let which = if idle.len() <= report.limit(USUAL_NEVER_CALLED) {
+        idle.iter().map(|function| report.label(function)).collect::<Vec<_>>().join(", ")
+    } else {
+        format!("{} functions (`slowcall report --top {}` names them)", units::count(idle.len()), idle.len())
+    };
+    page.paragraph(2, Style::Dim, &format!("Never called: {which}"));
+}

@@ -1,0 +1,144 @@
+//! The report for people: a table of functions, their worst calls, calls in flight, the tree, and what to beware of.
+
+mod calls;
+mod caveats;
+mod functions;
+mod overhead;
+mod page;
+mod reasons;
+mod tree;
+mod units;
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use self::page::{Page, Style};
+use crate::{Function, Profile, Sort};
+
+/// How to lay the report out. The default is plain text for a file or a pipe.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// Use ANSI colours.
+    pub color: bool,
+    /// The terminal's width in columns, taken as at least 60. With `None`, lines are never wrapped.
+    pub width: Option<usize>,
+    /// What ranks the functions.
+    pub sort: Sort,
+    /// How many functions to show, each with its worst calls; other lists grow to this length too. With `None`, the
+    /// table has 15 functions and the first 5 have their worst calls shown.
+    pub top: Option<usize>,
+}
+
+/// Renders the report. No string from the profile can act on a terminal.
+pub fn render(profile: &Profile, options: &Options) -> String {
+    let report = Report::new(profile, options);
+    let mut page = Page::new(options);
+    header(&report, &mut page);
+    functions::write(&report, &mut page);
+    calls::write(&report, &mut page);
+    tree::write(&report, &mut page);
+    caveats::write(&report, &mut page);
+    page.finish()
+}
+
+/// The text report with default options.
+impl fmt::Display for Profile {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&render(self, &Options::default()))
+    }
+}
+
+/// What the sections share.
+struct Report<'a> {
+    profile: &'a Profile,
+    options: &'a Options,
+    /// The functions that were called, in the order of the table.
+    called: Vec<&'a Function>,
+    by_id: HashMap<u32, &'a Function>,
+    /// Names that more than one module has.
+    namesakes: HashSet<&'a str>,
+}
+
+impl<'a> Report<'a> {
+    fn new(profile: &'a Profile, options: &'a Options) -> Self {
+        let functions = &profile.functions;
+        let mut called: Vec<_> = functions.iter().filter(|function| was_called(function)).collect();
+        called.sort_by_key(|function| options.sort.key(function));
+
+        let mut modules = HashMap::new();
+        let hooked = functions.iter().map(|function| (&function.name, &function.module));
+        let namesakes = hooked
+            .chain(profile.skipped.iter().map(|skipped| (&skipped.name, &skipped.module)))
+            .filter(|&(name, module)| *modules.entry(name).or_insert(module) != module)
+            .map(|(name, _)| name.as_str())
+            .collect();
+        let by_id = functions.iter().map(|function| (function.id, function)).collect();
+        Self { profile, options, called, by_id, namesakes }
+    }
+
+    /// The name, with its module in pattern syntax where another module has it too.
+    fn qualified(&self, name: &str, module: &str) -> String {
+        if self.namesakes.contains(name) && !module.is_empty() { format!("{name}@{module}") } else { name.to_owned() }
+    }
+
+    fn label(&self, function: &Function) -> String {
+        self.qualified(&function.name, &function.module)
+    }
+
+    /// How many entries a list that is `usual` long by default may have.
+    fn limit(&self, usual: usize) -> usize {
+        self.options.top.map_or(usual, |top| top.max(usual))
+    }
+
+    /// Joins the first few names, and says how to see the others.
+    fn list(&self, names: impl ExactSizeIterator<Item = String>, usual: usize) -> String {
+        let (all, shown) = (names.len(), self.limit(usual));
+        let list = names.take(shown).collect::<Vec<_>>().join(", ");
+        if all <= shown { list } else { format!("{list} and {} more ({})", units::count(all - shown), show_all(all)) }
+    }
+}
+
+fn was_called(function: &Function) -> bool {
+    function.calls > 0 || function.is_measured()
+}
+
+fn show_all(all: usize) -> String {
+    format!("`slowcall report --top {all}` shows all")
+}
+
+/// Says that a list of `all` entries stopped after `shown`, if it did.
+fn left_out(page: &mut Page, all: usize, shown: usize, noun: &str) {
+    if all > shown {
+        let more = units::counted(all - shown, &format!("more {noun}"));
+        page.paragraph(2, Style::Dim, &format!("... and {more} ({})", show_all(all)));
+    }
+}
+
+fn header(report: &Report, page: &mut Page) {
+    const LONGEST_COMMAND: usize = 100;
+    const SHORTEST_COMMAND: usize = 12;
+    let profile = report.profile;
+    let calls: u128 = report.called.iter().map(|function| u128::from(function.calls)).sum();
+    let mut facts = match report.called.len() {
+        0 => "no calls".to_owned(),
+        functions => format!("{} of {}", units::counted(calls, "call"), units::counted(functions, "function")),
+    };
+    if profile.duration > 0 {
+        facts += &format!(" in {}", units::time(profile.duration));
+    }
+    if let Some(status) = profile.exit_status {
+        facts += &format!(", exit {status}");
+    }
+    let command = if profile.command.is_empty() { "slowcall".to_owned() } else { command_line(&profile.command) };
+    let room = page.room_after(page::width(&facts) + 2).clamp(SHORTEST_COMMAND, LONGEST_COMMAND);
+    page.paragraph(0, Style::Strong, &format!("{}: {facts}", page::shorten(&command, room)));
+}
+
+fn command_line(command: &[String]) -> String {
+    let word = |word: &String| match word.is_empty() || word.contains(char::is_whitespace) {
+        true => format!("'{word}'"),
+        false => word.clone(),
+    };
+    command.iter().map(word).collect::<Vec<_>>().join(" ")
+}

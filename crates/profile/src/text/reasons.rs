@@ -1,0 +1,27 @@
+//! The words for the stable keys of `untimed_reasons`.
+
+/// Why calls were not timed, and the way out where there is one. A key from a newer version is shown as it is.
+pub(super) fn untimed(key: &str) -> &str {
+    match key {
+        "too_deep" => {
+            "Nested in over 256 timed calls. Leave the recursive function out with --skip to time its callees."
+        }
+        "tail_call_loop" => "Part of a long loop of tail calls. Profile the function that starts the loop.",
+        "stack_switch" => {
+            "The stack changed under the call: a fiber, a coroutine or an unseen non-local exit. \
+             Profile the functions that run between switches."
+        }
+        "interrupted" => "Made by a signal handler that interrupted the profiler itself.",
+        "caller_without_unwind_info" => {
+            "The caller has no unwind information, and may depend on its return address. \
+             Use --time-all-callers if it does not."
+        }
+        "out_of_gates" => "Called from more places than the profiler can track. Profile fewer functions.",
+        "out_of_memory" => "The profiler's memory was full. Raise --memory, or profile fewer functions.",
+        "vfork_child" => "Made in a vfork child, which shares its parent's memory until it calls exec.",
+        "counted_only" => "The function returns twice or is part of the unwinder, so it can only be counted.",
+        "process_ended" => "The process ended or called exec before the call returned.",
+        "sampling_only" => "Sampling-only mode reads no clock. Turn it off to time each call.",
+        unknown => unknown,
+    }
+}
