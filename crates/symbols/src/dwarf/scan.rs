@@ -1,0 +1,266 @@
+//! One pass over DWARF that notes every function, scope and inlined copy. Names are put together afterwards, since
+//! link-time optimisation lets an entry refer to any unit, even a later one.
+
+use std::collections::HashSet;
+
+use gimli::{AttributeValue, DwLang, Dwarf, EndianSlice, LittleEndian, Unit, constants as dw};
+
+use super::Language;
+use crate::names::{Name, cpp, rust};
+
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+/// An entry's offset in `.debug_info`, plus `SUPPLEMENT` if it is in the file shared through `dwz`.
+pub(super) type Key = u64;
+const SUPPLEMENT: Key = 1 << 63;
+
+/// A line and a column.
+type Position = [u32; 2];
+
+/// Bounds the chains of references, which a corrupt file can make circular.
+const LONGEST_CHAIN: usize = 64;
+const ASYNC_BODY: &str = "{async_fn#";
+
+/// A function, or a namespace or type that may hold one.
+struct Declaration<'a> {
+    key: Key,
+    scope: Option<Key>,
+    /// The abstract instance or the declaration that this one completes.
+    origin: Option<Key>,
+    name: Option<&'a str>,
+    raw: Option<&'a str>,
+    position: Position,
+    language: Language,
+}
+
+pub(super) struct InlinedCopy {
+    pub of: Key,
+    /// The function in whose source the call is, and where.
+    pub caller: Key,
+    pub position: Position,
+    /// The function in whose code the copy is.
+    pub holder: Key,
+    pub holder_address: u64,
+}
+
+pub(super) struct Identity<'a> {
+    pub name: String,
+    pub raw: Option<&'a str>,
+    pub position: Position,
+    pub language: Language,
+    pub is_async_body: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Index<'a> {
+    /// Sorted by key.
+    declarations: Vec<Declaration<'a>>,
+    pub copies: Vec<InlinedCopy>,
+    /// Linkers keep the DWARF of duplicate functions that they drop, and may point it at the copy that they keep.
+    holder_addresses: HashSet<u64>,
+}
+
+/// What encloses the entry at hand.
+#[derive(Clone, Copy, Default)]
+struct Context {
+    scope: Option<Key>,
+    caller: Key,
+    holder: Option<(Key, u64)>,
+}
+
+impl<'a> Index<'a> {
+    pub fn scan(dwarf: &Dwarf<Reader<'a>>, is_code: impl Fn(u64) -> bool) -> Self {
+        let mut index = Self::default();
+        for (dwarf, file) in [(dwarf, 0)].into_iter().chain(dwarf.sup().map(|shared| (shared, SUPPLEMENT))) {
+            let mut headers = dwarf.units();
+            while let Ok(Some(header)) = headers.next() {
+                // A damaged unit gives what it can, and the others are still worth reading.
+                if let Some(unit) = open_unit(dwarf, header) {
+                    index.scan_unit(dwarf, &unit, file, &is_code).ok();
+                }
+            }
+        }
+        index
+    }
+
+    fn scan_unit(
+        &mut self,
+        dwarf: &Dwarf<Reader<'a>>,
+        unit: &Unit<Reader<'a>>,
+        file: Key,
+        is_code: &impl Fn(u64) -> bool,
+    ) -> gimli::Result<()> {
+        let key_of = |offset: gimli::UnitOffset| file | unit.header.offset().0.wrapping_add(offset.0) as Key;
+        let string = |value| str::from_utf8(dwarf.attr_string(unit, value).ok()?.slice()).ok();
+        let mut language = Language::Other;
+        let mut contexts: Vec<Context> = Vec::new();
+        let mut entries = unit.entries_raw(None)?;
+        while !entries.is_empty() {
+            let key = key_of(entries.next_offset());
+            let Some(abbreviation) = entries.read_abbreviation()? else {
+                contexts.pop();
+                continue;
+            };
+            let mut context = contexts.last().copied().unwrap_or_default();
+            let tag = abbreviation.tag();
+            let is_scope = abbreviation.has_children()
+                && matches!(
+                    tag,
+                    dw::DW_TAG_namespace | dw::DW_TAG_class_type | dw::DW_TAG_structure_type | dw::DW_TAG_union_type
+                );
+            if is_scope
+                || matches!(tag, dw::DW_TAG_subprogram | dw::DW_TAG_inlined_subroutine | dw::DW_TAG_compile_unit)
+            {
+                let scope = context.scope;
+                let mut entry =
+                    Declaration { key, scope, origin: None, name: None, raw: None, position: [0; 2], language };
+                let mut address = None;
+                for specification in abbreviation.attributes() {
+                    let attribute = entries.read_attribute(*specification)?;
+                    let number = || attribute.udata_value().unwrap_or(0) as u32;
+                    match attribute.name() {
+                        dw::DW_AT_name => entry.name = string(attribute.value()),
+                        dw::DW_AT_linkage_name | dw::DW_AT_MIPS_linkage_name => entry.raw = string(attribute.value()),
+                        dw::DW_AT_decl_line | dw::DW_AT_call_line => entry.position[0] = number(),
+                        dw::DW_AT_decl_column | dw::DW_AT_call_column => entry.position[1] = number(),
+                        dw::DW_AT_language => language = language_of(DwLang(number() as u16)),
+                        dw::DW_AT_abstract_origin | dw::DW_AT_specification => {
+                            entry.origin = match attribute.value() {
+                                AttributeValue::UnitRef(offset) => Some(key_of(offset)),
+                                AttributeValue::DebugInfoRef(offset) => Some(file | offset.0 as Key),
+                                AttributeValue::DebugInfoRefSup(offset) => Some(SUPPLEMENT | offset.0 as Key),
+                                _ => None,
+                            };
+                        }
+                        dw::DW_AT_low_pc | dw::DW_AT_ranges if tag == dw::DW_TAG_subprogram => {
+                            address = first_address(dwarf, unit, attribute.value());
+                        }
+                        _ => {}
+                    }
+                }
+                match tag {
+                    dw::DW_TAG_compile_unit => {}
+                    dw::DW_TAG_inlined_subroutine => self.note_copy(&entry, &mut context),
+                    _ => {
+                        let address =
+                            address.filter(|&address| is_code(address) && self.holder_addresses.insert(address));
+                        context = Context { scope: Some(key), caller: key, holder: address.map(|at| (key, at)) };
+                        self.declarations.push(entry);
+                    }
+                }
+            } else {
+                entries.skip_attributes(abbreviation.attributes())?;
+            }
+            if abbreviation.has_children() {
+                contexts.push(context);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_copy(&mut self, entry: &Declaration, context: &mut Context) {
+        if let (Some(of), Some((holder, holder_address))) = (entry.origin, context.holder) {
+            let (caller, position) = (context.caller, entry.position);
+            self.copies.push(InlinedCopy { of, caller, position, holder, holder_address });
+            context.caller = of;
+        }
+    }
+
+    pub fn async_bodies(&self) -> impl Iterator<Item = Key> {
+        let bodies =
+            self.declarations.iter().filter(|entry| entry.name.is_some_and(|name| name.starts_with(ASYNC_BODY)));
+        bodies.map(|entry| entry.key)
+    }
+
+    /// Names the function at `key`, unless `is_worthwhile` turns down its mangled name.
+    pub fn identify(&self, key: Key, is_worthwhile: impl Fn(&str) -> bool) -> Option<Identity<'a>> {
+        let raw = self.origins(key).find_map(|entry| entry.raw);
+        let named = self.origins(key).find(|entry| entry.name.is_some());
+        let is_async_body = named.and_then(|entry| entry.name).is_some_and(|name| name.starts_with(ASYNC_BODY));
+        let mangled = raw.filter(|raw| raw.starts_with("_Z") || raw.starts_with("_R"));
+        if mangled.is_some_and(|raw| !is_worthwhile(raw)) {
+            return None;
+        }
+        let demangled = mangled.map(Name::new).filter(|name| name.readable != name.origin);
+        // Units shared through `dwz` state no language.
+        let language = match (named.map_or(Language::Other, |entry| entry.language), &demangled) {
+            (Language::Other, Some(name)) if name.is_rust => Language::Rust,
+            (Language::Other, Some(_)) => Language::Cpp,
+            (stated, _) => stated,
+        };
+        let mut name = match demangled {
+            Some(name) => name.readable.into_owned(),
+            None => self.qualified_name(named?, language),
+        };
+        if is_async_body && name.ends_with(rust::CLOSURE) {
+            name.truncate(name.len() - rust::CLOSURE.len());
+        }
+        let first = |axis: usize| self.origins(key).map(|entry| entry.position[axis]).find(|&at| at != 0).unwrap_or(0);
+        Some(Identity { name, raw, position: [first(0), first(1)], language, is_async_body })
+    }
+
+    /// gcc gives no mangled name to a function with internal linkage.
+    fn qualified_name(&self, function: &Declaration<'a>, language: Language) -> String {
+        let outwards = std::iter::successors(Some(function), |entry| {
+            self.origins(entry.scope?).find(|scope| scope.name.is_some() || scope.origin.is_none())
+        });
+        // Neither C's nested functions nor Rust's `#[no_mangle]` ones have a path in their symbols.
+        let depth = if matches!(language, Language::C | Language::Rust) { 1 } else { LONGEST_CHAIN };
+        let mut segments: Vec<_> = outwards.take(depth).filter_map(|entry| entry.name).map(cpp::simplify).collect();
+        segments.reverse();
+        segments.join("::")
+    }
+
+    fn origins(&self, key: Key) -> impl Iterator<Item = &Declaration<'a>> {
+        let find = |key: Key| Some(&self.declarations[self.declarations.binary_search_by_key(&key, |d| d.key).ok()?]);
+        std::iter::successors(find(key), move |entry| find(entry.origin?)).take(LONGEST_CHAIN)
+    }
+}
+
+/// Like `Dwarf::unit`, which would also parse the line table.
+fn open_unit<'a>(dwarf: &Dwarf<Reader<'a>>, header: gimli::UnitHeader<Reader<'a>>) -> Option<Unit<Reader<'a>>> {
+    let mut unit = Unit {
+        abbreviations: dwarf.abbreviations(&header).ok()?,
+        header,
+        name: None,
+        comp_dir: None,
+        low_pc: 0,
+        str_offsets_base: gimli::DebugStrOffsetsBase(0),
+        addr_base: gimli::DebugAddrBase(0),
+        loclists_base: gimli::DebugLocListsBase(0),
+        rnglists_base: gimli::DebugRngListsBase(0),
+        line_program: None,
+        dwo_id: None,
+    };
+    let root = unit.entry(unit.header.root_offset()).ok()?;
+    for attribute in root.attrs() {
+        match attribute.value() {
+            AttributeValue::DebugStrOffsetsBase(base) => unit.str_offsets_base = base,
+            AttributeValue::DebugAddrBase(base) => unit.addr_base = base,
+            AttributeValue::DebugRngListsBase(base) => unit.rnglists_base = base,
+            _ => {}
+        }
+    }
+    unit.low_pc = root.attr_value(dw::DW_AT_low_pc).and_then(|value| first_address(dwarf, &unit, value)).unwrap_or(0);
+    Some(unit)
+}
+
+fn first_address<'a>(
+    dwarf: &Dwarf<Reader<'a>>,
+    unit: &Unit<Reader<'a>>,
+    value: AttributeValue<Reader<'a>>,
+) -> Option<u64> {
+    match dwarf.attr_ranges(unit, value).ok()? {
+        Some(mut ranges) => Some(ranges.next().ok()??.begin),
+        None => dwarf.attr_address(unit, value).ok()?,
+    }
+}
+
+fn language_of(code: DwLang) -> Language {
+    match code.static_string().and_then(|name| name.strip_prefix("DW_LANG_C")) {
+        _ if code == dw::DW_LANG_Rust => Language::Rust,
+        Some(dialect) if dialect.starts_with("_plus_plus") => Language::Cpp,
+        Some(dialect) if dialect.bytes().all(|byte| byte.is_ascii_digit()) => Language::C,
+        _ => Language::Other,
+    }
+}

@@ -1,0 +1,104 @@
+//! From a raw symbol to the name as written in source.
+
+pub(crate) mod cpp;
+pub(crate) mod rust;
+
+use std::borrow::Cow;
+
+use crate::pattern::Pattern;
+
+/// A raw symbol's readable name, and what its mangling and suffix say about its code.
+#[derive(Clone, Debug)]
+pub(crate) struct Name<'a> {
+    pub raw: &'a str,
+    /// The raw name of the function that this is a clone of, or else `raw`.
+    pub origin: &'a str,
+    pub readable: Cow<'a, str>,
+    pub is_rust: bool,
+    pub suffix: Suffix,
+}
+
+/// What the optimiser did, as told by words such as `.isra.0`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Suffix {
+    /// Blocks that their function jumps to.
+    pub fragment: bool,
+    /// The tail of a function, split off so that its head could be inlined.
+    pub part: bool,
+    pub reshaped: bool,
+    /// Code that is no copy of the function, such as an OpenMP region or a coroutine's `.resume`.
+    foreign: bool,
+}
+
+impl<'a> Name<'a> {
+    pub fn new(raw: &'a str) -> Self {
+        let (stem, suffix_text) = split_suffix(raw);
+        let suffix = Suffix::parse(suffix_text);
+        let rust_name = rust::readable(stem);
+        let is_rust = rust_name.is_some();
+        let readable = match rust_name.or_else(|| cpp::readable(stem)) {
+            Some(name) if suffix.foreign => Cow::Owned(name + suffix_text),
+            Some(name) => Cow::Owned(name),
+            None => Cow::Borrowed(if suffix.foreign { raw } else { stem }),
+        };
+        Self { raw, origin: if suffix.foreign { raw } else { stem }, readable, is_rust, suffix }
+    }
+
+    pub fn is_clone(&self) -> bool {
+        self.origin.len() < self.raw.len()
+    }
+
+    pub fn is_matched_by(&self, pattern: &Pattern) -> bool {
+        pattern.matches_name(&self.readable) || matches_raw(pattern, self.raw)
+    }
+}
+
+/// A glob is tried on raw symbols only if it looks like one: `*Order*` must not match through a parameter's type.
+pub(crate) fn matches_raw(pattern: &Pattern, raw: &str) -> bool {
+    let looks_raw = pattern.name.starts_with("_Z") || pattern.name.starts_with("_R") || pattern.name.contains('.');
+    looks_raw && (pattern.glob.matches(raw) || clone_origin(raw).is_some_and(|origin| pattern.glob.matches(origin)))
+}
+
+/// The raw name of the function that `raw` is a clone of.
+pub(crate) fn clone_origin(raw: &str) -> Option<&str> {
+    let (stem, suffix) = split_suffix(raw);
+    (!suffix.is_empty() && !Suffix::parse(suffix).foreign).then_some(stem)
+}
+
+fn split_suffix(raw: &str) -> (&str, &str) {
+    let first_dot = || raw.find('.').filter(|&dot| dot > 0);
+    raw.split_at(rust::legacy_length(raw).or_else(first_dot).unwrap_or(raw.len()))
+}
+
+impl Suffix {
+    fn parse(text: &str) -> Self {
+        let mut suffix = Self::default();
+        for word in text.split('.').filter(|word| !word.bytes().all(|byte| byte.is_ascii_digit())) {
+            match word {
+                "cold" | "__part" | "eh" => suffix.fragment = true,
+                "part" => (suffix.part, suffix.reshaped) = (true, true),
+                "constprop" | "isra" | "clone" | "specialized" | "argelim" | "argprom" => suffix.reshaped = true,
+                "llvm" | "lto_priv" | "localalias" | "__uniq" | "ifunc" => {}
+                // ThinLTO may write its hash in hexadecimal.
+                _ if text.contains(".llvm.") && word.bytes().all(|byte| byte.is_ascii_hexdigit()) => {}
+                _ => suffix.foreign = true,
+            }
+        }
+        suffix
+    }
+}
+
+/// Splits `text`, which starts with an opening bracket, into what the bracket holds and what follows its partner.
+fn split_bracket(text: &str) -> (&str, &str) {
+    let mut depth = 0_usize;
+    for (at, next) in text.char_indices() {
+        match next {
+            '<' | '(' | '[' => depth += 1,
+            '>' if text[..at].ends_with('-') => {}
+            '>' | ')' | ']' if depth == 1 => return (&text[1..at], &text[at + 1..]),
+            '>' | ')' | ']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    (&text[1..], "")
+}

@@ -1,0 +1,98 @@
+//! What a function's x86-64 code refers to, seen through the PLT and the GOT.
+//!
+//! Nothing is decoded: every byte that could start a relative operand is tried. The result is thus a superset, and is
+//! fit only for asking about particular addresses, which four arbitrary bytes practically never hit.
+
+use object::LittleEndian;
+use object::elf::{self, Rela64};
+
+use crate::elf::{LE, records};
+use crate::module::{Module, range_at};
+use crate::table::Table;
+
+pub(crate) const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+const CALL: u8 = 0xe8;
+const JUMP: u8 = 0xe9;
+const SHORT_JUMP: u8 = 0xeb;
+const JUMP_THROUGH_SLOT: &[u8] = &[0xff, 0x25];
+const BND_PREFIX: &[u8] = &[0xf2];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Target<'a> {
+    Address(u64),
+    Import(&'a str),
+}
+
+/// A slot that the loader fills in: with a dynamic symbol's address, or if `symbol` is 0 with `addend`.
+pub(crate) struct Pointer {
+    slot: u64,
+    symbol: usize,
+    addend: u64,
+}
+
+impl Module {
+    /// The targets of the function that starts at `address`. A `size` of 0 means that it is not known.
+    pub(crate) fn references(&self, address: u64, size: u64) -> Vec<Target<'_>> {
+        let to_next_start = || range_at(self.function_ranges(), address).map_or(0, |range| range.end - address);
+        let code = self.elf.bytes_at(address, if size > 0 { size } else { to_next_start() }).unwrap_or_default();
+        let dynsym = Table::dynsym(&self.elf);
+        let mut targets = Vec::new();
+        if let [.., SHORT_JUMP, distance] = *code {
+            let end = address + code.len() as u64;
+            targets.push(Target::Address(end.wrapping_add_signed((distance as i8).into())));
+        }
+        for (offset, window) in code.windows(5).enumerate() {
+            let is_rip_relative = window[0] & 0xc7 == 0x05;
+            if !(is_rip_relative || matches!(window[0], CALL | JUMP)) {
+                continue;
+            }
+            let Some(target) = relative(address + offset as u64 + 1, &window[1..]) else { continue };
+            targets.push(Target::Address(target));
+            let slot = if self.code_at(target).is_some() { self.slot_of_stub(target) } else { Some(target) };
+            targets.extend(slot.and_then(|slot| self.read_slot(slot, dynsym.as_ref())));
+        }
+        targets
+    }
+
+    fn slot_of_stub(&self, stub: u64) -> Option<u64> {
+        let code = self.elf.bytes_from(stub)?;
+        let jump = [ENDBR64, BND_PREFIX].iter().fold(code, |rest, prefix| rest.strip_prefix(*prefix).unwrap_or(rest));
+        let operand = jump.strip_prefix(JUMP_THROUGH_SLOT)?;
+        relative(stub + (code.len() - operand.len()) as u64, operand)
+    }
+
+    fn read_slot<'a>(&self, slot: u64, dynsym: Option<&Table<'a>>) -> Option<Target<'a>> {
+        let pointers = self.pointers();
+        let Ok(index) = pointers.binary_search_by_key(&slot, |pointer| pointer.slot) else {
+            return Some(Target::Address(u64::from_le_bytes(*self.elf.bytes_from(slot)?.first_chunk()?)));
+        };
+        match pointers[index] {
+            Pointer { symbol: 0, addend, .. } => Some(Target::Address(addend)),
+            Pointer { symbol, .. } => match dynsym?.symbol(symbol) {
+                Some(defined) => Some(Target::Address(defined.address)),
+                None => dynsym?.name(symbol).map(Target::Import),
+            },
+        }
+    }
+
+    fn pointers(&self) -> &[Pointer] {
+        self.pointers.get_or_init(|| {
+            let tables = [(elf::DT_RELA, elf::DT_RELASZ), (elf::DT_JMPREL, elf::DT_PLTRELSZ)];
+            let tables = tables.into_iter().filter_map(|(address, size)| self.elf.dynamic_table(address, size));
+            let mut pointers: Vec<_> = (tables.flat_map(records::<Rela64<LittleEndian>>))
+                .map(|relocation| Pointer {
+                    slot: relocation.r_offset.get(LE),
+                    symbol: relocation.r_sym(LE, false) as usize,
+                    addend: relocation.r_addend.get(LE) as u64,
+                })
+                .collect();
+            pointers.sort_by_key(|pointer| pointer.slot);
+            pointers
+        })
+    }
+}
+
+/// Where the 32-bit displacement that is stored at `address`, and ends its instruction, points.
+fn relative(address: u64, operand: &[u8]) -> Option<u64> {
+    address.checked_add(4)?.checked_add_signed(i32::from_le_bytes(*operand.first_chunk()?).into())
+}
