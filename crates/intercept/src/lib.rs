@@ -1,1 +1,19 @@
-//! Internal to slowcall: relocating and patching machine code.
+//! Internal to slowcall: relocating and patching machine code, and catching returns.
+//!
+//! Apart from the planner, nothing here allocates or calls the C library, whose functions may themselves be hooked.
+
+#![no_std]
+
+#[cfg(feature = "planner")]
+extern crate std;
+
+pub mod code;
+pub mod gates;
+pub mod plan;
+pub mod sys;
+pub mod unwind_table;
+mod x86_64;
+
+#[cfg(feature = "planner")]
+pub use x86_64::planner;
+pub use x86_64::{jumps, stubs};

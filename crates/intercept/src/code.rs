@@ -1,0 +1,84 @@
+//! Memory for generated code, and the one place where code is written.
+
+use core::ops::Range;
+
+use crate::sys::{self, Descriptor, Errno, Mapping, PAGE};
+
+/// How far apart a module's far end and its generated code may be, with a margin for targets just outside the module.
+const REACH: usize = (1 << 31) - (1 << 20);
+/// Addresses below this stay free, so that a null pointer with an offset still faults.
+const LOWEST: usize = 1 << 20;
+
+/// Executable pages within reach of a module, and writable pages within reach of those.
+#[derive(Debug)]
+pub struct NearMemory {
+    /// Readable and executable; filled through a [`CodeWriter`].
+    pub code: Mapping,
+    /// Readable and writable.
+    pub data: Mapping,
+}
+
+impl NearMemory {
+    /// Maps both. Neither is ever writable and executable, or made executable later.
+    pub fn new(module: Range<usize>, code_len: usize, data_len: usize) -> Option<Self> {
+        let code = map_near(&module, code_len, libc::PROT_READ | libc::PROT_EXEC)?;
+        let data =
+            map_near(&(code.address()..code.address() + code.size()), data_len, libc::PROT_READ | libc::PROT_WRITE)?;
+        Some(Self { code, data })
+    }
+}
+
+fn map_near(target: &Range<usize>, len: usize, protection: i32) -> Option<Mapping> {
+    let len = len.max(1).next_multiple_of(PAGE);
+    let distances = || (0..31 - PAGE.ilog2()).map(|bit| ((1 << bit) - 1) * PAGE);
+    let below = distances().filter_map(|distance| (target.start & !(PAGE - 1)).checked_sub(len + distance));
+    // The heap grows up from a program's end, so the search above starts far away.
+    let above = distances().rev().map(|distance| target.end.next_multiple_of(PAGE) + distance);
+    below.filter(|&hint| hint >= LOWEST).chain(above).find_map(|hint| {
+        let mapping = Mapping::private(hint, len, protection).ok()?;
+        let span = target.end.max(mapping.address() + len) - target.start.min(mapping.address());
+        (span < REACH).then_some(mapping)
+    })
+}
+
+/// Writes to this process's executable pages.
+///
+/// It goes through `/proc/self/mem`, as a debugger does, which works where a policy forbids writable code. A process
+/// that may not open that file, such as one that changed its user, makes the pages writable for a moment instead.
+#[derive(Debug)]
+pub struct CodeWriter {
+    memory: Option<Descriptor>,
+}
+
+impl CodeWriter {
+    /// Gets ready to write. Drop it soon: it holds a descriptor.
+    pub fn open() -> Self {
+        Self { memory: Descriptor::open(c"/proc/self/mem", libc::O_WRONLY).ok() }
+    }
+
+    /// Replaces the code at `address`.
+    ///
+    /// # Safety
+    /// The range must be private pages that are readable and executable but not writable, no thread may be running
+    /// those bytes, and the program must be sound with the new ones.
+    pub unsafe fn write(&self, address: usize, bytes: &[u8]) -> Result<(), Errno> {
+        if let Some(memory) = &self.memory {
+            let arguments = [memory.number(), bytes.as_ptr() as usize, bytes.len(), address];
+            // SAFETY: it reads `bytes`, and the caller vouches for the destination.
+            if unsafe { sys::call(libc::SYS_pwrite64, arguments) } == Ok(bytes.len()) {
+                return Ok(());
+            }
+        }
+        let start = address & !(PAGE - 1);
+        let protect = |extra: i32| {
+            let protection = (libc::PROT_READ | libc::PROT_EXEC | extra) as usize;
+            // SAFETY: the pages stay readable and executable throughout, so a refusal leaves them as they were.
+            unsafe { sys::call(libc::SYS_mprotect, [start, address + bytes.len() - start, protection]) }
+        };
+        protect(libc::PROT_WRITE)?;
+        // SAFETY: the destination is writable now, and is no Rust object.
+        unsafe { core::ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len()) };
+        let _ = protect(0);
+        Ok(())
+    }
+}

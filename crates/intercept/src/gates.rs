@@ -1,0 +1,173 @@
+//! Gates: how a return is caught without hiding the real return address from unwinders.
+//!
+//! A gate stands for one return address, for good. It calls the function from the caller's own stack slot, so stack
+//! arguments stay where they are, and its unwind rule reads the real return address from [`TABLE`]. Returning through
+//! a gate therefore needs no record of the call.
+//!
+//! A call is known by its slot and its gate. Coroutines that copy their stacks can have two calls with the same of
+//! both, so a gate that has an *orphan*, a call whose record is gone but which may yet return, is not used for new
+//! calls: its call site gets another gate until the orphan returns.
+
+use core::mem::offset_of;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use core::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize};
+
+pub use crate::x86_64::gate_code::{CALL_END, ReturnStub, SIZE, STUB_CALL_END, first_gate, is_gate_return};
+
+/// How many gates there are. Gate zero is never used.
+pub const COUNT: usize = 1 << 16;
+/// A return address's first place in the index is `(address as u32 * HASH_MULTIPLIER) >> HASH_SHIFT`.
+pub const HASH_MULTIPLIER: u32 = 0x61c8_8647;
+/// See [`HASH_MULTIPLIER`]. It keeps the index at most half full.
+pub const HASH_SHIFT: u32 = 15;
+/// Searches run on past the last hash rather than wrapping, and end at an entry that stays empty.
+const INDEX_LEN: usize = (1 << (32 - HASH_SHIFT)) + 1024;
+const GATES_PER_SITE: usize = 64;
+const REFUSED: u32 = 1 << 31;
+
+/// What a gate knows. It has the size of the gate's code, so that one offset serves both.
+#[repr(C)]
+pub struct Entry {
+    return_address: AtomicUsize,
+    /// Nonzero while the gate is not for new calls: its orphans, plus [`REFUSED`]. The count can pass below zero, when
+    /// a call returns on another thread before the first gives up its record.
+    blocked: AtomicU32,
+    /// The call site's first gate, or zero in that gate itself.
+    first: AtomicU16,
+    /// The call site's next gate.
+    next: AtomicU16,
+}
+
+/// All gates, and an index from a return address to the gate that last served it.
+#[repr(C)]
+pub struct Table {
+    entries: [Entry; COUNT],
+    index: [AtomicU16; INDEX_LEN],
+    used: AtomicU32,
+}
+
+/// Where the table's fields are, for hand-written code. A gate's entry is at its offset from the table's start.
+impl Table {
+    /// The index, of 16-bit gate numbers.
+    pub const INDEX_AT: usize = offset_of!(Self, index);
+    /// A gate's return address, in its entry.
+    pub const RETURN_ADDRESS_AT: usize = offset_of!(Entry, return_address);
+    /// The 32 bits that are zero in the entry of a gate that may be used.
+    pub const BLOCKED_AT: usize = offset_of!(Entry, blocked);
+}
+
+const _: () = assert!(size_of::<Entry>() == SIZE && offset_of!(Table, entries) == 0);
+
+/// This copy's gates.
+// SAFETY: the table holds only atomic integers, for which zero is a valid value.
+pub static TABLE: Table = unsafe { core::mem::zeroed() };
+
+/// Why a call site has no gate to offer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoGate {
+    /// Its returns must not be diverted.
+    Refused,
+    /// All gates are taken.
+    Exhausted,
+    /// Every gate that it may have has an orphan.
+    Orphaned,
+}
+
+/// Whether a call site's returns may be diverted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// They may.
+    Divert,
+    /// They may not, now or later.
+    Refuse,
+    /// They may not, but the address could come to hold other code, so the verdict is not kept.
+    RefuseForNow,
+}
+
+/// A gate's number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gate(u16);
+
+impl Gate {
+    /// The gate for a new call that returns to `return_address`. `judge` is asked about a site not seen before.
+    pub fn for_call(return_address: usize, judge: impl Fn() -> Verdict) -> Result<Self, NoGate> {
+        let start = ((return_address as u32).wrapping_mul(HASH_MULTIPLIER) >> HASH_SHIFT) as usize;
+        for place in TABLE.index.get(start..INDEX_LEN - 1).unwrap_or_default() {
+            if place.load(Acquire) == 0 {
+                let blocked = match judge() {
+                    Verdict::Divert => 0,
+                    Verdict::Refuse => REFUSED,
+                    Verdict::RefuseForNow => return Err(NoGate::Refused),
+                };
+                let gate = Self::take(COUNT, return_address).ok_or(NoGate::Exhausted)?;
+                gate.entry().blocked.store(blocked, Release);
+                // A lost race wastes the gate.
+                let _ = place.compare_exchange(0, gate.0, AcqRel, Acquire);
+            }
+            let gate = Self(place.load(Acquire));
+            if gate.return_address() == return_address {
+                return match gate.entry().blocked.load(Acquire) {
+                    0 => Ok(gate),
+                    REFUSED => Err(NoGate::Refused),
+                    _ => gate.free_sibling().inspect(|sibling| place.store(sibling.0, Release)).ok_or(NoGate::Orphaned),
+                };
+            }
+        }
+        Err(NoGate::Exhausted)
+    }
+
+    fn take(limit: usize, return_address: usize) -> Option<Self> {
+        let next = |used: u32| (used as usize + 1 < limit).then_some(used + 1);
+        let gate = Self(TABLE.used.fetch_update(AcqRel, Acquire, next).ok()? as u16 + 1);
+        gate.entry().return_address.store(return_address, Release);
+        Some(gate)
+    }
+
+    /// Another gate of the same call site that has no orphan. Spare gates leave half of all to first ones.
+    fn free_sibling(self) -> Option<Self> {
+        let first = Some(self.entry().first.load(Acquire)).filter(|&first| first != 0).unwrap_or(self.0);
+        let mut gate = Self(first);
+        for _ in 1..GATES_PER_SITE {
+            let entry = gate.entry();
+            if entry.blocked.load(Acquire) == 0 {
+                return Some(gate);
+            }
+            if entry.next.load(Acquire) == 0 {
+                let spare = Self::take(COUNT / 2, self.return_address())?;
+                spare.entry().first.store(first, Release);
+                let _ = entry.next.compare_exchange(0, spare.0, AcqRel, Acquire);
+            }
+            gate = Self(entry.next.load(Acquire));
+        }
+        None
+    }
+
+    fn entry(self) -> &'static Entry {
+        &TABLE.entries[usize::from(self.0)]
+    }
+
+    /// Where calls through this gate really return.
+    pub fn return_address(self) -> usize {
+        self.entry().return_address.load(Acquire)
+    }
+
+    /// The address of its code.
+    pub fn address<R: ReturnStub>(self) -> usize {
+        first_gate::<R>() + usize::from(self.0) * SIZE
+    }
+
+    /// The gate whose code holds `address`.
+    pub fn containing<R: ReturnStub>(address: usize) -> Option<Self> {
+        u16::try_from(address.wrapping_sub(first_gate::<R>()) / SIZE).ok().map(Self)
+    }
+
+    /// Notes that a call through this gate lost its record.
+    pub fn add_orphan(self) {
+        self.entry().blocked.fetch_add(1, AcqRel);
+    }
+
+    /// Notes that a call returned through this gate and had no record.
+    pub fn remove_orphan(self) {
+        self.entry().blocked.fetch_sub(1, AcqRel);
+    }
+}

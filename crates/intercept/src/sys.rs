@@ -1,0 +1,147 @@
+//! System calls made directly: they leave `errno` alone, are no cancellation points and pass through no hook.
+
+use core::ffi::{CStr, c_int, c_long};
+
+/// The size of a page.
+pub const PAGE: usize = 4096;
+
+/// Why a system call failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Errno(pub c_int);
+
+/// Makes a system call with up to six arguments.
+///
+/// # Safety
+/// The call must be sound with these arguments.
+#[inline(always)]
+pub unsafe fn call<const N: usize>(number: c_long, arguments: [usize; N]) -> Result<usize, Errno> {
+    let all = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    // SAFETY: the caller's promise.
+    match unsafe { crate::x86_64::syscall::syscall(number as usize, all) } {
+        error @ -4095..0 => Err(Errno(-error as c_int)),
+        value => Ok(value as usize),
+    }
+}
+
+/// The calling process's id.
+pub fn pid() -> u32 {
+    // SAFETY: it takes no arguments and changes nothing.
+    unsafe { call(libc::SYS_getpid, []) }.unwrap_or(0) as u32
+}
+
+/// The calling thread's id.
+pub fn tid() -> u32 {
+    // SAFETY: it takes no arguments and changes nothing.
+    unsafe { call(libc::SYS_gettid, []) }.unwrap_or(0) as u32
+}
+
+/// A descriptor that is closed when dropped.
+#[derive(Debug)]
+pub struct Descriptor(c_int);
+
+impl Descriptor {
+    /// Takes over a descriptor.
+    ///
+    /// # Safety
+    /// Nothing else may use or close it.
+    pub unsafe fn own(number: c_int) -> Self {
+        Self(number)
+    }
+
+    /// Opens a file, to be closed on exec.
+    pub fn open(path: &CStr, flags: c_int) -> Result<Self, Errno> {
+        let arguments = [libc::AT_FDCWD as usize, path.as_ptr() as usize, (flags | libc::O_CLOEXEC) as usize];
+        // SAFETY: the path is a C string, and the new descriptor is ours alone.
+        unsafe { call(libc::SYS_openat, arguments) }.map(|number| Self(number as c_int))
+    }
+
+    /// Its number, as a system call's argument.
+    pub fn number(&self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // SAFETY: it is ours, and is not used again.
+        let _ = unsafe { call(libc::SYS_close, [self.number()]) };
+    }
+}
+
+/// Pages that are unmapped when dropped.
+#[derive(Debug)]
+pub struct Mapping {
+    address: usize,
+    len: usize,
+}
+
+impl Mapping {
+    /// Private pages of zeros that can be read and written.
+    pub fn zeroed(len: usize) -> Result<Self, Errno> {
+        Self::private(0, len, libc::PROT_READ | libc::PROT_WRITE)
+    }
+
+    /// Private pages of zeros, at `hint` if that range is free and otherwise wherever the kernel likes.
+    pub(crate) fn private(hint: usize, len: usize, protection: c_int) -> Result<Self, Errno> {
+        Self::new(hint, len, protection, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, usize::MAX)
+    }
+
+    /// The start of a file, shared and writable.
+    pub fn shared(file: &Descriptor, len: usize) -> Result<Self, Errno> {
+        Self::new(0, len, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, file.number())
+    }
+
+    fn new(hint: usize, len: usize, protection: c_int, flags: c_int, file: usize) -> Result<Self, Errno> {
+        let len = len.max(1).next_multiple_of(PAGE);
+        // SAFETY: without MAP_FIXED the new pages replace nothing.
+        let address = unsafe { call(libc::SYS_mmap, [hint, len, protection as usize, flags as usize, file, 0]) }?;
+        Ok(Self { address, len })
+    }
+
+    /// Where it starts.
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    /// Its size, a whole number of pages.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    /// Its bytes.
+    ///
+    /// # Safety
+    /// The pages must be private, readable and writable.
+    pub unsafe fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the pages are ours for as long as the borrow, and the caller vouches for their protection.
+        unsafe { core::slice::from_raw_parts_mut(self.address as *mut u8, self.len) }
+    }
+
+    /// Gives advice on the whole mapping.
+    ///
+    /// # Safety
+    /// The advice must not discard contents that are in use.
+    pub unsafe fn advise(&self, advice: c_int) -> Result<(), Errno> {
+        // SAFETY: the caller's promise.
+        unsafe { call(libc::SYS_madvise, [self.address, self.len, advice as usize]) }.map(drop)
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the pages are ours, and no borrow of them outlives `self`.
+        let _ = unsafe { call(libc::SYS_munmap, [self.address, self.len]) };
+    }
+}
+
+/// Whether the page of `address` can be read, found out without touching it.
+#[inline]
+pub fn is_readable(address: usize) -> bool {
+    const NO_SUCH_HOW: usize = usize::MAX;
+    let word = address & !(size_of::<u64>() - 1);
+    // SAFETY: the kernel copies the signal set in before it rejects the operation, so the call only ever fails: with
+    // EFAULT for a bad page and with EINVAL for a good one. A null set would be accepted, so it is ruled out first.
+    word != 0
+        && unsafe { call(libc::SYS_rt_sigprocmask, [NO_SUCH_HOW, word, 0, size_of::<u64>()]) }
+            == Err(Errno(libc::EINVAL))
+}

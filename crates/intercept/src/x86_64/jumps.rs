@@ -1,0 +1,57 @@
+//! Where glibc keeps stack pointers: in a `jmp_buf`, in a `ucontext_t` and in its record of a thread.
+
+use core::arch::asm;
+use core::ops::Range;
+
+/// The address of the calling thread's control block.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: by the TLS ABI, the first word of the block points at the block.
+    unsafe { asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, pure, readonly, preserves_flags)) };
+    pointer
+}
+
+/// The stack pointer that a `longjmp` to `buffer` sets. glibc stores it mixed with a guard from the control block.
+///
+/// # Safety
+/// `buffer` must be the address of a `jmp_buf`.
+pub unsafe fn longjmp_landing(buffer: usize) -> usize {
+    const STACK_POINTER_AT: usize = 6 * 8;
+    const GUARD_AT: usize = 0x30;
+    // SAFETY: the caller's promise, and the guard is in the control block's fixed header.
+    let (mixed, guard) = unsafe { (read(buffer + STACK_POINTER_AT), read(thread_pointer() + GUARD_AT)) };
+    mixed.rotate_right(17) ^ guard
+}
+
+/// The stack pointer that a switch to `context` sets.
+///
+/// # Safety
+/// `context` must be the address of a `ucontext_t`.
+pub unsafe fn context_landing(context: usize) -> usize {
+    let registers = context + core::mem::offset_of!(libc::ucontext_t, uc_mcontext.gregs);
+    // SAFETY: the caller's promise.
+    unsafe { read(registers + libc::REG_RSP as usize * size_of::<usize>()) }
+}
+
+/// The stack of a thread that `pthread_create` made, found without a call or a lock. The main thread has none.
+///
+/// The control block sits at the top of that stack and records its start and size, side by side, at an offset that
+/// varies with the release. They are recognised as the pair that ends just above the block.
+pub fn thread_stack() -> Option<Range<usize>> {
+    const SEARCHED: Range<usize> = 0x400..0x800;
+    const MOST_ABOVE: usize = 64 << 10;
+    const LOWEST_START: usize = 64 << 10;
+    let block = thread_pointer();
+    SEARCHED.step_by(size_of::<usize>()).find_map(|offset| {
+        // SAFETY: glibc's control block is larger than the searched range in every release.
+        let (start, size) = unsafe { (read(block + offset), read(block + offset + size_of::<usize>())) };
+        let above = start.checked_add(size)?.checked_sub(block)?;
+        ((LOWEST_START..block).contains(&start) && (SEARCHED.end..MOST_ABOVE).contains(&above)).then_some(start..block)
+    })
+}
+
+unsafe fn read(address: usize) -> usize {
+    // SAFETY: each caller has shown the word to be readable.
+    unsafe { (address as *const usize).read_unaligned() }
+}

@@ -1,0 +1,8 @@
+//! Everything that knows the x86-64 instruction set.
+
+pub(crate) mod gate_code;
+pub mod jumps;
+#[cfg(feature = "planner")]
+pub mod planner;
+pub mod stubs;
+pub(crate) mod syscall;
