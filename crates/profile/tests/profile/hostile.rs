@@ -1,0 +1,106 @@
+//! Any strings and any numbers, in every field.
+
+use proptest::prelude::*;
+use serde_json::Value;
+use slowcall_profile::{Profile, Sort, escape, text};
+use unicode_width::UnicodeWidthStr;
+
+use crate::fixtures::{SAMPLE, at_width, seeded};
+
+const NASTY: &str = "\0\x07\x1b[2J\r\n\t\x7f\u{85}\u{9b}\u{61c}\u{200f}\u{2028}\u{202e}\u{2066}";
+
+fn is_safe(text: &str) -> bool {
+    !text.contains(|character| !"\n[2J".contains(character) && NASTY.contains(character))
+}
+
+/// Replaces every string and number that a file is free to choose.
+fn rewrite(json: &mut Value, string: &mut impl FnMut() -> String, number: &mut impl FnMut() -> u64) {
+    const FIXED: [&str; 9] = ["format", "id", "ids", "kind", "outcome", "arguments", "pid", "tid", "exit_status"];
+    match json {
+        Value::String(text) => *text = string(),
+        Value::Number(_) => *json = number().into(),
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, string, number)),
+        Value::Object(fields) => {
+            for (name, value) in fields.iter_mut().filter(|(name, _)| !FIXED.contains(&name.as_str())) {
+                match name.as_str() {
+                    "misuse" | "untimed_reasons" => *value = Value::from_iter([(string(), number())]),
+                    "unit" if number().is_multiple_of(2) => {}
+                    _ => rewrite(value, string, number),
+                }
+            }
+        }
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+fn profile_of(strings: &[String], numbers: &[u64]) -> Profile {
+    let mut json: Value = serde_json::from_str(SAMPLE).unwrap();
+    let (mut strings, mut numbers) = (strings.iter().cycle(), numbers.iter().cycle());
+    rewrite(&mut json, &mut || strings.next().unwrap().clone(), &mut || *numbers.next().unwrap());
+    Profile::from_json(json.to_string()).unwrap()
+}
+
+#[test]
+fn controls_are_spelled_out() {
+    let expected = r"\x00\x07\x1b[2J\r\n\t\x7f\u{85}\u{9b}\u{61c}\u{200f}\u{2028}\u{202e}\u{2066}";
+    assert_eq!(escape(NASTY), expected);
+    assert_eq!(escape(expected), expected);
+    assert_eq!(escape("größe<日本>"), "größe<日本>");
+}
+
+#[test]
+fn no_string_can_start_a_line_of_its_own() {
+    let report = profile_of(&["a\nforged".to_owned()], &[7]).to_string();
+    assert!(report.contains(r"a\nforged") && !report.contains("\nforged"), "{report}");
+}
+
+#[test]
+fn ids_that_were_never_validated_do_not_panic() {
+    let mut profile = crate::fixtures::sample();
+    profile.paths[1].ids = vec![Some(99)];
+    profile.paths[0].path.clear();
+    profile.in_flight[0].path.clear();
+    assert!(profile.to_string().contains("└ lookup"));
+    profile.retain_functions(|_| false);
+    assert!(profile.paths.is_empty());
+}
+
+fn string() -> impl Strategy<Value = String> {
+    prop_oneof![Just(NASTY.to_owned()), "[a-z 日é\x1b\u{202e}]{0,12}", "[a-z日\u{301} ]{100,200}", "[a-z]{150}"]
+}
+
+fn number() -> impl Strategy<Value = u64> {
+    prop_oneof![Just(0), Just(u64::MAX), 0..3u64, (any::<u64>(), 0..64).prop_map(|(bits, shift)| bits >> shift)]
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn every_output_is_safe_to_print(
+        strings in prop::collection::vec(string(), 1..12),
+        numbers in prop::collection::vec(number(), 1..24),
+        width in 0..140usize,
+        top in prop::sample::select(vec![None, Some(0), Some(1), Some(usize::MAX)]),
+    ) {
+        let mut profile = profile_of(&strings, &numbers);
+        let json = profile.to_json();
+        prop_assert!(is_safe(&json));
+        prop_assert_eq!(&Profile::from_json(json).unwrap(), &profile);
+
+        profile.functions.iter_mut().for_each(|function| function.fill_percentiles());
+        profile.sort_functions(Sort::Total);
+        let mut options = at_width(width);
+        options.top = top;
+        prop_assert!(is_safe(&text::render(&profile, &options)));
+        prop_assert!(is_safe(&profile.to_string()));
+    }
+
+    #[test]
+    fn no_string_overflows_the_terminal(strings in prop::collection::vec(string(), 1..12), width in 100..140usize) {
+        let mut profile = profile_of(&strings, &[1_500]);
+        profile.functions.iter_mut().for_each(|function| function.unit = "ns".to_owned());
+        let report = text::render(&profile, &at_width(width));
+        prop_assert!(report.lines().all(|line| line.width() <= width), "{}", report);
+    }
+}

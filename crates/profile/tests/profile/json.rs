@@ -1,0 +1,137 @@
+use std::fs::{self, File};
+
+use serde_json::{Value, json};
+use slowcall_profile::{Kind, LoadError, MAX_SIZE, Outcome, ParseError, Profile};
+
+use crate::fixtures::{SAMPLE, sample};
+
+fn refusal(json: impl AsRef<[u8]>) -> ParseError {
+    Profile::from_json(json).unwrap_err()
+}
+
+#[test]
+fn the_saved_sample_of_format_1_is_read() {
+    let profile = sample();
+    let lookup = &profile.functions[1];
+    assert_eq!((lookup.kind, lookup.calls, lookup.self_time), (Kind::Hook, 1_000_000, 1_104_000_000));
+    assert_eq!(lookup.worst[1].outcome, Outcome::Unwound);
+    assert_eq!(profile.functions[2].worst[0].arguments, [0x7ffd_5c0e_21a0, 10, u64::MAX, 0]);
+    assert_eq!(profile.paths[3].ids, [None]);
+}
+
+#[test]
+fn what_is_written_has_the_names_and_values_of_the_sample() {
+    let parse = |json| serde_json::from_str::<Value>(json).unwrap();
+    let written = sample().to_json();
+    assert_eq!(parse(&written), parse(SAMPLE));
+    assert_eq!(written.lines().filter(|line| line.starts_with(r#"    {"id":"#)).count(), 4);
+}
+
+#[test]
+fn an_empty_profile_has_every_list() {
+    insta::assert_snapshot!(Profile::default().to_json(), @r#"
+    {
+      "format": 1,
+      "command": [],
+      "host": "",
+      "started": 0,
+      "duration": 0,
+      "notes": [],
+      "misuse": {},
+      "functions": [],
+      "paths": [],
+      "in_flight": [],
+      "skipped": [],
+      "threads": []
+    }
+    "#);
+}
+
+#[test]
+fn unknown_fields_are_ignored() {
+    let extended = SAMPLE.replace(r#""calls":"#, r#""later":{"a":[1.5]},"calls":"#).replacen('{', r#"{"x":1,"#, 1);
+    assert_eq!(Profile::from_json(extended).unwrap(), sample());
+}
+
+#[test]
+fn files_as_windows_saves_them_mean_the_same() {
+    let text = SAMPLE.replace("build-7", "büro-😀").replace('\n', "\r\n");
+    let expected = Profile::from_json(&text).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("profile.json");
+    for text in [format!("\u{feff}{text}"), text] {
+        let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+        for bytes in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+            fs::write(&path, bytes).unwrap();
+            assert_eq!(Profile::load(&path).unwrap(), expected);
+        }
+    }
+}
+
+#[test]
+fn a_file_cut_anywhere_is_called_cut_off() {
+    let whole = SAMPLE.replace("build-7", r"büro\u0085");
+    for length in 1..whole.trim_end().len() {
+        assert_eq!(refusal(&whole.as_bytes()[..length]), ParseError::CutOff, "at {length}");
+    }
+}
+
+#[test]
+fn empty_and_foreign_files_are_told_apart() {
+    for empty in ["", " \r\n", "\u{feff}"] {
+        assert_eq!(refusal(empty), ParseError::Empty);
+    }
+    let foreign =
+        ["\x7fELF", "main;f 3\n", "[1]", "{}", r#"{"traceEvents":[]}"#, r#"{"format":"png"}"#, r#"{"format":1}"#];
+    for foreign in foreign {
+        assert_eq!(refusal(foreign), ParseError::Foreign, "{foreign}");
+    }
+}
+
+#[test]
+fn a_higher_format_is_refused_by_its_number_whatever_else_changed() {
+    assert_eq!(refusal(SAMPLE.replace(r#""format": 1"#, r#""format": 2"#)), ParseError::NewerFormat(2));
+    assert_eq!(
+        refusal(r#"{"functions": "moved", "format": 17}"#).to_string(),
+        "it has format 17, and this slowcall reads up to format 1; use a newer slowcall"
+    );
+}
+
+#[test]
+fn damage_is_located() {
+    let cases = [
+        ("/functions/1/id", json!(0), "two functions have the id 0"),
+        ("/paths/1/ids/1", json!(9), "paths[1] uses the id 9, which no function has"),
+        ("/paths/1/ids", json!([0]), "paths[1] does not have one id for each name"),
+        ("/paths/0/path", json!([]), "paths[0] has no names"),
+        ("/threads/1/functions/0/id", json!(9), "threads[1] uses the id 9, which no function has"),
+        ("/functions/0/calls", json!(-1), "expected u64 at line 1"),
+        ("/functions/2/worst/0/arguments/0", json!("12"), "not a 64-bit hex number"),
+        ("/functions/0/kind", json!("\x1b[2J".repeat(5000)), r"unknown variant `\x1b[2J"),
+    ];
+    for (pointer, value, expected) in cases {
+        let mut json: Value = serde_json::from_str(SAMPLE).unwrap();
+        *json.pointer_mut(pointer).unwrap() = value;
+        let message = refusal(json.to_string()).to_string();
+        assert!(message.starts_with("it is damaged") && message.contains(expected) && message.len() < 500, "{message}");
+    }
+}
+
+#[test]
+fn loading_names_the_file_and_the_cause() {
+    let directory = tempfile::tempdir().unwrap();
+    assert!(matches!(Profile::load(directory.path()), Err(LoadError::Directory(_))));
+
+    let missing = Profile::load(directory.path().join("no\x1bne")).unwrap_err().to_string();
+    assert!(missing.contains(r"no\x1bne: there is no such file"), "{missing}");
+
+    let huge = directory.path().join("huge");
+    File::create(&huge).unwrap().set_len(MAX_SIZE + 1).unwrap();
+    assert!(Profile::load(&huge).unwrap_err().to_string().contains("huge: it is over the limit of 1 GiB"));
+}
+
+#[cfg(unix)]
+#[test]
+fn an_endless_device_is_refused_by_its_first_bytes() {
+    assert!(matches!(Profile::load("/dev/zero"), Err(LoadError::Parse(_, ParseError::Foreign))));
+}
