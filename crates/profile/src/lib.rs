@@ -20,14 +20,15 @@ mod save;
 mod select;
 pub mod text;
 mod validate;
+mod why;
 
 pub use escape::escape;
 pub use histogram::{Bucket, Histogram};
 pub use json::{MAX_SIZE, ParseError};
 pub use load::LoadError;
 pub use model::{
-    CallOverhead, CallPath, FORMAT, Function, InFlight, Inlined, Kind, OVERFLOW, Outcome, Overhead, Profile, Sampling,
-    Skipped, Thread, ThreadFunction, WorstCall,
+    CallOverhead, CallPath, Child, FORMAT, Function, Group, InFlight, Inlined, Kind, OVERFLOW, Os, Outcome, Overhead,
+    Profile, Role, Sampling, Skipped, Span, StackFrame, Thread, ThreadFunction, WorstCall,
 };
 pub use save::{SaveError, check_writable, write_whole};
 pub use select::{Sort, UnknownSort};

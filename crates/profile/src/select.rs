@@ -90,11 +90,20 @@ impl Profile {
         let new_ids: HashMap<u32, u32> = (self.functions.iter_mut().zip(0..))
             .map(|(function, index)| (std::mem::replace(&mut function.id, index), index))
             .collect();
-        for id in self.paths.iter_mut().flat_map(|path| &mut path.ids) {
+        let calls = self.functions.iter_mut().flat_map(Function::kept_calls_mut);
+        let children = calls.flat_map(|call| &mut call.children).map(|child| &mut child.id);
+        for id in self.paths.iter_mut().flat_map(|path| &mut path.ids).chain(children) {
             *id = id.and_then(|old| new_ids.get(&old).copied());
         }
         for thread in &mut self.threads {
-            thread.functions.retain_mut(|share| new_ids.get(&share.id).map(|&new| share.id = new).is_some());
+            // A function whose caller is gone would otherwise be in no chain of the XML report.
+            let dropped = thread.functions.iter().filter(|share| !new_ids.contains_key(&share.id));
+            let orphans: HashSet<u32> = dropped.filter_map(|share| share.dearest_child).collect();
+            thread.functions.retain_mut(|share| {
+                share.root |= orphans.contains(&share.id);
+                share.dearest_child = share.dearest_child.and_then(|old| new_ids.get(&old).copied());
+                new_ids.get(&share.id).map(|&new| share.id = new).is_some()
+            });
         }
     }
 }

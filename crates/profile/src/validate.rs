@@ -22,8 +22,15 @@ pub(crate) fn ids(profile: &Profile) -> Result<(), String> {
         }
     }
     for (row, thread) in profile.threads.iter().enumerate() {
-        if let Some(share) = thread.functions.iter().find(|share| !known.contains(&share.id)) {
-            return Err(format!("threads[{row}] uses the id {}, which no function has", share.id));
+        let mut ids = thread.functions.iter().flat_map(|share| [Some(share.id), share.dearest_child]).flatten();
+        if let Some(id) = ids.find(|id| !known.contains(id)) {
+            return Err(format!("threads[{row}] uses the id {id}, which no function has"));
+        }
+    }
+    for (row, function) in profile.functions.iter().enumerate() {
+        let mut ids = function.kept_calls().flat_map(|call| &call.children).filter_map(|child| child.id);
+        if let Some(id) = ids.find(|id| !known.contains(id)) {
+            return Err(format!("a call in functions[{row}] uses the id {id}, which no function has"));
         }
     }
     Ok(())

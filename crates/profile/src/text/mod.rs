@@ -7,7 +7,7 @@ mod overhead;
 mod page;
 mod reasons;
 mod tree;
-mod units;
+pub(crate) mod units;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;

@@ -22,6 +22,13 @@ pub(super) fn untimed(key: &str) -> &str {
         "counted_only" => "The function returns twice or is part of the unwinder, so it can only be counted.",
         "process_ended" => "The process ended or called exec before the call returned.",
         "sampling_only" => "Sampling-only mode reads no clock. Turn it off to time each call.",
+        "clock_went_backwards" => "The clock read less at the return than at the entry.",
+        "sampler_went_backwards" => "The sampler read less at the return than at the entry. A sampler must never fall.",
+        "crosses_frame" => {
+            "A frame began inside the call and ended outside it, or the other way round. \
+             Enter and leave each frame within one call."
+        }
+        "callback_failed" => "A sampler or another callback of the program's own panicked or raised.",
         unknown => unknown,
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 /// A whole number with commas between thousands.
-pub(super) fn count(number: impl Display) -> String {
+pub(crate) fn count(number: impl Display) -> String {
     let digits = number.to_string();
     let mut text = String::new();
     for (index, digit) in digits.char_indices() {
@@ -16,12 +16,12 @@ pub(super) fn count(number: impl Display) -> String {
 }
 
 /// `1 call` or `2 calls`.
-pub(super) fn counted(number: impl Display, noun: &str) -> String {
+pub(crate) fn counted(number: impl Display, noun: &str) -> String {
     let number = count(number);
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
-pub(super) fn time(nanoseconds: u64) -> String {
+pub(crate) fn time(nanoseconds: u64) -> String {
     let seconds = nanoseconds.saturating_add(500_000_000) / 1_000_000_000;
     match seconds {
         0..120 => scaled(nanoseconds, 1000.0, &["ns", "µs", "ms", "s"]),
@@ -34,7 +34,7 @@ pub(super) fn time(nanoseconds: u64) -> String {
 }
 
 /// A figure in a sampler's unit.
-pub(super) fn cost(figure: u64, unit: &str) -> String {
+pub(crate) fn cost(figure: u64, unit: &str) -> String {
     const LONGEST_UNIT: usize = 16;
     match unit {
         "ns" => time(figure),
@@ -45,7 +45,7 @@ pub(super) fn cost(figure: u64, unit: &str) -> String {
 }
 
 /// A ratio such as `1.3x` or `9,400x`. Percentiles are estimates, so it has only two significant digits.
-pub(super) fn multiple(ratio: f64) -> String {
+pub(crate) fn multiple(ratio: f64) -> String {
     if ratio < 9.95 {
         return format!("{ratio:.1}x");
     }

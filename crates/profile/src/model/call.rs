@@ -1,0 +1,180 @@
+//! Single calls: the worst, and those in flight.
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::is_default;
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It returned to its caller.
+    #[default]
+    Returned,
+    /// It was left by an exception, a panic, `longjmp` or thread exit.
+    Unwound,
+}
+
+/// One of a function's dearest calls.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct WorstCall {
+    /// What it cost, in the function's unit.
+    pub cost: u64,
+    /// What it was working on. Empty if nothing describes it.
+    pub description: String,
+    /// Its first argument registers at entry.
+    #[serde(with = "crate::registers", skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<u64>,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// The profiled calls that were open, outermost first, ending with this one.
+    pub path: Vec<String>,
+    /// The process that made it.
+    pub pid: u32,
+    /// The thread that made it.
+    pub tid: u32,
+    /// When it began, in Unix nanoseconds.
+    pub started: u64,
+    /// The descriptions of the open calls above it, outermost first.
+    pub context: Vec<String>,
+    /// Its wall time, when the cost is something else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub elapsed: Option<u64>,
+    /// Wall time in it but not in a profiled callee.
+    #[serde(rename = "self", skip_serializing_if = "Option::is_none")]
+    pub self_time: Option<u64>,
+    /// Time in `--idle` functions, which was taken off the cost.
+    #[serde(skip_serializing_if = "is_default")]
+    pub idle: u64,
+    /// For an async frame, the wall time that it spent being polled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub busy: Option<u64>,
+    /// For an async frame, how often it was polled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub polls: Option<u64>,
+    /// It was its process's first call of the function.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first_call: bool,
+    /// The profiled functions that this very call called directly, dearest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<Child>,
+    /// The longer of the calls nested in it, in any order. They nest strictly.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<Span>,
+    /// What the system counted for its thread while it ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub os: Option<Os>,
+    /// Its callers, innermost first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<StackFrame>,
+    /// Why it was slow, as [`Profile::explain`](crate::Profile::explain) words it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub why: String,
+    /// In a merged profile, the profile that it came from.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub origin: String,
+}
+
+/// What one worst call spent in a function that it called directly.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Child {
+    /// The callee's name.
+    pub name: String,
+    /// The callee's id, if the profile has that function.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<u32>,
+    /// How often this call called it.
+    pub calls: u64,
+    /// The wall time of those calls.
+    pub total: u64,
+    /// The mean of `calls` over the function's other calls.
+    #[serde(serialize_with = "finite")]
+    pub usual_calls: f64,
+    /// The mean of `total` over the function's other calls.
+    pub usual_total: u64,
+}
+
+/// JSON would hold the mean of no calls as `null`, which could not be read again.
+fn finite<S: Serializer>(mean: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(if mean.is_finite() { *mean } else { 0.0 })
+}
+
+/// A call nested in a worst call.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Span {
+    /// The function's name.
+    pub name: String,
+    /// How far down it is. A direct child has depth 1.
+    pub depth: u32,
+    /// When it began, after the start of the worst call.
+    pub start: u64,
+    /// Its wall time.
+    pub duration: u64,
+}
+
+/// What the system counted for a thread during one call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Os {
+    /// Time on a CPU, in user and kernel mode.
+    pub cpu: u64,
+    /// How often the thread gave up the CPU to wait.
+    pub voluntary_switches: u64,
+    /// How often it was taken off the CPU.
+    pub involuntary_switches: u64,
+    /// Page faults that needed no I/O.
+    pub minor_faults: u64,
+    /// Page faults that needed I/O.
+    pub major_faults: u64,
+}
+
+/// One caller on a worst call's stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct StackFrame {
+    /// The function's name.
+    pub function: String,
+    /// The name of the file that holds its code.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub module: String,
+    /// The source file of the call that it made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The line of that call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    /// The compiler inlined it into the next frame.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inlined: bool,
+}
+
+/// A call that had not ended when the profile was taken.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct InFlight {
+    /// The open calls, outermost first, ending with this one.
+    pub path: Vec<String>,
+    /// What it was working on. Empty if nothing describes it.
+    pub description: String,
+    /// Its first argument registers at entry.
+    #[serde(with = "crate::registers", skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<u64>,
+    /// The descriptions of the open calls above it, outermost first.
+    pub context: Vec<String>,
+    /// How long it had been running.
+    pub elapsed: u64,
+    /// The process that made it.
+    pub pid: u32,
+    /// The thread that made it.
+    pub tid: u32,
+}

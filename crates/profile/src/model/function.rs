@@ -1,0 +1,222 @@
+//! A function's figures over all its calls.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use crate::{Histogram, WorstCall};
+
+/// How a function's calls were noticed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Kind {
+    /// Its machine code was patched.
+    #[default]
+    Hook,
+    /// The program bracketed it with enter and leave.
+    Frame,
+}
+
+/// Why a function was recorded. All but the chosen are recorded only inside chosen functions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// The user asked for it.
+    #[default]
+    Chosen,
+    /// `--depth` found it under a chosen function.
+    Callee,
+    /// It is one of the blocking calls of `--waits`.
+    Wait,
+    /// `--idle` names it, so its time is taken off its callers' costs.
+    Idle,
+}
+
+/// A hooked function or a named frame. The default is measured by the `wall` sampler, in `ns`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Function {
+    /// Unique in the profile. Paths and threads refer to it.
+    pub id: u32,
+    /// How its calls were noticed.
+    pub kind: Kind,
+    /// Why it was recorded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub role: Role,
+    /// Its name as written in source.
+    pub name: String,
+    /// The name of the file that holds its code. Empty for a frame.
+    pub module: String,
+    /// Other names for the same address, whose calls are counted here too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    /// It is the body of an `async fn`, so each call is one poll.
+    #[serde(skip_serializing_if = "is_default")]
+    pub per_poll: bool,
+    /// What measures and ranks its calls.
+    pub sampler: String,
+    /// What to know about how that sampler worked on this machine, as a sentence.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub sampler_note: String,
+    /// The sampler's unit. Reports scale `ns` and `bytes`, and print any other after the number.
+    pub unit: String,
+    /// Every entry, exactly.
+    pub calls: u64,
+    /// The calls that were left by an exception, a panic, `longjmp` or thread exit.
+    pub unwound: u64,
+    /// The calls that were counted but not measured.
+    pub untimed: u64,
+    /// The untimed calls by reason, such as `too_deep`. The keys are stable.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub untimed_reasons: BTreeMap<String, u64>,
+    /// Present if the compiler also inlined it, which leaves the count incomplete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inlined: Option<Inlined>,
+    /// How many indirect call sites in it `--depth` could not follow.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unfollowed_calls: u64,
+    /// The cost of all its calls. Recursion counts once.
+    pub total: u64,
+    /// Wall time in it but not in a profiled callee, whatever the sampler.
+    #[serde(rename = "self")]
+    pub self_time: u64,
+    /// For an async frame, the wall time that all its calls spent being polled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub busy: Option<u64>,
+    /// For an async frame, how often its calls were polled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub polls: Option<u64>,
+    /// The cost of the cheapest call, exactly.
+    pub min: u64,
+    /// The median cost.
+    pub p50: u64,
+    /// The 90th percentile.
+    pub p90: u64,
+    /// The 99th percentile.
+    pub p99: u64,
+    /// The 99.9th percentile.
+    pub p999: u64,
+    /// The cost of the dearest call, exactly.
+    pub max: u64,
+    /// Its dearest calls, dearest first.
+    pub worst: Vec<WorstCall>,
+    /// Its calls by the key of `--by`, in any order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Group>,
+    /// The calls that are in no group, because their key found no room or was evicted. Its key is empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ungrouped: Option<Group>,
+    /// The costs of all measured calls.
+    pub histogram: Histogram,
+}
+
+impl Default for Function {
+    fn default() -> Self {
+        Self {
+            id: 0,
+            kind: Kind::default(),
+            role: Role::default(),
+            name: String::new(),
+            module: String::new(),
+            aliases: Vec::new(),
+            per_poll: false,
+            sampler: "wall".to_owned(),
+            sampler_note: String::new(),
+            unit: "ns".to_owned(),
+            calls: 0,
+            unwound: 0,
+            untimed: 0,
+            untimed_reasons: BTreeMap::new(),
+            inlined: None,
+            unfollowed_calls: 0,
+            total: 0,
+            self_time: 0,
+            busy: None,
+            polls: None,
+            min: 0,
+            p50: 0,
+            p90: 0,
+            p99: 0,
+            p999: 0,
+            max: 0,
+            worst: Vec::new(),
+            groups: Vec::new(),
+            ungrouped: None,
+            histogram: Histogram::default(),
+        }
+    }
+}
+
+impl Function {
+    /// Sets `p50` to `p999` from the histogram, kept within `min` and `max`, which must already be set.
+    pub fn fill_percentiles(&mut self) {
+        [self.p50, self.p90, self.p99, self.p999] = [0.5, 0.9, 0.99, 0.999]
+            .map(|fraction| self.histogram.percentile_within(fraction, self.min, self.max).unwrap_or(0));
+    }
+
+    /// Whether any call has a cost. If none has, its figures are zero for want of a measurement.
+    pub(crate) fn is_measured(&self) -> bool {
+        self.max > 0 || self.total > 0 || !self.worst.is_empty() || !self.histogram.buckets().is_empty()
+    }
+
+    /// Its worst calls, then those of its groups. One call can be in both.
+    pub(crate) fn kept_calls(&self) -> impl Iterator<Item = &WorstCall> {
+        let groups = self.groups.iter().chain(&self.ungrouped);
+        self.worst.iter().chain(groups.filter_map(|group| group.worst.as_ref()))
+    }
+
+    pub(crate) fn kept_calls_mut(&mut self) -> impl Iterator<Item = &mut WorstCall> {
+        let groups = self.groups.iter_mut().chain(&mut self.ungrouped);
+        self.worst.iter_mut().chain(groups.filter_map(|group| group.worst.as_mut()))
+    }
+
+    pub(crate) fn timed_calls(&self) -> u64 {
+        self.calls.saturating_sub(self.untimed)
+    }
+}
+
+/// Where the compiler copied a function into its callers. Those calls can't be seen.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Inlined {
+    /// How many inlined copies there are.
+    pub copies: u64,
+    /// Functions that hold a copy; perhaps not all of them.
+    pub into: Vec<String>,
+    /// How to keep it out of line, as a sentence.
+    pub hint: String,
+}
+
+/// The calls of one function that share a key. Its figures are in that function's unit. The default is complete.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Group {
+    /// What the calls share.
+    pub key: String,
+    /// The least number in the bucket, when the key is one bucketed number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub number: Option<u64>,
+    /// How many calls had the key.
+    pub calls: u64,
+    /// Their cost.
+    pub total: u64,
+    /// The cost of the dearest.
+    pub max: u64,
+    /// False if the key was evicted at some time, which makes the figures lower bounds.
+    pub complete: bool,
+    /// The dearest call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worst: Option<WorstCall>,
+}
+
+impl Default for Group {
+    fn default() -> Self {
+        Self { key: String::new(), number: None, calls: 0, total: 0, max: 0, complete: true, worst: None }
+    }
+}
