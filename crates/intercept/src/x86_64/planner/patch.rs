@@ -80,6 +80,9 @@ struct Cost {
 /// The least intrusive patch for `entry` that keeps clear of `claims`.
 pub(super) fn choose(survey: &Survey, claims: &Claims, entry: u64) -> Result<Patch, Refusal> {
     let function = Function::new(survey, claims, entry)?;
+    if let Some(other) = claims.holder(&(entry..entry + 1)) {
+        return Err(Refusal::Overlaps { other });
+    }
     let mut best = function.patch(NEAR_JUMP_LEN, function.site);
     for (jump_len, with_loop) in [(SHORT_JUMP_LEN, false), (NEAR_JUMP_LEN, true), (SHORT_JUMP_LEN, true)] {
         let at_best = Cost { copies_loop: with_loop, hops: jump_len == SHORT_JUMP_LEN, ..Cost::default() };
