@@ -8,19 +8,24 @@
 
 mod cell;
 pub mod clock;
+mod close;
+pub mod explanation;
 mod functions;
+mod groups;
 pub mod histogram;
 pub mod layout;
 pub mod notes;
 mod recorder;
 mod region;
 mod tree;
+mod upkeep;
 mod worst;
 mod writer;
 
 pub use cell::{Half, Word};
+pub use close::{Closed, Measure, Outcome};
 pub use recorder::{Owner, Recorder, Settings};
 pub use region::{Offset, Region, Shared};
 pub use tree::KEY_MULTIPLIER;
-pub use worst::Candidate;
-pub use writer::{Outcome, Writer};
+pub use upkeep::Usage;
+pub use writer::Writer;

@@ -35,10 +35,18 @@ impl Kind {
 
 /// Splits a note's first word into its kind, its text's length in bytes, and the number of words that follow.
 #[inline]
-pub fn parse_head(head: u64) -> Option<(Kind, usize, usize)> {
+fn parse_head(head: u64) -> Option<(Kind, usize, usize)> {
     let kinds = [Kind::Missing, Kind::Scalar, Kind::Null, Kind::Unreadable, Kind::Text, Kind::CutText];
     let (kind, len) = (*kinds.get(head as u8 as usize)?, (head >> 8) as u32 as usize);
     Some((kind, len, kind.words(len)))
+}
+
+/// The notes in a run of words, each as its kind, its text's length in bytes, and the words of its value.
+pub fn split<W>(mut words: &[W], read: impl Fn(&W) -> u64) -> impl Iterator<Item = (Kind, usize, &[W])> {
+    core::iter::from_fn(move || {
+        let (kind, len, count) = parse_head(read(words.split_off_first()?))?;
+        Some((kind, len, words.split_off(..count)?))
+    })
 }
 
 /// The first word of a note.
@@ -63,6 +71,12 @@ impl<'a> NoteWriter<'a> {
     #[inline(always)]
     pub fn written(&self) -> &'a [Word] {
         self.words.get(..self.used).unwrap_or_default()
+    }
+
+    /// How many words have been written.
+    #[inline(always)]
+    pub fn used(&self) -> usize {
+        self.used
     }
 
     /// Appends a note that is not text.

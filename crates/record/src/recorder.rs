@@ -1,7 +1,7 @@
 //! A region as a whole: its settings, its allocator and its seats.
 
-use crate::layout::{Block, Call, Header, MAGIC, SEATS, Seat, Stats, Worst};
-use crate::{Offset, Region, Word, Writer};
+use crate::layout::{Block, Call, Header, History, MAGIC, Room, SEATS, Seat, Stats, Worst};
+use crate::{Half, Offset, Region, Word, Writer};
 
 const CACHE_LINE: usize = 64;
 /// The first threads get a block each, so that a small program's per-thread figures stay apart.
@@ -24,6 +24,8 @@ pub struct Settings {
     pub max_paths: u32,
     /// Frame names.
     pub max_names: u32,
+    /// Roughly how fast the clock runs. It paces the recorder's own work, and no figure depends on it.
+    pub ticks_per_microsecond: u32,
 }
 
 impl Settings {
@@ -42,6 +44,7 @@ impl Settings {
             keep: self.keep.clamp(1, Self::MAX_KEEP),
             max_depth: self.max_depth.clamp(1, Self::MAX_DEPTH),
             note_words: self.note_words.min(Self::MAX_NOTE_WORDS),
+            ticks_per_microsecond: self.ticks_per_microsecond.max(1),
             ..self
         }
     }
@@ -49,7 +52,15 @@ impl Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { capacity: 128 << 20, keep: 5, max_depth: 256, note_words: 2048, max_paths: u32::MAX, max_names: 4096 }
+        Self {
+            capacity: 128 << 20,
+            keep: 5,
+            max_depth: 256,
+            note_words: 2048,
+            max_paths: u32::MAX,
+            max_names: 4096,
+            ticks_per_microsecond: 1000,
+        }
     }
 }
 
@@ -83,6 +94,8 @@ pub(crate) enum Need {
     Figures,
     /// Without it, only a path is lost, so it leaves the last quarter to the others.
     Path,
+    /// Without it, only an explanation is lost. Those have a share of their own, half of it kept for long calls.
+    Explanation { is_long: bool },
 }
 
 /// A region with a private copy of its settings, which scribbling can't change.
@@ -98,12 +111,11 @@ impl<'a> Recorder<'a> {
     /// Starts a recording in a region of zeros.
     pub fn create(region: Region<'a>, settings: Settings) -> Self {
         let recorder = Self { region, settings: settings.clamped(region) };
-        let Settings { capacity, keep, max_depth, note_words, max_paths, max_names } = recorder.settings;
+        let Settings { capacity, keep, max_depth, note_words, max_paths, max_names, ticks_per_microsecond } =
+            recorder.settings;
         let header = recorder.header();
-        for (field, value) in header.settings.iter().zip([capacity, keep, max_depth, note_words, max_paths, max_names])
-        {
-            field.set(value);
-        }
+        let values = [capacity, keep, max_depth, note_words, max_paths, max_names, ticks_per_microsecond];
+        header.settings.iter().zip(values).for_each(|(field, value)| field.set(value));
         header.next_free.set(size_of::<Header>().next_multiple_of(CACHE_LINE) as u32);
         header.magic.set(MAGIC);
         recorder
@@ -112,8 +124,10 @@ impl<'a> Recorder<'a> {
     /// Joins a recording, unless the region has another layout.
     pub fn open(region: Region<'a>) -> Option<Self> {
         let header: &Header = region.at(0);
-        let [capacity, keep, max_depth, note_words, max_paths, max_names] = header.settings.each_ref().map(|s| s.get());
-        let settings = Settings { capacity, keep, max_depth, note_words, max_paths, max_names }.clamped(region);
+        let [capacity, keep, max_depth, note_words, max_paths, max_names, ticks_per_microsecond] =
+            header.settings.each_ref().map(|s| s.get());
+        let settings = Settings { capacity, keep, max_depth, note_words, max_paths, max_names, ticks_per_microsecond }
+            .clamped(region);
         (header.magic.get() == MAGIC).then_some(Self { region, settings })
     }
 
@@ -152,6 +166,38 @@ impl<'a> Recorder<'a> {
         self.region.array(stats.wrapping_add(size_of::<Stats>() as u32), self.settings.keep as usize)
     }
 
+    /// The words in a record's room.
+    pub fn words(&self, room: &Room) -> &'a [Word] {
+        self.region.array(room.start.get(), room.used.get() as usize)
+    }
+
+    /// About how many ticks these microseconds are.
+    #[inline(always)]
+    pub(crate) fn ticks(&self, microseconds: u64) -> u64 {
+        microseconds * u64::from(self.settings.ticks_per_microsecond)
+    }
+
+    pub(crate) fn history(&self, block: Offset) -> &'a History {
+        self.region.at(block.wrapping_add(self.history_at() as u32))
+    }
+
+    fn history_at(&self) -> usize {
+        self.notes_at() + self.settings.note_words as usize * size_of::<Word>()
+    }
+
+    /// All of a room's words, after trying to make them at least `words`. It grows by doubling, so that all it ever
+    /// takes is twice what it needs.
+    pub(crate) fn make_room(&self, room: &Room, words: usize, need: Need) -> &'a [Word] {
+        let wanted = words.min(Region::SLACK / size_of::<Word>()).next_power_of_two();
+        if (room.capacity.get() as usize) < wanted
+            && let Some(offset) = self.allocate(wanted * size_of::<Word>(), need)
+        {
+            room.start.set(offset);
+            room.capacity.set(wanted as u32);
+        }
+        self.region.array(room.start.get(), room.capacity.get() as usize)
+    }
+
     fn notes_at(&self) -> usize {
         size_of::<Block>() + (self.settings.max_depth as usize + 1) * size_of::<Call>()
     }
@@ -159,11 +205,20 @@ impl<'a> Recorder<'a> {
     /// Takes zeroed bytes, for good. Later allocations have higher offsets.
     pub(crate) fn allocate(&self, bytes: usize, need: Need) -> Option<Offset> {
         let capacity = self.settings.capacity as usize;
+        let header = self.header();
         let limit = match need {
             Need::Figures => capacity,
             Need::Path => capacity - capacity / 4,
+            Need::Explanation { is_long } => {
+                let share = capacity / if is_long { 4 } else { 8 };
+                let fits = |used: &Half, limit: usize| used.get() as usize + bytes <= limit;
+                if !fits(&header.explanation_bytes, share) || !fits(&header.next_free, capacity / 2) {
+                    return None;
+                }
+                header.explanation_bytes.add_shared(bytes as u32);
+                capacity
+            }
         };
-        let header = self.header();
         loop {
             let start = header.next_free.get();
             let end = start as usize + bytes.next_multiple_of(CACHE_LINE);
@@ -211,10 +266,11 @@ impl<'a> Recorder<'a> {
         if header.seats_used.get() as usize >= SEATS {
             return None;
         }
-        let buckets_at = self.notes_at() + self.settings.note_words as usize * size_of::<Word>();
+        let buckets_at = self.history_at() + size_of::<History>();
         let offset = self.allocate(buckets_at + FIRST_BUCKETS * size_of::<Offset>(), Need::Figures)?;
         let block: &Block = self.region.at(offset);
         block.buckets.set(offset + buckets_at as u32);
+        block.first_owner.set(owner.to_word());
         block.bucket_mask.set(FIRST_BUCKETS as u32 - 1);
         let index = header.seats_used.add_shared(1) as usize;
         let seat = header.seats.get(index)?;

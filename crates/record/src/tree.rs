@@ -1,6 +1,6 @@
 //! Finding and adding the nodes of one block's call tree.
 
-use crate::layout::{Node, OVERFLOW, Stats, Worst};
+use crate::layout::{Node, OVERFLOW, ROOT, Stats, Worst};
 use crate::recorder::Need;
 use crate::{Half, Offset, Writer};
 
@@ -39,7 +39,9 @@ impl<'a> Writer<'a> {
         self.find(OVERFLOW, function).or_else(|| {
             let bytes = size_of::<Stats>() + self.recorder.settings.keep as usize * size_of::<Worst>();
             let offset = self.recorder.allocate(bytes, Need::Figures)?;
-            self.recorder.region.at::<Stats>(offset).min.set(u64::MAX);
+            let stats: &Stats = self.recorder.region.at(offset);
+            stats.min.set(u64::MAX);
+            stats.first_start.set(u64::MAX);
             self.link(offset, Node::key_of(OVERFLOW, function), offset);
             Some(offset)
         })
@@ -54,6 +56,10 @@ impl<'a> Writer<'a> {
         let offset = self.recorder.allocate(size_of::<Node>(), Need::Path)?;
         self.node(offset).recursive.set(self.is_inside(function).into());
         self.link(offset, Node::key_of(parent, function), stats);
+        if parent != ROOT {
+            self.node(offset).sibling.set(self.node(parent).child.get());
+            self.node(parent).child.set(offset);
+        }
         block.paths.add(1);
         Some(offset)
     }
@@ -104,6 +110,13 @@ impl<'a> Writer<'a> {
 }
 
 impl<'a> crate::Recorder<'a> {
+    /// A node's children.
+    pub(crate) fn children(&self, parent: &Node) -> impl Iterator<Item = Offset> + use<'a> {
+        let region = self.region;
+        let older = move |&offset: &Offset| Some(region.at::<Node>(offset).sibling.get()).filter(|&next| next < offset);
+        core::iter::successors(Some(parent.child.get()), older).take_while(|&offset| offset != 0)
+    }
+
     /// A block's nodes, newest first, so that children come before their parents.
     pub fn nodes(&self, block: &crate::layout::Block) -> impl Iterator<Item = Offset> + use<'a> {
         let region = self.region;

@@ -2,41 +2,24 @@
 
 use core::sync::atomic::{Ordering, fence};
 
+use crate::close::idle_of;
+use crate::explanation::Facts;
 use crate::layout::call_flags::NOTED;
 use crate::layout::{Call, Function, Stats, Worst, function_flags};
 use crate::notes::{DescriptionHead, NoteWriter};
 use crate::recorder::Need;
-use crate::{Offset, Outcome, Region, Word, Writer};
+use crate::{Closed, Measure, Offset, Outcome, Word, Writer};
 
 /// How many of the described calls above a worst call are kept with it: the innermost ones and the outermost.
 const CONTEXT_CALLS: usize = 8;
-const MAX_WORDS: usize = Region::SLACK / size_of::<Word>();
-
-/// A call that has just closed and is among the worst.
-#[derive(Clone, Copy, Debug)]
-pub struct Candidate {
-    head: DescriptionHead,
-    node: Offset,
-    notes_start: u32,
-    start: u64,
-    cost: u64,
-    outcome: Outcome,
-}
-
-impl Candidate {
-    #[cold]
-    pub(crate) fn new(writer: &Writer, call: &Call, cost: u64, outcome: Outcome) -> Self {
-        let (node, notes_start, start) = (call.node.get(), call.notes_start.get(), call.start.get());
-        Self { head: writer.describe(call), node, notes_start, start, cost, outcome }
-    }
-
-    /// The call's function, flags and arguments.
-    pub fn head(&self) -> &DescriptionHead {
-        &self.head
-    }
-}
 
 impl<'a> Writer<'a> {
+    /// Whether an open call is context for those below it.
+    pub fn is_described(&self, call: &Call) -> bool {
+        let function: &Function = self.recorder.region.at(self.function_of(call));
+        call.flags.get() & NOTED != 0 || function.flags.get() & function_flags::DESCRIBED != 0
+    }
+
     /// The start of an open call's description.
     pub fn describe(&self, call: &Call) -> DescriptionHead {
         DescriptionHead {
@@ -48,80 +31,104 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Whether an open call is context for those below it.
-    pub fn is_described(&self, call: &Call) -> bool {
-        let function: &Function = self.recorder.region.at(self.function_of(call));
-        call.flags.get() & NOTED != 0 || function.flags.get() & function_flags::DESCRIBED != 0
+    /// Lets `take` write notes for a call that has just closed, and gives them. They last until the next such use.
+    #[inline]
+    pub fn note_return(&self, closed: &Closed, take: impl FnOnce(&mut NoteWriter<'a>)) -> &'a [Word] {
+        let is_noted = closed.call.flags.get() & NOTED != 0;
+        let start = if is_noted { closed.call.notes_end.get() } else { self.notes_in_use() };
+        let mut notes = NoteWriter::new(self.note_words(start, u32::MAX));
+        take(&mut notes);
+        notes.written()
     }
 
-    /// Puts a call on its function's worst list. `take` gets its entry notes and may add notes of its return.
-    ///
-    /// If the call had entry notes, no other may have been opened since it closed.
+    /// Puts a call on its function's worst list, with an explanation if there are `facts`.
     #[cold]
-    pub fn keep(&mut self, candidate: &Candidate, take: impl FnOnce(&'a [Word], &mut NoteWriter<'a>)) {
-        let start = if candidate.head.entry_words == 0 { self.notes_in_use() } else { candidate.notes_start };
-        let entry_end = start.saturating_add(candidate.head.entry_words);
-        let mut notes = NoteWriter::new(self.note_words(entry_end, u32::MAX));
-        take(self.note_words(start, entry_end), &mut notes);
-        let return_words = notes.written().len() as u32;
-        let own_notes = self.note_words(start, entry_end.saturating_add(return_words));
-        self.insert(candidate, return_words, own_notes);
+    pub fn keep(&mut self, closed: &Closed, return_notes: &[Word], facts: Option<&Facts>) {
+        let offset = self.node(closed.call.node.get()).stats.get();
+        let first_start = &self.recorder.region.at::<Stats>(offset).first_start;
+        first_start.set(first_start.get().min(start_of(closed)));
+        // Of equal costs the latest goes, so that a tie keeps the earlier call.
+        let cheapest = self.recorder.worst(offset).iter().min_by_key(|entry| (entry.cost.get(), !entry.start.get()));
+        if let Some(entry) = cheapest.filter(|entry| closed.cost > entry.cost.get()) {
+            self.write_worst(entry, closed, return_notes, facts);
+        }
+        self.set_threshold(offset);
     }
 
-    fn insert(&mut self, candidate: &Candidate, return_words: u32, own_notes: &[Word]) {
-        let stats_offset = self.node(candidate.node).stats.get();
-        let entries = self.recorder.worst(stats_offset);
-        // Of equal costs the latest goes, so that a tie keeps the earlier call.
-        let Some(entry) = entries.iter().min_by_key(|entry| (entry.cost.get(), !entry.start.get())) else { return };
-        if candidate.cost <= entry.cost.get() {
-            return;
-        }
-        let sequence = entry.sequence.get() | 1;
-        entry.sequence.set(sequence);
-        fence(Ordering::Release);
-        entry.cost.set(candidate.cost);
-        entry.start.set(candidate.start);
-        entry.owner.set(self.owner.to_word());
-        entry.node.set(candidate.node);
-        entry.unwound.set((candidate.outcome == Outcome::Unwound).into());
+    pub(crate) fn set_threshold(&self, offset: Offset) {
+        let stats: &Stats = self.recorder.region.at(offset);
+        let threshold = self.recorder.worst(offset).iter().map(|entry| entry.cost.get()).min().unwrap_or(0);
+        stats.threshold.set(threshold);
+        stats.ordinary.set(threshold.min(self.long_call()));
+    }
 
-        let context_words: usize = self.context().map(|call| DescriptionHead::WORDS + self.notes_of(call).len()).sum();
-        let room = self.room_for(entry, DescriptionHead::WORDS + own_notes.len() + context_words);
-        let mut used = append(room, DescriptionHead { return_words, ..candidate.head }, own_notes);
+    /// Fills in an entry, such as the one that [`Writer::group`] gave.
+    pub fn write_worst(&self, entry: &Worst, closed: &Closed, return_notes: &[Word], facts: Option<&Facts>) {
+        let call = closed.call;
+        let (elapsed, busy, polls) = match closed.measure {
+            Measure::Finished { busy, polls, .. } => {
+                (closed.cost, busy.saturating_add(closed.elapsed), polls.saturating_add(1))
+            }
+            _ => (closed.elapsed, 0, 0),
+        };
+        change(&entry.sequence, || {
+            entry.cost.set(closed.cost);
+            entry.start.set(start_of(closed));
+            entry.elapsed.set(elapsed);
+            entry.self_time.set(closed.elapsed.saturating_sub(call.children.get()));
+            entry.idle.set(idle_of(call));
+            entry.polls.set(polls);
+            entry.busy.set(busy);
+            entry.owner.set(self.owner.to_word());
+            entry.node.set(call.node.get());
+            entry.unwound.set((closed.outcome == Outcome::Unwound).into());
+            self.write_descriptions(entry, call, return_notes);
+            entry.explanation.used.set(0);
+            // A record tells only of its last poll, which says nothing of the others.
+            if let Some(facts) = facts.filter(|_| polls <= 1) {
+                self.write_explanation(&entry.explanation, closed, facts);
+            }
+        });
+    }
+
+    fn write_descriptions(&self, entry: &Worst, call: &Call, return_notes: &[Word]) {
+        let size = |call: &Call| DescriptionHead::WORDS + self.notes_of(call).len();
+        let words = size(call) + return_notes.len() + self.context().map(size).sum::<usize>();
+        let room = self.recorder.make_room(&entry.descriptions, words, Need::Figures);
+        let head = DescriptionHead { return_words: return_notes.len() as u32, ..self.describe(call) };
+        let mut used = append(room, head, self.notes_of(call), return_notes);
         if used > 0 {
-            for call in self.context() {
-                used += append(room.get(used..).unwrap_or_default(), self.describe(call), self.notes_of(call));
+            for above in self.context() {
+                used += append(room.get(used..).unwrap_or_default(), self.describe(above), self.notes_of(above), &[]);
             }
         }
-        entry.words.set(used as u32);
-        entry.sequence.set(sequence.wrapping_add(1));
-
-        let threshold = entries.iter().map(|entry| entry.cost.get()).min().unwrap_or(0);
-        self.recorder.region.at::<Stats>(stats_offset).threshold.set(threshold);
+        entry.descriptions.used.set(used as u32);
     }
 
     fn context(&self) -> impl Iterator<Item = &'a Call> {
         let described = || self.open_calls().filter(|call| self.is_described(call));
         described().take(CONTEXT_CALLS - 1).chain(described().skip(CONTEXT_CALLS - 1).last())
     }
+}
 
-    /// An entry's room for descriptions grows by doubling, so that all it ever takes is twice what it needs.
-    fn room_for(&self, entry: &Worst, words: usize) -> &'a [Word] {
-        let wanted = words.min(MAX_WORDS).next_power_of_two();
-        if (entry.capacity.get() as usize) < wanted
-            && let Some(offset) = self.recorder.allocate(wanted * size_of::<Word>(), Need::Figures)
-        {
-            entry.descriptions.set(offset);
-            entry.capacity.set(wanted as u32);
-        }
-        self.recorder.region.array(entry.descriptions.get(), entry.capacity.get() as usize)
-    }
+fn start_of(closed: &Closed) -> u64 {
+    if let Measure::Finished { started, .. } = closed.measure { started } else { closed.call.start.get() }
+}
+
+/// Runs `write` with `sequence` odd, and leaves it even and different.
+#[inline(always)]
+pub(crate) fn change(sequence: &Word, write: impl FnOnce()) {
+    let odd = sequence.get() | 1;
+    sequence.set(odd);
+    fence(Ordering::Release);
+    write();
+    sequence.set(odd.wrapping_add(1));
 }
 
 /// Writes one description if all of it fits, and gives the number of words written.
-fn append(room: &[Word], head: DescriptionHead, notes: &[Word]) -> usize {
-    let Some(room) = room.get(..DescriptionHead::WORDS + notes.len()) else { return 0 };
-    let words = head.to_words().into_iter().chain(notes.iter().map(Word::get));
+fn append(room: &[Word], head: DescriptionHead, entry_notes: &[Word], return_notes: &[Word]) -> usize {
+    let Some(room) = room.get(..DescriptionHead::WORDS + entry_notes.len() + return_notes.len()) else { return 0 };
+    let words = head.to_words().into_iter().chain(entry_notes.iter().chain(return_notes).map(Word::get));
     room.iter().zip(words).for_each(|(field, word)| field.set(word));
     room.len()
 }

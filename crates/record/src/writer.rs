@@ -1,22 +1,13 @@
-//! One thread's stack of open calls, and the accounting when they open and close.
+//! One thread's stack of open calls, and how they open.
 
 use core::mem::offset_of;
 
-use crate::layout::call_flags::{DEAD, FENCE, FOLDED, FOLDED_RECURSION, NOTED, UNUSUAL};
-use crate::layout::{Block, Call, ROOT, Stats, Untimed};
+use crate::layout::call_flags::{BARE, DEAD, FENCE, FOLDED, FOLDED_RECURSION, NOTED, RESUMED, UNUSUAL};
+use crate::layout::{Block, Call, Node, ROOT, Stats, Untimed};
 use crate::notes::NoteWriter;
-use crate::{Candidate, Half, Offset, Owner, Recorder, Region, Word, histogram};
+use crate::{Half, Offset, Owner, Recorder, Region, Word};
 
-const CALL: u32 = size_of::<Call>() as u32;
-
-/// How a timed call ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// In the ordinary way.
-    Returned,
-    /// By an exception, a panic, a `longjmp` or the end of its thread.
-    Unwound,
-}
+pub(crate) const CALL: u32 = size_of::<Call>() as u32;
 
 /// The right to write one block. It is not re-entrant: its user keeps signal handlers out.
 ///
@@ -32,7 +23,7 @@ pub struct Writer<'a> {
     /// The highest value of [`Block::top`].
     top_limit: u32,
     pub(crate) buckets: &'a [Half],
-    block_offset: Offset,
+    pub(crate) block_offset: Offset,
     seat: u32,
     pub(crate) owner: Owner,
 }
@@ -77,9 +68,12 @@ impl<'a> Writer<'a> {
             block.owner.set(self.owner.to_word());
             block.threads.add(1);
             block.name.iter().for_each(|word| word.set(0));
+            block.upkeep_due.set(0);
+            self.recorder.history(self.block_offset).baselines[0].at.set(0);
         }
         block.flags.set(0);
         block.ended.set(0);
+        block.unrecorded_frames.set(0);
     }
 
     /// Gives the block back, with its figures, for another thread to go on with. Open calls become untimed.
@@ -162,13 +156,27 @@ impl<'a> Writer<'a> {
             self.count(function, Untimed::TooDeep);
             return None;
         }
-        let node = match self.find(self.call(depth).node.get(), function) {
-            Some(node) => node,
+        let (parent, call) = (self.call(depth), self.call(depth + 1));
+        let offset = match self.find(parent.node.get(), function) {
+            Some(offset) => offset,
             None => self.first_call_on_path(function, &mut flags)?,
         };
-        self.node(node).calls.add(1);
-        let call = self.call(depth + 1);
-        call.node.set(node);
+        let node = self.node(offset);
+        let calls = node.calls.get();
+        if node.parent_serial.get() != parent.serial.get() {
+            node.parent_serial.set(parent.serial.get());
+            node.calls_before.set(calls);
+            node.total_before.set(node.total.get());
+        }
+        // A resumed call has no number of its own, and must not share its predecessor's.
+        let serial = if flags & RESUMED == 0 {
+            node.calls.set(calls.wrapping_add(1));
+            calls.wrapping_add(1)
+        } else {
+            !self.stats_at(node).polls.get()
+        };
+        call.serial.set(serial);
+        call.node.set(offset);
         call.flags.set(flags);
         call.children.set(0);
         Some(call)
@@ -187,6 +195,14 @@ impl<'a> Writer<'a> {
             *flags |= UNUSUAL | FOLDED | if self.is_inside(function) { FOLDED_RECURSION } else { 0 };
         }
         added.or(Some(stats))
+    }
+
+    /// Makes a record ready that only marks a place on the stack, if there is room. [`Writer::abandon`] removes it.
+    #[inline(always)]
+    pub fn prepare_bare(&mut self, flags: u32) -> Option<&'a Call> {
+        let call = self.recorder.calls(self.block_offset).get(self.depth() + 1)?;
+        call.flags.set(flags | BARE);
+        Some(call)
     }
 
     /// Lets `take` write notes for a call that is prepared but not begun.
@@ -234,6 +250,7 @@ impl<'a> Writer<'a> {
             fence.slot.set(0);
             fence.token.set(token);
             fence.node.set(ROOT);
+            fence.serial.set(0);
             fence.flags.set(FENCE | flags);
             self.block.top.add(CALL);
         }
@@ -259,44 +276,9 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Closes the innermost call. If it is among its function's worst, pass the result to [`Writer::keep`].
     #[inline(always)]
-    pub fn close(&mut self, now: u64, outcome: Outcome) -> Option<Candidate> {
-        let depth = self.depth();
-        let (call, parent) = (self.call(depth), self.call(depth.checked_sub(1)?));
-        let Some(cost) = now.checked_sub(call.start.get()) else {
-            self.abandon(depth, Untimed::ClockWentBackwards);
-            return None;
-        };
-        // Popped first: a writer that is cut off here leaves the call untimed, and never counts it twice.
-        self.block.top.set((depth as u32 - 1) * CALL);
-        let (node, flags) = (self.node(call.node.get()), call.flags.get());
-        let stats: &Stats = self.recorder.region.at(node.stats.get());
-        if flags & FOLDED_RECURSION == 0 {
-            node.total.add(cost);
-        }
-        if flags & FOLDED != 0 && parent.node.get() == ROOT {
-            self.block.overflow_total.add(cost);
-        }
-        node.self_time.add(cost.saturating_sub(call.children.get()));
-        parent.children.add(cost);
-        if cost < stats.min.get() {
-            stats.min.set(cost);
-        }
-        let is_worst = cost > stats.threshold.get();
-        if is_worst && cost > stats.max.get() {
-            stats.max.set(cost);
-        }
-        if let Some(bucket) = stats.histogram.get(histogram::bucket(cost)) {
-            bucket.add(1);
-        }
-        if outcome == Outcome::Unwound {
-            stats.unwound.add(1);
-        }
-        if parent.flags.get() & DEAD != 0 {
-            self.remove_dead();
-        }
-        is_worst.then(|| Candidate::new(self, call, cost, outcome))
+    pub(crate) fn stats_at(&self, node: &Node) -> &'a Stats {
+        self.recorder.region.at(node.stats.get())
     }
 
     /// Gives up timing the record at `depth`, which need not be the innermost.
@@ -306,15 +288,19 @@ impl<'a> Writer<'a> {
         }
         let call = self.call(depth);
         let flags = call.flags.get();
-        if flags & (DEAD | FENCE) == 0 {
+        if flags & (DEAD | FENCE | BARE) == 0 {
             self.count_untimed(self.node(call.node.get()).stats.get(), reason);
         }
         call.flags.set(flags | DEAD);
         call.slot.set(0);
+        if depth < self.depth() {
+            let above = &self.call(depth + 1).flags;
+            above.set(above.get() | UNUSUAL);
+        }
         self.remove_dead();
     }
 
-    fn remove_dead(&mut self) {
+    pub(crate) fn remove_dead(&mut self) {
         let mut depth = self.depth();
         while depth > 0 && self.call(depth).flags.get() & DEAD != 0 {
             let dead = self.call(depth);

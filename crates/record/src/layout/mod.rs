@@ -1,14 +1,20 @@
 //! The records in recorder memory. All start as zeros, and each is allocated on a cache line of its own.
 //!
 //! ```text
-//! Header ─ seats ─► Block (one per thread) ─ open calls, their notes
+//! Header ─ seats ─► Block (one per thread) ─ open calls, their notes, History
 //!    │                └─ nodes ─► Node (one per path) ─► Stats (one per function) ─► Worst ─► description words
 //!    └─ functions ─► Function (one per name, for all threads)
 //! ```
 
-use crate::{Half, Shared, Word, histogram};
+mod figures;
+mod untimed;
 
-/// Marks a region of this layout. Change it with any change to this file.
+pub use figures::{GROUP_SETS, GROUP_WAYS, Group, Groups, Node, Room, Stats, Worst};
+pub use untimed::Untimed;
+
+use crate::{Half, Shared, Word};
+
+/// Marks a region of this layout. Change it with any change to this module.
 pub const MAGIC: u64 = u64::from_le_bytes(*b"slowcal\x01");
 /// How many threads can record at once.
 pub const SEATS: usize = 16384;
@@ -27,7 +33,7 @@ pub struct Header {
     /// [`MAGIC`]. As no node's key equals it, a lookup that reaches offset zero finds nothing.
     pub magic: Word,
     /// The fields of [`crate::Settings`], in their order.
-    pub settings: [Half; 6],
+    pub settings: [Half; 7],
     /// The first byte not yet allocated.
     pub next_free: Half,
     /// Nonzero once an allocation was refused.
@@ -40,6 +46,14 @@ pub struct Header {
     pub supervisor_silent: Half,
     /// How many programs and libraries went unhooked because the supervisor could not be asked.
     pub supervisor_missed: Half,
+    /// Nonzero while new calls are not to be recorded at all.
+    pub paused: Half,
+    /// The bytes that explanations have taken.
+    pub explanation_bytes: Half,
+    /// Worst calls that ended before this many ticks give up their places.
+    pub expire_before: Word,
+    /// How often the frame interface was misused, by kind.
+    pub misuse: [Word; 16],
     /// Chains of frame [`Function`]s by the hash of their names.
     pub names: [Half; NAME_BUCKETS],
     /// The threads' blocks.
@@ -74,9 +88,12 @@ pub mod function_flags {
     pub const FRAME: u32 = 1;
     /// Its open calls have a description, which is context for the calls below.
     pub const DESCRIBED: u32 = 2;
+    /// Time in it is not part of its callers' costs.
+    pub const IDLE: u32 = 4;
 }
 
-/// What one thread writes, and the threads that take it over later. Its [`Call`]s follow it, then their notes.
+/// What one thread writes, and the threads that take it over later. Its [`Call`]s follow it, then their notes,
+/// then its [`History`].
 #[repr(C)]
 pub struct Block {
     /// The number of open calls, times the size of a [`Call`]. Call zero stands for the root and is always there.
@@ -95,16 +112,55 @@ pub struct Block {
     pub threads: Half,
     /// The bits in [`block_flags`].
     pub flags: Half,
+    /// When [`crate::Writer::upkeep`] is next due, in ticks.
+    pub upkeep_due: Word,
     /// The last [`crate::Owner`].
     pub owner: Word,
+    /// The first.
+    pub first_owner: Word,
     /// When the owner's process began to exit or exec, in ticks, or zero.
     pub ended: Word,
     /// The time of the outermost calls that went to a home node: no path's total holds it.
     pub overflow_total: Word,
     /// The owner's name, padded with zeros.
     pub name: [Word; 2],
+    /// The ticks that explanations may still take, as a signed number.
+    pub credit: Word,
+    /// When the credit was last topped up.
+    pub credited_at: Word,
+    /// The last [`Header::expire_before`] that was acted on.
+    pub expired_before: Word,
+    /// Frames that were entered without a record and have not been left.
+    pub unrecorded_frames: Word,
     /// Pads the block so that its calls start on a cache line.
-    pub spare: [Word; 7],
+    pub spare: Word,
+}
+
+/// How many of the outermost open calls keep their own [`Baseline`].
+pub const BASELINES: usize = 64;
+/// Long calls are sorted into this many classes, each four times as long as the one before.
+pub const SPAN_CLASSES: usize = 12;
+/// How many of the latest calls of each class are remembered.
+pub const SPANS_PER_CLASS: usize = 16;
+
+/// What a thread remembers in case one of its open calls turns out to be among the worst.
+#[repr(C)]
+pub struct History {
+    /// How many calls of each class there have been.
+    pub spans_seen: [Half; SPAN_CLASSES],
+    /// The latest baseline, then by depth those of the open calls that began before it.
+    pub baselines: [Baseline; BASELINES],
+    /// The latest long calls: node, start and length.
+    pub spans: [[[Word; 3]; SPANS_PER_CLASS]; SPAN_CLASSES],
+}
+
+/// A thread's use of the machine at one moment.
+#[repr(C)]
+pub struct Baseline {
+    /// The moment, in ticks, or zero if there is no reading.
+    pub at: Word,
+    /// A [`crate::Usage`].
+    pub usage: [Word; 5],
 }
 
 /// The bits of [`Block::flags`].
@@ -130,14 +186,20 @@ pub struct Call {
     pub start: Word,
     /// The ticks spent so far in its timed children.
     pub children: Word,
+    /// Which call of its node it is, from one.
+    pub serial: Word,
     /// Its first integer arguments.
     pub arguments: [Word; ARGUMENTS],
     /// With [`call_flags::NOTED`], where its notes start among the block's, in words.
     pub notes_start: Half,
     /// With [`call_flags::NOTED`], where they end.
     pub notes_end: Half,
-    /// Pads the record to two cache lines.
-    pub spare: [Word; 4],
+    /// What its sampler read at entry, if that is not the clock.
+    pub reading: Word,
+    /// With [`call_flags::IDLED`], the ticks that it has spent in idle functions.
+    pub idle: Word,
+    /// How many words at the end of its notes are its group's key.
+    pub key_words: Word,
 }
 
 /// The bits of [`Call::flags`].
@@ -162,148 +224,14 @@ pub mod call_flags {
     pub const FOLDED: u32 = 1 << 8;
     /// It went to a home node inside another call of its function.
     pub const FOLDED_RECURSION: u32 = 1 << 9;
-}
-
-/// One path of one block's call tree.
-#[repr(C)]
-pub struct Node {
-    /// The parent node in the upper half, the [`Function`] in the lower.
-    pub key: Word,
-    /// The next older node in its bucket. Offsets fall along every chain, which bounds a walk.
-    pub chain: Half,
-    /// The [`Stats`] of its function.
-    pub stats: Half,
-    /// Calls opened.
-    pub calls: Word,
-    /// Ticks of the calls closed.
-    pub total: Word,
-    /// The same, less their timed children.
-    pub self_time: Word,
-    /// The block's next older node.
-    pub older: Half,
-    /// Nonzero where an ancestor is the same function.
-    pub recursive: Half,
-    /// Pads the node to a cache line.
-    pub spare: [Word; 2],
-}
-
-impl Node {
-    /// The key of `function` under `parent`.
-    #[inline(always)]
-    pub const fn key_of(parent: u32, function: u32) -> u64 {
-        (parent as u64) << 32 | function as u64
-    }
-
-    /// The parent node, [`ROOT`] or [`OVERFLOW`].
-    #[inline(always)]
-    pub fn parent(&self) -> u32 {
-        (self.key.get() >> 32) as u32
-    }
-
-    /// The [`Function`].
-    #[inline(always)]
-    pub fn function(&self) -> u32 {
-        self.key.get() as u32
-    }
-}
-
-/// One function in one block. Its [`Worst`] entries follow it.
-#[repr(C)]
-pub struct Stats {
-    /// How this record is found, and where calls go that have no node.
-    pub home: Node,
-    /// The cost that a call must exceed to be among the worst.
-    pub threshold: Word,
-    /// The lowest cost.
-    pub min: Word,
-    /// The highest cost.
-    pub max: Word,
-    /// Timed calls that did not return.
-    pub unwound: Word,
-    /// Calls that were counted here rather than at a node.
-    pub unopened: Word,
-    /// Calls that were not timed, opened or not, by [`Untimed`] reason.
-    pub untimed: [Word; Untimed::ALL.len()],
-    /// Timed calls by cost.
-    pub histogram: [Word; histogram::BUCKETS],
-}
-
-/// One of a function's worst calls.
-#[repr(C)]
-pub struct Worst {
-    /// Odd while the entry is being written.
-    pub sequence: Word,
-    /// Its cost, or zero for an unused entry.
-    pub cost: Word,
-    /// When it began, in ticks.
-    pub start: Word,
-    /// The [`crate::Owner`] that made it.
-    pub owner: Word,
-    /// Its [`Node`].
-    pub node: Half,
-    /// Nonzero if it did not return.
-    pub unwound: Half,
-    /// Its description, then those of the calls above it, innermost first: see [`crate::notes`].
-    pub descriptions: Half,
-    /// How many words those take.
-    pub words: Half,
-    /// How many words there is room for.
-    pub capacity: Half,
-}
-
-/// Why a call was counted but not measured.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Untimed {
-    /// A signal handler made it while its thread was inside the recorder.
-    Interrupted,
-    /// There was no room to record it.
-    OutOfMemory,
-    /// A child that borrows its parent's memory made it.
-    VforkChild,
-    /// Too many calls were open.
-    TooDeep,
-    /// Its function was already in the same chain of tail calls.
-    TailCallLoop,
-    /// The thread went to another stack, or left it unseen.
-    StackSwitch,
-    /// Its caller may look at its own return address.
-    CallerWithoutUnwindInfo,
-    /// No gate was left for its call site.
-    OutOfGates,
-    /// Its function must see its real return address.
-    CountedOnly,
-    /// The clock read less at its end than at its start.
-    ClockWentBackwards,
-    /// A frame began inside it and ended outside, or the other way round.
-    CrossesFrame,
-    /// No clock was read, on purpose.
-    SamplingOnly,
-    /// It was open when its process ended.
-    ProcessEnded,
-    /// The same, but it is reported as in flight rather than as untimed.
-    InFlight,
-}
-
-impl Untimed {
-    /// Every reason, in the order of its counter.
-    pub const ALL: [Self; 14] = [
-        Self::Interrupted,
-        Self::OutOfMemory,
-        Self::VforkChild,
-        Self::TooDeep,
-        Self::TailCallLoop,
-        Self::StackSwitch,
-        Self::CallerWithoutUnwindInfo,
-        Self::OutOfGates,
-        Self::CountedOnly,
-        Self::ClockWentBackwards,
-        Self::CrossesFrame,
-        Self::SamplingOnly,
-        Self::ProcessEnded,
-        Self::InFlight,
-    ];
-    /// How many of the first reasons can be counted without a block.
-    pub const SHARED: usize = 3;
+    /// An idle function ran inside it.
+    pub const IDLED: u32 = 1 << 10;
+    /// It only marks a place on the stack: it has no node, and no figures come of it.
+    pub const BARE: u32 = 1 << 11;
+    /// It continues a call that was counted before, such as a future's.
+    pub const RESUMED: u32 = 1 << 12;
+    /// Its function is recorded only inside other calls.
+    pub const SCOPED: u32 = 1 << 13;
 }
 
 macro_rules! shared {
@@ -312,6 +240,6 @@ macro_rules! shared {
         unsafe impl Shared for $record {}
     )*};
 }
-shared!(Header, Function, Block, Call, Node, Stats, Worst);
+shared!(Header, Function, Block, History, Call, Node, Stats, Worst, Groups);
 
-const _: () = assert!(size_of::<Block>() == 128 && size_of::<Call>() == 128 && size_of::<Node>() == 64);
+const _: () = assert!(size_of::<Block>() == 128 && size_of::<Call>() == 128 && size_of::<Node>() == 128);

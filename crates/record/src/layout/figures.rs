@@ -1,0 +1,173 @@
+//! What has been measured: paths, functions, worst calls and groups.
+
+use super::Untimed;
+use crate::{Half, Word, histogram};
+
+/// One path of one block's call tree.
+#[repr(C)]
+pub struct Node {
+    /// The parent node in the upper half, the [`super::Function`] in the lower.
+    pub key: Word,
+    /// The next older node in its bucket. Offsets fall along every chain, which bounds a walk.
+    pub chain: Half,
+    /// The [`Stats`] of its function.
+    pub stats: Half,
+    /// Calls opened.
+    pub calls: Word,
+    /// Ticks of the calls closed.
+    pub total: Word,
+    /// The same, less their timed children.
+    pub self_time: Word,
+    /// The [`super::Call::serial`] of the parent call that it last ran under.
+    pub parent_serial: Word,
+    /// Its calls before that parent call.
+    pub calls_before: Word,
+    /// Its total before that parent call.
+    pub total_before: Word,
+    /// The block's next older node. From here on, no ordinary call writes anything.
+    pub older: Half,
+    /// Nonzero where an ancestor is the same function.
+    pub recursive: Half,
+    /// Its newest child.
+    pub child: Half,
+    /// Its parent's next older child.
+    pub sibling: Half,
+    /// How often a sampler found it innermost.
+    pub samples: Word,
+    /// Pads the node to two cache lines.
+    pub spare: [Word; 5],
+}
+
+impl Node {
+    /// The key of `function` under `parent`.
+    #[inline(always)]
+    pub const fn key_of(parent: u32, function: u32) -> u64 {
+        (parent as u64) << 32 | function as u64
+    }
+
+    /// The parent node, [`super::ROOT`] or [`super::OVERFLOW`].
+    #[inline(always)]
+    pub fn parent(&self) -> u32 {
+        (self.key.get() >> 32) as u32
+    }
+
+    /// The [`super::Function`].
+    #[inline(always)]
+    pub fn function(&self) -> u32 {
+        self.key.get() as u32
+    }
+}
+
+/// One function in one block. Its [`Worst`] entries follow it.
+#[repr(C)]
+pub struct Stats {
+    /// How this record is found, and where calls go that have no node.
+    pub home: Node,
+    /// The highest cost that needs neither a place among the worst nor one in a timeline.
+    pub ordinary: Word,
+    /// The cost that a call must exceed to be among the worst.
+    pub threshold: Word,
+    /// The lowest cost.
+    pub min: Word,
+    /// The highest cost.
+    pub max: Word,
+    /// Timed calls that did not return.
+    pub unwound: Word,
+    /// Calls that were counted here rather than at a node.
+    pub unopened: Word,
+    /// The costs of the outermost calls, where a sampler gave them.
+    pub sampled_total: Word,
+    /// The ticks of the outermost calls that were spent in idle functions.
+    pub idle_total: Word,
+    /// The ticks between the polls of finished calls.
+    pub waited_total: Word,
+    /// Polls.
+    pub polls: Word,
+    /// When the block's first call of it began, in ticks.
+    pub first_start: Word,
+    /// Its [`Groups`], or zero.
+    pub groups: Half,
+    /// Calls that were not timed, opened or not, by [`Untimed`] reason.
+    pub untimed: [Word; Untimed::ALL.len()],
+    /// Timed calls by cost.
+    pub histogram: [Word; histogram::BUCKETS],
+}
+
+/// One of a function's worst calls.
+#[repr(C)]
+pub struct Worst {
+    /// Odd while the entry is being written.
+    pub sequence: Word,
+    /// Its cost, or zero for an unused entry.
+    pub cost: Word,
+    /// When it began, in ticks.
+    pub start: Word,
+    /// Its length, in ticks.
+    pub elapsed: Word,
+    /// The part of that outside its timed children.
+    pub self_time: Word,
+    /// The part of that in idle functions.
+    pub idle: Word,
+    /// How often it was polled, or zero for a call that ran in one piece.
+    pub polls: Word,
+    /// The ticks in those polls.
+    pub busy: Word,
+    /// The [`crate::Owner`] that made it.
+    pub owner: Word,
+    /// Its [`Node`].
+    pub node: Half,
+    /// Nonzero if it did not return.
+    pub unwound: Half,
+    /// Its description, then those of the calls above it, innermost first: see [`crate::notes`].
+    pub descriptions: Room,
+    /// See [`crate::explanation`].
+    pub explanation: Room,
+}
+
+/// A run of words that belongs to one record, and moves when it needs to grow.
+#[repr(C)]
+pub struct Room {
+    /// Where the words are.
+    pub start: Half,
+    /// How many are in use.
+    pub used: Half,
+    /// How many there is room for.
+    pub capacity: Half,
+}
+
+/// A key's hash picks one of this many sets.
+pub const GROUP_SETS: usize = 16;
+/// How many keys a set holds.
+pub const GROUP_WAYS: usize = 16;
+
+/// One function's calls in one block, by key. A new key displaces the lightest of its set.
+#[repr(C)]
+pub struct Groups {
+    /// The hash of each group's key, or zero for a free place.
+    pub hashes: [[Word; GROUP_WAYS]; GROUP_SETS],
+    /// The groups.
+    pub groups: [[Group; GROUP_WAYS]; GROUP_SETS],
+    /// The figures of the groups that were displaced. It has no key.
+    pub rest: Group,
+}
+
+/// The calls that share a key.
+#[repr(C)]
+pub struct Group {
+    /// Odd while the place is changing hands.
+    pub sequence: Word,
+    /// How many calls.
+    pub calls: Word,
+    /// Their costs.
+    pub total: Word,
+    /// The highest.
+    pub max: Word,
+    /// The weight of the group that it displaced, which its own earlier calls can't exceed. Zero if it had none.
+    pub head_start: Word,
+    /// The flags of its first call, whose upper half says how to read the key.
+    pub flags: Half,
+    /// The key, as notes.
+    pub key: Room,
+    /// Its dearest call.
+    pub worst: Worst,
+}
