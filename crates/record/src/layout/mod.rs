@@ -232,6 +232,8 @@ pub mod call_flags {
     pub const RESUMED: u32 = 1 << 12;
     /// Its function is recorded only inside other calls.
     pub const SCOPED: u32 = 1 << 13;
+    /// Its cost is a sampler's.
+    pub const SAMPLED: u32 = 1 << 14;
 }
 
 macro_rules! shared {

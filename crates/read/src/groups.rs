@@ -1,0 +1,72 @@
+//! Merges the threads' tables of groups.
+
+use std::collections::BTreeMap;
+
+use slowcall_record::Recorder;
+use slowcall_record::layout::{self, Stats};
+
+use crate::copy::{Allowance, Kept, whole};
+use crate::figures::add;
+
+/// The calls that share a key, in the recorder's units.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Group {
+    pub calls: u64,
+    pub total: u64,
+    pub max: u64,
+    pub worst: Option<Kept>,
+    /// The key took another's place, so it may have had calls before.
+    pub came_late: bool,
+    /// In how many of the tables that have displaced a key it was found.
+    pub crowded_tables: usize,
+}
+
+impl Group {
+    fn figures(group: &layout::Group) -> Self {
+        Self { calls: group.calls.get(), total: group.total.get(), max: group.max.get(), ..Self::default() }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        add(&mut self.calls, other.calls);
+        add(&mut self.total, other.total);
+        self.max = self.max.max(other.max);
+        self.worst = self.worst.take().into_iter().chain(other.worst).min_by_key(Kept::rank);
+        self.came_late |= other.came_late;
+        self.crowded_tables += other.crowded_tables;
+    }
+}
+
+/// One function's groups.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Groups {
+    /// By the upper half of their calls' flags, and their key's notes.
+    pub by_key: BTreeMap<(u32, Vec<u64>), Group>,
+    pub rest: Group,
+    /// How many tables have displaced a key. One that is missing from such a table may have lost calls there.
+    pub crowded_tables: usize,
+}
+
+impl Groups {
+    pub fn read(recorder: &Recorder, stats: &Stats, allowance: &Allowance) -> Self {
+        if stats.groups.get() == 0 || !allowance.take(size_of::<layout::Groups>()) {
+            return Self::default();
+        }
+        let table: &layout::Groups = recorder.region.at(stats.groups.get());
+        let rest = Group::figures(&table.rest);
+        let crowded_tables = usize::from(rest.calls > 0);
+        let read = |group: &layout::Group| {
+            let key = (group.flags.get() & !0xffff, allowance.copy(recorder, &group.key));
+            let (worst, came_late) = (Kept::read(recorder, &group.worst, allowance), group.head_start.get() != 0);
+            (key, Group { worst, came_late, crowded_tables, ..Group::figures(group) })
+        };
+        let used = table.groups.iter().flatten().filter(|group| group.calls.get() > 0);
+        let by_key = used.filter_map(|group| whole(&group.sequence, || read(group))).collect();
+        Self { by_key, rest, crowded_tables }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        other.by_key.into_iter().for_each(|(key, group)| self.by_key.entry(key).or_default().absorb(group));
+        self.rest.absorb(other.rest);
+        self.crowded_tables += other.crowded_tables;
+    }
+}
