@@ -1,6 +1,7 @@
 //! Internal to slowcall: description templates.
 //!
 //! A [`Template`] says what to capture from a call, and turns what was captured into text. It never touches a process.
+//! Holes that name parameters get their meaning for one function at a time, from [`Template::bind`].
 //!
 //! ```
 //! use slowcall_template::{Captured, Template};
@@ -14,6 +15,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bind;
 mod cursor;
 mod error;
 mod hole;
@@ -24,10 +26,11 @@ mod rule;
 mod template;
 mod value;
 
+pub use bind::{Found, Parameters, Shown};
 pub use error::TemplateError;
 pub use quote::quote;
-pub use read::{Base, Read, Shape, Step, Value};
-pub use render::Captured;
+pub use read::{Base, Read, Shape, Step, Transform, Value};
+pub use render::{Captured, Format};
 pub use rule::split_rule;
 pub use template::Template;
 

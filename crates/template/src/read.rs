@@ -7,9 +7,52 @@ pub struct Read {
     pub value: Value,
     /// What to do with the value.
     pub shape: Shape,
+    /// The bits of a scalar that hold the number; the rest may be garbage. They are contiguous.
+    pub mask: u64,
+    /// How to coarsen what was captured, so that similar calls share a key.
+    pub transform: Option<Transform>,
+}
+
+/// What follows the `|` in a hole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Transform {
+    /// Each run of ASCII digits in a text becomes one `?`.
+    Digits,
+    /// Only the highest set bit of a number is kept, which gives its bucket's lower bound. Negative numbers thus share
+    /// one bucket.
+    Pow2,
+}
+
+/// The mask of a number that fills this many low bytes, from 1 to 8.
+pub(crate) fn low_bytes(bytes: u8) -> u64 {
+    u64::MAX >> (64 - 8 * bytes)
 }
 
 impl Read {
+    /// A read of all 64 bits, with no transform.
+    pub fn new(value: Value, shape: Shape) -> Self {
+        Self { value, shape, mask: u64::MAX, transform: None }
+    }
+
+    /// A captured scalar, masked and transformed: what to group by. Applying this twice changes nothing.
+    pub fn scalar_key(&self, bits: u64) -> u64 {
+        let bits = bits & self.mask;
+        match (self.transform, bits.checked_ilog2()) {
+            (Some(Transform::Pow2), Some(highest)) => 1 << highest,
+            _ => bits,
+        }
+    }
+
+    /// A captured text, transformed: what to group by. Applying this twice changes nothing.
+    pub fn text_key(&self, text: &[u8]) -> Vec<u8> {
+        let mut key = text.to_vec();
+        if self.transform == Some(Transform::Digits) {
+            key.dedup_by(|next, kept| next.is_ascii_digit() && kept.is_ascii_digit());
+            key.iter_mut().filter(|byte| byte.is_ascii_digit()).for_each(|digit| *digit = b'?');
+        }
+        key
+    }
+
     /// Whether it needs the return value or `errno`, and so can't be captured at entry.
     pub fn at_return(&self) -> bool {
         self.values().any(|value| matches!(value.base, Base::Return | Base::FloatReturn | Base::Errno))
@@ -52,6 +95,24 @@ pub struct Value {
     pub base: Base,
     /// At most [`MAX_STEPS`](crate::MAX_STEPS). No offset is zero, and no two are adjacent.
     pub steps: Vec<Step>,
+}
+
+impl Value {
+    /// The base itself.
+    pub fn new(base: Base) -> Self {
+        Self { base, steps: Vec::new() }
+    }
+
+    /// This value after one more step. Adjacent offsets are merged.
+    #[must_use]
+    pub fn then(mut self, mut step: Step) -> Self {
+        if let (Step::Add(offset), Some(&Step::Add(earlier))) = (step, self.steps.last()) {
+            self.steps.pop();
+            step = Step::Add(earlier.wrapping_add(offset));
+        }
+        self.steps.extend(Some(step).filter(|&step| step != Step::Add(0)));
+        self
+    }
 }
 
 /// Where a value starts.

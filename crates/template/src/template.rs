@@ -3,22 +3,33 @@
 use std::str::FromStr;
 
 use crate::cursor::Cursor;
-use crate::hole::{self, Type};
+use crate::hole::{self, Hole};
 use crate::quote::escape;
-use crate::{Captured, MAX_HOLES, MAX_LENGTH, Read, TemplateError};
+use crate::render::UNKNOWN;
+use crate::{Captured, Format, MAX_HOLES, MAX_LENGTH, MAX_STEPS, Parameters, Read, Shown, TemplateError};
 
 /// Text with `{VALUE:TYPE}` holes. Make one with [`str::parse`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// Until it is [bound](Self::bind), a name with a type is a global's, and any other prints as `?`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Template {
     reads: Vec<Read>,
     /// For each read, the escaped text before its hole and how to show it.
-    holes: Vec<(String, Type)>,
-    /// The escaped text after the last hole.
+    formats: Vec<(String, Format)>,
+    /// The escaped text after the last read.
     tail: String,
+    /// What was parsed, until it is bound.
+    unbound: Vec<Piece>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Piece {
+    Text(String),
+    Hole(Hole),
 }
 
 impl Template {
-    /// What the recorder must capture: one read for each hole, in order.
+    /// What the recorder must capture: one read for each hole that has a value, in order.
     pub fn reads(&self) -> &[Read] {
         &self.reads
     }
@@ -28,12 +39,62 @@ impl Template {
     /// The result holds no control or bidirectional formatting characters.
     pub fn render(&self, captured: &[Captured]) -> String {
         let mut text = String::new();
-        for (index, (before, kind)) in self.holes.iter().enumerate() {
+        for (index, (read, (before, format))) in self.reads.iter().zip(&self.formats).enumerate() {
             text += before;
-            text += &captured.get(index).unwrap_or(&Captured::Missing).show(*kind);
+            text += &captured.get(index).unwrap_or(&Captured::Missing).show(read, format);
         }
         text + &self.tail
     }
+
+    /// Whether any hole has a name in it, so that [`bind`](Self::bind) has a use for debug information.
+    pub fn has_names(&self) -> bool {
+        self.unbound.iter().any(|piece| matches!(piece, Piece::Hole(hole) if hole.has_names()))
+    }
+
+    /// The template for one entry, whose parameters take precedence over globals, and one message for each hole that
+    /// could not be resolved and so prints as `?`. A template that is bound already stays as it is.
+    pub fn bind<P: Parameters>(&self, parameters: Option<&P>) -> (Self, Vec<String>) {
+        if self.unbound.is_empty() {
+            return (self.clone(), Vec::new());
+        }
+        resolve(&self.unbound, parameters.map(|parameters| parameters as &dyn Parameters))
+    }
+}
+
+/// Reads past the limits print as `?`.
+impl FromIterator<Shown> for Template {
+    fn from_iter<I: IntoIterator<Item = Shown>>(pieces: I) -> Self {
+        let mut template = Self::default();
+        for piece in pieces {
+            match piece {
+                Shown::Text(text) => template.tail += &escape(&text),
+                Shown::Read(read, format)
+                    if template.reads.len() < MAX_HOLES
+                        && read.values().all(|value| value.steps.len() <= MAX_STEPS) =>
+                {
+                    template.reads.push(read);
+                    template.formats.push((std::mem::take(&mut template.tail), format));
+                }
+                Shown::Read(..) => template.tail += UNKNOWN,
+            }
+        }
+        template
+    }
+}
+
+fn resolve(pieces: &[Piece], parameters: Option<&dyn Parameters>) -> (Template, Vec<String>) {
+    let mut problems = Vec::new();
+    let shown = pieces.iter().map(|piece| match piece {
+        Piece::Text(text) => Shown::Text(text.clone()),
+        Piece::Hole(hole) => hole.bind(parameters).unwrap_or_else(|problem| {
+            let message = escape(&format!("{} prints as `?`: {problem}", hole.text));
+            if !problems.contains(&message) {
+                problems.push(message);
+            }
+            Shown::Text(UNKNOWN.into())
+        }),
+    });
+    (shown.collect(), problems)
 }
 
 impl FromStr for Template {
@@ -45,24 +106,24 @@ impl FromStr for Template {
             let limit = (0..=MAX_LENGTH).rfind(|&offset| text.is_char_boundary(offset)).unwrap_or(0);
             return Err(cursor.error(limit, format!("the template passes {MAX_LENGTH} bytes"), "Shorten it."));
         }
-        let (mut reads, mut holes, mut literal) = (Vec::new(), Vec::new(), String::new());
+        let (mut pieces, mut holes) = (Vec::new(), 0);
         loop {
-            literal += &escape(cursor.take_while(|character| character != '{' && character != '}'));
+            pieces.push(Piece::Text(cursor.take_while(|character| character != '{' && character != '}').into()));
             let start = cursor.offset();
             if cursor.eat("{{") {
-                literal.push('{');
+                pieces.push(Piece::Text("{".into()));
             } else if cursor.eat("}}") {
-                literal.push('}');
+                pieces.push(Piece::Text("}".into()));
             } else if cursor.eat("}") {
                 return Err(cursor.error(start, "`}` closes no hole", "Write }} for a literal brace."));
             } else if !cursor.eat("{") {
-                return Ok(Self { reads, holes, tail: literal });
-            } else if reads.len() == MAX_HOLES {
+                let (template, _) = resolve(&pieces, None);
+                return Ok(Self { unbound: pieces, ..template });
+            } else if holes == MAX_HOLES {
                 return Err(cursor.error(start, format!("more than {MAX_HOLES} holes"), "Leave some values out."));
             } else {
-                let (read, kind) = hole::parse(&mut cursor)?;
-                reads.push(read);
-                holes.push((std::mem::take(&mut literal), kind));
+                pieces.push(Piece::Hole(hole::parse(&mut cursor, start)?));
+                holes += 1;
             }
         }
     }

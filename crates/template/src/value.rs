@@ -2,54 +2,106 @@
 //!
 //! ```text
 //! value = (base | "[" value "]") {("+" | "-") number}
-//! base  = "arg" digits | "farg" digits | "ret" | "errno" | ["&"] name | ["-"] number
+//! base  = "arg" digits | "farg" digits | "ret" | "errno" | ["&"] name {("->" | ".") field} | ["-"] number
 //! ```
 
 use crate::cursor::Cursor;
 use crate::{Base, MAX_ARGS, MAX_FLOAT_ARGS, MAX_STEPS, Step, TemplateError, Value};
 
+pub(crate) const RETURN: &str = "ret";
 const POINTER_LOAD: Step = Step::Load { bytes: 8 };
 
-/// Parses a value whose loads are all as wide as a pointer.
-pub(crate) fn parse(cursor: &mut Cursor) -> Result<Value, TemplateError> {
+/// A value as it was written, before its name has a meaning.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Expression {
+    pub root: Root,
+    /// Its loads are all as wide as a pointer.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Root {
+    Base(Base),
+    /// A parameter, a global or `ret`, and then fields.
+    Name {
+        path: Vec<String>,
+        address_of: bool,
+    },
+}
+
+impl Expression {
+    /// What it means where nothing is known of parameters: a name is then a global's.
+    pub fn without_parameters(&self) -> Option<Value> {
+        let root = match &self.root {
+            Root::Base(base) => Value::new(base.clone()),
+            Root::Name { path, address_of } => {
+                // `total.0` is what gcc calls a function's static variable.
+                let is_number = |field: &String| field.bytes().all(|byte| byte.is_ascii_digit());
+                if path[0] == RETURN || !path[1..].iter().all(is_number) {
+                    return None;
+                }
+                let address = Value::new(Base::GlobalAddress(path.join(".")));
+                if *address_of { address } else { address.then(POINTER_LOAD) }
+            }
+        };
+        Some(self.starting_from(root))
+    }
+
+    pub fn starting_from(&self, root: Value) -> Value {
+        self.steps.iter().copied().fold(root, Value::then)
+    }
+}
+
+pub(crate) fn parse(cursor: &mut Cursor) -> Result<Expression, TemplateError> {
     let start = cursor.skip_spaces();
     let mut brackets = 0;
     while cursor.eat("[") {
         brackets += 1;
         cursor.skip_spaces();
     }
-    let mut value = base(cursor)?;
+    let mut value = Expression { root: root(cursor)?, steps: Vec::new() };
     offsets(cursor, &mut value)?;
     for _ in 0..brackets {
         cursor.expect("]", "Close each `[`, as in {[[arg0+80]+8]:str}.")?;
         value.steps.push(POINTER_LOAD);
         offsets(cursor, &mut value)?;
     }
-    if value.steps.len() > MAX_STEPS {
+    if value.without_parameters().map_or(value.steps.len(), |value| value.steps.len()) > MAX_STEPS {
         let problem = format!("more than {MAX_STEPS} loads and offsets in one value");
         return Err(cursor.error(start, problem, "Start from an argument or a global that is nearer to the data."));
     }
     Ok(value)
 }
 
-fn base(cursor: &mut Cursor) -> Result<Value, TemplateError> {
+fn root(cursor: &mut Cursor) -> Result<Root, TemplateError> {
     let start = cursor.offset();
-    let plain = |base| Ok(Value { base, steps: Vec::new() });
     if cursor.eat("-") {
-        return plain(Base::Constant(number(cursor)?.wrapping_neg()));
+        return Ok(Root::Base(Base::Constant(number(cursor)?.wrapping_neg())));
     }
     if cursor.rest().starts_with(|character: char| character.is_ascii_digit()) {
-        return plain(Base::Constant(number(cursor)?));
+        return Ok(Root::Base(Base::Constant(number(cursor)?)));
     }
     let address_of = cursor.eat("&");
     let name = name(cursor)?;
-    match (register(name).map_err(|help| cursor.error(start, format!("there is no `{name}`"), help))?, address_of) {
-        (Some(_), true) => {
-            Err(cursor.error(start, format!("`{name}` has no address"), "`&` is for global variables. Leave it out."))
+    let register = register(name).map_err(|help| cursor.error(start, format!("there is no `{name}`"), help))?;
+    match register.filter(|_| name != RETURN || !has_field(cursor)) {
+        Some(_) if address_of => Err(cursor.error(
+            start,
+            format!("`{name}` has no address"),
+            "`&` is for variables and fields. Leave it out.",
+        )),
+        Some(base) => Ok(Root::Base(base)),
+        None => {
+            let mut path = vec![name.to_owned()];
+            while cursor.eat("->") || cursor.eat(".") {
+                let field = cursor.take_while(is_in_name);
+                if field.is_empty() {
+                    return Err(cursor.error(cursor.offset(), "expected a field", "Name one, as in {request->url}."));
+                }
+                path.push(field.to_owned());
+            }
+            Ok(Root::Name { path, address_of })
         }
-        (Some(base), false) => plain(base),
-        (None, true) => plain(Base::GlobalAddress(name.to_owned())),
-        (None, false) => Ok(Value { base: Base::GlobalAddress(name.to_owned()), steps: vec![POINTER_LOAD] }),
     }
 }
 
@@ -63,30 +115,37 @@ fn register(name: &str) -> Result<Option<Base>, String> {
         })
     };
     Ok(match name {
-        "ret" => Some(Base::Return),
+        RETURN => Some(Base::Return),
         "errno" => Some(Base::Errno),
         _ => (numbered("arg", MAX_ARGS).transpose()?.map(Base::Arg))
             .or(numbered("farg", MAX_FLOAT_ARGS).transpose()?.map(Base::FloatArg)),
     })
 }
 
-/// A name such as `total`, `shop::TOTAL` or `total.0`, which is what gcc calls a function's static variable.
+fn is_in_name(character: char) -> bool {
+    character.is_alphanumeric() || "_$".contains(character)
+}
+
+fn has_field(cursor: &Cursor) -> bool {
+    cursor.rest().starts_with("->") || cursor.rest().starts_with('.')
+}
+
+/// A name such as `total` or `shop::TOTAL`.
 fn name<'a>(cursor: &mut Cursor<'a>) -> Result<&'a str, TemplateError> {
     let start = cursor.offset();
     loop {
-        if cursor.take_while(|character| character.is_alphanumeric() || "_$".contains(character)).is_empty() {
-            let help = "A value is arg0, farg0, ret, errno, a global's name, &name, a number or [VALUE+OFFSET]. \
+        if cursor.take_while(is_in_name).is_empty() {
+            let help = "A value is arg0, farg0, ret, errno, a parameter's or global's name, &name, a number or [VALUE+OFFSET]. \
                         Write {{ for a literal brace.";
             return Err(cursor.error(cursor.offset(), "expected a value", help));
         }
-        let numbered = matches!(cursor.rest().as_bytes(), [b'.', b'0'..=b'9', ..]);
-        if !cursor.eat(if numbered { "." } else { "::" }) {
+        if !cursor.eat("::") {
             return Ok(cursor.since(start));
         }
     }
 }
 
-fn offsets(cursor: &mut Cursor, value: &mut Value) -> Result<(), TemplateError> {
+fn offsets(cursor: &mut Cursor, value: &mut Expression) -> Result<(), TemplateError> {
     let mut sum = 0i64;
     loop {
         let start = cursor.skip_spaces();
@@ -108,12 +167,12 @@ fn offsets(cursor: &mut Cursor, value: &mut Value) -> Result<(), TemplateError> 
 }
 
 fn refuse_field(cursor: &Cursor) -> Result<(), TemplateError> {
-    if !cursor.rest().starts_with("->") && !cursor.rest().starts_with('.') {
+    if !has_field(cursor) {
         return Ok(());
     }
-    let help = "Give the field's offset instead: {[arg0+8]:str} is the string field 8 bytes into what the first \
-                argument points at, and {[&name+8]:i32} is a field of a global. `ptype /o TYPE` in gdb prints offsets.";
-    Err(cursor.error(cursor.offset(), "a field can't be given by name", help))
+    let help = "Start from a parameter's name, as in {request->url}, or give the field's offset: {[arg0+8]:str} is \
+                the string field 8 bytes into what the first argument points at.";
+    Err(cursor.error(cursor.offset(), "only a parameter has named fields", help))
 }
 
 fn number(cursor: &mut Cursor) -> Result<u64, TemplateError> {

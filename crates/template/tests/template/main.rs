@@ -5,3 +5,4 @@ mod properties;
 mod reads;
 mod render;
 mod rules;
+mod transforms;

@@ -3,7 +3,8 @@ use proptest::test_runner::{Config, RngSeed};
 use slowcall_template::{Captured, MAX_STEPS, Template, quote, split_rule};
 
 const TOKENS: &str = "{ } {{ }} [ ] ( ) : :: + - & -> . arg0 arg31 farg1 ret errno name 8 0x 0xffffffffffffffff \
-                      i8 u64 f32 bool hex str bytes 日 \x1b \n \u{202e} {[arg0+8]:str} {ret:f64} {&name:bytes(arg1)}";
+                      | digits pow2 i8 u64 f32 bool hex str bytes 日 \x1b \n \u{202e} {[arg0+8]:str} {ret:f64} \
+                      {&name:bytes(arg1)} {a->b.c} {arg0:i8|pow2}";
 
 fn is_safe(text: &str) -> bool {
     !text.contains(|character: char| character.is_control() || character == '\u{202e}')
