@@ -58,12 +58,18 @@ impl Profile {
 
     /// The profile as JSON, with a line for each function and path. It is safe to print on a terminal.
     pub fn to_json(&self) -> String {
-        let mut json = Vec::new();
-        self.serialize(&mut serde_json::Serializer::with_formatter(&mut json, Layout::default()))
-            .expect("every key is a string, and writing to memory can't fail");
-        json.push(b'\n');
-        String::from_utf8(json).expect("JSON is written as UTF-8")
+        to_string(self)
     }
+}
+
+/// JSON that is safe to print on a terminal, with a line for each member of the top two levels.
+pub(crate) fn to_string(value: &impl Serialize) -> String {
+    let mut json = Vec::new();
+    value
+        .serialize(&mut serde_json::Serializer::with_formatter(&mut json, Layout::default()))
+        .expect("every key is a string, and writing to memory can't fail");
+    json.push(b'\n');
+    String::from_utf8(json).expect("JSON is written as UTF-8")
 }
 
 /// Whether the first bytes of a file already rule out a profile.
@@ -72,7 +78,7 @@ pub(crate) fn starts_foreign(head: &[u8]) -> bool {
 }
 
 /// Windows PowerShell saves redirected output as UTF-16, and Notepad may add a byte order mark.
-fn to_utf8(bytes: &[u8]) -> Cow<'_, [u8]> {
+pub(crate) fn to_utf8(bytes: &[u8]) -> Cow<'_, [u8]> {
     let (rest, unit): (_, fn([u8; 2]) -> u16) = match bytes {
         [0xef, 0xbb, 0xbf, rest @ ..] => return Cow::Borrowed(rest),
         [0xff, 0xfe, rest @ ..] => (rest, u16::from_le_bytes),

@@ -10,19 +10,30 @@
 
 #![forbid(unsafe_code)]
 
+mod budget;
+mod comparable;
 mod escape;
+mod export;
 mod histogram;
 mod json;
 mod load;
+mod merge;
 mod model;
+mod names;
 mod registers;
 mod save;
 mod select;
 pub mod text;
+mod timeline;
+mod tree;
+mod units;
 mod validate;
 mod why;
 
+pub use budget::{Breach, Budget, BudgetError, Verdict};
+pub use comparable::Incomparable;
 pub use escape::escape;
+pub use export::{Format, MissingWeight, RenderOptions, UnknownFormat, UnknownWeight, Weight};
 pub use histogram::{Bucket, Histogram};
 pub use json::{MAX_SIZE, ParseError};
 pub use load::LoadError;

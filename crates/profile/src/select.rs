@@ -87,9 +87,14 @@ impl Profile {
     }
 
     fn renumber(&mut self) {
-        let new_ids: HashMap<u32, u32> = (self.functions.iter_mut().zip(0..))
-            .map(|(function, index)| (std::mem::replace(&mut function.id, index), index))
-            .collect();
+        self.change_ids(&self.functions.iter().map(|function| function.id).zip(0..).collect());
+    }
+
+    /// Replaces every id. A reference to one that has no replacement is dropped.
+    pub(crate) fn change_ids(&mut self, new_ids: &HashMap<u32, u32>) {
+        for function in &mut self.functions {
+            function.id = new_ids[&function.id];
+        }
         let calls = self.functions.iter_mut().flat_map(Function::kept_calls_mut);
         let children = calls.flat_map(|call| &mut call.children).map(|child| &mut child.id);
         for id in self.paths.iter_mut().flat_map(|path| &mut path.ids).chain(children) {

@@ -163,6 +163,12 @@ impl Function {
         self.max > 0 || self.total > 0 || !self.worst.is_empty() || !self.histogram.buckets().is_empty()
     }
 
+    /// The mean cost of the measured calls.
+    pub(crate) fn mean(&self) -> Option<u64> {
+        let calls = if self.histogram.buckets().is_empty() { self.timed_calls() } else { self.histogram.count() };
+        self.total.checked_div(calls).filter(|_| self.is_measured())
+    }
+
     /// Its worst calls, then those of its groups. One call can be in both.
     pub(crate) fn kept_calls(&self) -> impl Iterator<Item = &WorstCall> {
         let groups = self.groups.iter().chain(&self.ungrouped);

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::page::{self, Cell, Columns, GAP, Page, Style};
-use super::{Report, functions, left_out, units};
-use crate::{Function, Outcome, WorstCall};
+use super::{Report, facts, functions, groups, left_out, units};
+use crate::{Function, Outcome, Role, WorstCall};
 
 const USUAL_FUNCTIONS: usize = 5;
 const USUAL_IN_FLIGHT: usize = 8;
@@ -13,6 +13,7 @@ const USUAL_ALIASES: usize = 3;
 /// A longer chain of callers loses its middle, unless `--top` is given.
 const USUAL_CALLERS: usize = 4;
 const SHOWN_REGISTERS: usize = 3;
+const WIDEST_ORIGIN: usize = 24;
 const WIDEST_THREAD_NAME: usize = 16;
 /// A call that cost this many medians is highlighted.
 const OUTLIER: f64 = 10.0;
@@ -23,6 +24,8 @@ struct Entry {
     unwound: bool,
     text: (Style, String),
     details: Vec<String>,
+    /// Lines that start under the columns, each after a label.
+    facts: Vec<facts::Line>,
 }
 
 pub(super) fn write(report: &Report, page: &mut Page) {
@@ -31,12 +34,21 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     let several_modules = modules.iter().filter(|module| !module.is_empty()).count() > 1;
 
     let in_table = functions::shown(report);
-    let with_calls = || in_table.iter().filter(|function| !function.worst.is_empty());
-    let shown = report.options.top.unwrap_or(USUAL_FUNCTIONS);
-    for function in with_calls().take(shown) {
-        worst(report, page, &threads, function, several_modules);
+    // A chosen function has its section even when dearer callees and waits have pushed it out of the table.
+    let has_calls = |function: &&&Function| function.kept_calls().next().is_some() || !function.groups.is_empty();
+    let chosen = report.called.iter().filter(|function| function.role == Role::Chosen).take(in_table.len());
+    let mut with_calls: Vec<_> = chosen.filter(has_calls).collect();
+    // The others mostly repeat what the chosen ones' children say, so they are shown only on request.
+    let usual = if with_calls.is_empty() { USUAL_FUNCTIONS } else { USUAL_FUNCTIONS.min(with_calls.len()) };
+    with_calls.extend(in_table.iter().filter(|function| function.role != Role::Chosen).filter(has_calls));
+    let shown = report.options.top.unwrap_or(usual);
+    for function in with_calls.iter().take(shown) {
+        if !function.worst.is_empty() {
+            worst(report, page, &threads, function, several_modules);
+        }
+        groups::write(report, page, function);
     }
-    if with_calls().count() > shown {
+    if with_calls.len() > shown {
         page.end_line();
         let how = format!("`slowcall report --top {}` shows the worst calls of the others.", in_table.len());
         page.paragraph(0, Style::Dim, &how);
@@ -52,18 +64,19 @@ fn worst(report: &Report, page: &mut Page, threads: &Threads, function: &Functio
         report.label(function)
     };
     let has_median = function.timed_calls() > 1 && function.p50 > 0;
-    let mut facts = Vec::new();
+    let mut remarks = Vec::new();
     if function.sampler != "wall" {
-        facts.push(format!("by {}", function.sampler));
+        remarks.push(format!("by {}", function.sampler));
     }
     if has_median {
-        facts.push(format!("median {}", units::cost(function.p50, &function.unit)));
+        remarks.push(format!("median {}", units::cost(function.p50, &function.unit)));
     }
+    remarks.extend(report.profile.window.map(|window| format!("in the last {}", units::time(window))));
     page.end_line();
     page.flow(GAP, Style::Strong, &format!("Worst {noun}{} of ", if function.worst.len() == 1 { "" } else { "s" }));
     page.flow(GAP, Style::Name, &label);
-    if !facts.is_empty() {
-        page.flow(GAP, Style::Dim, &format!(" ({})", facts.join(", ")));
+    if !remarks.is_empty() {
+        page.flow(GAP, Style::Dim, &format!(" ({})", remarks.join(", ")));
     }
     page.end_line();
     if !function.aliases.is_empty() {
@@ -76,24 +89,31 @@ fn worst(report: &Report, page: &mut Page, threads: &Threads, function: &Functio
     if same_callers && let Some(callers) = function.worst.first().and_then(|call| callers(report, &call.path)) {
         page.paragraph(GAP, Style::Dim, &callers);
     }
-    let entry = |call: &WorstCall| {
+    let entry = |(rank, call): (usize, &WorstCall)| {
         let ratio = has_median.then(|| call.cost as f64 / function.p50 as f64);
         let ratio_style = if ratio.is_some_and(|ratio| ratio >= OUTLIER) { Style::Outlier } else { Style::Plain };
         let since_start = call.started.checked_sub(report.profile.started).filter(|_| report.profile.started > 0);
+        // Runs that were merged began at different times, so a call is placed by its origin.
+        let place = match since_start {
+            _ if !call.origin.is_empty() => page::shorten(&call.origin, WIDEST_ORIGIN),
+            Some(at) => format!("at {}", units::time(at)),
+            None => String::new(),
+        };
         let own_callers = if same_callers { None } else { callers(report, &call.path) };
         Entry {
             cells: vec![
                 Cell::right(Style::Strong, &units::cost(call.cost, &function.unit)),
                 Cell::right(ratio_style, &ratio.map(units::multiple).unwrap_or_default()),
-                Cell::left(Style::Dim, &since_start.map(|at| format!("at {}", units::time(at))).unwrap_or_default()),
+                Cell::left(Style::Dim, &place),
                 Cell::left(Style::Dim, &threads.label(call.pid, call.tid)),
             ],
             unwound: call.outcome == Outcome::Unwound,
             text: description(&call.description, &call.arguments),
             details: own_callers.into_iter().chain(context(&call.context)).collect(),
+            facts: facts::lines(report, call, rank == 0),
         }
     };
-    entries(page, &function.worst.iter().map(entry).collect::<Vec<_>>());
+    entries(page, &function.worst.iter().enumerate().map(entry).collect::<Vec<_>>());
 }
 
 fn in_flight(report: &Report, page: &mut Page, threads: &Threads) {
@@ -115,6 +135,7 @@ fn in_flight(report: &Report, page: &mut Page, threads: &Threads) {
             unwound: false,
             text: description(&call.description, &call.arguments),
             details: callers(report, &call.path).into_iter().chain(context(&call.context)).collect(),
+            facts: Vec::new(),
         }
     });
     page.heading("Still in flight");
@@ -139,6 +160,7 @@ fn entries(page: &mut Page, entries: &[Entry]) {
             page.flow(hang, Style::Dim, detail);
         }
         page.end_line();
+        facts::write(page, &entry.facts);
     }
 }
 

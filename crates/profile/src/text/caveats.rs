@@ -1,7 +1,7 @@
 //! What the figures leave out: skipped functions, inlining, untimed calls, misuse and notes.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::page::{GAP, Page, Style};
 use super::{Report, left_out, reasons, units, was_called};
@@ -15,6 +15,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     skipped(report, page);
     inlined(report, page);
     untimed(report, page);
+    unfollowed(report, page);
     misuse(report, page);
     notes(report, page);
 }
@@ -34,7 +35,7 @@ fn skipped(report: &Report, page: &mut Page) {
     page.heading(&format!("Not hooked: {}", units::counted(skipped.len(), "function")));
     let shown = report.limit(USUAL_REASONS);
     for (reason, functions) in groups.iter().take(shown) {
-        let names = functions.iter().map(|function| report.qualified(&function.name, &function.module));
+        let names = functions.iter().map(|function| report.names.qualified(&function.name, &function.module));
         explained(page, &report.list(names, USUAL_NAMES), reason);
     }
     left_out(page, groups.len(), shown, "reason");
@@ -96,6 +97,17 @@ fn untimed(report: &Report, page: &mut Page) {
     left_out(page, groups.len(), shown, "reason");
 }
 
+fn unfollowed(report: &Report, page: &mut Page) {
+    let functions: Vec<_> = report.called.iter().filter(|function| function.unfollowed_calls > 0).collect();
+    if functions.is_empty() {
+        return;
+    }
+    let all: u128 = functions.iter().map(|function| u128::from(function.unfollowed_calls)).sum();
+    page.heading(&format!("Not followed by --depth: {}", units::counted(all, "indirect call")));
+    let names = functions.iter().map(|function| format!("{} ({})", report.label(function), function.unfollowed_calls));
+    explained(page, &report.list(names, USUAL_NAMES), "Their targets count as self time. Name them with -f.");
+}
+
 fn explained(page: &mut Page, names: &str, reason: &str) {
     page.paragraph(GAP, Style::Name, names);
     page.paragraph(2 * GAP, Style::Plain, reason);
@@ -116,7 +128,8 @@ fn misuse(report: &Report, page: &mut Page) {
 }
 
 fn notes(report: &Report, page: &mut Page) {
-    let notes = &report.profile.notes;
+    let of_samplers: BTreeSet<_> = report.called.iter().map(|function| &function.sampler_note).collect();
+    let notes: Vec<_> = report.profile.notes.iter().chain(of_samplers).filter(|note| !note.is_empty()).collect();
     if notes.is_empty() {
         return;
     }

@@ -2,7 +2,7 @@
 
 use super::page::{self, Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, overhead, units, was_called};
-use crate::Function;
+use crate::{Function, Role};
 
 const USUAL_ROWS: usize = 15;
 /// Up to this many functions that were never called are named. More are only counted.
@@ -81,8 +81,15 @@ fn remarks(function: &Function) -> String {
         _ => Some(format!("{} {what}", units::count(calls))),
     };
     let remarks = [
+        match function.role {
+            Role::Chosen | Role::Callee => None,
+            Role::Wait => Some("wait".to_owned()),
+            Role::Idle => Some("idle".to_owned()),
+        },
         (function.sampler != "wall").then(|| function.sampler.clone()),
         function.per_poll.then(|| "per poll".to_owned()),
+        function.busy.map(|busy| format!("busy {}", units::time(busy))),
+        function.polls.map(|polls| units::counted(polls, "poll")),
         some(function.unwound, "unwound"),
         some(function.untimed, "untimed"),
         function.inlined.as_ref().map(|_| "also inlined".to_owned()),
@@ -91,12 +98,12 @@ fn remarks(function: &Function) -> String {
 }
 
 fn never_called(report: &Report, page: &mut Page) {
-    // An inlined function may well have run, and has a section of its own.
+    // An inlined function may well have run, and has a section of its own. Nobody asked for a callee or a wait by name.
     let idle: Vec<_> = report
         .profile
         .functions
         .iter()
-        .filter(|function| !was_called(function) && function.inlined.is_none())
+        .filter(|function| function.role == Role::Chosen && !was_called(function) && function.inlined.is_none())
         .collect();
     if idle.is_empty() {
         return;

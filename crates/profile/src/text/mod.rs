@@ -2,18 +2,21 @@
 
 mod calls;
 mod caveats;
+mod facts;
 mod functions;
+mod groups;
 mod overhead;
-mod page;
+pub(crate) mod page;
 mod reasons;
 mod tree;
-pub(crate) mod units;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 
+pub(crate) use self::page::shorten;
 use self::page::{Page, Style};
-use crate::{Function, Profile, Sort};
+use crate::names::Names;
+use crate::{Function, Profile, Sort, units};
 
 /// How to lay the report out. The default is plain text for a file or a pipe.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,6 +45,24 @@ pub fn render(profile: &Profile, options: &Options) -> String {
     page.finish()
 }
 
+/// What the figures leave out, unwrapped, for other reports to quote.
+pub(crate) fn caveats(profile: &Profile) -> String {
+    const LONGEST_LIST: usize = 200;
+    let options = Options { top: Some(LONGEST_LIST), ..Options::default() };
+    let report = Report::new(profile, &options);
+    let mut page = Page::new(&options);
+    if let Some(statement) = overhead::statement(&report) {
+        page.paragraph(0, Style::Plain, &statement);
+    }
+    caveats::write(&report, &mut page);
+    page.finish()
+}
+
+/// The ids of the functions whose times are rivalled by the cost of timing them.
+pub(crate) fn rivalled(profile: &Profile) -> HashSet<u32> {
+    overhead::rivalled(&Report::new(profile, &Options::default()))
+}
+
 /// The text report with default options.
 impl fmt::Display for Profile {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -55,9 +76,7 @@ struct Report<'a> {
     options: &'a Options,
     /// The functions that were called, in the order of the table.
     called: Vec<&'a Function>,
-    by_id: HashMap<u32, &'a Function>,
-    /// Names that more than one module has.
-    namesakes: HashSet<&'a str>,
+    names: Names<'a>,
 }
 
 impl<'a> Report<'a> {
@@ -65,25 +84,11 @@ impl<'a> Report<'a> {
         let functions = &profile.functions;
         let mut called: Vec<_> = functions.iter().filter(|function| was_called(function)).collect();
         called.sort_by_key(|function| options.sort.key(function));
-
-        let mut modules = HashMap::new();
-        let hooked = functions.iter().map(|function| (&function.name, &function.module));
-        let namesakes = hooked
-            .chain(profile.skipped.iter().map(|skipped| (&skipped.name, &skipped.module)))
-            .filter(|&(name, module)| *modules.entry(name).or_insert(module) != module)
-            .map(|(name, _)| name.as_str())
-            .collect();
-        let by_id = functions.iter().map(|function| (function.id, function)).collect();
-        Self { profile, options, called, by_id, namesakes }
-    }
-
-    /// The name, with its module in pattern syntax where another module has it too.
-    fn qualified(&self, name: &str, module: &str) -> String {
-        if self.namesakes.contains(name) && !module.is_empty() { format!("{name}@{module}") } else { name.to_owned() }
+        Self { profile, options, called, names: Names::new(profile) }
     }
 
     fn label(&self, function: &Function) -> String {
-        self.qualified(&function.name, &function.module)
+        self.names.of(function)
     }
 
     /// How many entries a list that is `usual` long by default may have.
@@ -130,15 +135,6 @@ fn header(report: &Report, page: &mut Page) {
     if let Some(status) = profile.exit_status {
         facts += &format!(", exit {status}");
     }
-    let command = if profile.command.is_empty() { "slowcall".to_owned() } else { command_line(&profile.command) };
     let room = page.room_after(page::width(&facts) + 2).clamp(SHORTEST_COMMAND, LONGEST_COMMAND);
-    page.paragraph(0, Style::Strong, &format!("{}: {facts}", page::shorten(&command, room)));
-}
-
-fn command_line(command: &[String]) -> String {
-    let word = |word: &String| match word.is_empty() || word.contains(char::is_whitespace) {
-        true => format!("'{word}'"),
-        false => word.clone(),
-    };
-    command.iter().map(word).collect::<Vec<_>>().join(" ")
+    page.paragraph(0, Style::Strong, &format!("{}: {facts}", page::shorten(&profile.title(), room)));
 }

@@ -18,7 +18,7 @@ pub(super) fn rivalled(report: &Report) -> HashSet<u32> {
     let mut nested: HashMap<u32, (u128, Option<usize>)> = HashMap::new();
     for (row, path) in report.profile.paths.iter().enumerate() {
         let Some((Some(callee), callers)) = path.ids.split_last() else { continue };
-        let Some(callee) = report.by_id.get(callee) else { continue };
+        let Some(callee) = report.names.function(*callee) else { continue };
         let Some(overhead) = per_call(report, callee) else { continue };
         let cost = u128::from(path.calls.min(callee.timed_calls())) * u128::from(overhead.total_ps);
         for &caller in callers.iter().flatten() {

@@ -172,7 +172,7 @@ pub(super) fn width(text: &str) -> usize {
 }
 
 /// Cuts the middle out of text that is wider than `room`, since names differ at either end.
-pub(super) fn shorten(text: &str, room: usize) -> String {
+pub(crate) fn shorten(text: &str, room: usize) -> String {
     let text = escape(text);
     if text.width() <= room {
         return text.into_owned();

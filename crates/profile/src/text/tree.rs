@@ -1,68 +1,27 @@
 //! The call tree, cut down to its heaviest paths.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
 
 use super::page::{self, Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, units};
 use crate::OVERFLOW;
+use crate::tree::{self, Node, TOP};
 
 const USUAL_ROWS: usize = 20;
 /// Below this many levels a row gives its depth as a number, so that indentation is bounded.
 const DRAWN_LEVELS: usize = 12;
 const NARROWEST_NAME: usize = 16;
-/// The node above the roots.
-const TOP: usize = 0;
-
-#[derive(Default)]
-struct Node<'a> {
-    name: &'a str,
-    id: Option<u32>,
-    parent: usize,
-    children: Vec<usize>,
-    calls: u64,
-    total: u64,
-    self_time: u64,
-    samples: u64,
-    /// The time of its children, each taken as at least that of its own children.
-    below: u64,
-    samples_below: u64,
-    shown: bool,
-}
-
-impl Node<'_> {
-    fn time(&self) -> u64 {
-        self.total.max(self.below)
-    }
-
-    fn all_samples(&self) -> u64 {
-        self.samples.saturating_add(self.samples_below)
-    }
-
-    fn weight(&self) -> (u64, u64, u64) {
-        (self.time(), self.all_samples(), self.calls)
-    }
-
-    /// Whether its total lacks calls that are open or untimed. The slack allows for each child's rounding.
-    fn is_incomplete(&self) -> bool {
-        self.below.saturating_sub(self.total) > self.total / 100 + self.children.len() as u64
-    }
-
-    fn is_overflow(&self) -> bool {
-        self.name == OVERFLOW && self.id.is_none()
-    }
-}
 
 pub(super) fn write(report: &Report, page: &mut Page) {
-    let mut nodes = build(report);
+    let nodes = tree::build(report.profile);
     let sampled = nodes[TOP].all_samples() > 0;
     let flat = nodes[TOP].children.len() == nodes.len() - 1;
     if flat && !sampled && !nodes.iter().any(Node::is_overflow) {
         return;
     }
     let shown = report.limit(USUAL_ROWS);
-    choose(&mut nodes, shown);
-    let rows = outline(&nodes);
+    let rows = outline(&nodes, &choose(&nodes, shown));
 
     let timed = nodes[TOP].time() > 0;
     let wanted = [timed, timed, true, sampled];
@@ -81,8 +40,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     page.end_line();
     for ((node, guides), figures) in rows.iter().zip(&figures) {
         let hang = page.cells(GAP, &columns, figures);
-        let function = node.id.and_then(|id| report.by_id.get(&id));
-        let name = function.map_or_else(|| node.name.to_owned(), |function| report.label(function));
+        let name = report.names.of_step(node.name, node.id);
         let room = page.room_after(GAP + columns.width() + page::width(guides)).max(NARROWEST_NAME);
         page.flow(hang, Style::Dim, guides);
         page.flow(hang, if node.is_overflow() { Style::Warning } else { Style::Name }, &page::shorten(&name, room));
@@ -106,46 +64,20 @@ fn figures(node: &Node) -> [String; 4] {
     [time(node.total), time(node.self_time), units::count(node.calls), units::count(node.all_samples())]
 }
 
-/// Every node comes after its parent. Rows with one path are added up, and missing parents are supplied.
-fn build<'a>(report: &Report<'a>) -> Vec<Node<'a>> {
-    let mut nodes = vec![Node::default()];
-    let mut index = HashMap::with_capacity(report.profile.paths.len());
-    for path in report.profile.paths.iter().filter(|path| !path.path.is_empty()) {
-        let end = path.steps().fold(TOP, |parent, (name, id)| {
-            *index.entry((parent, id, name)).or_insert_with(|| {
-                let new = nodes.len();
-                nodes.push(Node { name, id, parent, ..Node::default() });
-                nodes[parent].children.push(new);
-                new
-            })
-        });
-        let node = &mut nodes[end];
-        node.calls = node.calls.saturating_add(path.calls);
-        node.total = node.total.saturating_add(path.total);
-        node.self_time = node.self_time.saturating_add(path.self_time);
-        node.samples = node.samples.saturating_add(path.samples);
-    }
-    for child in (1..nodes.len()).rev() {
-        let (time, samples, parent) = (nodes[child].time(), nodes[child].all_samples(), nodes[child].parent);
-        let parent = &mut nodes[parent];
-        parent.below = parent.below.saturating_add(time);
-        parent.samples_below = parent.samples_below.saturating_add(samples);
-    }
-    nodes
-}
-
 /// Marks the heaviest `count` nodes as shown, never a child before its parent.
-fn choose(nodes: &mut [Node], count: usize) {
+fn choose(nodes: &[Node], count: usize) -> Vec<bool> {
+    let mut shown = vec![false; nodes.len()];
     let mut candidates = BinaryHeap::from([(nodes[TOP].weight(), Reverse(TOP))]);
     for _ in 0..=count {
-        let Some((_, Reverse(heaviest))) = candidates.pop() else { return };
-        nodes[heaviest].shown = true;
+        let Some((_, Reverse(heaviest))) = candidates.pop() else { break };
+        shown[heaviest] = true;
         candidates.extend(nodes[heaviest].children.iter().map(|&child| (nodes[child].weight(), Reverse(child))));
     }
+    shown
 }
 
 /// The shown nodes in reading order, each with the guide lines before its name. A file may nest too deep for recursion.
-fn outline<'a>(nodes: &'a [Node]) -> Vec<(&'a Node<'a>, String)> {
+fn outline<'a>(nodes: &'a [Node], shown: &[bool]) -> Vec<(&'a Node<'a>, String)> {
     let mut rows = Vec::new();
     let mut stack = vec![(&nodes[TOP], 0, true, String::new())];
     while let Some((node, depth, last, inherited)) = stack.pop() {
@@ -159,7 +91,7 @@ fn outline<'a>(nodes: &'a [Node]) -> Vec<(&'a Node<'a>, String)> {
             rows.push((node, inherited.clone() + &own));
         }
         let mut children: Vec<_> =
-            node.children.iter().map(|&child| &nodes[child]).filter(|child| child.shown).collect();
+            node.children.iter().filter(|&&child| shown[child]).map(|&child| &nodes[child]).collect();
         children.sort_by_key(|child| (child.weight(), Reverse(child.name)));
         let lightest_first = children.into_iter().enumerate();
         stack

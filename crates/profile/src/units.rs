@@ -33,6 +33,11 @@ pub(crate) fn time(nanoseconds: u64) -> String {
     }
 }
 
+/// Unix nanoseconds as seconds, to the microsecond.
+pub(crate) fn unix_seconds(nanoseconds: u64) -> String {
+    format!("{}.{:06}", nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000 / 1000)
+}
+
 /// A figure in a sampler's unit.
 pub(crate) fn cost(figure: u64, unit: &str) -> String {
     const LONGEST_UNIT: usize = 16;
@@ -40,7 +45,7 @@ pub(crate) fn cost(figure: u64, unit: &str) -> String {
         "ns" => time(figure),
         "bytes" => scaled(figure, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]),
         "count" | "" => count(figure),
-        _ => format!("{} {}", count(figure), super::page::shorten(unit, LONGEST_UNIT)),
+        _ => format!("{} {}", count(figure), crate::text::shorten(unit, LONGEST_UNIT)),
     }
 }
 
@@ -51,6 +56,15 @@ pub(crate) fn multiple(ratio: f64) -> String {
     }
     let step = 10u128.pow((ratio.round() as u128).ilog10() - 1);
     format!("{}x", count((ratio / step as f64).round() as u128 * step))
+}
+
+/// A mean number of calls. One that rounds to nothing is `none`.
+pub(crate) fn mean(calls: f64) -> String {
+    match calls {
+        0.05..9.95 => format!("{calls:.1}").trim_end_matches(".0").to_owned(),
+        9.95.. => count(calls.round() as u64),
+        _ => "none".to_owned(),
+    }
 }
 
 /// Three significant digits, in the smallest unit that needs no fourth.

@@ -1,0 +1,58 @@
+//! The formats that other programs read, and the one way into every report.
+
+mod folded;
+mod format;
+mod html;
+mod markup;
+mod metrics;
+#[cfg(feature = "pprof")]
+mod pprof;
+mod speedscope;
+mod stacks;
+mod svg;
+mod trace;
+mod weight;
+mod xml;
+
+pub use self::format::{Format, UnknownFormat};
+pub use self::weight::{MissingWeight, UnknownWeight, Weight};
+use crate::{Profile, text};
+
+/// How to render a profile. Each format reads the options that concern it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RenderOptions {
+    /// The layout of the text report. Its `sort` also orders the HTML report's table at first.
+    pub text: text::Options,
+    /// What gives a stack its width. With `None`, samples if there are any, and otherwise self time.
+    pub weight: Option<Weight>,
+    /// Put descriptions, which hold argument values, in OpenMetrics exemplars.
+    pub exemplar_descriptions: bool,
+}
+
+impl Profile {
+    /// The profile in this format. Only [`Format::is_binary`] formats are not UTF-8.
+    ///
+    /// It fails only when the options ask for a weight that the profile lacks.
+    pub fn render(&self, format: Format, options: &RenderOptions) -> Result<Vec<u8>, MissingWeight> {
+        let weight = || Weight::choose(self, options.weight);
+        Ok(match format {
+            Format::Text => text::render(self, &options.text).into(),
+            Format::Json => self.to_json().into(),
+            Format::Xml => self.to_xml().into(),
+            Format::Folded => folded::render(self, weight()?).into(),
+            Format::Speedscope => speedscope::render(self, weight()?).into(),
+            #[cfg(feature = "pprof")]
+            Format::Pprof => pprof::render(self, weight()?),
+            Format::Trace => trace::render(self).into(),
+            Format::Svg => svg::render(self, weight()?).into(),
+            Format::Html => html::render(self, weight()?, options.text.sort).into(),
+            Format::OpenMetrics => metrics::render(self, options.exemplar_descriptions).into(),
+        })
+    }
+
+    /// Folded stacks for flame graph tools: samples if there are any, and otherwise self time in microseconds.
+    pub fn to_folded(&self) -> String {
+        folded::render(self, Weight::natural(self))
+    }
+}

@@ -1,0 +1,74 @@
+//! What gives a stack its width. Samples and time are never mixed.
+
+use std::str::FromStr;
+
+use crate::tree::Node;
+use crate::{CallPath, Profile, escape};
+
+/// What gives a stack its width in a flame graph. It parses from `samples` or `self`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Weight {
+    /// How often the sampler found it innermost.
+    Samples,
+    /// Wall time outside profiled callees.
+    SelfTime,
+}
+
+/// The name is not that of a [`Weight`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no weight `{}`; use samples or self", escape(.0))]
+pub struct UnknownWeight(String);
+
+/// The profile does not have the weight that was asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", match .0 {
+    Weight::Samples => "the profile has no samples; record it with --sample, or use --weight self",
+    Weight::SelfTime => "the profile was only sampled, so it has no times; use --weight samples",
+})]
+pub struct MissingWeight(Weight);
+
+impl FromStr for Weight {
+    type Err = UnknownWeight;
+
+    fn from_str(name: &str) -> Result<Self, UnknownWeight> {
+        match name {
+            "samples" => Ok(Self::Samples),
+            "self" => Ok(Self::SelfTime),
+            _ => Err(UnknownWeight(name.to_owned())),
+        }
+    }
+}
+
+impl Weight {
+    pub(super) fn natural(profile: &Profile) -> Self {
+        if Self::Samples.is_in(profile) { Self::Samples } else { Self::SelfTime }
+    }
+
+    pub(super) fn choose(profile: &Profile, wanted: Option<Self>) -> Result<Self, MissingWeight> {
+        let natural = Self::natural(profile);
+        match wanted {
+            Some(wanted) if wanted != natural && !wanted.is_in(profile) => Err(MissingWeight(wanted)),
+            _ => Ok(wanted.unwrap_or(natural)),
+        }
+    }
+
+    fn is_in(self, profile: &Profile) -> bool {
+        profile.paths.iter().any(|path| self.of(path) > 0)
+    }
+
+    pub(super) fn of(self, path: &CallPath) -> u64 {
+        match self {
+            Self::Samples => path.samples,
+            Self::SelfTime => path.self_time,
+        }
+    }
+
+    /// The weight of a node and everything under it. Unlike its total, that counts the callees of a call still open.
+    pub(super) fn under(self, node: &Node) -> u64 {
+        match self {
+            Self::Samples => node.all_samples(),
+            Self::SelfTime => node.all_self_time,
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Joins the profiles of many runs or hosts.
+
+mod function;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use self::function::Sum;
+use crate::comparable::{Identity, Incomparable, Samplers};
+use crate::{CallPath, Profile, Sampling, units};
+
+impl Profile {
+    /// Joins profiles, each given with a name such as its file's. They are taken one at a time, so they need not all be
+    /// in memory.
+    ///
+    /// Counts and totals are added exactly, and percentiles come from the merged histograms. Each worst call gets its
+    /// profile's host and name as its `origin`.
+    pub fn merge(profiles: impl IntoIterator<Item = (impl AsRef<str>, Profile)>) -> Result<Profile, Incomparable> {
+        let mut merger = Merger::default();
+        for (name, profile) in profiles {
+            merger.add(name.as_ref(), profile)?;
+        }
+        Ok(merger.finish())
+    }
+}
+
+type PathKey = (Vec<String>, Vec<Option<u32>>);
+
+#[derive(Default)]
+struct Merger {
+    merged: Profile,
+    /// The name of the first profile.
+    first: Option<String>,
+    samplers: Samplers,
+    ids: HashMap<Identity, u32>,
+    functions: Vec<Sum>,
+    path_rows: HashMap<PathKey, usize>,
+    hosts: Vec<String>,
+}
+
+impl Merger {
+    fn add(&mut self, name: &str, mut profile: Profile) -> Result<(), Incomparable> {
+        self.samplers.admit(name, &profile)?;
+        self.add_header(name, &profile)?;
+
+        let new_ids = profile.functions.iter().map(|function| {
+            let next = self.ids.len() as u32;
+            (function.id, *self.ids.entry(function.identity()).or_insert(next))
+        });
+        let new_ids = new_ids.collect();
+        profile.change_ids(&new_ids);
+
+        let origin = if profile.host.is_empty() { name.to_owned() } else { format!("{}:{name}", profile.host) };
+        for mut function in profile.functions {
+            function
+                .kept_calls_mut()
+                .filter(|call| call.origin.is_empty())
+                .for_each(|call| call.origin.clone_from(&origin));
+            match self.functions.get_mut(function.id as usize) {
+                Some(sum) => sum.add(function),
+                None => self.functions.push(Sum::new(function)),
+            }
+        }
+        profile.paths.into_iter().for_each(|path| self.add_path(path));
+        let merged = &mut self.merged;
+        add_counts(&mut merged.misuse, profile.misuse);
+        merged.notes.append(&mut profile.notes);
+        merged.skipped.append(&mut profile.skipped);
+        merged.in_flight.append(&mut profile.in_flight);
+        merged.threads.append(&mut profile.threads);
+        self.hosts.extend(profile.host.split(", ").filter(|host| !host.is_empty()).map(str::to_owned));
+        Ok(())
+    }
+
+    fn add_header(&mut self, name: &str, profile: &Profile) -> Result<(), Incomparable> {
+        let merged = &mut self.merged;
+        let Some(first) = &self.first else {
+            self.first = Some(name.to_owned());
+            merged.command.clone_from(&profile.command);
+            (merged.started, merged.duration, merged.window) = (profile.started, profile.duration, profile.window);
+            (merged.exit_status, merged.overhead) = (profile.exit_status, profile.overhead);
+            merged.sampling = profile.sampling;
+            return Ok(());
+        };
+        match (&mut merged.sampling, profile.sampling) {
+            (None, None) => {}
+            (Some(sum), Some(other)) if sum.interval == other.interval => add(&mut sum.ticks, other.ticks),
+            (one, other) => {
+                let (one, other) = (how_sampled(*one), how_sampled(other));
+                let advice = "record both with the same --sample";
+                return Err(Incomparable(format!("{first} was {one} but {name} was {other}; {advice}")));
+            }
+        }
+        let shared_words = merged.command.iter().zip(&profile.command).take_while(|(one, other)| one == other).count();
+        merged.command.truncate(shared_words);
+        merged.started = [merged.started, profile.started].into_iter().filter(|&time| time > 0).min().unwrap_or(0);
+        add(&mut merged.duration, profile.duration);
+        merged.window = merged.window.filter(|_| merged.window == profile.window);
+        merged.exit_status = merged.exit_status.filter(|_| merged.exit_status == profile.exit_status);
+        let overhead = &mut merged.overhead;
+        for (sum, other) in [(&mut overhead.hook, profile.overhead.hook), (&mut overhead.frame, profile.overhead.frame)]
+        {
+            *sum = sum.iter().copied().chain(other).max_by_key(|cost| cost.total_ps);
+        }
+        Ok(())
+    }
+
+    fn add_path(&mut self, path: CallPath) {
+        let paths = &mut self.merged.paths;
+        let row = *self.path_rows.entry((path.path, path.ids)).or_insert_with(|| {
+            paths.push(CallPath::default());
+            paths.len() - 1
+        });
+        let sum = &mut paths[row];
+        add(&mut sum.calls, path.calls);
+        add(&mut sum.total, path.total);
+        add(&mut sum.self_time, path.self_time);
+        add(&mut sum.samples, path.samples);
+    }
+
+    fn finish(mut self) -> Profile {
+        let mut merged = self.merged;
+        for (key, row) in self.path_rows {
+            (merged.paths[row].path, merged.paths[row].ids) = key;
+        }
+        merged.functions = self.functions.into_iter().map(Sum::finish).collect();
+        keep_distinct(&mut merged.notes);
+        keep_distinct(&mut merged.skipped);
+        keep_distinct(&mut self.hosts);
+        merged.host = self.hosts.join(", ");
+        // The sentences quote the median, which has moved.
+        merged.explain();
+        merged
+    }
+}
+
+fn how_sampled(sampling: Option<Sampling>) -> String {
+    sampling.map_or("not sampled".to_owned(), |sampling| format!("sampled every {}", units::time(sampling.interval)))
+}
+
+fn add(sum: &mut u64, figure: u64) {
+    *sum = sum.saturating_add(figure);
+}
+
+fn add_counts(sums: &mut BTreeMap<String, u64>, counts: BTreeMap<String, u64>) {
+    for (key, count) in counts {
+        add(sums.entry(key).or_default(), count);
+    }
+}
+
+fn keep_distinct<T: Clone + Eq + std::hash::Hash>(items: &mut Vec<T>) {
+    let mut seen = HashSet::new();
+    items.retain(|item| seen.insert(item.clone()));
+}
