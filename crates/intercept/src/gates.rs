@@ -62,6 +62,15 @@ const _: () = assert!(size_of::<Entry>() == SIZE && offset_of!(Table, entries) =
 // SAFETY: the table holds only atomic integers, for which zero is a valid value.
 pub static TABLE: Table = unsafe { core::mem::zeroed() };
 
+/// Frees every gate of its orphans, for when records have been dropped wholesale and the counts mean nothing.
+pub fn forget_orphans() {
+    for entry in TABLE.entries.iter().take(TABLE.used.load(Acquire) as usize + 1) {
+        if ![0, REFUSED].contains(&entry.blocked.load(Acquire)) {
+            entry.blocked.store(0, Release);
+        }
+    }
+}
+
 /// Why a call site has no gate to offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoGate {

@@ -9,6 +9,7 @@ extern crate std;
 
 pub mod code;
 pub mod gates;
+pub mod placement;
 pub mod plan;
 pub mod sys;
 pub mod unwind_table;

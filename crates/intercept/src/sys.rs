@@ -108,6 +108,28 @@ impl Mapping {
         self.len
     }
 
+    /// Keeps the pages mapped, and gives where they start.
+    pub fn leak(self) -> usize {
+        core::mem::ManuallyDrop::new(self).address
+    }
+
+    /// Takes back pages that [`Mapping::leak`] gave up.
+    ///
+    /// # Safety
+    /// They must be those of one mapping, and nothing may use them after the result is dropped.
+    pub unsafe fn reclaim(address: usize, len: usize) -> Self {
+        Self { address, len }
+    }
+
+    /// Its words.
+    ///
+    /// # Safety
+    /// As for [`Mapping::bytes`].
+    pub unsafe fn words(&mut self) -> &mut [u64] {
+        // SAFETY: as in `bytes`, and pages are aligned.
+        unsafe { core::slice::from_raw_parts_mut(self.address as *mut u64, self.len / size_of::<u64>()) }
+    }
+
     /// Its bytes.
     ///
     /// # Safety

@@ -3,12 +3,23 @@
 //! A newcomer takes the place of the lightest key in its set and starts from that weight, as in the Space-Saving
 //! algorithm. So a key that has more than its set's share of the cost is never lost, however cheap each call is.
 
+use crate::layout::call_flags::NOTED;
 use crate::layout::{GROUP_SETS, Group, Groups, Worst};
 use crate::recorder::Need;
 use crate::worst::change;
 use crate::{Closed, KEY_MULTIPLIER, Word, Writer};
 
 impl<'a> Writer<'a> {
+    /// The key of a call that has just closed: the end of its entry notes, then what [`Writer::note_return`] gave.
+    pub fn key(&self, closed: &Closed, return_notes: &'a [Word]) -> &'a [Word] {
+        let call = closed.call;
+        if call.flags.get() & NOTED == 0 {
+            return return_notes;
+        }
+        let end = call.notes_end.get();
+        self.note_words(end.wrapping_sub(call.key_words.get() as u32), end.wrapping_add(return_notes.len() as u32))
+    }
+
     /// Adds a call to the group of `key`. If it is the dearest there, gives the entry for [`Writer::write_worst`].
     pub fn group(&mut self, closed: &Closed, key: &[Word]) -> Option<&'a Worst> {
         let stats = self.stats_at(self.node(closed.call.node.get()));

@@ -12,6 +12,13 @@ pub fn thread_pointer() -> usize {
     pointer
 }
 
+/// The calling thread's id as glibc noted it, for when no system call may be made.
+pub fn noted_thread_id() -> u32 {
+    const THREAD_ID_AT: usize = 0x2d0;
+    // SAFETY: the field is in the control block, at an offset that has not changed since glibc 2.5.
+    unsafe { read(thread_pointer() + THREAD_ID_AT) as u32 }
+}
+
 /// The stack pointer that a `longjmp` to `buffer` sets. glibc stores it mixed with a guard from the control block.
 ///
 /// # Safety

@@ -35,6 +35,11 @@ pub struct Registers {
 }
 
 impl Registers {
+    /// The caller's frame pointer, if it keeps one.
+    pub fn frame_pointer(&self) -> usize {
+        self.rbp
+    }
+
     /// The low half of the register for a floating-point argument. The first is also the result's.
     pub fn float_argument(&self, index: usize) -> Option<u64> {
         self.vectors.get(index).map(|vector| vector[0])

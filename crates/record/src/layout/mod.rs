@@ -234,6 +234,8 @@ pub mod call_flags {
     pub const SCOPED: u32 = 1 << 13;
     /// Its cost is a sampler's.
     pub const SAMPLED: u32 = 1 << 14;
+    /// Its function must see its real return address, so the call is counted and never opened.
+    pub const COUNTED_ONLY: u32 = 1 << 15;
 }
 
 macro_rules! shared {

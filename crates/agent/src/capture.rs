@@ -1,0 +1,161 @@
+//! Runs a recipe's programs, which copy raw values into a call's notes.
+
+use slowcall_intercept::stubs::{Entry, Return};
+use slowcall_intercept::sys::PAGE;
+use slowcall_protocol::recipe::{Op, Program};
+use slowcall_record::Word;
+use slowcall_record::layout::Call;
+use slowcall_record::notes::{self, Kind, NoteWriter};
+
+use crate::memory::{Memory, low_bytes};
+use crate::start;
+
+/// A number, or the note that says why there is none.
+type Value = Result<u64, (Kind, u64)>;
+const MISSING: Value = Err((Kind::Missing, 0));
+
+/// What a program can see of a call.
+#[derive(Clone, Copy)]
+pub enum Moment<'a> {
+    Entry(&'a Entry),
+    /// `frame` is there if the call returned.
+    End {
+        call: &'a Call,
+        entry_notes: &'a [Word],
+        frame: Option<&'a Return>,
+    },
+}
+
+#[inline(always)]
+pub fn run(program: Program, moment: Moment, memory: &mut Memory, notes: &mut NoteWriter) {
+    let (mut value, mut length) = (MISSING, None);
+    for &[op, operand] in program {
+        let Some(op) = Op::from_word(op) else { return };
+        match op {
+            Op::Argument | Op::FloatArgument | Op::Result | Op::FloatResult | Op::Errno | Op::Noted => {
+                value = moment.read(op, operand as usize, memory).map_or(MISSING, Ok);
+            }
+            Op::Constant => value = Ok(operand),
+            Op::Missing => value = MISSING,
+            Op::Add => value = value.map(|value| value.wrapping_add(operand)),
+            Op::Mask => value = value.map(|value| value & operand),
+            Op::HighestBit => value = value.map(|value| value.checked_ilog2().map_or(0, |bit| 1 << bit)),
+            Op::Load => value = value.and_then(|address| load(memory, address as usize, operand.min(8) as usize)),
+            Op::LoadGlobal => value = value.map(|address| load_global(address as usize, operand.min(8) as usize)),
+            Op::Length => length = Some(value),
+            Op::NoteScalar => {
+                let (kind, value) = value.map_or_else(|bad| bad, |value| (Kind::Scalar, value));
+                notes.value(kind, value);
+            }
+            Op::NoteText | Op::NoteTextWithoutDigits => {
+                let text = value.and_then(|address| {
+                    let length = length.transpose()?.and_then(|length| usize::try_from(length as i32).ok());
+                    copy_text(memory, address as usize, length, operand as usize, notes.text_room())
+                });
+                match text {
+                    Ok((kind, len)) if op == Op::NoteText => notes.commit(kind, len),
+                    Ok((kind, len)) => notes.commit(kind, fold_digits(notes.text_room(), len)),
+                    Err((kind, address)) => notes.value(kind, address),
+                }
+                length = None;
+            }
+        }
+    }
+}
+
+impl Moment<'_> {
+    #[inline(always)]
+    fn read(self, op: Op, index: usize, memory: &mut Memory) -> Option<u64> {
+        match (self, op) {
+            (Self::Entry(entry), Op::Argument) => match entry.registers.arguments.get(index) {
+                Some(&argument) => Some(argument as u64),
+                None => load(memory, entry.stack_argument_address(index), size_of::<u64>()).ok(),
+            },
+            (Self::Entry(entry), Op::FloatArgument) => entry.registers.float_argument(index),
+            (Self::End { call, .. }, Op::Argument) => call.arguments.get(index).map(Word::get),
+            (Self::End { entry_notes, .. }, Op::Noted) => match notes::split(entry_notes, Word::get).nth(index)? {
+                (Kind::Scalar, _, [value]) => Some(value.get()),
+                _ => None,
+            },
+            (Self::End { frame, .. }, Op::Result) => Some(frame?.registers.result as u64),
+            (Self::End { frame, .. }, Op::FloatResult) => frame?.registers.float_argument(0),
+            (Self::End { frame, .. }, Op::Errno) => frame.map(|_| u64::from(start::errno().cast_unsigned())),
+            _ => None,
+        }
+    }
+}
+
+#[cold]
+fn bad_pointer(memory: &Memory, address: usize) -> (Kind, u64) {
+    match address {
+        // A field of a null pointer's target is a small address.
+        0..PAGE => (Kind::Null, 0),
+        _ if memory.knows_bad_addresses() => (Kind::Unreadable, address as u64),
+        _ => (Kind::Missing, 0),
+    }
+}
+
+#[inline(always)]
+fn load(memory: &mut Memory, address: usize, bytes: usize) -> Value {
+    match memory.read(address, bytes) {
+        (word, read) if read == bytes => Ok(word),
+        _ => Err(bad_pointer(memory, address)),
+    }
+}
+
+fn load_global(address: usize, bytes: usize) -> u64 {
+    // SAFETY: the controller uses this instruction only within a variable of a module that is loaded whenever the
+    // hooked function runs.
+    let byte = |index| unsafe { ((address + index) as *const u8).read_volatile() };
+    (0..bytes).rev().fold(0, |word, index| word << 8 | u64::from(byte(index)))
+}
+
+/// Copies `length` bytes, or those up to a NUL, but at most `limit`. Gives the note's kind and how many it copied.
+#[inline(always)]
+fn copy_text(
+    memory: &mut Memory,
+    address: usize,
+    length: Option<usize>,
+    limit: usize,
+    room: &[Word],
+) -> Result<(Kind, usize), (Kind, u64)> {
+    const ONES: u64 = u64::MAX / 255;
+    if address == 0 {
+        return Err((Kind::Null, 0));
+    }
+    let most = length.unwrap_or(usize::MAX).min(limit).min(size_of_val(room));
+    let mut copied = 0;
+    for field in room.iter().take(most.div_ceil(size_of::<u64>())) {
+        let wanted = (most - copied).min(size_of::<u64>());
+        let (word, read) = memory.read(address.wrapping_add(copied), wanted);
+        let before_nul = (word.wrapping_sub(ONES) & !word & ONES << 7).trailing_zeros() as usize / 8;
+        if length.is_none() && before_nul < read {
+            field.set(low_bytes(word, before_nul));
+            return Ok((Kind::Text, copied + before_nul));
+        }
+        field.set(word);
+        copied += read;
+        if read < wanted {
+            return if copied == 0 { Err(bad_pointer(memory, address)) } else { Ok((Kind::CutText, copied)) };
+        }
+    }
+    let is_whole = length.map_or_else(|| memory.read(address.wrapping_add(copied), 1) == (0, 1), |len| len == copied);
+    Ok((if is_whole { Kind::Text } else { Kind::CutText }, copied))
+}
+
+/// Turns each run of digits in the first `len` bytes into one `?`, and gives the new length.
+fn fold_digits(text: &[Word], len: usize) -> usize {
+    let (mut kept, mut pending, mut in_digits) = (0, 0, false);
+    for byte in text.iter().flat_map(|word| word.get().to_le_bytes()).take(len) {
+        if !(core::mem::replace(&mut in_digits, byte.is_ascii_digit()) && in_digits) {
+            pending = if kept % 8 == 0 { 0 } else { pending };
+            pending |= u64::from(if in_digits { b'?' } else { byte }) << (kept % 8 * 8);
+            // The word being read has been copied out already, and no later one is written.
+            if let Some(word) = text.get(kept / 8) {
+                word.set(pending);
+            }
+            kept += 1;
+        }
+    }
+    kept
+}

@@ -1,0 +1,202 @@
+//! Everything that can happen when a hooked function is entered.
+
+use slowcall_intercept::gates::{self, Gate, NoGate, Verdict};
+use slowcall_intercept::stubs::{self, Entry};
+use slowcall_protocol::{Timed, lane_options};
+use slowcall_record::layout::call_flags::{COUNTED_ONLY, NOTED, PART, SAMPLED, SCOPED, TAIL, UNUSUAL};
+use slowcall_record::layout::{Call, ROOT, Untimed};
+
+use crate::capture::{self, Moment};
+use crate::memory::Memory;
+use crate::recording::Share;
+use crate::site::Site;
+use crate::thread::{Held, Lane, Thread};
+use crate::x86_64::fast::Stubs;
+use crate::{modules, probes, sampler, stacks};
+
+#[inline(always)]
+pub fn on_entry(site: &Site, entry: &mut Entry) {
+    entry.value_then_code = site.body;
+    entry.route = stubs::undiverted as *const () as usize;
+    let thread = Thread::current();
+    if thread.is_calling_out() {
+        return;
+    }
+    let is_borrowed = thread.is_borrowed();
+    if is_borrowed {
+        count_without_writer(site, Untimed::VforkChild);
+    } else {
+        if site.counters() != 0 {
+            count(thread, site.counters());
+        }
+        match thread.hold(entry.slot()) {
+            Some(mut held) => open_in_all_lanes(&mut held, site, entry),
+            None => count_without_writer(site, Untimed::Interrupted),
+        }
+    }
+    if let Some((probe, argument)) = site.probe() {
+        probes::fire(probe, argument, entry, is_borrowed);
+    }
+}
+
+fn count(thread: &Thread, mask: u32) {
+    let chosen = thread.counters.iter().enumerate().filter(|(index, _)| mask & 1 << index != 0);
+    chosen.for_each(|(_, counter)| counter.set(counter.get().wrapping_add(1)));
+}
+
+#[cold]
+fn count_without_writer(site: &Site, reason: Untimed) {
+    // Whether a scoped call is inside a chosen one is known only to the writer.
+    for (lane, timed) in site.timings().filter(|(_, timed)| timed.flags() & SCOPED == 0) {
+        if let Some(share) = Share::of(lane).filter(|share| share.recorder.header().paused.get() == 0) {
+            share.recorder.count_shared(timed.function(), reason);
+        }
+    }
+}
+
+#[inline(always)]
+fn open_in_all_lanes(held: &mut Held, site: &Site, entry: &mut Entry) {
+    // A tail call already returns through its caller's gate, and shares its slot.
+    let inherited = Gate::containing::<Stubs>(entry.return_address);
+    let (mut gate, mut is_shared) = (inherited, false);
+    for (index, timed) in site.timings() {
+        match held.sit(index) {
+            Ok(()) => {
+                is_shared |= held.with(index, |lane| open(lane, timed, entry, &mut gate)) == Some(true) && index > 0
+            }
+            Err(Some(share)) => share.recorder.count_shared(timed.function(), Untimed::OutOfMemory),
+            Err(None) => {}
+        }
+    }
+    if let (Some(gate), None) = (gate, inherited) {
+        entry.route = gate.address::<Stubs>();
+    }
+    if is_shared {
+        // The fast path would end the return in lane zero alone.
+        held.with(0, |lane| {
+            let top = lane.writer.top();
+            if top.slot.get() == entry.slot() as u64 {
+                top.flags.set(top.flags.get() | UNUSUAL);
+            }
+        });
+    }
+}
+
+/// Opens a record and says so, or accounts for the call in some other way. `gate` is set only if a record needs it.
+#[inline(always)]
+fn open(lane: &mut Lane, timed: Timed, entry: &Entry, gate: &mut Option<Gate>) -> bool {
+    let (function, mut flags, slot) = (timed.function(), timed.flags() & !NOTED, entry.slot());
+    if lane.recording.recorder.header().paused.get() != 0 {
+        return false;
+    }
+    let inherited = Gate::containing::<Stubs>(entry.return_address);
+    let standing = stacks::settle(lane, slot, inherited.map(stacks::token_of));
+    let top = lane.writer.top();
+    let has_caller = standing != stacks::Standing::OnOtherStack && top.node.get() != ROOT;
+    if flags & SCOPED != 0 && !has_caller {
+        return false;
+    }
+    if flags & PART != 0 && has_caller && lane.writer.function_of(top) == function && top.flags.get() & PART == 0 {
+        return false;
+    }
+    let chosen = match *gate {
+        _ if flags & COUNTED_ONLY != 0 => Err(Untimed::CountedOnly),
+        _ if standing == stacks::Standing::TailCall && is_in_tail_chain(lane, function) => Err(Untimed::TailCallLoop),
+        Some(gate) => Ok(gate),
+        None => gate_for(lane, entry.return_address),
+    };
+    let chosen = match chosen {
+        Ok(chosen) => chosen,
+        Err(reason) => {
+            lane.writer.count(function, reason);
+            return false;
+        }
+    };
+    match standing {
+        stacks::Standing::TailCall => flags |= TAIL,
+        stacks::Standing::OnOtherStack => stacks::fence_off_unseen_switch(lane),
+        // Another lane may be waiting for the same return.
+        stacks::Standing::Nested if inherited.is_some() => flags |= UNUSUAL,
+        stacks::Standing::Nested => {}
+    }
+    let Some(call) = lane.writer.prepare(function, flags) else { return false };
+    call.slot.set(slot as u64);
+    call.token.set(stacks::token_of(chosen));
+    call.arguments.iter().zip(entry.registers.arguments).for_each(|(field, value)| field.set(value as u64));
+    if timed.flags() & NOTED != 0 {
+        take_notes(lane, call, entry);
+    }
+    let now = begin_time(lane);
+    lane.writer.begin(call, now);
+    *gate = Some(chosen);
+    if flags & SAMPLED != 0 {
+        take_reading(lane, call);
+    }
+    true
+}
+
+/// The time at which a call begins, after any upkeep that was due.
+#[inline(always)]
+pub fn begin_time(lane: &mut Lane) -> u64 {
+    let now = lane.recording.now();
+    if lane.writer.is_upkeep_due(now) { upkeep(lane, now) } else { now }
+}
+
+#[cold]
+fn upkeep(lane: &mut Lane, began: u64) -> u64 {
+    let usage = if lane.recording.has(lane_options::NO_SYSCALLS) { None } else { sampler::usage() };
+    lane.writer.upkeep(began, lane.recording.now(), usage);
+    lane.recording.now()
+}
+
+#[inline(always)]
+fn take_notes(lane: &mut Lane, call: &Call, entry: &Entry) {
+    let Some(recipe) = lane.recording.book.recipe(call.flags.get()) else { return };
+    let mut memory = Memory::new(lane, entry.slot());
+    lane.writer.annotate(call, |notes| {
+        let mut key_start = 0;
+        for program in [recipe.entry, recipe.entry_key] {
+            key_start = notes.used();
+            capture::run(program, Moment::Entry(entry), &mut memory, notes);
+        }
+        call.key_words.set((notes.used() - key_start) as u64);
+    });
+}
+
+#[inline(never)]
+fn take_reading(lane: &mut Lane, call: &Call) {
+    match lane.recording.book.recipe(call.flags.get()).and_then(|recipe| sampler::read(lane, &recipe)) {
+        Some(reading) => call.reading.set(reading),
+        None => stacks::give_up(lane, lane.writer.depth(), Untimed::CallbackFailed),
+    }
+}
+
+#[cold]
+fn is_in_tail_chain(lane: &Lane, function: u32) -> bool {
+    let slot = lane.writer.top().slot.get();
+    let mut chain = lane.writer.open_calls().take_while(|call| call.slot.get() == slot);
+    chain.any(|call| lane.writer.function_of(call) == function)
+}
+
+#[inline(always)]
+fn gate_for(lane: &Lane, return_address: usize) -> Result<Gate, Untimed> {
+    let takes_any = lane.recording.has(lane_options::ANY_CALLER);
+    Gate::for_call(return_address, || judge(return_address, takes_any)).map_err(|missing| match missing {
+        NoGate::Refused => Untimed::CallerWithoutUnwindInfo,
+        NoGate::Exhausted => Untimed::OutOfGates,
+        NoGate::Orphaned => Untimed::StackSwitch,
+    })
+}
+
+/// A caller with no unwind entry is JIT code or a runtime's own stub, which may look for its return address.
+#[cold]
+fn judge(return_address: usize, takes_any: bool) -> Verdict {
+    match modules::has_unwind_entry(return_address.wrapping_sub(1)) {
+        // SAFETY: the address is in the code of a module, whose pages are readable.
+        Some(true) if unsafe { gates::is_gate_return(return_address) } => Verdict::Refuse,
+        Some(true) => Verdict::Divert,
+        _ if takes_any => Verdict::Divert,
+        Some(false) => Verdict::Refuse,
+        None => Verdict::RefuseForNow,
+    }
+}

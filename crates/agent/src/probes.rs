@@ -1,0 +1,87 @@
+//! What the agent does on the events that it watches for.
+
+use slowcall_intercept::gates::Gate;
+use slowcall_intercept::jumps;
+use slowcall_intercept::stubs::Entry;
+use slowcall_protocol::{MALLOC_BYTES, MALLOCS, Probe};
+
+use crate::exec::{self, Exec};
+use crate::thread::{self, Lane, Thread};
+use crate::x86_64::fast::Stubs;
+use crate::{process, stacks, supervisor};
+
+/// More hooked calls than a parent makes between asking for a child and starting it.
+const CALLS_BEFORE_SPAWN: u16 = 1000;
+
+/// `is_borrowed` says that the caller is a child in its parent's memory.
+#[inline(never)]
+pub fn fire(probe: Probe, argument: u64, entry: &Entry, is_borrowed: bool) {
+    let (thread, slot) = (Thread::current(), entry.slot());
+    let [first, second, third, fourth, fifth, _] = entry.registers.arguments;
+    let each_lane = |work: &mut dyn FnMut(&mut Lane)| thread.hold(slot).map(|mut held| held.each(work));
+    let jump = |landing: usize, work: fn(&mut Lane, usize, usize)| {
+        thread.leave_user_behind(landing);
+        each_lane(&mut |lane| work(lane, slot, landing));
+    };
+    let at_cwd = libc::AT_FDCWD as usize;
+    let exec = |directory, path, arguments, environment, flags| {
+        exec::follow(&Exec { directory, path, arguments, environment, flags }, slot, is_borrowed);
+    };
+    match probe {
+        Probe::Exec => exec(at_cwd, first, second, third, 0),
+        Probe::ExecAt => exec(first, second, third, fourth, fifth),
+        Probe::ExecDescriptor => exec(first, c"".as_ptr() as usize, second, third, libc::AT_EMPTY_PATH as usize),
+        Probe::ProcessExit if is_borrowed => thread.expect_borrower(1),
+        _ if is_borrowed => {}
+        Probe::None => {}
+        // SAFETY: the function's first argument is a `jmp_buf`, which it is about to read itself.
+        Probe::LongJump => jump(unsafe { jumps::longjmp_landing(first) }, stacks::jump),
+        // SAFETY: likewise, with a `ucontext_t`.
+        Probe::SetContext => jump(unsafe { jumps::context_landing(first) }, stacks::jump),
+        Probe::SwapContext => {
+            // SAFETY: as above, for its second argument.
+            let landing = unsafe { jumps::context_landing(second) };
+            each_lane(&mut |lane| stacks::switch(lane, slot + size_of::<usize>(), landing));
+        }
+        Probe::LandingPad => {
+            // SAFETY: the controller gave `_Unwind_GetCFA` of the same unwinder, which takes the same context.
+            let frame_address = unsafe { core::mem::transmute::<u64, extern "C" fn(usize) -> usize>(argument) };
+            jump(thread.call_out(|| frame_address(first)), stacks::land);
+        }
+        Probe::ThreadExit => drop(each_lane(&mut |lane| stacks::unwind(lane, |_| true))),
+        Probe::ThreadEnd => end_thread(thread, slot),
+        Probe::ProcessExit => drop(each_lane(&mut |lane| lane.writer.block().ended.set(lane.recording.now()))),
+        Probe::Clone if third as i32 & (libc::CLONE_VM | libc::CLONE_SETTLS) != libc::CLONE_VM => {}
+        Probe::Spawn | Probe::Clone => {
+            // The child must not be the first to notice an earlier fork, or it would take the process for itself.
+            process::epoch();
+            thread.expect_borrower(CALLS_BEFORE_SPAWN);
+        }
+        Probe::ModulesChanged => supervisor::report_modules(),
+        Probe::Allocate | Probe::Reallocate => count_allocation(thread, probe, argument, entry),
+    }
+}
+
+/// `exit` passes this probe too, with its callers still open above it.
+fn end_thread(thread: &'static Thread, slot: usize) {
+    let Some(mut held) = thread.hold(slot) else { return };
+    held.each(|lane| {
+        stacks::unwind(lane, |left| left < slot);
+        thread::note_name(lane.writer);
+    });
+    thread.is_ending.set(jumps::thread_stack().is_some());
+}
+
+fn count_allocation(thread: &Thread, probe: Probe, size_arguments: u64, entry: &Entry) {
+    let gate = Gate::containing::<Stubs>(entry.return_address);
+    let caller = [entry.slot(), gate.map_or(entry.return_address, Gate::return_address)];
+    let is_realloc = probe == Probe::Reallocate;
+    if thread.last_realloc.replace(if is_realloc { caller } else { [0; 2] }) == caller && !is_realloc {
+        return;
+    }
+    let factors = entry.registers.arguments.iter().enumerate().filter(|(index, _)| size_arguments & 1 << index != 0);
+    let bytes = factors.fold(1u64, |product, (_, &factor)| product.saturating_mul(factor as u64));
+    for (counter, amount) in [(&thread.counters[MALLOCS], 1), (&thread.counters[MALLOC_BYTES], bytes)] {
+        counter.set(counter.get().wrapping_add(amount));
+    }
+}

@@ -1,0 +1,99 @@
+//! State of the whole process that a forked child must not inherit.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use slowcall_intercept::sys::{self, Errno, PAGE};
+use slowcall_intercept::{gates, jumps};
+
+/// A page that every kind of fork hands to the child as zeros.
+#[repr(C, align(4096))]
+pub struct Wiped {
+    /// Changes whenever threads must look at the lanes again. Its upper half counts forks, from one.
+    epoch: AtomicU64,
+    locked: AtomicBool,
+}
+
+pub static WIPED: Wiped = Wiped { epoch: AtomicU64::new(0), locked: AtomicBool::new(false) };
+static FORKS: AtomicU32 = AtomicU32::new(0);
+static PID: AtomicU32 = AtomicU32::new(0);
+static IN_NEW_NAMESPACE: AtomicBool = AtomicBool::new(false);
+static AVOIDS_SYSCALLS: AtomicBool = AtomicBool::new(false);
+
+pub fn start() -> Result<(), Errno> {
+    // SAFETY: the page holds `WIPED` alone, for which zeros are the state of a new process.
+    unsafe { sys::call(libc::SYS_madvise, [&raw const WIPED as usize, PAGE, libc::MADV_WIPEONFORK as usize]) }?;
+    epoch();
+    Ok(())
+}
+
+#[inline(always)]
+pub fn epoch() -> u64 {
+    match WIPED.epoch.load(Acquire) {
+        0 => first_epoch(),
+        epoch => epoch,
+    }
+}
+
+#[cold]
+fn first_epoch() -> u64 {
+    let forks = FORKS.fetch_add(1, AcqRel);
+    if avoids_syscalls() {
+        PID.store(jumps::noted_thread_id(), Release);
+    } else {
+        PID.store(sys::pid(), Release);
+        // SAFETY: it takes no arguments and changes nothing. It gives zero for a parent outside the PID namespace.
+        if forks > 0 && unsafe { sys::call(libc::SYS_getppid, []) } == Ok(0) {
+            IN_NEW_NAMESPACE.store(true, Release);
+        }
+    }
+    gates::forget_orphans();
+    let epoch = u64::from(forks + 1) << 32;
+    WIPED.epoch.compare_exchange(0, epoch, AcqRel, Acquire).map_or_else(|other| other, |_| epoch)
+}
+
+pub fn advance_epoch() {
+    epoch();
+    WIPED.epoch.fetch_add(1, SeqCst);
+}
+
+pub fn forked_between(earlier: u64, later: u64) -> bool {
+    earlier >> 32 != later >> 32
+}
+
+/// The process's id, as of the last call of [`epoch`].
+pub fn pid() -> u32 {
+    PID.load(Acquire)
+}
+
+pub fn is_in_new_namespace() -> bool {
+    IN_NEW_NAMESPACE.load(Acquire)
+}
+
+pub fn avoid_syscalls() {
+    AVOIDS_SYSCALLS.store(true, Release);
+}
+
+pub fn avoids_syscalls() -> bool {
+    AVOIDS_SYSCALLS.load(Acquire)
+}
+
+/// The right to change sites, lanes and the table of modules. Timing a call never needs it.
+pub struct Control(());
+
+impl Control {
+    pub fn lock() -> Self {
+        while WIPED.locked.swap(true, Acquire) {
+            let pause = libc::timespec { tv_sec: 0, tv_nsec: 50_000 };
+            // SAFETY: it only reads `pause`.
+            let _ = unsafe { sys::call(libc::SYS_nanosleep, [&raw const pause as usize, 0]) };
+        }
+        Self(())
+    }
+}
+
+impl Drop for Control {
+    fn drop(&mut self) {
+        WIPED.locked.store(false, Release);
+    }
+}

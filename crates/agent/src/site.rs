@@ -1,0 +1,115 @@
+//! A patched address and its roles. It is patched once, and each role changes atomically.
+
+use core::mem::offset_of;
+use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+use slowcall_intercept::placement::Placement;
+use slowcall_protocol::{Hook, LANES, Probe, Timed};
+use slowcall_record::layout::call_flags::{COUNTED_ONLY, NOTED, PART, SAMPLED};
+
+use crate::process::Control;
+use crate::x86_64::fast;
+
+/// A [`Site::fast`] whose function is in no call tree, so that the fast path's lookup fails.
+const NOT_FAST: u64 = u32::MAX as u64;
+
+#[repr(C, align(64))]
+pub struct Site {
+    /// The two words that the thunk reads: this site's address, and the entry stub's.
+    thunk_words: [usize; 2],
+    /// Lane zero's [`Timed`], if that is all there is to do at entry.
+    fast: AtomicU64,
+    /// The code that behaves as the unhooked function.
+    pub body: usize,
+    /// A mask of the lanes that time it.
+    lanes: AtomicU8,
+    probe: AtomicU8,
+    /// A mask of the thread's counters that a call adds one to.
+    counters: AtomicU32,
+    timed: [AtomicU64; LANES],
+    probe_argument: AtomicU64,
+    /// The function's address.
+    pub entry: u64,
+    pub placement: Placement,
+    pub plan: &'static [u8],
+}
+
+impl Site {
+    pub const FAST_AT: usize = offset_of!(Self, fast);
+    pub const BODY_AT: usize = offset_of!(Self, body);
+
+    /// A site with no role, to be stored at `placement.data`.
+    pub fn new(entry: u64, placement: Placement, plan: &'static [u8]) -> Self {
+        Self {
+            thunk_words: [placement.data as usize, fast::enter as *const () as usize],
+            fast: AtomicU64::new(NOT_FAST),
+            body: placement.body() as usize,
+            lanes: AtomicU8::new(0),
+            probe: AtomicU8::new(Probe::None as u8),
+            counters: AtomicU32::new(0),
+            timed: [const { AtomicU64::new(0) }; LANES],
+            probe_argument: AtomicU64::new(0),
+            entry,
+            placement,
+            plan,
+        }
+    }
+
+    /// The lanes that time it, and how.
+    #[inline(always)]
+    pub fn timings(&self) -> impl Iterator<Item = (usize, Timed)> {
+        let mut lanes = self.lanes.load(Acquire);
+        let next = move || {
+            let lane = core::num::NonZero::new(lanes)?.trailing_zeros() as usize;
+            lanes &= lanes - 1;
+            Some((lane, Timed(self.timed[lane % LANES].load(Acquire))))
+        };
+        core::iter::from_fn(next).filter(|(_, timed)| timed.0 != 0)
+    }
+
+    #[inline(always)]
+    pub fn probe(&self) -> Option<(Probe, u64)> {
+        let probe = self.probe.load(Acquire);
+        (probe != Probe::None as u8)
+            .then(|| Some((Probe::from_word(probe.into())?, self.probe_argument.load(Acquire))))?
+    }
+
+    #[inline(always)]
+    pub fn counters(&self) -> u32 {
+        self.counters.load(Acquire)
+    }
+
+    pub fn has_role(&self) -> bool {
+        self.lanes.load(Acquire) != 0 || self.probe().is_some() || self.counters() != 0
+    }
+
+    pub fn add_roles(&self, control: &Control, lane: usize, hook: &Hook) {
+        if hook.probe != Probe::None {
+            self.probe_argument.store(hook.probe_argument, Release);
+            self.probe.store(hook.probe as u8, Release);
+        }
+        self.counters.fetch_or(hook.counters as u32, Release);
+        if hook.timed.0 != 0 {
+            self.set_timed(control, lane, hook.timed);
+        }
+        self.choose_path();
+    }
+
+    pub fn set_timed(&self, _: &Control, lane: usize, timed: Timed) {
+        let Some(place) = self.timed.get(lane) else { return };
+        place.store(timed.0, Release);
+        let others = self.lanes.load(Acquire) & !(1 << lane);
+        self.lanes.store(others | u8::from(timed.0 != 0) << lane, Release);
+        self.choose_path();
+    }
+
+    fn choose_path(&self) {
+        let first = Timed(self.timed[0].load(Acquire));
+        let is_plain = self.lanes.load(Acquire) == 1
+            && first.flags() & (COUNTED_ONLY | NOTED | PART | SAMPLED) == 0
+            && self.probe().is_none()
+            && self.counters() == 0;
+        self.fast.store(if is_plain { first.0 } else { NOT_FAST }, Release);
+    }
+}

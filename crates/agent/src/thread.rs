@@ -1,0 +1,286 @@
+//! What each thread keeps for itself, and the rule that keeps its signal handlers out of its writers.
+
+use core::cell::{Cell, UnsafeCell};
+use core::mem::{MaybeUninit, offset_of};
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU64, AtomicUsize, compiler_fence};
+
+use slowcall_intercept::{jumps, sys};
+use slowcall_protocol::{COUNTERS, LANES, lane_options};
+use slowcall_record::layout::{Untimed, block_flags};
+use slowcall_record::{Owner, Writer};
+
+use crate::recording::{Recording, Share};
+use crate::{process, start, x86_64};
+
+/// A [`Thread::fast_epoch`] that no epoch equals. Every thread starts with it.
+pub const NOT_FAST: u64 = u64::MAX;
+
+/// Lives in static TLS, and starts as zeros apart from its first field.
+#[repr(C)]
+pub struct Thread {
+    /// While it equals the process's epoch, the fast path may use `first_writer`.
+    fast_epoch: AtomicU64,
+    /// An address on the stack of the code that is using the writers, or zero.
+    busy: AtomicUsize,
+    /// The writer of lane zero, while `seated` has that lane.
+    first_writer: UnsafeCell<MaybeUninit<Writer<'static>>>,
+    stack_start: Cell<usize>,
+    stack_end: Cell<usize>,
+    /// The slot of a return that the fast path handed on, and the counter as it read it.
+    pub handed_on: Cell<[u64; 2]>,
+    /// The epoch that `shares` are from.
+    epoch: Cell<u64>,
+    /// A mask of the lanes in which it has a seat.
+    seated: Cell<u8>,
+    /// It has passed its last probe, so it gives its seats back whenever it has no open call.
+    pub is_ending: Cell<bool>,
+    /// The agent is calling the program's code, and those calls are not the program's.
+    is_calling_out: Cell<bool>,
+    /// For how many more calls to check whether the caller is a child that borrows this memory.
+    spawn_checks: Cell<u16>,
+    /// Each lane's seat, plus one. It is kept after a release, so that the same seat can be asked for again.
+    seats: [Cell<u16>; LANES],
+    shares: [UnsafeCell<Option<Share>>; LANES],
+    pub counters: [Cell<u64>; COUNTERS],
+    /// The slot and return address of the last `realloc`.
+    pub last_realloc: Cell<[usize; 2]>,
+    /// The address and size of the pages that a borrowing child left behind when it executed a program.
+    pub exec_pages: Cell<[usize; 2]>,
+}
+
+/// Where the fields are, for the fast path.
+impl Thread {
+    pub const FAST_EPOCH_AT: usize = offset_of!(Self, fast_epoch);
+    pub const BUSY_AT: usize = offset_of!(Self, busy);
+    pub const WRITER_AT: usize = offset_of!(Self, first_writer);
+    pub const STACK_START_AT: usize = offset_of!(Self, stack_start);
+    pub const STACK_END_AT: usize = offset_of!(Self, stack_end);
+    pub const HANDED_ON_AT: usize = offset_of!(Self, handed_on);
+}
+
+impl Thread {
+    #[inline(always)]
+    pub fn current() -> &'static Self {
+        // SAFETY: the address is this thread's copy, which starts as a valid value. It is not `Sync`, so the reference
+        // stays on the thread.
+        unsafe { &*x86_64::tls::address().cast() }
+    }
+
+    /// The stack that the thread was made with. It is empty until the thread has first been held.
+    #[inline(always)]
+    pub fn stack(&self) -> Range<usize> {
+        self.stack_start.get()..self.stack_end.get()
+    }
+
+    /// Takes the writers for code whose frame is at `address`, unless that code interrupted their user.
+    #[inline(always)]
+    pub fn hold(&'static self, address: usize) -> Option<Held> {
+        let busy = self.busy.load(Relaxed);
+        // A user that is deeper on the same stack was jumped out of, and will never finish.
+        if busy != 0 && !(busy < address && self.stack().contains(&busy) && self.stack().contains(&address)) {
+            return None;
+        }
+        self.busy.store(address, Relaxed);
+        compiler_fence(SeqCst);
+        let mut held = Held(self);
+        let epoch = process::epoch();
+        if self.epoch.get() != epoch {
+            held.catch_up(epoch);
+        }
+        Some(held)
+    }
+
+    /// Runs code of the program's, none of whose calls is recorded.
+    pub fn call_out<T>(&self, code: impl FnOnce() -> T) -> T {
+        let before = self.is_calling_out.replace(true);
+        let fast_epoch = self.fast_epoch.swap(NOT_FAST, Relaxed);
+        compiler_fence(SeqCst);
+        let result = code();
+        compiler_fence(SeqCst);
+        self.fast_epoch.store(fast_epoch, Relaxed);
+        self.is_calling_out.set(before);
+        result
+    }
+
+    #[inline(always)]
+    pub fn is_calling_out(&self) -> bool {
+        self.is_calling_out.get()
+    }
+
+    /// From now on a call may come from a child that shares this memory, until about `calls` have come from the parent.
+    pub fn expect_borrower(&self, calls: u16) {
+        self.spawn_checks.set(calls);
+        self.fast_epoch.store(NOT_FAST, Relaxed);
+    }
+
+    /// Whether the caller is such a child.
+    #[inline(always)]
+    pub fn is_borrowed(&self) -> bool {
+        self.spawn_checks.get() != 0 && self.check_borrower()
+    }
+
+    #[cold]
+    fn check_borrower(&self) -> bool {
+        process::epoch();
+        let is_child = sys::pid() != process::pid();
+        if !is_child {
+            self.spawn_checks.set(self.spawn_checks.get().saturating_sub(1));
+            crate::exec::free_pages(self);
+        }
+        is_child
+    }
+}
+
+/// The use of a thread's writers.
+pub struct Held(&'static Thread);
+
+/// A thread's part in one recording.
+pub struct Lane<'a> {
+    pub writer: &'a mut Writer<'static>,
+    pub recording: &'a Recording,
+    pub thread: &'static Thread,
+}
+
+impl Held {
+    #[inline(always)]
+    fn share(&mut self, lane: usize) -> &mut Option<Share> {
+        // SAFETY: only the holder reaches the shares, and the result borrows it.
+        unsafe { &mut *self.0.shares[lane % LANES].get() }
+    }
+
+    #[cold]
+    fn catch_up(&mut self, epoch: u64) {
+        let thread = self.0;
+        thread.fast_epoch.store(NOT_FAST, Relaxed);
+        if thread.stack_end.get() == 0 {
+            let stack = jumps::thread_stack().unwrap_or_else(start::main_stack);
+            thread.stack_start.set(stack.start);
+            thread.stack_end.set(stack.end);
+        }
+        // After a fork the seats are still the parent's.
+        let has_forked = process::forked_between(thread.epoch.replace(epoch), epoch);
+        for (lane, seat) in thread.seats.iter().enumerate() {
+            if has_forked || self.share(lane).as_ref().is_some_and(|share| !share.runs_in(lane)) {
+                thread.seated.set(thread.seated.get() & !(1 << lane));
+                seat.set(0);
+                *self.share(lane) = None;
+            }
+        }
+    }
+
+    /// Takes a seat in `lane` unless the thread has one. On failure, gives the recording if there is one.
+    #[inline(always)]
+    pub fn sit(&mut self, lane: usize) -> Result<(), Option<Share>> {
+        if self.0.seated.get() & 1 << lane != 0 { Ok(()) } else { self.claim(lane % LANES) }
+    }
+
+    #[cold]
+    fn claim(&mut self, lane: usize) -> Result<(), Option<Share>> {
+        let (thread, share) = (self.0, Share::of(lane).ok_or(None)?);
+        let tid = if process::avoids_syscalls() { jumps::noted_thread_id() } else { sys::tid() };
+        let preferred = usize::from(thread.seats[lane].get()).checked_sub(1);
+        let Some(writer) = share.recorder.claim(Owner { tid, pid: process::pid() }, preferred) else {
+            return Err(Some(share));
+        };
+        if share.has(lane_options::FOREIGN_IDS) || process::is_in_new_namespace() {
+            writer.block().flags.set(block_flags::FOREIGN_IDS);
+        }
+        note_name(&writer);
+        thread.seats[lane].set(writer.seat() as u16 + 1);
+        if lane == 0 {
+            // SAFETY: only the holder reaches the writer.
+            unsafe { (*thread.first_writer.get()).write(writer) };
+        }
+        *self.share(lane) = Some(share);
+        thread.seated.set(thread.seated.get() | 1 << lane);
+        Ok(())
+    }
+
+    /// Runs `work` on `lane`, if the thread has a seat there.
+    #[inline(always)]
+    pub fn with<T>(&mut self, lane: usize, work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+        let thread = self.0;
+        let recording = &**self.share(lane).as_ref().filter(|_| thread.seated.get() & 1 << lane != 0)?;
+        let mut other;
+        let writer = if lane == 0 {
+            // SAFETY: `claim` wrote it before it marked the lane, and only the holder reaches it.
+            unsafe { (*thread.first_writer.get()).assume_init_mut() }
+        } else {
+            other = recording.recorder.writer_at(usize::from(thread.seats[lane % LANES].get()).wrapping_sub(1))?;
+            &mut other
+        };
+        Some(work(&mut Lane { writer, recording, thread }))
+    }
+
+    /// Runs `work` on every lane in which the thread has a seat.
+    #[inline(always)]
+    pub fn each(&mut self, mut work: impl FnMut(&mut Lane)) {
+        let mut lanes = self.0.seated.get();
+        while lanes != 0 {
+            self.with(lanes.trailing_zeros() as usize, &mut work);
+            lanes &= lanes - 1;
+        }
+    }
+
+    /// Gives back the seats of an ending thread that have no open call.
+    #[cold]
+    pub fn release_idle_seats(&mut self) {
+        let thread = self.0;
+        thread.fast_epoch.store(NOT_FAST, Relaxed);
+        for lane in 0..LANES {
+            let idle = self.with(lane, |lane| lane.writer.recorder().writer_at(lane.writer.seat())).flatten();
+            if let Some(writer) = idle.filter(|writer| writer.depth() == 0) {
+                thread.seated.set(thread.seated.get() & !(1 << lane));
+                writer.release(Untimed::ProcessEnded);
+                *self.share(lane) = None;
+            }
+        }
+    }
+
+    #[cold]
+    fn reconsider_fast_path(&mut self) {
+        let thread = self.0;
+        if thread.is_ending.get() {
+            self.release_idle_seats();
+        } else if thread.spawn_checks.get() == 0
+            && !thread.is_calling_out()
+            && self.with(0, |lane| lane.recording.has(lane_options::COUNTER)) == Some(true)
+        {
+            thread.fast_epoch.store(thread.epoch.get(), Relaxed);
+        }
+    }
+}
+
+impl Drop for Held {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.0.fast_epoch.load(Relaxed) == NOT_FAST || self.0.is_ending.get() {
+            self.reconsider_fast_path();
+        }
+        compiler_fence(SeqCst);
+        self.0.busy.store(0, Relaxed);
+    }
+}
+
+impl Thread {
+    /// Frees the writers from a user that a jump to `landing` leaves behind.
+    pub fn leave_user_behind(&self, landing: usize) {
+        let (busy, stack) = (self.busy.load(Relaxed), self.stack());
+        let is_same_stack = stack.contains(&busy) == stack.contains(&landing);
+        if if is_same_stack { busy < landing } else { stack.contains(&landing) } {
+            self.busy.store(0, Relaxed);
+        }
+    }
+}
+
+/// Copies the thread's name into its block.
+pub fn note_name(writer: &Writer) {
+    let mut name = [0u64; 2];
+    if !process::avoids_syscalls() {
+        // SAFETY: the kernel writes at most 16 bytes.
+        let _ = unsafe { sys::call(libc::SYS_prctl, [libc::PR_GET_NAME as usize, &raw mut name as usize]) };
+    }
+    writer.block().name.iter().zip(name).for_each(|(field, word)| field.set(word));
+}

@@ -1,0 +1,5 @@
+//! Everything in the agent that knows the x86-64 instruction set.
+
+pub mod fast;
+mod runtime;
+pub mod tls;

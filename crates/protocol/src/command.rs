@@ -1,0 +1,110 @@
+//! What a controller asks the agent to do.
+
+use core::ops::Range;
+
+use crate::Cursor;
+
+/// The agent's one export, and its ELF entry point. It carries out a [`Command`], and gives the length of the whole
+/// reply, which may be more than `reply` had room for. `descriptor` is borrowed, or negative.
+pub type Execute =
+    unsafe extern "C" fn(command: *const u64, len: usize, descriptor: i32, reply: *mut u64, room: usize) -> usize;
+
+/// The bits of a lane's options.
+pub mod lane_options {
+    /// Time calls with the CPU's counter, rather than the monotonic clock.
+    pub const COUNTER: u64 = 1;
+    /// Make no system call in a hook.
+    pub const NO_SYSCALLS: u64 = 1 << 1;
+    /// Copy no stack.
+    pub const NO_STACKS: u64 = 1 << 2;
+    /// Time calls from code without unwind information too.
+    pub const ANY_CALLER: u64 = 1 << 3;
+    /// The process is in a PID namespace that its controller is not in.
+    pub const FOREIGN_IDS: u64 = 1 << 4;
+    /// The lane is a supervisor's: it takes the program's frames, and a process has one such lane at most.
+    pub const SUPERVISED: u64 = 1 << 5;
+    /// Load the agent into the programs that this one executes.
+    pub const FOLLOW_EXEC: u64 = 1 << 6;
+}
+
+/// A request to the agent. Its reply is empty unless it says otherwise, and is never longer than the command,
+/// except for [`Command::Sites`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Command<'a> {
+    /// Starts recording into the memory of the descriptor. Replies with the lane, or with nothing.
+    OpenLane {
+        /// The size of that memory.
+        size: u64,
+        /// See [`lane_options`].
+        options: u64,
+    },
+    /// Stops a recording. Calls in flight return as usual.
+    CloseLane {
+        /// Which.
+        lane: u64,
+    },
+    /// Gives a lane a recipe.
+    Recipe {
+        /// Which lane.
+        lane: u64,
+        /// The recipe's number.
+        number: u64,
+        /// See [`crate::recipe`].
+        words: &'a [u64],
+    },
+    /// Adds hooks to one module. Replies with a [`crate::Failure`] for each.
+    Install {
+        /// The lane that times them.
+        lane: u64,
+        /// The module's load bias.
+        bias: u64,
+        /// The addresses that it occupies.
+        span: Range<u64>,
+        /// Whether the agent writes the code, which needs that no thread runs in the module. Otherwise the controller
+        /// does, from what [`Command::Sites`] gives.
+        patch: bool,
+        /// A list of [`crate::Hook`]s, in order of address.
+        hooks: &'a [u64],
+    },
+    /// Runs IFUNC resolvers. Replies with their choices.
+    Resolve {
+        /// Their addresses.
+        resolvers: &'a [u64],
+    },
+    /// Replies with a list of [`crate::SiteRecord`]s.
+    Sites,
+}
+
+impl<'a> Command<'a> {
+    /// Appends it to a message.
+    pub fn write(&self, out: &mut impl Extend<u64>) {
+        let mut put = |head: &[u64], rest: &[u64]| out.extend(head.iter().chain(rest).copied());
+        match *self {
+            Self::OpenLane { size, options } => put(&[0, size, options], &[]),
+            Self::CloseLane { lane } => put(&[1, lane], &[]),
+            Self::Recipe { lane, number, words } => put(&[2, lane, number], words),
+            Self::Install { lane, bias, ref span, patch, hooks } => {
+                put(&[3, lane, bias, span.start, span.end, patch.into()], hooks);
+            }
+            Self::Resolve { resolvers } => put(&[4], resolvers),
+            Self::Sites => put(&[5], &[]),
+        }
+    }
+
+    /// Reads one back.
+    pub fn read(words: &'a [u64]) -> Option<Self> {
+        let mut cursor = Cursor(words);
+        Some(match cursor.word()? {
+            0 => Self::OpenLane { size: cursor.word()?, options: cursor.word()? },
+            1 => Self::CloseLane { lane: cursor.word()? },
+            2 => Self::Recipe { lane: cursor.word()?, number: cursor.word()?, words: cursor.0 },
+            3 => {
+                let [lane, bias, start, end, patch] = cursor.array()?;
+                Self::Install { lane, bias, span: start..end, patch: patch != 0, hooks: cursor.0 }
+            }
+            4 => Self::Resolve { resolvers: cursor.0 },
+            5 => Self::Sites,
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,148 @@
+//! What a patched address is for.
+
+use crate::{Cursor, numbered, put_bytes};
+
+numbered! {
+    /// An event that the agent must learn of, whichever functions are timed.
+    Probe {
+        /// There is none.
+        None,
+        /// The `longjmp` family.
+        LongJump,
+        /// `_Unwind_SetIP`, by which a personality routine picks a landing pad. The argument is `_Unwind_GetCFA`.
+        LandingPad,
+        /// `swapcontext`.
+        SwapContext,
+        /// `setcontext`.
+        SetContext,
+        /// `pthread_exit`.
+        ThreadExit,
+        /// `__call_tls_dtors`, which every thread passes on its way out.
+        ThreadEnd,
+        /// `_exit`.
+        ProcessExit,
+        /// `vfork` and `posix_spawn`, whose children borrow the caller's memory.
+        Spawn,
+        /// `clone`, whose child may.
+        Clone,
+        /// `execve`.
+        Exec,
+        /// `execveat`.
+        ExecAt,
+        /// `fexecve`.
+        ExecDescriptor,
+        /// The loader's debugger hook.
+        ModulesChanged,
+        /// An allocator. The argument is a mask of the arguments whose product is the size.
+        Allocate,
+        /// `realloc`, which may jump on to `malloc`.
+        Reallocate,
+    }
+}
+
+numbered! {
+    /// Why a hook was not installed.
+    Failure {
+        /// It was.
+        None,
+        /// Memory does not hold what the file does.
+        CodeDiffers,
+        /// There is no free memory near the module.
+        OutOfReach,
+        /// The process may not write to its code.
+        NotWritable,
+    }
+}
+
+/// How one lane times a site: the function's record in the lower half, its calls' flags in the upper. The upper half
+/// of those flags is the number of a recipe. Zero means that the lane does not time the site.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Timed(pub u64);
+
+impl Timed {
+    /// Puts the parts together. `NOTED` in `flags` says that the recipe takes notes at entry.
+    pub fn new(function: u32, flags: u32, recipe: u16) -> Self {
+        Self(u64::from(function) | u64::from(flags) << 32 | u64::from(recipe) << 48)
+    }
+
+    /// The function's record.
+    #[inline(always)]
+    pub fn function(self) -> u32 {
+        self.0 as u32
+    }
+
+    /// The flags of its calls.
+    #[inline(always)]
+    pub fn flags(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// The recipe that a call with these flags follows, or zero.
+    #[inline(always)]
+    pub fn recipe_of(flags: u32) -> u16 {
+        (flags >> 16) as u16
+    }
+}
+
+/// Roles to add to an address, and how to patch it if it is not patched yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hook<'a> {
+    /// The function, relative to its module.
+    pub entry: u64,
+    /// How the lane times it.
+    pub timed: Timed,
+    /// The event that a call stands for.
+    pub probe: Probe,
+    /// What that probe needs.
+    pub probe_argument: u64,
+    /// A mask of the counters that each call adds one to.
+    pub counters: u64,
+    /// The bytes of its plan.
+    pub plan: &'a [u8],
+}
+
+impl<'a> Hook<'a> {
+    /// Appends it to a list.
+    pub fn write(&self, out: &mut impl Extend<u64>) {
+        out.extend([self.entry, self.timed.0, self.probe as u64, self.probe_argument, self.counters]);
+        put_bytes(out, self.plan);
+    }
+
+    /// The hooks in a list.
+    pub fn list(words: &'a [u64]) -> impl Iterator<Item = Self> + Clone {
+        let mut cursor = Cursor(words);
+        core::iter::from_fn(move || {
+            let [entry, timed, probe, probe_argument, counters] = cursor.array()?;
+            let (timed, probe) = (Timed(timed), Probe::from_word(probe)?);
+            Some(Self { entry, timed, probe, probe_argument, counters, plan: cursor.bytes()? })
+        })
+    }
+}
+
+/// All that it takes to patch a site or to restore it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SiteRecord<'a> {
+    /// The bias, the code's address and the data's, as in a placement.
+    pub placement: [u64; 3],
+    /// Whether any lane or listener has a use for it.
+    pub is_wanted: bool,
+    /// The bytes of its plan.
+    pub plan: &'a [u8],
+}
+
+impl<'a> SiteRecord<'a> {
+    /// Appends it to a list.
+    pub fn write(&self, out: &mut impl Extend<u64>) {
+        out.extend(self.placement);
+        out.extend([self.is_wanted.into()]);
+        put_bytes(out, self.plan);
+    }
+
+    /// The records in a list.
+    pub fn list(words: &'a [u64]) -> impl Iterator<Item = Self> {
+        let mut cursor = Cursor(words);
+        core::iter::from_fn(move || {
+            Some(Self { placement: cursor.array()?, is_wanted: cursor.word()? != 0, plan: cursor.bytes()? })
+        })
+    }
+}

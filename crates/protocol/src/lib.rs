@@ -1,0 +1,48 @@
+//! Internal to slowcall: what the agent and its controllers say to each other.
+//!
+//! A message is a run of 64-bit words. The same [`Command`]s reach the agent over the supervisor's socket, by a direct
+//! call from the library, and by a call that a tracer injects.
+
+#![no_std]
+
+mod command;
+mod conversation;
+mod hook;
+pub mod recipe;
+mod words;
+
+pub use command::{Command, Execute, lane_options};
+pub use conversation::{CONTACT_VARIABLE, Contact, Order, Request};
+pub use hook::{Failure, Hook, Probe, SiteRecord, Timed};
+pub use words::{Builder, Cursor, put_bytes};
+
+/// How many recordings can run at once in one process. Only lane zero has a hand-written fast path.
+pub const LANES: usize = 8;
+/// How many counters each thread has, for the samplers that count.
+pub const COUNTERS: usize = 12;
+/// The counter of allocations.
+pub const MALLOCS: usize = 0;
+/// The counter of bytes asked for.
+pub const MALLOC_BYTES: usize = 1;
+
+/// Defines an enum whose variants are numbered in order, with `from_word` to read one back.
+macro_rules! numbered {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[repr(u8)]
+        pub enum $name { $($(#[$variant_doc])* $variant,)* }
+
+        impl $name {
+            /// The variant with this number.
+            #[inline(always)]
+            pub fn from_word(word: u64) -> Option<Self> {
+                match word {
+                    $(_ if word == Self::$variant as u64 => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+pub(crate) use numbered;

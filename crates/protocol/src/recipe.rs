@@ -1,0 +1,116 @@
+//! What the agent does for a call beyond timing it: which sampler it reads, and which values it notes.
+//!
+//! Notes are taken by programs for a machine with one value and one length. An instruction is an [`Op`] and an operand.
+
+use crate::{Cursor, numbered};
+
+numbered! {
+    /// What gives a call its cost.
+    Sampler {
+        /// The lane's clock.
+        Wall,
+        /// The CPU's counter.
+        Cycles,
+        /// The thread's CPU time, in nanoseconds.
+        Cpu,
+        /// Time in user mode, in nanoseconds: of the thread whose id is the argument, or of the caller for zero.
+        User,
+        /// The thread's page faults.
+        PageFaults,
+        /// The thread's counter whose index is the argument.
+        Counter,
+    }
+}
+
+numbered! {
+    /// An instruction. Once a value is missing or unreadable, it stays so until the next that sets it.
+    Op {
+        /// Sets the value to the integer argument with this index.
+        Argument,
+        /// Sets it to the floating-point argument with this index.
+        FloatArgument,
+        /// Sets it to the integer result.
+        Result,
+        /// Sets it to the floating-point result.
+        FloatResult,
+        /// Sets it to `errno`.
+        Errno,
+        /// Sets it to the operand.
+        Constant,
+        /// Sets it to the number in the entry note with this index.
+        Noted,
+        /// Makes it missing.
+        Missing,
+        /// Adds the operand.
+        Add,
+        /// Replaces an address by this many bytes from there.
+        Load,
+        /// The same, for an address that is known to be readable.
+        LoadGlobal,
+        /// Keeps the bits of the operand.
+        Mask,
+        /// Keeps the highest bit.
+        HighestBit,
+        /// Makes the value the length of the next text.
+        Length,
+        /// Notes the value.
+        NoteScalar,
+        /// Notes the text that the value points at, up to this many bytes.
+        NoteText,
+        /// The same, with each run of digits as one `?`.
+        NoteTextWithoutDigits,
+    }
+}
+
+/// A run of instructions.
+pub type Program<'a> = &'a [[u64; 2]];
+
+/// One way of treating calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Recipe<'a> {
+    /// What gives them their cost.
+    pub sampler: Sampler,
+    /// What that sampler needs.
+    pub sampler_argument: u64,
+    /// Describes a call at entry.
+    pub entry: Program<'a>,
+    /// Notes the first part of its group's key.
+    pub entry_key: Program<'a>,
+    /// Notes the rest of that key, at return.
+    pub return_key: Program<'a>,
+    /// Describes a call that turned out to be among the worst.
+    pub worst: Program<'a>,
+}
+
+impl<'a> Recipe<'a> {
+    /// Appends it to a message.
+    pub fn write(&self, out: &mut impl Extend<u64>) {
+        out.extend([self.sampler as u64, self.sampler_argument]);
+        for program in [self.entry, self.entry_key, self.return_key, self.worst].map(<[_]>::as_flattened) {
+            out.extend([program.len() as u64]);
+            out.extend(program.iter().copied());
+        }
+    }
+
+    /// Reads one back.
+    #[inline(always)]
+    pub fn read(words: &'a [u64]) -> Option<Self> {
+        let mut cursor = Cursor(words);
+        let (sampler, sampler_argument) = (Sampler::from_word(cursor.word()?)?, cursor.word()?);
+        let mut next = || Some(cursor.counted()?.as_chunks().0);
+        Some(Self {
+            sampler,
+            sampler_argument,
+            entry: next()?,
+            entry_key: next()?,
+            return_key: next()?,
+            worst: next()?,
+        })
+    }
+
+    /// Whether calls are grouped.
+    #[inline(always)]
+    pub fn has_key(&self) -> bool {
+        !self.entry_key.is_empty() || !self.return_key.is_empty()
+    }
+}
