@@ -15,7 +15,7 @@ const CALLS_BEFORE_SPAWN: u16 = 1000;
 
 /// `is_borrowed` says that the caller is a child in its parent's memory.
 #[inline(never)]
-pub fn fire(probe: Probe, argument: u64, entry: &Entry, is_borrowed: bool) {
+pub fn fire(probe: Probe, argument: u64, entry: &mut Entry, is_borrowed: bool) {
     let (thread, slot) = (Thread::current(), entry.slot());
     let [first, second, third, fourth, fifth, _] = entry.registers.arguments;
     let each_lane = |work: &mut dyn FnMut(&mut Lane)| thread.hold(slot).map(|mut held| held.each(work));
@@ -50,7 +50,17 @@ pub fn fire(probe: Probe, argument: u64, entry: &Entry, is_borrowed: bool) {
         }
         Probe::ThreadExit => drop(each_lane(&mut |lane| stacks::unwind(lane, |_| true))),
         Probe::ThreadEnd => end_thread(thread, slot),
-        Probe::ProcessExit => drop(each_lane(&mut |lane| lane.writer.block().ended.set(lane.recording.now()))),
+        Probe::ProcessExit => {
+            thread.is_ending.set(true);
+            each_lane(&mut |lane| lane.writer.block().ended.set(lane.recording.now()));
+        }
+        Probe::LooksAtCaller => {
+            // A hooked function that jumps here passes on its gate, which would be taken for the caller.
+            if let Some(gate) = Gate::containing::<Stubs>(entry.return_address) {
+                entry.return_address = gate.return_address();
+                each_lane(&mut |lane| stacks::bypass_gate(lane, slot));
+            }
+        }
         Probe::Clone if third as i32 & (libc::CLONE_VM | libc::CLONE_SETTLS) != libc::CLONE_VM => {}
         Probe::Spawn | Probe::Clone => {
             // The child must not be the first to notice an earlier fork, or it would take the process for itself.

@@ -65,6 +65,13 @@ pub fn give_up(lane: &mut Lane, depth: usize, reason: Untimed) {
     lane.writer.abandon(depth, reason);
 }
 
+/// Stops timing the calls at `slot`, which will not return through their gate.
+pub fn bypass_gate(lane: &mut Lane, slot: usize) {
+    while lane.writer.depth() > 0 && lane.writer.top().slot.get() == slot as u64 {
+        lane.writer.abandon(lane.writer.depth(), Untimed::CountedOnly);
+    }
+}
+
 /// Makes the next call a root, for as long as it runs.
 #[cold]
 pub fn fence_off_unseen_switch(lane: &mut Lane) {

@@ -109,7 +109,10 @@ fn serve(control: &Control, link: &mut Link) -> Option<()> {
                 *count = len as u64;
                 link.send(message.get(..=len)?)?;
             }
-            (Order::Done { image }, _) => return Some(IMAGE.store(image, Release)),
+            (Order::Done { image }, _) => {
+                IMAGE.store(image, Release);
+                return Some(());
+            }
             _ => return None,
         }
     }

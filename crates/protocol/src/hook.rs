@@ -31,6 +31,8 @@ numbered! {
         ExecAt,
         /// `fexecve`.
         ExecDescriptor,
+        /// A function that identifies its caller by its return address, such as `dlsym`.
+        LooksAtCaller,
         /// The loader's debugger hook.
         ModulesChanged,
         /// An allocator. The argument is a mask of the arguments whose product is the size.

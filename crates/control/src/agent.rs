@@ -1,0 +1,41 @@
+//! The agent's file, and the ways to give it a command.
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd};
+
+use slowcall_protocol::Command;
+
+/// The agent, as a shared library.
+pub static AGENT_LIBRARY: &[u8] = include_bytes!(env!("SLOWCALL_AGENT_LIBRARY"));
+
+/// An agent in some process.
+pub trait Agent {
+    /// Has it carry out a command, and gives its reply.
+    fn execute(&mut self, command: &Command, file: Option<BorrowedFd>) -> io::Result<Vec<u64>>;
+}
+
+/// A file that exists only in memory, so that nothing is left behind however this process ends.
+pub(crate) fn memory_file(name: &CStr, flags: u32) -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    match unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING | flags) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new.
+        number => Ok(unsafe { File::from_raw_fd(number) }),
+    }
+}
+
+pub(crate) fn seal(file: &File, seals: i32) -> io::Result<()> {
+    // SAFETY: it only restricts a file of ours.
+    if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// The agent in a file that nobody can change: processes of other users get to hold it too.
+pub fn agent_file() -> io::Result<File> {
+    // Kernels before 6.3 refuse the flag, and later ones may be set to need it.
+    let mut file = memory_file(c"slowcall-agent", libc::MFD_EXEC).or_else(|_| memory_file(c"slowcall-agent", 0))?;
+    file.write_all(AGENT_LIBRARY)?;
+    seal(&file, libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_WRITE)?;
+    Ok(file)
+}

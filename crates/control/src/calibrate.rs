@@ -1,0 +1,65 @@
+//! Measures what a hook costs on this machine, by hooking a function of our own.
+
+use std::hint::black_box;
+use std::io;
+use std::time::Instant;
+
+use slowcall_intercept::planner::{Image, Planner};
+use slowcall_profile::{CallOverhead, Function};
+use slowcall_protocol::{Command, Hook, Probe, Timed};
+use slowcall_read::{Catalog, Description, Hooked, Options, Scale};
+use slowcall_record::{Offset, Settings};
+
+use crate::{Agent, LocalAgent, Recording};
+
+const ROUNDS: u32 = 8;
+const CALLS: u32 = 500;
+
+/// The cost of timing one call with no description. The calling process must not use hooks otherwise.
+pub fn hook_overhead() -> io::Result<CallOverhead> {
+    let unavailable = || io::Error::other("the test function could not be hooked");
+    let (function, bytes) = slowcall_intercept::stubs::empty_function();
+    let span = bytes.as_ptr() as u64..bytes.as_ptr_range().end as u64;
+    let functions = std::slice::from_ref(&span);
+    let image = Image { segments: vec![(span.start, bytes)], code: functions.to_vec(), functions };
+    let plan = Planner::new(image).plan(&[span.start]).remove(0).map_err(|_| unavailable())?;
+    let fastest_ps = || {
+        let round = |_| {
+            let start = Instant::now();
+            (0..CALLS).for_each(|_| black_box(function)());
+            start.elapsed().as_nanos() as u64 * 1000 / u64::from(CALLS)
+        };
+        (0..ROUNDS).map(round).min().unwrap_or(0)
+    };
+    let bare_ps = fastest_ps();
+
+    let mut agent = LocalAgent::get()?;
+    let recording = Recording::new(Settings { capacity: Settings::MIN_CAPACITY, ..Settings::default() })?;
+    let lane = recording.open_lane(&mut agent, 0)?;
+    let offset = recording.recorder().add_function(0).ok_or_else(unavailable)?;
+    let mut hooks = Vec::new();
+    let timed = Timed::new(offset, 0, 0);
+    Hook { entry: span.start, timed, probe: Probe::None, probe_argument: 0, counters: 0, plan: &plan }.write(&mut hooks);
+    agent.execute(&Command::Install { lane, bias: 0, span: span.clone(), patch: true, hooks: &hooks }, None)?;
+    let hooked_ps = fastest_ps();
+    let profile = slowcall_read::snapshot(recording.recorder(), &recording.timebase(), &One(offset), Options::default());
+    agent.execute(&Command::CloseLane { lane }, None)?;
+
+    let measured = profile.functions.first().filter(|function| function.max > 0).ok_or_else(unavailable)?;
+    let mut overhead = CallOverhead::default();
+    overhead.total_ps = hooked_ps.saturating_sub(bare_ps);
+    overhead.inside_ps = (measured.p50 * 1000).min(overhead.total_ps);
+    Ok(overhead)
+}
+
+struct One(Offset);
+
+impl Catalog for One {
+    fn functions(&self) -> Vec<Hooked> {
+        vec![Hooked { offset: self.0, function: Function::default(), scale: Scale::Wall }]
+    }
+
+    fn describe(&self, _: &Description) -> String {
+        String::new()
+    }
+}

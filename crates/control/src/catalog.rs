@@ -1,0 +1,221 @@
+//! What has been hooked, skipped and noted, by which records are put back into words.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use slowcall_profile::{Function, Role, Skipped, StackFrame};
+use slowcall_protocol::Timed;
+use slowcall_read::{Catalog, Description, Hooked, NativeStack};
+use slowcall_record::Recorder;
+use slowcall_record::layout::call_flags::{COUNTED_ONLY, NO_ARGUMENTS, PART, SCOPED, UNUSUAL};
+use slowcall_record::layout::function_flags;
+use slowcall_symbols::Entry;
+
+use crate::object::lock;
+use crate::recipes::Method;
+use crate::targets::Target;
+use crate::{Hooker, Image, Object, Spec, Treatment};
+
+const MOST_NOTES: usize = 100;
+
+#[derive(Debug, Default)]
+pub(crate) struct Registry {
+    /// Each function, and whether any process has it hooked.
+    functions: Vec<(Hooked, bool)>,
+    /// By name and module.
+    places: HashMap<(String, String), usize>,
+    aliases: HashMap<(String, String), BTreeSet<String>>,
+    /// A method's number is its index plus one.
+    methods: Vec<Method>,
+    numbers: HashMap<Method, u16>,
+    pub skipped: BTreeSet<(String, String, String)>,
+    pub notes: Vec<String>,
+    pub used_descriptions: HashSet<usize>,
+    pub used_keys: HashSet<usize>,
+    /// The indices of the spec's patterns that led to a hook.
+    pub hooked_patterns: HashSet<usize>,
+    /// An image's number is its index plus one.
+    images: Vec<Image>,
+}
+
+fn place_of(target: &Target, object: &Object) -> (String, String) {
+    (target.function.name.clone(), object.module.name().to_owned())
+}
+
+impl Registry {
+    pub fn note(&mut self, note: String) {
+        if self.notes.len() < MOST_NOTES && !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    /// Only what the user asked for by name is worth a mention.
+    pub fn skip(&mut self, target: &Target, object: &Object, reason: &str) {
+        if matches!(target.role, Role::Chosen | Role::Idle) {
+            let (name, module) = place_of(target, object);
+            self.skipped.insert((name, module, reason.to_owned()));
+        }
+    }
+
+    /// Notes that an address could not be patched.
+    pub fn fail(&mut self, object: &Object, target: Option<&Target>, probe: Option<&str>, reason: &str) {
+        if let Some(target) = target {
+            self.skip(target, object, reason);
+        }
+        if let Some(probe) = probe {
+            let module = object.module.name();
+            self.note(format!("slowcall could not watch {probe} in {module}, so it may have missed what that does: {reason}."));
+        }
+    }
+
+    /// Notes that `other` turned out to have the same address as `first`.
+    pub fn add_alias(&mut self, first: &Target, object: &Object, other: &Target) {
+        if first.function.name != other.function.name {
+            self.aliases.entry(place_of(first, object)).or_default().insert(other.function.name.clone());
+        }
+        if other.role == Role::Chosen {
+            self.hooked_patterns.extend(&other.function.patterns);
+        }
+    }
+
+    /// The number of a method's recipe, which is zero if it needs none or there are too many.
+    pub fn number_of(&mut self, method: &Method) -> u16 {
+        match (self.numbers.get(method), u16::try_from(self.methods.len() + 1)) {
+            (Some(&number), _) => number,
+            (None, Ok(number)) if !method.is_plain() => {
+                self.methods.push(method.clone());
+                self.numbers.insert(method.clone(), number);
+                number
+            }
+            _ => 0,
+        }
+    }
+
+    /// How the agent is to time an entry, unless the recording has no room for its function.
+    pub fn timed(
+        &mut self,
+        recorder: &Recorder,
+        spec: &Spec,
+        target: &Target,
+        object: &Object,
+        (entry, treatment): (&Entry, Treatment),
+        (method, number): (&Method, u16),
+    ) -> Option<Timed> {
+        let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
+        let place = place_of(target, object);
+        if !self.places.contains_key(&place) {
+            let flags = flag(function_flags::DESCRIBED, method.gives_context()) | flag(function_flags::IDLE, target.role == Role::Idle);
+            let Some(offset) = recorder.add_function(flags) else {
+                self.skip(target, object, "the recording's memory was full; raise --memory");
+                return None;
+            };
+            let (mut function, (_, sampler)) = (Function::default(), spec.sampler_of(target, &object.module));
+            (function.name, function.module) = place.clone();
+            (function.role, function.per_poll) = (target.role, target.function.per_poll);
+            function.aliases.clone_from(&target.function.aliases);
+            (function.sampler, function.unit) = (sampler.to_string(), sampler.unit().to_owned());
+            function.sampler_note = sampler.note().to_owned();
+            self.places.insert(place.clone(), self.functions.len());
+            self.functions.push((Hooked { offset, function, scale: sampler.scale() }, false));
+        }
+        let flags = flag(method.flags(), number != 0)
+            | flag(COUNTED_ONLY, treatment == Treatment::Count)
+            | flag(PART, entry.part)
+            | flag(NO_ARGUMENTS, entry.reshaped)
+            | flag(SCOPED, target.role != Role::Chosen)
+            | flag(UNUSUAL, target.role == Role::Idle);
+        Some(Timed::new(self.functions[self.places[&place]].0.offset, flags, number))
+    }
+
+    /// Notes that a process has a target hooked.
+    pub fn confirm(&mut self, target: &Target, object: &Object) {
+        if let Some(&index) = self.places.get(&place_of(target, object)) {
+            let (hooked, is_hooked) = &mut self.functions[index];
+            (*is_hooked, hooked.function.unfollowed_calls) = (true, target.unfollowed_calls);
+        }
+        if target.role == Role::Chosen {
+            self.hooked_patterns.extend(&target.function.patterns);
+        }
+    }
+
+    /// Notes the variables that a method of module `from` names and the process lacks.
+    pub fn check_globals(&mut self, method: &Method, image: &Image, from: usize) {
+        for name in method.globals() {
+            match image.global(name, from) {
+                Ok(Some(_)) => {}
+                Ok(None) => self.note(format!(
+                    "There is no variable or parameter `{name}`, so it prints as `?`. Check its spelling; a static \
+                     variable needs the symbol table, and a parameter needs debug information."
+                )),
+                Err(error) => self.note(format!("{error}.")),
+            }
+        }
+    }
+
+    pub fn skipped(&self) -> Vec<Skipped> {
+        let entry = |(name, module, reason): &(String, String, String)| {
+            let mut skipped = Skipped::default();
+            (skipped.name, skipped.module, skipped.reason) = (name.clone(), module.clone(), reason.clone());
+            skipped
+        };
+        self.skipped.iter().map(entry).collect()
+    }
+
+    fn method(&self, flags: u32) -> Option<&Method> {
+        self.methods.get(usize::from(Timed::recipe_of(flags)).checked_sub(1)?)
+    }
+}
+
+impl Hooker {
+    /// Adds a warning to the profile.
+    pub fn note(&self, note: String) {
+        lock(&self.registry).note(note);
+    }
+
+    /// Whether any process has any function hooked.
+    pub fn has_hooks(&self) -> bool {
+        lock(&self.registry).functions.iter().any(|(hooked, is_hooked)| *is_hooked && hooked.function.role == Role::Chosen)
+    }
+
+    /// Gives an image the number that stacks are to name it by. A library that comes and goes adds no new ones.
+    pub fn add_image(&self, image: Image) -> u64 {
+        const RECENT: usize = 64;
+        let images = &mut lock(&self.registry).images;
+        let known = images.iter().enumerate().rev().take(RECENT).find(|(_, known)| **known == image);
+        known.map(|(index, _)| index as u64 + 1).unwrap_or_else(|| {
+            images.push(image);
+            images.len() as u64
+        })
+    }
+
+    /// The image with this number.
+    pub fn image(&self, number: u64) -> Option<Image> {
+        lock(&self.registry).images.get((number as usize).checked_sub(1)?).cloned()
+    }
+}
+
+impl Catalog for Hooker {
+    fn functions(&self) -> Vec<Hooked> {
+        let registry = lock(&self.registry);
+        let with_aliases = |(hooked, _): &(Hooked, bool)| {
+            let mut hooked = hooked.clone();
+            let Function { name, module, aliases, .. } = &mut hooked.function;
+            let more = registry.aliases.get(&(name.clone(), module.clone())).into_iter().flatten();
+            let more: Vec<_> = more.filter(|alias| !aliases.contains(alias)).cloned().collect();
+            aliases.splice(..0, more);
+            hooked
+        };
+        registry.functions.iter().filter(|(_, is_hooked)| *is_hooked).map(with_aliases).collect()
+    }
+
+    fn describe(&self, description: &Description) -> String {
+        lock(&self.registry).method(description.head.flags).map(|method| method.describe(description)).unwrap_or_default()
+    }
+
+    fn key(&self, flags: u32, notes: &[u64]) -> (String, Option<u64>) {
+        lock(&self.registry).method(flags).map(|method| method.key(notes)).unwrap_or_default()
+    }
+
+    fn callers(&self, stack: &NativeStack) -> Vec<StackFrame> {
+        self.image(stack.image).map(|image| image.callers(stack)).unwrap_or_default()
+    }
+}

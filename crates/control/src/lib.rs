@@ -1,0 +1,35 @@
+//! Internal to slowcall: turns names and templates into the agent's commands, and its records back into names.
+//!
+//! The command line and the library both drive the agent through this crate. They differ in how a command gets there,
+//! which is what [`Agent`] abstracts.
+
+mod agent;
+mod callees;
+mod callers;
+mod calibrate;
+mod catalog;
+mod findings;
+mod hooker;
+mod image;
+mod local;
+mod methods;
+mod object;
+mod policy;
+mod probes;
+mod recipes;
+mod recording;
+mod sampler;
+mod spec;
+mod targets;
+
+pub use agent::{AGENT_LIBRARY, Agent, agent_file};
+pub use calibrate::hook_overhead;
+pub use findings::no_match;
+pub use hooker::{Hooker, Installation};
+pub use image::{Image, Loaded};
+pub use local::LocalAgent;
+pub use object::Object;
+pub use policy::{Treatment, treatment};
+pub use recording::Recording;
+pub use sampler::{SamplerChoice, UnknownSampler};
+pub use spec::{Describe, Rule, Spec};

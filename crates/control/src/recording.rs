@@ -1,0 +1,86 @@
+//! Recorder memory that other processes can be given.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+
+use memmap2::MmapRaw;
+use slowcall_protocol::{Command, lane_options};
+use slowcall_read::{Origin, Timebase, counter_is_reliable};
+use slowcall_record::{Recorder, Region, Settings, Word, clock};
+
+use crate::Agent;
+use crate::agent::{memory_file, seal};
+
+/// A recording's memory and its clock.
+#[derive(Debug)]
+pub struct Recording {
+    /// Borrows `mapping`, and is handed out only for as long as `self` is borrowed.
+    recorder: Recorder<'static>,
+    mapping: MmapRaw,
+    file: File,
+    uses_counter: bool,
+    origin: Origin,
+}
+
+impl Recording {
+    /// Starts one. The rate of the clock in `settings` is ignored.
+    pub fn new(mut settings: Settings) -> io::Result<Self> {
+        let file = memory_file(c"slowcall-recording", 0)?;
+        file.set_len(Region::mapping_size(settings.capacity as usize) as u64)?;
+        // A target that shrank the file would make the reader fault.
+        seal(&file, libc::F_SEAL_SHRINK | libc::F_SEAL_GROW)?;
+        let mapping = MmapRaw::map_raw(&file)?;
+        // SAFETY: the pages are aligned, live as long as `mapping`, and are reached through atomics alone.
+        let words = unsafe { std::slice::from_raw_parts(mapping.as_ptr().cast(), mapping.len() / size_of::<Word>()) };
+        let region = Region::new(words).ok_or_else(|| io::Error::other("the size of the recording is out of range"))?;
+        let uses_counter = counter_is_reliable();
+        let origin = Origin::now(|| now(uses_counter));
+        settings.ticks_per_microsecond = origin.rough_ticks_per_microsecond(|| now(uses_counter));
+        Ok(Self { recorder: Recorder::create(region, settings), mapping, file, uses_counter, origin })
+    }
+
+    /// Its memory.
+    pub fn recorder(&self) -> &Recorder<'_> {
+        &self.recorder
+    }
+
+    /// The present by its clock.
+    pub fn now(&self) -> u64 {
+        now(self.uses_counter)
+    }
+
+    /// How its ticks convert, as of now.
+    pub fn timebase(&self) -> Timebase {
+        if self.uses_counter { self.origin.measured(clock::counter) } else { self.origin.exact(self.now()) }
+    }
+
+    /// Whether its clock is the CPU's counter.
+    pub fn uses_counter(&self) -> bool {
+        self.uses_counter
+    }
+
+    /// Has an agent record here, with these [`lane_options`], and gives the lane.
+    pub fn open_lane(&self, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
+        let options = options | if self.uses_counter { lane_options::COUNTER } else { 0 };
+        let reply = agent.execute(&Command::OpenLane { size: self.mapping.len() as u64, options }, Some(self.file.as_fd()))?;
+        reply.first().copied().ok_or_else(|| io::Error::other("it has no room for another recording"))
+    }
+
+    /// Ends the recording on this side, and gives a test of whether any process still has it mapped.
+    pub fn into_use_test(self) -> impl Fn() -> bool {
+        let Self { file, mapping, .. } = self;
+        drop(mapping);
+        move || seal(&file, libc::F_SEAL_WRITE).is_err_and(|error| error.raw_os_error() == Some(libc::EBUSY))
+    }
+}
+
+fn now(uses_counter: bool) -> u64 {
+    if uses_counter {
+        return clock::counter();
+    }
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes only `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

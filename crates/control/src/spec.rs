@@ -1,0 +1,72 @@
+//! What the user asked to have profiled.
+
+use slowcall_symbols::{Function, Module, Pattern};
+use slowcall_template::Template;
+
+use crate::SamplerChoice;
+
+/// A setting for the functions that a pattern matches. Of several that match, the last holds.
+#[derive(Clone, Debug)]
+pub struct Rule<T> {
+    /// Which functions.
+    pub pattern: Pattern,
+    /// The setting.
+    pub value: T,
+}
+
+/// How to describe a call.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Describe {
+    /// What to show.
+    pub template: Template,
+    /// Read memory when a worst call returns, rather than at every entry.
+    pub after: bool,
+}
+
+/// The functions to profile, and what to record of their calls.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    /// The chosen functions.
+    pub functions: Vec<Pattern>,
+    /// Functions to leave out.
+    pub skip: Vec<Pattern>,
+    /// Descriptions.
+    pub describe: Vec<Rule<Describe>>,
+    /// Keys to group calls by.
+    pub by: Vec<Rule<Template>>,
+    /// Samplers for the chosen functions.
+    pub samplers: Vec<Rule<SamplerChoice>>,
+    /// Functions whose time does not count against their callers.
+    pub idle: Vec<Pattern>,
+    /// How many levels of callees to hook below the chosen functions.
+    pub depth: usize,
+    /// Whether to hook the C library's blocking calls.
+    pub waits: bool,
+    /// Whether to record argument values.
+    pub arguments: bool,
+    /// The longest text that is kept, in bytes.
+    pub text_limit: usize,
+}
+
+impl Default for Spec {
+    fn default() -> Self {
+        Self {
+            functions: Vec::new(),
+            skip: Vec::new(),
+            describe: Vec::new(),
+            by: Vec::new(),
+            samplers: Vec::new(),
+            idle: Vec::new(),
+            depth: 0,
+            waits: false,
+            arguments: true,
+            text_limit: 256,
+        }
+    }
+}
+
+/// The index and the setting of the rule that holds for a function.
+pub(crate) fn rule_for<'a, T>(rules: &'a [Rule<T>], function: &Function, module: &Module) -> Option<(usize, &'a T)> {
+    let matching = rules.iter().enumerate().rfind(|(_, rule)| function.matches(&rule.pattern, module));
+    matching.map(|(index, rule)| (index, &rule.value))
+}

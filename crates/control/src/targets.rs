@@ -1,0 +1,64 @@
+//! Which functions of a process are to be hooked, and why.
+
+use std::sync::Arc;
+
+use slowcall_profile::Role;
+use slowcall_symbols::{Function, Module, Pattern};
+
+use crate::probes::{self, Found};
+use crate::{SamplerChoice, Spec};
+
+/// The C library's blocking calls.
+const WAITS: &str = "\
+    pthread_mutex_lock pthread_mutex_timedlock pthread_mutex_clocklock pthread_rwlock_rdlock pthread_rwlock_wrlock \
+    pthread_rwlock_timedrdlock pthread_rwlock_timedwrlock pthread_cond_wait pthread_cond_timedwait \
+    pthread_cond_clockwait pthread_barrier_wait pthread_join sem_wait sem_timedwait sem_clockwait semop semtimedop \
+    flock lockf fcntl syscall \
+    read write pread pwrite readv writev preadv pwritev open openat close fsync fdatasync msync sync_file_range \
+    sendfile splice ftruncate fallocate posix_fallocate rename unlink \
+    accept accept4 connect recv recvfrom recvmsg recvmmsg send sendto sendmsg sendmmsg getaddrinfo \
+    poll ppoll select pselect epoll_wait epoll_pwait \
+    sleep usleep nanosleep clock_nanosleep sched_yield pause sigsuspend sigtimedwait wait4 waitid";
+
+/// A function to time.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub function: Arc<Function>,
+    pub role: Role,
+}
+
+/// What a spec wants of one file, in any process.
+#[derive(Debug, Default)]
+pub(crate) struct Selection {
+    pub targets: Vec<Target>,
+    /// Functions whose calls a sampler counts, each with the index of that sampler's rule.
+    pub counted: Vec<(usize, Function)>,
+    pub probes: Vec<Found>,
+    pub allocators: Vec<Found>,
+}
+
+impl Selection {
+    pub fn new(spec: &Spec, module: &Module) -> Self {
+        let mut selection = Self { probes: probes::standing(module), ..Self::default() };
+        selection.add(module.select(&spec.idle, &[]), Role::Idle);
+        selection.add(module.select(&spec.functions, &spec.skip), Role::Chosen);
+        if spec.waits && module.soname().is_some_and(|name| ["libc.so.6", "libpthread.so.0"].contains(&name)) {
+            let patterns: Vec<Pattern> = WAITS.split(' ').filter_map(|name| format!("::{name}").parse().ok()).collect();
+            selection.add(module.select(&patterns, &spec.skip), Role::Wait);
+        }
+        for (index, rule) in spec.samplers.iter().enumerate() {
+            match &rule.value {
+                SamplerChoice::Calls(patterns) => {
+                    selection.counted.extend(module.select(patterns, &[]).into_iter().map(|function| (index, function)));
+                }
+                SamplerChoice::Mallocs | SamplerChoice::MallocBytes => selection.allocators = probes::allocators(module),
+                _ => {}
+            }
+        }
+        selection
+    }
+
+    fn add(&mut self, functions: Vec<Function>, role: Role) {
+        self.targets.extend(functions.into_iter().map(|function| Target { function: Arc::new(function), role }));
+    }
+}
