@@ -28,7 +28,11 @@ pub(crate) fn memory_file(name: &CStr, flags: u32) -> io::Result<File> {
 
 pub(crate) fn seal(file: &File, seals: i32) -> io::Result<()> {
     // SAFETY: it only restricts a file of ours.
-    if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) } == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 /// The agent in a file that nobody can change: processes of other users get to hold it too.

@@ -19,9 +19,9 @@ const CALLS: u32 = 500;
 pub fn hook_overhead() -> io::Result<CallOverhead> {
     let unavailable = || io::Error::other("the test function could not be hooked");
     let (function, bytes) = slowcall_intercept::stubs::empty_function();
-    let span = bytes.as_ptr() as u64..bytes.as_ptr_range().end as u64;
+    let span = function as usize as u64..(function as usize + bytes.len()) as u64;
     let functions = std::slice::from_ref(&span);
-    let image = Image { segments: vec![(span.start, bytes)], code: functions.to_vec(), functions };
+    let image = Image { segments: vec![(span.start, &bytes)], code: functions.to_vec(), functions };
     let plan = Planner::new(image).plan(&[span.start]).remove(0).map_err(|_| unavailable())?;
     let fastest_ps = || {
         let round = |_| {
@@ -39,10 +39,12 @@ pub fn hook_overhead() -> io::Result<CallOverhead> {
     let offset = recording.recorder().add_function(0).ok_or_else(unavailable)?;
     let mut hooks = Vec::new();
     let timed = Timed::new(offset, 0, 0);
-    Hook { entry: span.start, timed, probe: Probe::None, probe_argument: 0, counters: 0, plan: &plan }.write(&mut hooks);
+    Hook { entry: span.start, timed, probe: Probe::None, probe_argument: 0, counters: 0, plan: &plan }
+        .write(&mut hooks);
     agent.execute(&Command::Install { lane, bias: 0, span: span.clone(), patch: true, hooks: &hooks }, None)?;
     let hooked_ps = fastest_ps();
-    let profile = slowcall_read::snapshot(recording.recorder(), &recording.timebase(), &One(offset), Options::default());
+    let profile =
+        slowcall_read::snapshot(recording.recorder(), &recording.timebase(), &One(offset), Options::default());
     agent.execute(&Command::CloseLane { lane }, None)?;
 
     let measured = profile.functions.first().filter(|function| function.max > 0).ok_or_else(unavailable)?;

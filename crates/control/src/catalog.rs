@@ -63,7 +63,9 @@ impl Registry {
         }
         if let Some(probe) = probe {
             let module = object.module.name();
-            self.note(format!("slowcall could not watch {probe} in {module}, so it may have missed what that does: {reason}."));
+            self.note(format!(
+                "slowcall could not watch {probe} in {module}, so it may have missed what that does: {reason}."
+            ));
         }
     }
 
@@ -103,7 +105,8 @@ impl Registry {
         let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
         let place = place_of(target, object);
         if !self.places.contains_key(&place) {
-            let flags = flag(function_flags::DESCRIBED, method.gives_context()) | flag(function_flags::IDLE, target.role == Role::Idle);
+            let flags = flag(function_flags::DESCRIBED, method.gives_context())
+                | flag(function_flags::IDLE, target.role == Role::Idle);
             let Some(offset) = recorder.add_function(flags) else {
                 self.skip(target, object, "the recording's memory was full; raise --memory");
                 return None;
@@ -173,7 +176,10 @@ impl Hooker {
 
     /// Whether any process has any function hooked.
     pub fn has_hooks(&self) -> bool {
-        lock(&self.registry).functions.iter().any(|(hooked, is_hooked)| *is_hooked && hooked.function.role == Role::Chosen)
+        lock(&self.registry)
+            .functions
+            .iter()
+            .any(|(hooked, is_hooked)| *is_hooked && hooked.function.role == Role::Chosen)
     }
 
     /// Gives an image the number that stacks are to name it by. A library that comes and goes adds no new ones.
@@ -208,7 +214,10 @@ impl Catalog for Hooker {
     }
 
     fn describe(&self, description: &Description) -> String {
-        lock(&self.registry).method(description.head.flags).map(|method| method.describe(description)).unwrap_or_default()
+        lock(&self.registry)
+            .method(description.head.flags)
+            .map(|method| method.describe(description))
+            .unwrap_or_default()
     }
 
     fn key(&self, flags: u32, notes: &[u64]) -> (String, Option<u64>) {

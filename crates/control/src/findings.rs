@@ -39,7 +39,9 @@ impl Hooker {
             }
         }
         let modules: Vec<&Module> = selections.iter().map(|(object, _)| &object.module).collect();
-        let matches_any = |pattern: &Pattern| modules.iter().any(|module| !module.select(std::slice::from_ref(pattern), &[]).is_empty());
+        let matches_any = |pattern: &Pattern| {
+            modules.iter().any(|module| !module.select(std::slice::from_ref(pattern), &[]).is_empty())
+        };
         for (_, pattern) in self.spec.functions.iter().enumerate().filter(|(index, _)| !matched.contains(index)) {
             profile.notes.push(match matches_any(pattern) {
                 true => format!("Every function that `{pattern}` matches is left out by --skip or --idle."),
@@ -48,14 +50,20 @@ impl Hooker {
         }
         let counted = self.spec.samplers.iter().flat_map(|rule| rule.value.counted());
         let idle_or_counted = self.spec.idle.iter().chain(counted);
-        profile.notes.extend(idle_or_counted.filter(|pattern| !matches_any(pattern)).map(|pattern| no_match(pattern, &modules)));
+        profile
+            .notes
+            .extend(idle_or_counted.filter(|pattern| !matches_any(pattern)).map(|pattern| no_match(pattern, &modules)));
 
         let registry = lock(&self.registry);
-        let descriptions = self.spec.describe.iter().enumerate().filter(|(index, _)| !registry.used_descriptions.contains(index));
+        let descriptions =
+            self.spec.describe.iter().enumerate().filter(|(index, _)| !registry.used_descriptions.contains(index));
         let keys = self.spec.by.iter().enumerate().filter(|(index, _)| !registry.used_keys.contains(index));
-        let unused = descriptions.map(|(_, rule)| ("--describe", &rule.pattern)).chain(keys.map(|(_, rule)| ("--by", &rule.pattern)));
+        let unused = descriptions
+            .map(|(_, rule)| ("--describe", &rule.pattern))
+            .chain(keys.map(|(_, rule)| ("--by", &rule.pattern)));
         for (option, pattern) in unused {
-            let is_overridden = profile.functions.iter().any(|function| pattern.matches(&function.name, &function.module));
+            let is_overridden =
+                profile.functions.iter().any(|function| pattern.matches(&function.name, &function.module));
             if !is_overridden && !self.spec.functions.contains(pattern) {
                 profile.notes.push(format!("{option} for `{pattern}` matches no hooked function; add -f '{pattern}'."));
             }
@@ -67,8 +75,11 @@ impl Hooker {
         for found in object.module.inlined(&self.spec.functions, &self.spec.skip) {
             let hint = format!("Mark it {} to keep it.", found.language.keep_hint());
             let into: Vec<_> = found.into.iter().take(MOST_HOLDERS).cloned().collect();
-            let is_named = |&index: &usize| missing.contains(&index) || (object.is_program() && !self.spec.functions[index].is_glob());
-            let hooked = profile.functions.iter_mut().find(|function| function.name == found.name && function.module == module);
+            let is_named = |&index: &usize| {
+                missing.contains(&index) || (object.is_program() && !self.spec.functions[index].is_glob())
+            };
+            let hooked =
+                profile.functions.iter_mut().find(|function| function.name == found.name && function.module == module);
             if let Some(function) = hooked {
                 let inlined = function.inlined.insert(Inlined::default());
                 (inlined.copies, inlined.into, inlined.hint) = (found.copies as u64, into, hint);
@@ -76,7 +87,8 @@ impl Hooker {
                 let mut skipped = Skipped::default();
                 (skipped.name, skipped.module) = (found.name, module.to_owned());
                 let (holders, keep) = (into.join(", "), found.language.keep_hint());
-                skipped.reason = format!("it was inlined into {holders}; hook that instead, or mark it {keep} to keep it");
+                skipped.reason =
+                    format!("it was inlined into {holders}; hook that instead, or mark it {keep} to keep it");
                 profile.skipped.push(skipped);
                 matched.extend(found.patterns);
             }
@@ -94,14 +106,22 @@ pub fn no_match(pattern: &Pattern, modules: &[&Module]) -> String {
     let mut near: Vec<_> = modules.iter().flat_map(|module| module.near_names(pattern, MOST_SUGGESTIONS)).collect();
     near.sort_by(|left, right| right.0.total_cmp(&left.0));
     let mut seen = HashSet::new();
-    let near: Vec<_> = near.into_iter().map(|(_, name)| name).filter(|name| seen.insert(name.clone())).take(MOST_SUGGESTIONS).collect();
+    let near: Vec<_> = near
+        .into_iter()
+        .map(|(_, name)| name)
+        .filter(|name| seen.insert(name.clone()))
+        .take(MOST_SUGGESTIONS)
+        .collect();
     let mut message = format!("No function matches `{pattern}`.");
     if !near.is_empty() {
         message += &format!(" Did you mean {}?", near.join(", "));
     }
     match modules.first() {
         Some(program) if program.is_stripped() => {
-            message += &format!(" {} is stripped, so only its exported functions have names; install its debug symbols for the rest.", program.name());
+            message += &format!(
+                " {} is stripped, so only its exported functions have names; install its debug symbols for the rest.",
+                program.name()
+            );
         }
         Some(program) if !program.has_debug_info() => {
             message += " If it was inlined, mark it __attribute__((noinline)) or #[inline(never)]; build with -g to learn where it went.";

@@ -81,7 +81,8 @@ impl Hooker {
         let allocator = at.image.0.iter().position(|loaded| !self.selection(loaded.object).allocators.is_empty());
         for (index, loaded) in at.image.0.iter().enumerate().skip(at.first_new) {
             let selection = self.selection(loaded.object);
-            for found in selection.probes.iter().chain(selection.allocators.iter().filter(|_| allocator == Some(index))) {
+            for found in selection.probes.iter().chain(selection.allocators.iter().filter(|_| allocator == Some(index)))
+            {
                 let probe = (found.name, found.probe, found.argument_at(loaded.bias));
                 wanted.entry(index).or_default().entry(found.entry).or_default().probe = Some(probe);
             }
@@ -94,7 +95,9 @@ impl Hooker {
                 counted.extend(entries.map(|&entry| (index, entry, self.counter_of(*rule))));
             }
         }
-        let entries = timed.iter().flat_map(|(index, target)| target.function.entries.iter().map(|&entry| (*index, entry)));
+        self.add_callees(at, &mut timed);
+        let entries =
+            timed.iter().flat_map(|(index, target)| target.function.entries.iter().map(|&entry| (*index, entry)));
         let choices = Choices::new(agent, at, entries.chain(counted.iter().map(|&(index, entry, _)| (index, entry))))?;
         for (index, entry, counter) in counted {
             for (index, address) in choices.of(at, index, entry) {
@@ -128,15 +131,20 @@ impl Hooker {
         wanted: &BTreeMap<u64, Roles>,
     ) -> io::Result<()> {
         let loaded @ Loaded { object, bias } = at.image.0[index];
-        let treatment_of = |(target, entry): &(Target, Entry)| treatment(&object.module, &target.function.symbols, entry.address);
-        let treatments: HashMap<u64, Treatment> =
-            wanted.iter().filter_map(|(&address, roles)| Some((address, treatment_of(roles.timed.as_ref()?)))).collect();
+        let treatment_of =
+            |(target, entry): &(Target, Entry)| treatment(&object.module, &target.function.symbols, entry.address);
+        let treatments: HashMap<u64, Treatment> = wanted
+            .iter()
+            .filter_map(|(&address, roles)| Some((address, treatment_of(roles.timed.as_ref()?))))
+            .collect();
         let is_needed = |&(address, roles): &(&u64, &Roles)| {
             roles.probe.is_some() || roles.counters != 0 || !matches!(treatments[address], Treatment::Skip(_))
         };
         // Where two plans collide the first wins: probes, then the chosen functions.
         let mut order: Vec<_> = wanted.iter().filter(is_needed).collect();
-        order.sort_by_key(|(_, roles)| (roles.probe.is_none(), roles.timed.as_ref().map(|(target, _)| target.role != Role::Chosen)));
+        order.sort_by_key(|(_, roles)| {
+            (roles.probe.is_none(), roles.timed.as_ref().map(|(target, _)| target.role != Role::Chosen))
+        });
         let addresses: Vec<u64> = order.iter().map(|&(&address, _)| address).collect();
         let plans: HashMap<_, _> = addresses.iter().copied().zip(object.plans(&addresses)).collect();
         let parameters = self.parameters(object, wanted.values().filter_map(|roles| roles.timed.as_ref()));
@@ -152,7 +160,12 @@ impl Hooker {
             let plan = match plans.get(address) {
                 Some(Ok(plan)) => plan,
                 Some(Err(refusal)) => {
-                    registry.fail(object, timed.map(|(target, _)| target), roles.probe.map(|probe| probe.0), &refusal.to_string());
+                    registry.fail(
+                        object,
+                        timed.map(|(target, _)| target),
+                        roles.probe.map(|probe| probe.0),
+                        &refusal.to_string(),
+                    );
                     continue;
                 }
                 None => continue,
@@ -160,7 +173,14 @@ impl Hooker {
             let timing = timed.and_then(|(target, entry)| {
                 let method = self.method(&mut registry, target, object, entry, parameters.get(address));
                 let number = registry.number_of(&method);
-                let timed = registry.timed(recorder, &self.spec, target, object, (entry, treatments[address]), (&method, number));
+                let timed = registry.timed(
+                    recorder,
+                    &self.spec,
+                    target,
+                    object,
+                    (entry, treatments[address]),
+                    (&method, number),
+                );
                 recipes.entry(number).or_insert(method);
                 timed
             });
@@ -183,7 +203,7 @@ impl Hooker {
         for ((target, probe), failure) in sent.into_iter().zip(failures) {
             match (reason_for(failure), target) {
                 (Some(reason), _) => registry.fail(object, target, probe, reason),
-                (None, Some(target)) => registry.confirm(&self.spec, target, object),
+                (None, Some(target)) => registry.confirm(target, object),
                 (None, None) => {}
             }
         }
@@ -198,7 +218,9 @@ fn reason_for(failure: u64) -> Option<&'static str> {
             "its code in memory is not that of its file; remove any breakpoint or other tool's hook on it"
         }
         Some(Failure::OutOfReach) => "there is no free memory within 2 GiB of it; raise the limit on address space",
-        Some(Failure::NotWritable) => "the process may not write to its own code; use `slowcall attach`, which writes from outside",
+        Some(Failure::NotWritable) => {
+            "the process may not write to its own code; use `slowcall attach`, which writes from outside"
+        }
     })
 }
 
@@ -208,8 +230,13 @@ struct Choices(HashMap<u64, u64>);
 impl Choices {
     fn new(agent: &mut dyn Agent, at: Installation, entries: impl Iterator<Item = (usize, Entry)>) -> io::Result<Self> {
         let indirect = entries.filter(|(_, entry)| entry.indirect && at.are_relocated);
-        let resolvers: Vec<u64> = indirect.map(|(index, entry)| at.image.0[index].bias.wrapping_add(entry.address)).collect();
-        let chosen = if resolvers.is_empty() { Vec::new() } else { agent.execute(&Command::Resolve { resolvers: &resolvers }, None)? };
+        let resolvers: Vec<u64> =
+            indirect.map(|(index, entry)| at.image.0[index].bias.wrapping_add(entry.address)).collect();
+        let chosen = if resolvers.is_empty() {
+            Vec::new()
+        } else {
+            agent.execute(&Command::Resolve { resolvers: &resolvers }, None)?
+        };
         Ok(Self(resolvers.into_iter().zip(chosen).collect()))
     }
 

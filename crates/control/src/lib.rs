@@ -4,9 +4,9 @@
 //! which is what [`Agent`] abstracts.
 
 mod agent;
+mod calibrate;
 mod callees;
 mod callers;
-mod calibrate;
 mod catalog;
 mod findings;
 mod hooker;
@@ -19,6 +19,8 @@ mod probes;
 mod recipes;
 mod recording;
 mod sampler;
+mod shown;
+mod signature;
 mod spec;
 mod targets;
 

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use slowcall_profile::Role;
 use slowcall_protocol::recipe::Sampler;
 use slowcall_protocol::{COUNTERS, MALLOC_BYTES, MALLOCS};
-use slowcall_symbols::{Entry, Module, Signature};
+use slowcall_symbols::{Entry, Module};
 use slowcall_template::{Base, Read, Template};
 
 use crate::catalog::Registry;
 use crate::recipes::Method;
+use crate::signature::Signature;
 use crate::spec::rule_for;
 use crate::targets::Target;
 use crate::{Describe, Hooker, Object, SamplerChoice, Spec};
@@ -50,7 +51,7 @@ impl Hooker {
             let is_automatic = describe.is_none() && target.role == Role::Chosen && is_few && !entry.indirect;
             spec.arguments && (is_automatic || describe.into_iter().chain(key).any(Template::has_names))
         };
-        object.signatures(&timed.filter(needs_them).map(|(_, entry)| entry.address).collect::<Vec<_>>())
+        Signature::of(object, &timed.filter(needs_them).map(|(_, entry)| entry.address).collect::<Vec<_>>())
     }
 
     pub(crate) fn method(
@@ -75,7 +76,10 @@ impl Hooker {
         };
         let describe = match describe.filter(|_| spec.arguments) {
             Some((_, Describe { template, after })) => Some(Describe { template: bind(template), after: *after }),
-            None => signature.map(|signature| Describe { template: signature.template(&function.name), after: false }),
+            None => signature.map(|signature| Describe {
+                template: signature.template(&function.name, !entry.reshaped),
+                after: false,
+            }),
         };
         let key = key.filter(|_| spec.arguments).map(|(_, key)| bind(key));
         let sampler = match spec.sampler_of(target, module) {

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use slowcall_intercept::planner::{self, Planner, Refusal};
-use slowcall_symbols::{Error, Module};
+use slowcall_symbols::{DebugInfo, Error, Module, SourceFrame};
 
 /// The bytes of a plan, or why there is none.
 pub type Planned = Result<Arc<[u8]>, Refusal>;
@@ -22,6 +22,9 @@ pub struct Object {
     /// Tells it from every other object.
     pub(crate) id: usize,
     plans: Mutex<Option<Plans>>,
+    debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
+    /// The source frames at the addresses that have been asked about.
+    pub(crate) frames: Mutex<HashMap<u64, Vec<SourceFrame>>>,
 }
 
 struct Plans {
@@ -44,7 +47,13 @@ impl Object {
         if let Some(object) = known.get(&identity) {
             return Ok(object);
         }
-        let object = Self { module: Module::from_file(file, path)?, id: known.len(), plans: Mutex::default() };
+        let object = Self {
+            module: Module::from_file(file, path)?,
+            id: known.len(),
+            plans: Mutex::default(),
+            debug_info: OnceLock::new(),
+            frames: Mutex::default(),
+        };
         Ok(*known.entry(identity).or_insert(Box::leak(Box::new(object))))
     }
 
@@ -76,6 +85,10 @@ impl Object {
     /// Asks the planner about the code.
     pub fn study<T>(&'static self, question: impl FnOnce(&Planner) -> T) -> T {
         self.with_plans(|plans| question(&plans.planner))
+    }
+
+    pub(crate) fn debug_info(&'static self) -> Option<MutexGuard<'static, DebugInfo>> {
+        self.debug_info.get_or_init(|| self.module.debug_info().map(Mutex::new)).as_ref().map(lock)
     }
 
     /// Whether it is a program rather than a library.

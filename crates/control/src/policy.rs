@@ -4,8 +4,15 @@ use slowcall_symbols::{EntryKind, Module};
 
 /// They choose a search path or a scope by their return address.
 pub(crate) const LOOK_AT_CALLER: [&str; 4] = ["dlopen", "dlmopen", "dlsym", "dlvsym"];
-const ALSO_LOOK_AT_CALLER: [&str; 7] =
-    ["__libc_dlopen_mode", "dl_iterate_phdr", "mcount", "_mcount", "__fentry__", "_dl_mcount_wrapper", "_dl_mcount_wrapper_check"];
+const ALSO_LOOK_AT_CALLER: [&str; 7] = [
+    "__libc_dlopen_mode",
+    "dl_iterate_phdr",
+    "mcount",
+    "_mcount",
+    "__fentry__",
+    "_dl_mcount_wrapper",
+    "_dl_mcount_wrapper_check",
+];
 /// Prefixes of the names of compiler helpers, which rewrite the top of the stack.
 const HELPERS: [&str; 8] = [
     "__x86_indirect_thunk",

@@ -81,7 +81,9 @@ impl Method {
         let takes_notes = self.described_reads().chain(self.key_reads()).any(|(_, source)| source == Source::Entry)
             || !self.saved_bases().is_empty();
         let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
-        flag(NOTED, takes_notes) | flag(UNUSUAL, self.key.is_some()) | flag(SAMPLED | UNUSUAL, self.sampler.0 != Sampler::Wall)
+        flag(NOTED, takes_notes)
+            | flag(UNUSUAL, self.key.is_some())
+            | flag(SAMPLED | UNUSUAL, self.sampler.0 != Sampler::Wall)
     }
 
     /// The names of the variables that it reads.
@@ -164,7 +166,9 @@ fn captures(words: &[u64]) -> impl Iterator<Item = Captured> {
         (Kind::Scalar, &[bits]) => Captured::Scalar(bits),
         (Kind::Unreadable, &[address]) => Captured::Unreadable(address),
         (Kind::Null, _) => Captured::Null,
-        (Kind::Text | Kind::CutText, _) => Captured::Text { bytes: Description::bytes(value, len), cut: kind == Kind::CutText },
+        (Kind::Text | Kind::CutText, _) => {
+            Captured::Text { bytes: Description::bytes(value, len), cut: kind == Kind::CutText }
+        }
         _ => Captured::Missing,
     })
 }

@@ -71,9 +71,16 @@ impl SamplerChoice {
             Self::BusyCycles => {
                 "busy-cycles comes from the thread's CPU time at the counter's rate, not from a hardware counter."
             }
-            Self::User(_) => "The kernel counts user time in scheduler ticks, so short calls read as zero or a whole tick.",
+            Self::User(_) => {
+                "The kernel counts user time in scheduler ticks, so short calls read as zero or a whole tick."
+            }
             _ => "",
         }
+    }
+
+    /// The functions whose calls it counts.
+    pub fn counted(&self) -> &[Pattern] {
+        if let Self::Calls(patterns) = self { patterns } else { &[] }
     }
 
     /// Whether a reading is a system call.
@@ -87,7 +94,11 @@ impl FromStr for SamplerChoice {
 
     fn from_str(text: &str) -> Result<Self, UnknownSampler> {
         if let Some(pattern) = text.strip_prefix("calls:") {
-            return pattern.trim().parse().map(|pattern| Self::Calls(vec![pattern])).map_err(|error| UnknownSampler(format!("{error}")));
+            return pattern
+                .trim()
+                .parse()
+                .map(|pattern| Self::Calls(vec![pattern]))
+                .map_err(|error| UnknownSampler(format!("{error}")));
         }
         if let Some(tid) = text.strip_prefix("user:").and_then(|tid| tid.trim().parse().ok()) {
             return Ok(Self::User(Some(tid)));

@@ -25,6 +25,8 @@ const WAITS: &str = "\
 pub(crate) struct Target {
     pub function: Arc<Function>,
     pub role: Role,
+    /// How many indirect calls in it `--depth` could not follow.
+    pub unfollowed_calls: u64,
 }
 
 /// What a spec wants of one file, in any process.
@@ -49,9 +51,13 @@ impl Selection {
         for (index, rule) in spec.samplers.iter().enumerate() {
             match &rule.value {
                 SamplerChoice::Calls(patterns) => {
-                    selection.counted.extend(module.select(patterns, &[]).into_iter().map(|function| (index, function)));
+                    selection
+                        .counted
+                        .extend(module.select(patterns, &[]).into_iter().map(|function| (index, function)));
                 }
-                SamplerChoice::Mallocs | SamplerChoice::MallocBytes => selection.allocators = probes::allocators(module),
+                SamplerChoice::Mallocs | SamplerChoice::MallocBytes => {
+                    selection.allocators = probes::allocators(module)
+                }
                 _ => {}
             }
         }
@@ -59,6 +65,10 @@ impl Selection {
     }
 
     fn add(&mut self, functions: Vec<Function>, role: Role) {
-        self.targets.extend(functions.into_iter().map(|function| Target { function: Arc::new(function), role }));
+        self.targets.extend(functions.into_iter().map(|function| Target {
+            function: Arc::new(function),
+            role,
+            unfollowed_calls: 0,
+        }));
     }
 }

@@ -40,6 +40,15 @@ impl Origin {
         Timebase { origin: *self, now, ns_per_tick: Some((instant - self.instant).as_nanos() as f64 / ticks as f64) }
     }
 
+    /// How fast `clock` runs, to within a few percent, found out in a few microseconds.
+    pub fn rough_ticks_per_microsecond(&self, clock: impl Fn() -> u64) -> u32 {
+        while self.instant.elapsed() < SHORTEST_SPAN / 20 {
+            std::hint::spin_loop();
+        }
+        let (now, instant) = paired(clock);
+        (now.saturating_sub(self.ticks) as f64 / (instant - self.instant).as_secs_f64() / 1e6).round() as u32
+    }
+
     /// The conversion as of `now`, for a clock that counts nanoseconds.
     pub fn exact(&self, now: u64) -> Timebase {
         Timebase { origin: *self, now, ns_per_tick: None }

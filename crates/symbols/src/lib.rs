@@ -4,7 +4,7 @@
 //! load bias. [`Pattern`] needs no feature; the rest is behind the default feature `elf`.
 //!
 //! Opening a module and selecting functions delays the start of the profiled program, so everything is lazy: a name is
-//! demangled only if its raw bytes could match, and DWARF is read only to explain inlining.
+//! demangled only if its raw bytes could match, and DWARF is read only on request.
 
 #[cfg(feature = "elf")]
 mod debug_file;
@@ -40,12 +40,16 @@ mod variable;
 pub use pattern::{Pattern, PatternError};
 #[cfg(feature = "elf")]
 pub use {
-    dwarf::{Inlined, Language},
+    dwarf::{
+        DebugInfo, Field, FrameBase, Inlined, Language, Location, Parameter, Piece, Signature, SourceFrame, Type,
+        TypeId, Validity,
+    },
     elf::{Error, Segment},
     module::Module,
     program::{Credentials, Program},
+    references::Target,
     refusal::Refusal,
     select::{Entry, Function},
-    unwind::EntryKind,
+    unwind::{EntryKind, UnwindRegisters},
     variable::{Variable, VariableError},
 };

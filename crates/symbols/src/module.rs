@@ -141,6 +141,11 @@ impl Module {
         found
     }
 
+    /// Whether this text is in the name of one of its dynamic symbols.
+    pub fn mentions(&self, text: &str) -> bool {
+        Table::dynsym(&self.elf).is_some_and(|table| memchr::memmem::find(table.strings, text.as_bytes()).is_some())
+    }
+
     /// Like `is_matched_by`, for patterns that act on what is already selected, and so need not name the loader.
     pub(crate) fn is_admitted_by(&self, pattern: &Pattern) -> bool {
         let real_name = self.real_path.file_name().and_then(|name| name.to_str());

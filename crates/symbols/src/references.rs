@@ -3,8 +3,11 @@
 //! Nothing is decoded: every byte that could start a relative operand is tried. The result is thus a superset, and is
 //! fit only for asking about particular addresses, which four arbitrary bytes practically never hit.
 
+use std::collections::HashMap;
+
 use object::LittleEndian;
 use object::elf::{self, Rela64};
+use object::read::elf::SectionHeader;
 
 use crate::elf::{LE, records};
 use crate::module::{Module, range_at};
@@ -17,9 +20,12 @@ const SHORT_JUMP: u8 = 0xeb;
 const JUMP_THROUGH_SLOT: &[u8] = &[0xff, 0x25];
 const BND_PREFIX: &[u8] = &[0xf2];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Target<'a> {
+/// What code refers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target<'a> {
+    /// Something in the same module.
     Address(u64),
+    /// The symbol with this raw name in another.
     Import(&'a str),
 }
 
@@ -52,6 +58,33 @@ impl Module {
             targets.extend(slot.and_then(|slot| self.read_slot(slot, dynsym.as_ref())));
         }
         targets
+    }
+
+    /// Where a direct call of `address` leads, which is elsewhere if that is a PLT stub.
+    pub fn call_target(&self, address: u64) -> Option<Target<'_>> {
+        let is_named = || self.symbol_at(address).is_some();
+        match self.slot_of_stub(address) {
+            Some(slot) if !is_named() => self.slot_target(slot),
+            _ => Some(Target::Address(address)),
+        }
+    }
+
+    /// Where a call through the pointer at `slot` leads, if that is the loader's to fill in and not a variable.
+    pub fn slot_target(&self, slot: u64) -> Option<Target<'_>> {
+        let holds_slot =
+            |name| self.elf.section(name).is_some_and(|got| slot.wrapping_sub(got.sh_addr(LE)) < got.sh_size(LE));
+        [".got", ".got.plt"]
+            .into_iter()
+            .any(holds_slot)
+            .then(|| self.read_slot(slot, Table::dynsym(&self.elf).as_ref()))?
+    }
+
+    /// The addresses of the functions that it exports under these raw names, each with the index of its name.
+    pub fn exported(&self, names: &[&str]) -> Vec<(usize, u64)> {
+        let wanted: HashMap<_, _> = names.iter().enumerate().map(|(index, &name)| (name, index)).collect();
+        let symbols = Table::dynsym(&self.elf).into_iter().flat_map(Table::symbols);
+        let functions = symbols.filter(|symbol| symbol.exported && self.is_function(symbol));
+        functions.filter_map(|symbol| Some((*wanted.get(symbol.name()?)?, symbol.address))).collect()
     }
 
     fn slot_of_stub(&self, stub: u64) -> Option<u64> {

@@ -1,10 +1,11 @@
 //! What `.eh_frame` says about where functions lie and how they are entered.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, CommonInformationEntry, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice,
-    LittleEndian, RegisterRule, UnwindContext, UnwindSection, X86_64,
+    FrameDescriptionEntry, LittleEndian, RegisterRule, UnwindContext, UnwindSection, X86_64,
 };
 use object::elf::PT_GNU_EH_FRAME;
 use object::read::elf::SectionHeader;
@@ -25,6 +26,17 @@ pub enum EntryKind {
     NotCalled,
     /// No unwind information covers the address.
     Unknown,
+}
+
+/// What unwinding needs to know of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UnwindRegisters {
+    /// Where it goes on when its callee returns.
+    pub return_address: u64,
+    /// Its stack pointer then.
+    pub stack_pointer: u64,
+    /// Its frame pointer, if that is known.
+    pub frame_pointer: Option<u64>,
 }
 
 /// One FDE.
@@ -62,9 +74,7 @@ impl Module {
     /// Whether the code at `address` finds its return address on top of the stack.
     pub fn entry_kind(&self, address: u64) -> EntryKind {
         // A signal trampoline's FDE starts a byte early, so look for the one that covers the address.
-        let frames = self.frames();
-        let frame = frames[..frames.partition_point(|frame| frame.code.start <= address)].last();
-        let Some(frame) = frame.filter(|frame| address < frame.code.end) else { return EntryKind::Unknown };
+        let Some(frame) = self.frame_at(address) else { return EntryKind::Unknown };
         // Hand-written code, glibc's `_start` for one, states its rules only after the landing pad.
         let past_pad = self.elf.bytes_at(address, 4).filter(|bytes| *bytes == ENDBR64).map(|_| address + 4);
         match self.is_called(frame, past_pad.filter(|next| frame.code.contains(next)).unwrap_or(address)) {
@@ -74,9 +84,66 @@ impl Module {
         }
     }
 
-    fn is_called(&self, frame: &Frame, address: u64) -> Option<bool> {
+    /// From a frame that is at `address` to its caller's. `read` gives the stack's words.
+    pub fn unwind(
+        &self,
+        address: u64,
+        frame: UnwindRegisters,
+        read: impl Fn(u64) -> Option<u64>,
+    ) -> Option<UnwindRegisters> {
+        let (section, bases, fde) = self.fde(self.frame_at(address)?)?;
+        let mut context = UnwindContext::new();
+        let row = fde.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
+        let stack_pointer = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => {
+                frame.stack_pointer.checked_add_signed(offset)?
+            }
+            CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => {
+                frame.frame_pointer?.checked_add_signed(offset)?
+            }
+            _ => return None,
+        };
+        let restore = |register, unchanged| match row.register(register) {
+            Some(RegisterRule::Offset(offset)) => read(stack_pointer.checked_add_signed(offset)?),
+            None | Some(RegisterRule::SameValue) => unchanged,
+            _ => None,
+        };
+        let frame_pointer = restore(X86_64::RBP, frame.frame_pointer);
+        let caller = UnwindRegisters { return_address: restore(X86_64::RA, None)?, stack_pointer, frame_pointer };
+        (stack_pointer > frame.stack_pointer).then_some(caller)
+    }
+
+    /// How far below the frame address this DWARF register points in the body of the function at `address`.
+    pub fn steady_depth(&self, address: u64, register: u16) -> Option<i64> {
+        let (section, bases, fde) = self.fde(self.frame_at(address)?)?;
+        let mut context = UnwindContext::new();
+        let mut rows = fde.rows(&section, &bases, &mut context).ok()?;
+        let mut spans = BTreeMap::<_, u64>::new();
+        while let Some(row) = rows.next_row().ok()? {
+            let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
+            *spans.entry((register != X86_64::RSP, offset)).or_default() += row.end_address() - row.start_address();
+        }
+        // A prologue's steps are short, and a path that needs no frame may be long.
+        let ((is_framed, depth), _) =
+            spans.into_iter().max_by_key(|&((is_framed, depth), span)| (is_framed, depth != 8, span))?;
+        (register == if is_framed { X86_64::RBP.0 } else { X86_64::RSP.0 }).then_some(depth)
+    }
+
+    fn frame_at(&self, address: u64) -> Option<&Frame> {
+        let frames = self.frames();
+        frames[..frames.partition_point(|frame| frame.code.start <= address)]
+            .last()
+            .filter(|frame| address < frame.code.end)
+    }
+
+    fn fde(&self, frame: &Frame) -> Option<(EhFrame<Reader<'_>>, BaseAddresses, FrameDescriptionEntry<Reader<'_>>)> {
         let (section, bases) = eh_frame(&self.elf)?;
         let fde = section.fde_from_offset(&bases, EhFrameOffset(frame.offset), EhFrame::cie_from_offset).ok()?;
+        Some((section, bases, fde))
+    }
+
+    fn is_called(&self, frame: &Frame, address: u64) -> Option<bool> {
+        let (section, bases, fde) = self.fde(frame)?;
         let mut context = UnwindContext::new();
         let row = fde.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
         Some(

@@ -195,6 +195,15 @@ pub unsafe extern "C" fn save_and_return<H: Handler>() {
     saving_stub!(H::on_return, size_of::<usize>(), [], ["ret"])
 }
 
+/// A function that does nothing and has room for a patch, for measuring what a hook costs, and a copy of its code.
+pub fn empty_function() -> (extern "C" fn(), [u8; 6]) {
+    #[unsafe(naked)]
+    extern "C" fn empty() {
+        naked_asm!(".cfi_startproc", ".byte 0x0f, 0x1f, 0x44, 0, 0", "ret", ".cfi_endproc")
+    }
+    (empty, [0x0f, 0x1f, 0x44, 0, 0, 0xc3])
+}
+
 /// The route that runs the code and leaves its return address alone.
 ///
 /// # Safety

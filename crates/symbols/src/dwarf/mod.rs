@@ -1,6 +1,10 @@
-//! Explains, from DWARF, where a function went when it was inlined.
+//! DWARF: where a function went when it was inlined, and in the modules below, its parameters and source lines.
 
+mod info;
+mod location;
 mod scan;
+mod signature;
+mod types;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -16,7 +20,11 @@ use crate::names::matches_raw;
 use crate::pattern::Pattern;
 use crate::prefilter;
 use crate::select::Wanted;
+pub use info::{DebugInfo, SourceFrame};
+pub use location::{FrameBase, Location, Piece, Validity};
 use scan::{Identity, Index};
+pub use signature::{Parameter, Signature};
+pub use types::{Field, Type, TypeId};
 
 /// The sections that are read; the line and location tables are not.
 const SECTIONS: [SectionId; 8] = [

@@ -245,7 +245,7 @@ fn open_unit<'a>(dwarf: &Dwarf<Reader<'a>>, header: gimli::UnitHeader<Reader<'a>
     Some(unit)
 }
 
-fn first_address<'a>(
+pub(super) fn first_address<'a>(
     dwarf: &Dwarf<Reader<'a>>,
     unit: &Unit<Reader<'a>>,
     value: AttributeValue<Reader<'a>>,

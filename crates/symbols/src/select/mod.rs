@@ -95,7 +95,36 @@ impl Module {
             site.settle(address, &wanted, &skip);
         }
         self.adopt_clones(&tables, &mut sites, &skip);
+        self.functions_of(sites)
+    }
 
+    /// The functions that start at these addresses, under their most public names, or their addresses if they have
+    /// none. Blocks that the compiler moved out of a function are left out.
+    pub fn functions_at(&self, addresses: &[u64]) -> Vec<Function> {
+        let in_code = addresses.iter().filter(|&&address| self.code_at(address).is_some());
+        let mut sites: Sites = in_code.map(|&address| (address, Site::default())).collect();
+        self.add_aliases(&self.tables(false), &mut sites);
+        for (address, site) in &mut sites {
+            site.keep_one_kind(site.symbols.iter().any(|named| named.symbol.kind == Kind::Indirect));
+            let name = site.symbols.first().map(|named| named.name.readable.to_string());
+            site.owner = Some(name.unwrap_or_else(|| format!("{address:#x}")));
+        }
+        self.functions_of(sites)
+    }
+
+    /// The most public name of the function whose symbol covers `address`.
+    pub fn symbol_at(&self, address: u64) -> Option<String> {
+        let covers =
+            |symbol: &Symbol| address.wrapping_sub(symbol.address) < symbol.size.max(1) && self.is_function(symbol);
+        let symbols = self.tables(false).into_iter().flat_map(Table::symbols).filter(covers);
+        let named =
+            symbols.filter_map(|symbol| Some(Named { symbol, name: Name::new(symbol.name()?), per_poll: false }));
+        named
+            .min_by(|left, right| left.obscurity().cmp(&right.obscurity()))
+            .map(|named| named.name.readable.into_owned())
+    }
+
+    fn functions_of(&self, sites: Sites) -> Vec<Function> {
         let mut by_name: BTreeMap<String, Sites> = BTreeMap::new();
         for (address, mut site) in sites {
             if let Some(owner) = site.owner.take() {
@@ -203,14 +232,17 @@ impl Module {
 }
 
 impl Site<'_> {
+    /// An IFUNC and its resolver share an address, but are not names for the same code. Puts the most public first.
+    fn keep_one_kind(&mut self, indirect: bool) {
+        self.symbols.retain(|named| (named.symbol.kind == Kind::Indirect) == indirect);
+        self.symbols.sort_by(|left, right| left.obscurity().cmp(&right.obscurity()));
+    }
+
     /// Decides which patterns chose this address, and what it is to be called.
     fn settle(&mut self, address: u64, wanted: &[Wanted], skip: &[&Pattern]) {
-        // An IFUNC and its resolver share an address, but are not names for the same code.
         let is_indirect = |named: &Named| named.symbol.kind == Kind::Indirect;
         let is_wanted = |named: &Named| wanted.iter().any(|wanted| named.name.is_matched_by(wanted.pattern));
-        let indirect = self.symbols.iter().any(|named| is_indirect(named) && is_wanted(named));
-        self.symbols.retain(|named| is_indirect(named) == indirect);
-        self.symbols.sort_by(|left, right| left.obscurity().cmp(&right.obscurity()));
+        self.keep_one_kind(self.symbols.iter().any(|named| is_indirect(named) && is_wanted(named)));
 
         let name_for = |pattern: &Pattern| match pattern.address {
             Some(asked) => (asked == address).then(|| pattern.name.clone()),

@@ -11,6 +11,7 @@
 
 #![forbid(unsafe_code)]
 
+mod callees;
 mod claims;
 mod encode;
 mod image;
@@ -18,6 +19,7 @@ mod instruction;
 mod listing;
 mod padding;
 mod patch;
+mod prologue;
 mod refusal;
 mod relocate;
 mod scan;
@@ -27,8 +29,10 @@ mod tables;
 use std::collections::BTreeSet;
 use std::vec::Vec;
 
+pub use callees::Callees;
 use claims::Claims;
 pub use image::Image;
+pub use prologue::{Origin, Prologue};
 pub use refusal::Refusal;
 use survey::Survey;
 

@@ -1,0 +1,123 @@
+//! A function's parameters, their types, and where DWARF says that they are.
+
+use std::collections::HashMap;
+
+use gimli::{AttributeValue, DebugInfoOffset, UnitOffset, constants as dw};
+
+use super::info::{DebugInfo, Die};
+use super::location::{FrameBase, Piece, Validity, frame_base};
+use super::scan::first_address;
+use super::types::{Type, TypeId, TypeReader};
+
+const MOST_CHILDREN: usize = 1024;
+
+/// What one entry of a function takes and gives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature {
+    /// In the order of the source.
+    pub parameters: Vec<Parameter>,
+    /// The type of its result, unless it has none or the optimiser may have dropped it.
+    pub result: Option<TypeId>,
+    /// What its frame's offsets are from.
+    pub frame_base: Option<FrameBase>,
+    /// The types that the rest refers to.
+    pub types: Vec<Type>,
+}
+
+/// One parameter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    /// Empty if it has no name.
+    pub name: String,
+    /// Its type.
+    pub kind: TypeId,
+    /// Its earliest known place.
+    pub location: Option<(Validity, Vec<Piece>)>,
+}
+
+impl DebugInfo {
+    /// The signatures of the functions that start at these addresses, where there is one.
+    pub fn signatures(&mut self, entries: &[u64]) -> HashMap<u64, Signature> {
+        let mut by_unit = HashMap::<usize, Vec<u64>>::new();
+        for &entry in entries {
+            if let Some(unit) = self.context.find_dwarf_and_unit(entry).skip_all_loads() {
+                by_unit.entry(unit.header.offset().0).or_default().push(entry);
+            }
+        }
+        let mut signatures = HashMap::new();
+        for (unit, entries) in by_unit {
+            let Some(unit) = self.die_at(false, DebugInfoOffset(unit)) else { continue };
+            for (entry, offsets) in self.functions_in(&unit, &entries) {
+                // A linker that folds identical functions leaves several at one address, and any could be meant.
+                let mut all = offsets.into_iter().map(|offset| self.signature(&Die { offset, ..unit.clone() }, entry));
+                let first = all.next().filter(|first| all.all(|other| other == *first));
+                signatures.extend(first.map(|signature| (entry, signature)));
+            }
+        }
+        signatures
+    }
+
+    fn functions_in(&self, unit: &Die, entries: &[u64]) -> HashMap<u64, Vec<UnitOffset>> {
+        let mut found = HashMap::<_, Vec<_>>::new();
+        let mut scan = || -> gimli::Result<()> {
+            let mut cursor = unit.unit.entries_raw(None)?;
+            while !cursor.is_empty() {
+                let offset = cursor.next_offset();
+                let Some(abbreviation) = cursor.read_abbreviation()? else { continue };
+                if abbreviation.tag() != dw::DW_TAG_subprogram {
+                    cursor.skip_attributes(abbreviation.attributes())?;
+                    continue;
+                }
+                for specification in abbreviation.attributes() {
+                    let attribute = cursor.read_attribute(*specification)?;
+                    if matches!(attribute.name(), dw::DW_AT_low_pc | dw::DW_AT_ranges)
+                        && let Some(entry) = first_address(&self.dwarf, &unit.unit, attribute.value())
+                        && entries.contains(&entry)
+                    {
+                        found.entry(entry).or_default().push(offset);
+                    }
+                }
+            }
+            Ok(())
+        };
+        // A damaged unit gives what it can.
+        scan().ok();
+        found
+    }
+
+    fn signature(&mut self, function: &Die, entry: u64) -> Signature {
+        let mut types = TypeReader::new();
+        let concrete = parameters_of(function);
+        let origins: Vec<_> =
+            concrete.iter().map(|die| self.follow(die, dw::DW_AT_abstract_origin).map(|die| die.key())).collect();
+        // A clone lists its parameters in an order of its own, and may leave some out.
+        let declared = self.follow(function, dw::DW_AT_abstract_origin).map(|origin| parameters_of(&origin));
+        let declared = declared.filter(|declared| !declared.is_empty() && origins.iter().all(Option::is_some));
+        let instance =
+            |die: &Die| origins.iter().position(|origin| *origin == Some(die.key())).map(|index| &concrete[index]);
+        let all: Vec<&Die> = match &declared {
+            Some(declared) => declared.iter().map(|die| instance(die).unwrap_or(die)).collect(),
+            None => concrete.iter().collect(),
+        };
+        let parameter = |die: &Die| Parameter {
+            name: self.name_of(die).unwrap_or_default(),
+            kind: types.type_of(self, die),
+            location: self.location_of(die, entry),
+        };
+        let parameters = all.into_iter().map(parameter).collect();
+        let convention = self.holder_of(function, dw::DW_AT_calling_convention);
+        let is_rewritten = convention.and_then(|die| die.attribute(dw::DW_AT_calling_convention))
+            == Some(AttributeValue::CallingConvention(dw::DW_CC_nocall));
+        let result = Some(types.type_of(self, function)).filter(|&kind| kind != 0 && !is_rewritten);
+        Signature { parameters, result, frame_base: frame_base(function), types: types.finish(self) }
+    }
+}
+
+fn parameters_of(function: &Die) -> Vec<Die> {
+    let unpack = |die: Die| match die.tag() {
+        Some(dw::DW_TAG_formal_parameter) => vec![die],
+        Some(dw::DW_TAG_GNU_formal_parameter_pack) => die.children(MOST_CHILDREN),
+        _ => Vec::new(),
+    };
+    function.children(MOST_CHILDREN).into_iter().flat_map(unpack).collect()
+}
