@@ -25,6 +25,10 @@ impl Hooker {
     /// the debug information there is.
     pub fn investigate(&self, profile: &mut Profile) {
         let selections: Vec<_> = lock(&self.selections).values().cloned().collect();
+        let refusals: Vec<_> = selections.iter().filter_map(|(_, selection)| selection.refusal.clone()).collect();
+        if !refusals.is_empty() {
+            return profile.notes.extend(refusals);
+        }
         let chosen = |index: usize| selections[index].1.targets.iter().filter(|target| target.role != Role::Wait);
         let all_chosen = (0..selections.len()).flat_map(chosen).filter(|target| target.role == Role::Chosen);
         let mut matched: HashSet<usize> = all_chosen.flat_map(|target| target.function.patterns.clone()).collect();

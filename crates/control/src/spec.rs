@@ -23,6 +23,17 @@ pub struct Describe {
     pub after: bool,
 }
 
+/// A condition on the module that holds some functions, for templates that depend on its version.
+#[derive(Clone, Debug)]
+pub struct Requirement {
+    /// The functions.
+    pub function: Pattern,
+    /// The module must hold one of these texts, or nothing in it is hooked.
+    pub any_text: Vec<String>,
+    /// What to tell the user then.
+    pub message: String,
+}
+
 /// The functions to profile, and what to record of their calls.
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -38,6 +49,8 @@ pub struct Spec {
     pub samplers: Vec<Rule<SamplerChoice>>,
     /// Functions whose time does not count against their callers.
     pub idle: Vec<Pattern>,
+    /// Conditions on modules.
+    pub requirements: Vec<Requirement>,
     /// How many levels of callees to hook below the chosen functions.
     pub depth: usize,
     /// Whether to hook the C library's blocking calls.
@@ -57,6 +70,7 @@ impl Default for Spec {
             by: Vec::new(),
             samplers: Vec::new(),
             idle: Vec::new(),
+            requirements: Vec::new(),
             depth: 0,
             waits: false,
             arguments: true,

@@ -6,7 +6,7 @@ use slowcall_profile::Role;
 use slowcall_symbols::{Function, Module, Pattern};
 
 use crate::probes::{self, Found};
-use crate::{SamplerChoice, Spec};
+use crate::{Requirement, SamplerChoice, Spec};
 
 /// The C library's blocking calls.
 const WAITS: &str = "\
@@ -37,11 +37,29 @@ pub(crate) struct Selection {
     pub counted: Vec<(usize, Function)>,
     pub probes: Vec<Found>,
     pub allocators: Vec<Found>,
+    /// Why none of its functions is hooked, if a requirement forbids it.
+    pub refusal: Option<String>,
+}
+
+impl Spec {
+    /// Why a module must be left alone, if it fails a requirement.
+    pub fn refusal_of(&self, module: &Module) -> Option<String> {
+        let is_failed = |requirement: &&Requirement| {
+            !module.select(std::slice::from_ref(&requirement.function), &[]).is_empty()
+                && !requirement.any_text.iter().any(|text| module.holds_text(text))
+        };
+        let failed = self.requirements.iter().find(is_failed)?;
+        Some(format!("{} is a version that these settings don't know: {}", module.name(), failed.message))
+    }
 }
 
 impl Selection {
     pub fn new(spec: &Spec, module: &Module) -> Self {
         let mut selection = Self { probes: probes::standing(module), ..Self::default() };
+        selection.refusal = spec.refusal_of(module);
+        if selection.refusal.is_some() {
+            return selection;
+        }
         selection.add(module.select(&spec.idle, &[]), Role::Idle);
         selection.add(module.select(&spec.functions, &spec.skip), Role::Chosen);
         if spec.waits && module.soname().is_some_and(|name| ["libc.so.6", "libpthread.so.0"].contains(&name)) {

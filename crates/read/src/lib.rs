@@ -11,11 +11,13 @@ mod copy;
 mod figures;
 mod groups;
 mod in_flight;
+mod sampling;
 mod snapshot;
 mod time;
 mod tree;
 
 pub use catalog::{Catalog, Description, FramesOnly, Hooked, NativeStack, Scale};
 pub use in_flight::{Unfinished, reclaim};
+pub use sampling::{SamplerThread, sample};
 pub use snapshot::{Options, snapshot};
 pub use time::{Origin, Timebase, counter_is_reliable};

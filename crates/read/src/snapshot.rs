@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use std::time::Duration;
+
 use slowcall_profile::{Function, Group, Kind, Profile, Thread, ThreadFunction};
 use slowcall_record::layout::{self, Untimed};
 use slowcall_record::{Offset, Recorder, histogram};
@@ -20,6 +22,8 @@ pub struct Options<'a> {
     pub arguments: bool,
     /// What [`crate::reclaim`] gave, to be listed as in flight.
     pub unfinished: &'a [Unfinished],
+    /// How old a worst call may be. A thread drops its own only when it next makes a call.
+    pub window: Option<Duration>,
 }
 
 /// The functions of a profile by their records.
@@ -80,7 +84,9 @@ pub fn snapshot(recorder: &Recorder, timebase: &Timebase, catalog: &dyn Catalog,
         if !seen.insert(offset) || !allowance.take(size_of_val(recorder.calls(offset))) {
             continue;
         }
-        let block = BlockFigures::read(recorder, recorder.region.at(offset), &allowance, || seat.owner.get() == 0);
+        let mut block = BlockFigures::read(recorder, recorder.region.at(offset), &allowance, || seat.owner.get() == 0);
+        let expired = recorder.header().expire_before.get();
+        block.functions.values_mut().for_each(|figures| figures.worst.retain(|kept| kept.end() >= expired));
         tree.add(&block, &reading.names);
         profile.threads.extend(reading.thread(&block));
         for &(function, start) in &block.first_starts {
@@ -103,6 +109,7 @@ pub fn snapshot(recorder: &Recorder, timebase: &Timebase, catalog: &dyn Catalog,
     profile.functions = reading.names.functions.iter().enumerate().map(function).collect();
     profile.paths = tree.rows(&reading.names, |ticks| timebase.nanoseconds(ticks));
     (profile.started, profile.duration) = (timebase.started(), timebase.duration());
+    profile.window = options.window.map(|window| window.as_nanos() as u64);
     profile.explain();
     profile
 }

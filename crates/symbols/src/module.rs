@@ -102,6 +102,15 @@ impl Module {
         self.elf.segments().collect()
     }
 
+    /// The address at which the page at this offset in the file is loaded as code.
+    pub fn address_of_code_at(&self, offset: u64) -> Option<u64> {
+        self.elf.segments().filter(|segment| segment.executable).find_map(|segment| {
+            let start = (segment.bytes.as_ptr() as u64).wrapping_sub(self.elf.bytes().as_ptr() as u64);
+            let pages = start & !0xfff..start + segment.bytes.len() as u64;
+            pages.contains(&offset).then(|| segment.address.wrapping_sub(start).wrapping_add(offset))
+        })
+    }
+
     /// Its executable sections in order of address, or its executable segments if it has no section headers.
     pub fn code_ranges(&self) -> Vec<Range<u64>> {
         self.code.clone()
@@ -144,6 +153,11 @@ impl Module {
     /// Whether this text is in the name of one of its dynamic symbols.
     pub fn mentions(&self, text: &str) -> bool {
         Table::dynsym(&self.elf).is_some_and(|table| memchr::memmem::find(table.strings, text.as_bytes()).is_some())
+    }
+
+    /// Whether this text is among its constants.
+    pub fn holds_text(&self, text: &str) -> bool {
+        self.elf.segments().any(|segment| memchr::memmem::find(segment.bytes, text.as_bytes()).is_some())
     }
 
     /// Like `is_matched_by`, for patterns that act on what is already selected, and so need not name the loader.

@@ -34,7 +34,7 @@ pub(super) fn readable(raw: &str) -> Option<String> {
 pub(crate) fn thunk_target(raw: &str) -> Option<&str> {
     fn skip_offset(text: &str) -> Option<&str> {
         match text.as_bytes().first()? {
-            b'h' => text.splitn(2, '_').nth(1),
+            b'h' => text.split_once('_').map(|(_, rest)| rest),
             b'v' => text.splitn(3, '_').nth(2),
             _ => None,
         }

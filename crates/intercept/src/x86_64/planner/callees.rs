@@ -1,6 +1,7 @@
 //! What a function calls, read from its code.
 
 use std::collections::{BTreeSet, HashMap};
+use std::vec::Vec;
 
 use iced_x86::{Code, InstructionInfoFactory, OpAccess, OpKind, Register};
 

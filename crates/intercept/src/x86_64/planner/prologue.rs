@@ -191,8 +191,8 @@ fn from_dwarf(number: u16) -> Option<Register> {
     use Register::*;
     match number {
         0..8 => Some([RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP][usize::from(number)]),
-        8..16 => Some(R8 + u32::from(number - 8)),
-        17..33 => Some(ZMM0 + u32::from(number - 17)),
+        8..=15 => Some(R8 + u32::from(number - 8)),
+        17..=32 => Some(ZMM0 + u32::from(number - 17)),
         _ => Option::None,
     }
 }

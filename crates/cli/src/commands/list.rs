@@ -1,0 +1,134 @@
+//! `slowcall list`.
+
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+use clap::Args;
+use slowcall_control::{Object, Treatment, no_match, treatment};
+use slowcall_profile::escape;
+use slowcall_symbols::{Function, Pattern, Program, Refusal};
+
+use super::run::launch::find_in_path;
+use crate::output;
+
+/// List the functions that can be hooked in a program and its libraries, and say why the rest can't
+#[derive(Args)]
+#[command(after_help = "Examples:
+  slowcall list -f 'sqlite3_*' sqlite3
+  slowcall list --pid 4242")]
+pub struct List {
+    /// List only these functions. Repeatable
+    #[arg(short, long = "function", value_name = "PATTERN")]
+    functions: Vec<Pattern>,
+    /// A program or a shared library
+    #[arg(required_unless_present = "pid")]
+    program: Option<OsString>,
+    /// A running process, with the libraries that it has loaded
+    #[arg(long, conflicts_with = "program")]
+    pid: Option<u32>,
+}
+
+pub fn list(List { functions, program, pid }: List) -> Result<u8> {
+    let objects = match (program, pid) {
+        (Some(program), _) => objects_of(program)?,
+        (None, pid) => crate::process::Process::open(pid.unwrap_or_default())?
+            .image()?
+            .0
+            .iter()
+            .map(|loaded| loaded.object)
+            .collect(),
+    };
+    let patterns = if functions.is_empty() { vec!["*".parse()?] } else { functions.clone() };
+    let (mut is_matched, mut text) = (vec![false; patterns.len()], String::new());
+    for object in &objects {
+        let found = object.module.select(&patterns, &[]);
+        // Looking for every inlined function would read all the debug information.
+        let inlined = object.module.inlined(&functions, &[]);
+        let mut rows = rows(object, &found);
+        for copy in &inlined {
+            let (into, keep) =
+                (copy.into.iter().take(3).cloned().collect::<Vec<_>>().join(", "), copy.language.keep_hint());
+            match rows.iter_mut().find(|(name, _)| *name == copy.name) {
+                Some((_, remark)) => {
+                    *remark = format!("{remark} (also inlined into {into}, where its calls are not seen)")
+                }
+                None => rows.push((
+                    copy.name.clone(),
+                    format!("can't be hooked: it was inlined into {into}; mark it {keep} to keep it"),
+                )),
+            }
+        }
+        let matches =
+            found.iter().flat_map(|function| &function.patterns).chain(inlined.iter().flat_map(|copy| &copy.patterns));
+        matches.for_each(|&index| is_matched[index] = true);
+        let width = rows.iter().map(|(name, _)| name.len()).filter(|&len| len <= 48).max().unwrap_or(0);
+        for (name, remark) in rows {
+            let row = format!("{name:width$}  {}  {}", object.module.name(), remark.trim_start());
+            writeln!(text, "{}", escape(row.trim_end()))?;
+        }
+    }
+    output::print(&text)?;
+    let modules: Vec<_> = objects.iter().map(|object| &object.module).collect();
+    let missing: Vec<_> = patterns
+        .iter()
+        .zip(is_matched)
+        .filter(|(_, is_matched)| !is_matched)
+        .map(|(pattern, _)| no_match(pattern, &modules))
+        .collect();
+    if !missing.is_empty() {
+        bail!(missing.join("\n"));
+    }
+    Ok(0)
+}
+
+fn objects_of(name: OsString) -> Result<Vec<&'static Object>> {
+    let path = if Path::new(&name).is_file() { name.into() } else { find_in_path(&name)? };
+    let paths: Vec<PathBuf> = match Program::inspect(&path) {
+        Ok(program) => [program.path().canonicalize()?].into_iter().chain(program.libraries()).collect(),
+        Err(Refusal::NotProgram(library)) => vec![library],
+        Err(refusal) => return Err(refusal.into()),
+    };
+    paths.iter().map(|path| Object::of(File::open(path)?, path).map_err(|error| anyhow!("{path:?} {error}"))).collect()
+}
+
+/// Each function's name, and what there is to say about it.
+fn rows(object: &'static Object, functions: &[Function]) -> Vec<(String, String)> {
+    let direct = |function: &'_ Function| {
+        function.entries.iter().filter(|entry| !entry.indirect).map(|entry| entry.address).collect::<Vec<_>>()
+    };
+    // Together, as `run` would plan them.
+    object.plans(&functions.iter().flat_map(direct).collect::<Vec<_>>());
+    let row = |function: &Function| {
+        let entries = direct(function);
+        let treatments: Vec<_> =
+            entries.iter().map(|&address| treatment(&object.module, &function.symbols, address)).collect();
+        let problem = |(treatment, plan): (&Treatment, Result<_, slowcall_intercept::planner::Refusal>)| match treatment
+        {
+            Treatment::Skip(reason) => Some((*reason).to_owned()),
+            _ => plan.err().map(|refusal| refusal.to_string()),
+        };
+        let problems: Vec<_> = treatments.iter().zip(object.plans(&entries)).filter_map(problem).collect();
+        let mut remark = match problems.first() {
+            Some(problem) if problems.len() == function.entries.len() => format!("can't be hooked: {problem}"),
+            Some(problem) => {
+                format!("{} of its {} copies can't be hooked: {problem}", problems.len(), function.entries.len())
+            }
+            None if treatments.contains(&Treatment::Count) => {
+                "counted but not timed: it must see its real return address".into()
+            }
+            None if entries.len() < function.entries.len() => "chosen for the CPU when it is loaded (IFUNC)".into(),
+            None if function.per_poll => "timed per poll".into(),
+            None => String::new(),
+        };
+        let public: Vec<_> =
+            function.aliases.iter().filter(|alias| !alias.starts_with("__")).take(3).cloned().collect();
+        if !public.is_empty() {
+            remark += &format!(" (also {})", public.join(", "));
+        }
+        (function.name.clone(), remark)
+    };
+    functions.iter().map(row).collect()
+}

@@ -1,0 +1,164 @@
+//! The options of the commands that record. A configuration file holds the same ones.
+
+mod config;
+pub mod quantity;
+mod rules;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use serde::Deserialize;
+use slowcall_control::Spec;
+use slowcall_protocol::lane_options;
+use slowcall_record::{Region, Settings};
+
+use crate::failure::usage;
+
+const LONGEST_TEXT: usize = 16 << 10;
+const DEEPEST: usize = 8;
+
+#[derive(Args, Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Options {
+    /// A function to profile: a glob on its name, such as 'Store::*' or 'malloc@libc'. Repeatable
+    #[arg(short, long = "function", value_name = "PATTERN", help_heading = "What to profile")]
+    pub functions: Vec<String>,
+    /// Functions to leave out. Repeatable
+    #[arg(long, value_name = "PATTERN", help_heading = "What to profile")]
+    pub skip: Vec<String>,
+    /// Also hook the functions that the chosen ones call directly, N levels down
+    #[arg(long, value_name = "N", help_heading = "What to profile")]
+    pub depth: Option<usize>,
+    /// Also time libc's locks, I/O and sleeps inside the chosen functions
+    #[arg(long, help_heading = "What to profile")]
+    pub waits: bool,
+    /// Functions whose time doesn't count against their callers, such as epoll_wait. Repeatable
+    #[arg(long, value_name = "PATTERN", help_heading = "What to profile")]
+    pub idle: Vec<String>,
+    /// Ready-made options for a program: sqlite, redis or postgres
+    #[arg(long, value_name = "NAME", help_heading = "What to profile")]
+    #[serde(skip)]
+    pub preset: Vec<String>,
+    /// Read these options from a TOML file. The command line adds to its lists and overrides the rest
+    #[arg(long, value_name = "FILE", help_heading = "What to profile")]
+    #[serde(skip)]
+    pub config: Vec<PathBuf>,
+
+    /// Describe calls from their arguments, as in 'lookup: id={arg0:i64} key={arg1:str}'. Repeatable
+    #[arg(long, value_name = "PATTERN: TEMPLATE", help_heading = "What to record")]
+    pub describe: Vec<String>,
+    /// The same, but read memory only when a worst call returns: nearly free, for data that outlives the call
+    #[arg(long, value_name = "PATTERN: TEMPLATE", help_heading = "What to record")]
+    pub describe_after: Vec<String>,
+    /// Also group calls by a key, as in 'query: {arg0:str|digits}' or 'sort: {arg1:u64|pow2}'. Repeatable
+    #[arg(long, value_name = "PATTERN: TEMPLATE", help_heading = "What to record")]
+    pub by: Vec<String>,
+    /// What "worst" means: wall (default), cycles, cpu, user, busy-cycles, page-faults, mallocs, malloc-bytes or
+    /// calls:PATTERN. Repeatable
+    #[arg(long, value_name = "[PATTERN: ]NAME", help_heading = "What to record")]
+    pub sampler: Vec<String>,
+    /// Worst calls kept per function [default: 5]
+    #[arg(long, value_name = "N", help_heading = "What to record")]
+    pub keep: Option<u32>,
+    /// Cut strings at this many bytes [default: 256]
+    #[arg(long, value_name = "BYTES", help_heading = "What to record")]
+    pub max_string: Option<usize>,
+    /// Record no argument values
+    #[arg(long, help_heading = "What to record")]
+    pub no_args: bool,
+    /// Also photograph the active paths at this interval, such as 2ms
+    #[arg(long, value_name = "TIME", help_heading = "What to record")]
+    pub sample: Option<String>,
+
+    /// Ignore the calls of the warm-up, such as the first 5s
+    #[arg(long, value_name = "TIME", help_heading = "Long runs")]
+    pub after: Option<String>,
+    /// Also save the profile at this interval, such as 10s
+    #[arg(long, value_name = "TIME", help_heading = "Long runs")]
+    pub every: Option<String>,
+    /// Let worst calls expire when they are older than this, such as 1m
+    #[arg(long, value_name = "TIME", help_heading = "Long runs")]
+    pub window: Option<String>,
+
+    /// The most memory for the recording, such as 64M or 1G [default: 128M]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
+    pub memory: Option<String>,
+    /// Make no system call in a hook, for programs under seccomp. Only data on the stack and globals are then read
+    #[arg(long, help_heading = "Limits")]
+    pub no_syscalls: bool,
+    /// Also time calls from code without unwind information. A JIT that inspects its return address may crash
+    #[arg(long, help_heading = "Limits")]
+    pub any_caller: bool,
+
+    #[arg(skip)]
+    require: Vec<config::Require>,
+}
+
+/// The options, checked.
+#[derive(Clone, Debug)]
+pub struct Configuration {
+    pub spec: Spec,
+    pub settings: Settings,
+    pub lane_options: u64,
+    pub sample: Option<Duration>,
+    pub after: Option<Duration>,
+    pub every: Option<Duration>,
+    pub window: Option<Duration>,
+}
+
+impl Options {
+    pub fn check(self) -> Result<Configuration> {
+        let options = self.with_files()?;
+        let spec = Spec {
+            depth: within("--depth", options.depth.unwrap_or(0), 0, DEEPEST)?,
+            text_limit: within(
+                "--max-string",
+                options.max_string.unwrap_or(Spec::default().text_limit),
+                1,
+                LONGEST_TEXT,
+            )?,
+            ..rules::spec(&options)?
+        };
+        let mut settings = Settings::default();
+        settings.keep = within("--keep", options.keep.unwrap_or(settings.keep), 1, Settings::MAX_KEEP)?;
+        settings.note_words = settings.note_words.max(spec.text_limit as u32 * 2);
+        if let Some(memory) = &options.memory {
+            let bytes = quantity::size(memory).map_err(|error| usage(format!("--memory: {error}")))?;
+            if !(u64::from(Settings::MIN_CAPACITY)..=Region::MAX_CAPACITY as u64).contains(&bytes) {
+                return Err(usage(format!("--memory is {memory}; give from 1M to 2G")));
+            }
+            settings.capacity = bytes as u32;
+        }
+        if let Some(rule) = spec.samplers.iter().find(|rule| options.no_syscalls && rule.value.needs_syscalls()) {
+            return Err(usage(format!(
+                "the {} sampler needs system calls; choose another, or drop --no-syscalls",
+                rule.value
+            )));
+        }
+        let time = |name: &str, text: &Option<String>| {
+            text.as_deref().map(quantity::duration).transpose().map_err(|error| usage(format!("--{name}: {error}")))
+        };
+        let flag = |flag: u64, is_set: bool| if is_set { flag } else { 0 };
+        Ok(Configuration {
+            spec,
+            settings,
+            lane_options: lane_options::SUPERVISED
+                | flag(lane_options::NO_SYSCALLS, options.no_syscalls)
+                | flag(lane_options::ANY_CALLER, options.any_caller),
+            sample: time("sample", &options.sample)?,
+            after: time("after", &options.after)?,
+            every: time("every", &options.every)?,
+            window: time("window", &options.window)?,
+        })
+    }
+}
+
+fn within<T: PartialOrd + std::fmt::Display>(name: &str, value: T, least: T, most: T) -> Result<T> {
+    if least <= value && value <= most {
+        Ok(value)
+    } else {
+        Err(usage(format!("{name} is {value}; give from {least} to {most}")))
+    }
+}

@@ -1,0 +1,57 @@
+//! Finds the threads that ended without giving back their seats, as those of a killed process do.
+
+use std::collections::HashSet;
+
+use slowcall_control::Recording;
+use slowcall_read::{Unfinished, reclaim};
+use slowcall_record::layout::block_flags::FOREIGN_IDS;
+use slowcall_record::{Owner, Writer};
+
+/// How many calls of ended processes are listed as in flight. The rest are counted as untimed.
+const MOST_UNFINISHED: usize = 256;
+
+#[derive(Default)]
+pub struct Census {
+    pub unfinished: Vec<Unfinished>,
+    /// A seat is marked as foreign only just after it is taken, so its owner must be missing twice.
+    missing: HashSet<(usize, Owner)>,
+}
+
+impl Census {
+    /// With `is_last`, one absence is enough.
+    pub fn take(&mut self, recording: &Recording, is_last: bool) {
+        let missing: HashSet<_> = seated(recording).filter(|&(_, owner)| !exists(owner)).collect();
+        for &(seat, owner) in &missing {
+            if is_last || self.missing.contains(&(seat, owner)) {
+                self.free(recording, seat, owner, true);
+            }
+        }
+        self.missing = missing;
+    }
+
+    pub fn forget_process(&mut self, recording: &Recording, pid: u32) {
+        for (seat, owner) in seated(recording).filter(|(_, owner)| owner.pid == pid) {
+            self.free(recording, seat, owner, false);
+        }
+    }
+
+    fn free(&mut self, recording: &Recording, seat: usize, owner: Owner, is_reported: bool) {
+        // It may have given the seat back just before it ended.
+        if recording.recorder().writer_at(seat).is_some_and(|writer| writer.owner() == owner) {
+            let is_reported = is_reported && self.unfinished.len() < MOST_UNFINISHED;
+            self.unfinished.extend(reclaim(recording.recorder(), seat, recording.now(), is_reported));
+        }
+    }
+}
+
+fn seated(recording: &Recording) -> impl Iterator<Item = (usize, Owner)> {
+    let recorder = recording.recorder();
+    let is_ours = |writer: &Writer| writer.block().flags.get() & FOREIGN_IDS == 0;
+    (0..recorder.seats().len()).filter_map(move |seat| Some((seat, recorder.writer_at(seat).filter(is_ours)?.owner())))
+}
+
+fn exists(owner: Owner) -> bool {
+    // SAFETY: signal zero is never sent; the call only says whether it could be.
+    let result = unsafe { libc::syscall(libc::SYS_tgkill, owner.pid, owner.tid, 0) };
+    result == 0 || nix::errno::Errno::last() != nix::errno::Errno::ESRCH
+}

@@ -1,0 +1,67 @@
+//! The last profile of a session, and what is printed and saved of it.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use slowcall_profile::{Kind, Profile, escape, text};
+
+use super::{Session, lock};
+use crate::output;
+
+pub struct Finished {
+    pub profile: Profile,
+    /// Whether some process still has the recording mapped.
+    pub is_still_in_use: bool,
+    has_hooks: bool,
+    output: Option<PathBuf>,
+}
+
+impl Session {
+    pub fn finish(self: Arc<Self>) -> Finished {
+        lock(&self.sampler).iter_mut().for_each(|sampler| sampler.stop());
+        lock(&self.census).take(&self.recording, true);
+        let mut profile = self.profile();
+        output::while_saying("reading debug information", || self.hooker.investigate(&mut profile));
+        if profile.functions.iter().any(|function| function.kind == Kind::Hook && function.calls > 0) {
+            profile.overhead.hook = slowcall_control::hook_overhead().ok();
+        }
+        let (has_hooks, output) = (self.hooker.has_hooks(), self.output.clone());
+        // A conversation or a killed child that is on its way out gets a moment to go.
+        let persists = |test: &dyn Fn() -> bool| {
+            (0..10).all(|_| test().then(|| std::thread::sleep(Duration::from_millis(2))).is_some())
+        };
+        persists(&|| Arc::strong_count(&self) > 1);
+        let is_still_in_use = Arc::into_inner(self).is_none_or(|session| persists(&session.recording.into_use_test()));
+        Finished { profile, is_still_in_use, has_hooks, output }
+    }
+}
+
+impl Finished {
+    /// Prints the report and saves the profile, or fails if there is nothing to report.
+    pub fn deliver(self) -> Result<()> {
+        let profile = &self.profile;
+        if !self.has_hooks && profile.functions.is_empty() {
+            let skipped = profile
+                .skipped
+                .iter()
+                .take(10)
+                .map(|skipped| format!("{} in {} was skipped: {}.", skipped.name, skipped.module, skipped.reason));
+            let mut reasons: Vec<_> =
+                skipped.chain(profile.notes.iter().cloned()).map(|line| escape(&line).into_owned()).collect();
+            if reasons.is_empty() {
+                reasons
+                    .push("The program entered no frame. Name a function with -f PATTERN, or use a --preset.".into());
+            }
+            bail!("nothing was hooked, so there is no profile.\n{}", reasons.join("\n"));
+        }
+        let saved = self.output.as_ref().map(|path| output::save(profile, path).map(|()| path)).transpose();
+        let _ = write!(io::stderr(), "\n{}", text::render(profile, &output::text_options(io::stderr())));
+        if let Some(path) = saved? {
+            let _ = writeln!(io::stderr(), "\nSaved {}", escape(&path.display().to_string()));
+        }
+        Ok(())
+    }
+}
