@@ -20,13 +20,11 @@ const LINKER_ARGUMENTS: [&str; 6] = [
 const ROOT: &str = "#![no_std]
 extern crate slowcall_agent;
 
+// The optimiser removes every use of it, which a test checks.
 #[panic_handler]
+#[inline(never)]
 fn panic(_: &core::panic::PanicInfo) -> ! {
-    unsafe extern \"C\" {
-        // It is defined nowhere, so an agent that could panic does not link.
-        safe fn the_agent_must_not_be_able_to_panic() -> !;
-    }
-    the_agent_must_not_be_able_to_panic()
+    unsafe { core::arch::asm!(\"ud2\", options(noreturn)) }
 }
 ";
 

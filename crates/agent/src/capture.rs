@@ -28,7 +28,7 @@ pub enum Moment<'a> {
 
 #[inline(always)]
 pub fn run(program: Program, moment: Moment, memory: &mut Memory, notes: &mut NoteWriter) {
-    let (mut value, mut length) = (MISSING, None);
+    let (mut value, mut length, mut last_word) = (MISSING, None, 0);
     for &[op, operand] in program {
         let Some(op) = Op::from_word(op) else { return };
         match op {
@@ -43,6 +43,7 @@ pub fn run(program: Program, moment: Moment, memory: &mut Memory, notes: &mut No
             Op::Load => value = value.and_then(|address| load(memory, address as usize, operand.min(8) as usize)),
             Op::LoadGlobal => value = value.map(|address| load_global(address as usize, operand.min(8) as usize)),
             Op::Length => length = Some(value),
+            Op::CutAfter => last_word = operand,
             Op::NoteScalar => {
                 let (kind, value) = value.map_or_else(|bad| bad, |value| (Kind::Scalar, value));
                 notes.value(kind, value);
@@ -52,7 +53,8 @@ pub fn run(program: Program, moment: Moment, memory: &mut Memory, notes: &mut No
                     let length = length.transpose()?.and_then(|length| usize::try_from(length as i32).ok());
                     copy_text(memory, address as usize, length, operand as usize, notes.text_room())
                 });
-                match text {
+                match text.map(|text| if last_word == 0 { text } else { cut_after(notes.text_room(), text, last_word) })
+                {
                     Ok((kind, len)) if op == Op::NoteText => notes.commit(kind, len),
                     Ok((kind, len)) => notes.commit(kind, fold_digits(notes.text_room(), len)),
                     Err((kind, address)) => notes.value(kind, address),
@@ -141,6 +143,20 @@ fn copy_text(
     }
     let is_whole = length.map_or_else(|| memory.read(address.wrapping_add(copied), 1) == (0, 1), |len| len == copied);
     Ok((if is_whole { Kind::Text } else { Kind::CutText }, copied))
+}
+
+/// Ends a text after the first occurrence of a word, and wipes the rest.
+fn cut_after(text: &[Word], (kind, len): (Kind, usize), word: u64) -> (Kind, usize) {
+    let (unused_bits, mut latest) = (word.leading_zeros() / 8 * 8, 0);
+    let end = text.iter().flat_map(|word| word.get().to_le_bytes()).take(len).position(|byte| {
+        latest = latest >> 8 | u64::from(byte.to_ascii_lowercase()) << 56;
+        latest.wrapping_shr(unused_bits) == word
+    });
+    let Some(kept) = end.map(|last| last + 1).filter(|&kept| kept < len) else { return (kind, len) };
+    for (index, word) in text.iter().enumerate().take(len.div_ceil(8)).skip(kept / 8) {
+        word.set(low_bytes(word.get(), kept.saturating_sub(8 * index)));
+    }
+    (Kind::CutText, kept)
 }
 
 /// Turns each run of digits in the first `len` bytes into one `?`, and gives the new length.

@@ -60,7 +60,7 @@ impl Image {
         }
         // Its own hidden variable; else the first exported one, as the loader chooses; else any.
         let rank = |&(index, variable): &(usize, slowcall_symbols::Variable)| {
-            (!(index == from && !variable.exported), !variable.exported, index)
+            (index != from || variable.exported, !variable.exported, index)
         };
         Ok(found.into_iter().min_by_key(rank).map(|(index, variable)| Global {
             address: self.0[index].bias.wrapping_add(variable.address),

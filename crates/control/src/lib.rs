@@ -34,4 +34,4 @@ pub use object::Object;
 pub use policy::{Treatment, treatment};
 pub use recording::Recording;
 pub use sampler::{SamplerChoice, UnknownSampler};
-pub use spec::{Describe, Requirement, Rule, Spec};
+pub use spec::{Describe, Requirement, Rule, Spec, TextLimit};

@@ -7,8 +7,8 @@ use slowcall_record::layout::call_flags::{NOTED, SAMPLED, UNUSUAL};
 use slowcall_record::notes::{self, Kind};
 use slowcall_template::{Base, Captured, Read, Shape, Step, Template, Transform, Value};
 
-use crate::Describe;
 use crate::image::Global;
+use crate::{Describe, TextLimit};
 
 /// How the calls at one entry are treated. It holds no address, so one number stands for it in every process.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,7 +18,7 @@ pub(crate) struct Method {
     /// Reads that would give a wrong value at this entry.
     pub unknown: Vec<Read>,
     pub sampler: (Sampler, u64),
-    pub text_limit: usize,
+    pub text_limit: TextLimit,
 }
 
 /// Where the reader finds what a read captured.
@@ -177,7 +177,7 @@ struct Compiler<'a> {
     code: Code,
     saved: &'a [&'a Base],
     global: &'a dyn Fn(&str) -> Option<Global>,
-    text_limit: usize,
+    text_limit: TextLimit,
 }
 
 impl Compiler<'_> {
@@ -192,8 +192,12 @@ impl Compiler<'_> {
         }
         self.value(&read.value);
         if read.shape != Shape::Scalar {
+            if let Some(word) = self.text_limit.last_word {
+                self.emit(Op::CutAfter, u64::from_le_bytes(word));
+            }
             let folds = read.transform == Some(Transform::Digits);
-            return self.emit(if folds { Op::NoteTextWithoutDigits } else { Op::NoteText }, self.text_limit as u64);
+            return self
+                .emit(if folds { Op::NoteTextWithoutDigits } else { Op::NoteText }, self.text_limit.bytes as u64);
         }
         if is_key {
             self.emit(Op::Mask, read.mask);

@@ -57,8 +57,17 @@ pub struct Spec {
     pub waits: bool,
     /// Whether to record argument values.
     pub arguments: bool,
-    /// The longest text that is kept, in bytes.
-    pub text_limit: usize,
+    /// How much of a text is kept.
+    pub text_limit: TextLimit,
+}
+
+/// How much of a text is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TextLimit {
+    /// At most this many bytes.
+    pub bytes: usize,
+    /// And nothing after this word, which is in lower case and padded with zeros.
+    pub last_word: Option<[u8; 8]>,
 }
 
 impl Default for Spec {
@@ -74,7 +83,7 @@ impl Default for Spec {
             depth: 0,
             waits: false,
             arguments: true,
-            text_limit: 256,
+            text_limit: TextLimit { bytes: 256, last_word: None },
         }
     }
 }

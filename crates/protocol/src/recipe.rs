@@ -53,6 +53,8 @@ numbered! {
         HighestBit,
         /// Makes the value the length of the next text.
         Length,
+        /// Makes later texts end after the word whose lower-case bytes are the operand, in either case.
+        CutAfter,
         /// Notes the value.
         NoteScalar,
         /// Notes the text that the value points at, up to this many bytes.

@@ -35,6 +35,14 @@ impl TemplateError {
         Self { before: escape(&before), after: escape(&after), column, problem: problem.into(), help: help.into() }
     }
 
+    /// The same fault, shown in the whole rule whose template starts at byte `offset`.
+    #[must_use]
+    pub fn within(self, rule: &str, offset: usize) -> Self {
+        let template = rule.get(offset..).unwrap_or_default();
+        let fault = template.char_indices().nth(self.column - 1).map_or(rule.len(), |(at, _)| offset + at);
+        Self::new(rule, fault, self.problem, self.help)
+    }
+
     /// Where the fault is, in characters counted from 1.
     pub fn column(&self) -> usize {
         self.column

@@ -58,7 +58,7 @@ impl Options {
         self.describe.retain(|rule| !later.describe_after.iter().any(|other| pattern(other) == pattern(rule)));
         combine!(
             lists: functions skip idle describe describe_after by sampler require,
-            values: depth keep max_string sample after every window memory,
+            values: depth keep max_string cut_after sample after every window memory,
             switches: waits no_args no_syscalls any_caller
         );
     }

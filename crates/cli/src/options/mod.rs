@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use serde::Deserialize;
-use slowcall_control::Spec;
+use slowcall_control::{Spec, TextLimit};
 use slowcall_protocol::lane_options;
 use slowcall_record::{Region, Settings};
 
@@ -65,6 +65,9 @@ pub struct Options {
     /// Cut strings at this many bytes [default: 256]
     #[arg(long, value_name = "BYTES", help_heading = "What to record")]
     pub max_string: Option<usize>,
+    /// Keep nothing of a string after this word, such as 'password', in either case
+    #[arg(long, value_name = "WORD", help_heading = "What to record")]
+    pub cut_after: Option<String>,
     /// Record no argument values
     #[arg(long, help_heading = "What to record")]
     pub no_args: bool,
@@ -113,17 +116,20 @@ impl Options {
         let options = self.with_files()?;
         let spec = Spec {
             depth: within("--depth", options.depth.unwrap_or(0), 0, DEEPEST)?,
-            text_limit: within(
-                "--max-string",
-                options.max_string.unwrap_or(Spec::default().text_limit),
-                1,
-                LONGEST_TEXT,
-            )?,
+            text_limit: TextLimit {
+                bytes: within(
+                    "--max-string",
+                    options.max_string.unwrap_or(Spec::default().text_limit.bytes),
+                    1,
+                    LONGEST_TEXT,
+                )?,
+                last_word: options.cut_after.as_deref().map(last_word).transpose()?,
+            },
             ..rules::spec(&options)?
         };
         let mut settings = Settings::default();
         settings.keep = within("--keep", options.keep.unwrap_or(settings.keep), 1, Settings::MAX_KEEP)?;
-        settings.note_words = settings.note_words.max(spec.text_limit as u32 * 2);
+        settings.note_words = settings.note_words.max(spec.text_limit.bytes as u32 * 2);
         if let Some(memory) = &options.memory {
             let bytes = quantity::size(memory).map_err(|error| usage(format!("--memory: {error}")))?;
             if !(u64::from(Settings::MIN_CAPACITY)..=Region::MAX_CAPACITY as u64).contains(&bytes) {
@@ -153,6 +159,11 @@ impl Options {
             window: time("window", &options.window)?,
         })
     }
+}
+
+fn last_word(word: &str) -> Result<[u8; 8]> {
+    within("the length of --cut-after", word.len(), 1, 8)?;
+    Ok(std::array::from_fn(|index| word.as_bytes().get(index).map_or(0, u8::to_ascii_lowercase)))
 }
 
 fn within<T: PartialOrd + std::fmt::Display>(name: &str, value: T, least: T, most: T) -> Result<T> {
