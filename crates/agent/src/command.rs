@@ -9,8 +9,8 @@ use slowcall_protocol::{Builder, Command, Execute, SiteRecord, Timed};
 use crate::chunk::{self, Batch};
 use crate::process::Control;
 use crate::recording::{self, Share};
-use crate::start;
 use crate::thread::Thread;
+use crate::{known_pages, start};
 
 const _: Execute = slowcall_agent_execute_v1;
 
@@ -49,6 +49,7 @@ pub fn execute(control: &Control, command: &[u64], file: Option<&Descriptor>, re
         }
         Command::CloseLane { lane } => {
             chunk::sites(control).for_each(|site| site.set_timed(control, lane as usize, Timed(0)));
+            known_pages::switch(false);
             recording::close(control, lane as usize);
         }
         Command::Recipe { lane, number, words } => {
@@ -66,6 +67,10 @@ pub fn execute(control: &Control, command: &[u64], file: Option<&Descriptor>, re
             let resolver = unsafe { core::mem::transmute::<usize, extern "C" fn() -> u64>(resolver as usize) };
             Thread::current().call_out(|| resolver())
         })),
+        Command::RememberPages { files } => {
+            files.as_chunks().0.iter().for_each(|&[start, end]| known_pages::exclude(start as usize..end as usize));
+            known_pages::switch(true);
+        }
         Command::Sites => chunk::sites(control).for_each(|site| {
             let placement = [site.placement.bias, site.placement.code, site.placement.data];
             SiteRecord { placement, is_wanted: site.has_role(), plan: site.plan }.write(reply);

@@ -173,9 +173,11 @@ fn take_reading(lane: &mut Lane, call: &Call) {
 
 #[cold]
 fn is_in_tail_chain(lane: &Lane, function: u32) -> bool {
+    /// A function may well be jumped back into once or twice, as when it retries after growing a buffer.
+    const SHORT_CHAIN: usize = 8;
     let slot = lane.writer.top().slot.get();
     let mut chain = lane.writer.open_calls().take_while(|call| call.slot.get() == slot);
-    chain.any(|call| lane.writer.function_of(call) == function)
+    chain.clone().nth(SHORT_CHAIN).is_some() && chain.any(|call| lane.writer.function_of(call) == function)
 }
 
 #[inline(always)]

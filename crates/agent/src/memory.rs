@@ -2,9 +2,10 @@
 
 use core::ops::Range;
 
-use slowcall_intercept::sys::{self, PAGE};
+use slowcall_intercept::sys::PAGE;
 use slowcall_protocol::lane_options;
 
+use crate::known_pages;
 use crate::thread::Lane;
 
 /// The program's memory, for the length of one capture.
@@ -42,7 +43,7 @@ impl Memory {
             return self.stack.end - address;
         }
         if address / PAGE != self.page {
-            if !(self.may_probe && sys::is_readable(address)) {
+            if !(self.may_probe && known_pages::is_readable(address)) {
                 return 0;
             }
             self.page = address / PAGE;

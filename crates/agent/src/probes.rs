@@ -8,7 +8,7 @@ use slowcall_protocol::{MALLOC_BYTES, MALLOCS, Probe};
 use crate::exec::{self, Exec};
 use crate::thread::{self, Lane, Thread};
 use crate::x86_64::fast::Stubs;
-use crate::{process, stacks, supervisor};
+use crate::{known_pages, process, stacks, supervisor};
 
 /// More hooked calls than a parent makes between asking for a child and starting it.
 const CALLS_BEFORE_SPAWN: u16 = 1000;
@@ -32,6 +32,7 @@ pub fn fire(probe: Probe, argument: u64, entry: &mut Entry, is_borrowed: bool) {
         Probe::ExecAt => exec(first, second, third, fourth, fifth),
         Probe::ExecDescriptor => exec(first, c"".as_ptr() as usize, second, third, libc::AT_EMPTY_PATH as usize),
         Probe::ProcessExit if is_borrowed => thread.expect_borrower(1),
+        Probe::Remap => known_pages::intercept(argument as usize, entry),
         _ if is_borrowed => {}
         Probe::None => {}
         // SAFETY: the function's first argument is a `jmp_buf`, which it is about to read itself.

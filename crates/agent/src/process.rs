@@ -48,6 +48,7 @@ fn first_epoch() -> u64 {
         }
     }
     gates::forget_orphans();
+    crate::known_pages::forget();
     let epoch = u64::from(forks + 1) << 32;
     WIPED.epoch.compare_exchange(0, epoch, AcqRel, Acquire).map_or_else(|other| other, |_| epoch)
 }

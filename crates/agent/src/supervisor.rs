@@ -11,7 +11,7 @@ use crate::link::Link;
 use crate::modules::{self, Change};
 use crate::process::Control;
 use crate::recording::Share;
-use crate::{command, start};
+use crate::{command, known_pages, start};
 
 static CONTACT: [AtomicU64; 5] = [const { AtomicU64::new(0) }; 5];
 static IMAGE: AtomicU64 = AtomicU64::new(0);
@@ -71,6 +71,8 @@ pub fn agent_path() -> *const libc::c_char {
 /// Brings the table of modules up to date, and has the supervisor hook the new ones. The loader's lock must be held.
 pub fn report_modules() {
     let control = Control::lock();
+    // The loader maps and unmaps by itself, and a new module may make system calls of its own.
+    known_pages::switch(false);
     // Outer `None`: not needed so far. Inner `None`: tried and failed.
     let mut conversation: Option<Option<Link>> = None;
     modules::rescan(&control, |change| {

@@ -29,6 +29,9 @@ pub(crate) struct Registry {
     numbers: HashMap<Method, u16>,
     pub skipped: BTreeSet<(String, String, String)>,
     pub notes: Vec<String>,
+    pub has_failed_probe: bool,
+    /// Whether the first process had a use for remembering readable pages, and so all get the probes for that.
+    pub remembers_pages: Option<bool>,
     pub used_descriptions: HashSet<usize>,
     pub used_keys: HashSet<usize>,
     /// The indices of the spec's patterns that led to a hook.
@@ -62,6 +65,7 @@ impl Registry {
             self.skip(target, object, reason);
         }
         if let Some(probe) = probe {
+            self.has_failed_probe = true;
             let module = object.module.name();
             self.note(format!(
                 "slowcall could not watch {probe} in {module}, so it may have missed what that does: {reason}."

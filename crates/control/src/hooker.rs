@@ -12,6 +12,7 @@ use slowcall_symbols::Entry;
 use crate::catalog::Registry;
 use crate::object::lock;
 use crate::policy::{Treatment, treatment};
+use crate::recipes::reads_memory;
 use crate::targets::{Selection, Target};
 use crate::{Agent, Image, Loaded, Object, Spec};
 
@@ -74,14 +75,49 @@ impl Hooker {
         Ok(())
     }
 
+    /// Lets the agent remember readable pages, if it can see every change to them. Call it after [`Hooker::install`],
+    /// once the patches are in. `files` are the starts and ends of the files that were mapped before.
+    pub fn allow_remembering_pages(&self, agent: &mut dyn Agent, image: &Image, files: &[u64]) -> io::Result<()> {
+        let libc = self.index_of_libc(image);
+        let is_seen = |(index, loaded): (usize, &Loaded)| {
+            Some(index) == libc || loaded.object.module.is_loader() || !loaded.object.makes_system_calls()
+        };
+        let is_watched = self.remembers_pages(image) && libc.is_some() && !lock(&self.registry).has_failed_probe;
+        if is_watched && image.0.iter().enumerate().all(is_seen) {
+            agent.execute(&Command::RememberPages { files }, None)?;
+        }
+        Ok(())
+    }
+
+    fn index_of_libc(&self, image: &Image) -> Option<usize> {
+        image.0.iter().position(|loaded| !self.selection(loaded.object).remappers.is_empty())
+    }
+
+    fn remembers_pages(&self, image: &Image) -> bool {
+        let is_described = |loaded: &Loaded| {
+            self.selection(loaded.object).targets.iter().any(|target| target.role == Role::Chosen)
+                && loaded.object.module.has_debug_info()
+        };
+        let at_entry = self.spec.describe.iter().filter(|rule| !rule.value.after).map(|rule| &rule.value.template);
+        let mut templates = at_entry.chain(self.spec.by.iter().map(|rule| &rule.value));
+        let reads_memory = templates.any(|template| template.has_names() || template.reads().iter().any(reads_memory));
+        let has_use = self.spec.arguments && (reads_memory || image.0.iter().any(is_described));
+        *lock(&self.registry).remembers_pages.get_or_insert(has_use)
+    }
+
     fn wanted(&self, agent: &mut dyn Agent, at: Installation) -> io::Result<Wanted> {
         let mut wanted = Wanted::new();
         let (mut timed, mut counted) = (Vec::new(), Vec::new());
         // The first allocator in load order is the one that is used, and it may call a later one.
         let allocator = at.image.0.iter().position(|loaded| !self.selection(loaded.object).allocators.is_empty());
+        let libc = self.index_of_libc(at.image).filter(|_| self.remembers_pages(at.image));
         for (index, loaded) in at.image.0.iter().enumerate().skip(at.first_new) {
             let selection = self.selection(loaded.object);
-            for found in selection.probes.iter().chain(selection.allocators.iter().filter(|_| allocator == Some(index)))
+            for found in selection
+                .probes
+                .iter()
+                .chain(selection.remappers.iter().filter(|_| libc == Some(index)))
+                .chain(selection.allocators.iter().filter(|_| allocator == Some(index)))
             {
                 let probe = (found.name, found.probe, found.argument_at(loaded.bias));
                 wanted.entry(index).or_default().entry(found.entry).or_default().probe = Some(probe);

@@ -22,6 +22,7 @@ pub struct Object {
     /// Tells it from every other object.
     pub(crate) id: usize,
     plans: Mutex<Option<Plans>>,
+    makes_system_calls: OnceLock<bool>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
     /// The source frames at the addresses that have been asked about.
     pub(crate) frames: Mutex<HashMap<u64, Vec<SourceFrame>>>,
@@ -51,6 +52,7 @@ impl Object {
             module: Module::from_file(file, path)?,
             id: known.len(),
             plans: Mutex::default(),
+            makes_system_calls: OnceLock::new(),
             debug_info: OnceLock::new(),
             frames: Mutex::default(),
         };
@@ -89,6 +91,12 @@ impl Object {
 
     pub(crate) fn debug_info(&'static self) -> Option<MutexGuard<'static, DebugInfo>> {
         self.debug_info.get_or_init(|| self.module.debug_info().map(Mutex::new)).as_ref().map(lock)
+    }
+
+    pub(crate) fn makes_system_calls(&'static self) -> bool {
+        // Most modules lack even the bytes, which spares finding their functions.
+        let may_make = || self.module.code_holds(b"\x0f\x05");
+        *self.makes_system_calls.get_or_init(|| may_make() && self.study(|planner| planner.makes_system_calls()))
     }
 
     /// Whether it is a program rather than a library.

@@ -1,6 +1,6 @@
 //! Finds the functions by which the agent learns of jumps, throws, children and new libraries.
 
-use slowcall_protocol::Probe;
+use slowcall_protocol::{Probe, REMAPPERS};
 use slowcall_symbols::Module;
 
 use crate::policy::LOOK_AT_CALLER;
@@ -66,6 +66,12 @@ pub(crate) fn standing(module: &Module) -> Vec<Found> {
         return vec![Found { name: "_Unwind_SetIP", entry, probe: Probe::LandingPad, argument }];
     }
     find(module, &wanted)
+}
+
+/// The functions that can make a page unreadable, if the module is the C library.
+pub(crate) fn remappers(module: &Module) -> Vec<Found> {
+    let wanted = REMAPPERS.into_iter().zip(0..).map(|(name, index)| (name, Probe::Remap, index));
+    if module.soname() == Some("libc.so.6") { find(module, &wanted.collect::<Vec<_>>()) } else { Vec::new() }
 }
 
 /// The allocation functions, if the module has a `malloc`.

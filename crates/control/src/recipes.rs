@@ -41,7 +41,7 @@ impl Method {
     fn described_reads(&self) -> impl Iterator<Item = (&Read, Source)> {
         self.describe.iter().flat_map(move |Describe { template, after }| {
             template.reads().iter().map(move |read| {
-                let reads_memory = read.shape != Shape::Scalar || has_load(&read.value);
+                let reads_memory = reads_memory(read);
                 let source = match read.value.base {
                     _ if self.unknown.contains(read) => Source::Nowhere,
                     _ if read.at_return() || (*after && reads_memory) => Source::Return,
@@ -157,8 +157,8 @@ impl Method {
     }
 }
 
-fn has_load(value: &Value) -> bool {
-    value.steps.iter().any(|step| matches!(step, Step::Load { .. }))
+pub(crate) fn reads_memory(read: &Read) -> bool {
+    read.shape != Shape::Scalar || read.value.steps.iter().any(|step| matches!(step, Step::Load { .. }))
 }
 
 fn captures(words: &[u64]) -> impl Iterator<Item = Captured> {

@@ -37,6 +37,7 @@ pub(crate) struct Selection {
     pub counted: Vec<(usize, Function)>,
     pub probes: Vec<Found>,
     pub allocators: Vec<Found>,
+    pub remappers: Vec<Found>,
     /// Why none of its functions is hooked, if a requirement forbids it.
     pub refusal: Option<String>,
 }
@@ -55,7 +56,8 @@ impl Spec {
 
 impl Selection {
     pub fn new(spec: &Spec, module: &Module) -> Self {
-        let mut selection = Self { probes: probes::standing(module), ..Self::default() };
+        let mut selection =
+            Self { probes: probes::standing(module), remappers: probes::remappers(module), ..Self::default() };
         selection.refusal = spec.refusal_of(module);
         if selection.refusal.is_some() {
             return selection;

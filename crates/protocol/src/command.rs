@@ -73,6 +73,11 @@ pub enum Command<'a> {
     },
     /// Replies with a list of [`crate::SiteRecord`]s.
     Sites,
+    /// Says that every change to the address space passes a [`crate::Probe::Remap`], until modules come or go.
+    RememberPages {
+        /// The start and end of each file that was mapped before those probes were set, other than modules.
+        files: &'a [u64],
+    },
 }
 
 impl<'a> Command<'a> {
@@ -88,6 +93,7 @@ impl<'a> Command<'a> {
             }
             Self::Resolve { resolvers } => put(&[4], resolvers),
             Self::Sites => put(&[5], &[]),
+            Self::RememberPages { files } => put(&[6], files),
         }
     }
 
@@ -104,6 +110,7 @@ impl<'a> Command<'a> {
             }
             4 => Self::Resolve { resolvers: cursor.0 },
             5 => Self::Sites,
+            6 => Self::RememberPages { files: cursor.0 },
             _ => return None,
         })
     }

@@ -35,6 +35,8 @@ numbered! {
         LooksAtCaller,
         /// The loader's debugger hook.
         ModulesChanged,
+        /// One of [`crate::REMAPPERS`].
+        Remap,
         /// An allocator. The argument is a mask of the arguments whose product is the size.
         Allocate,
         /// `realloc`, which may jump on to `malloc`.

@@ -25,6 +25,10 @@ pub const MALLOCS: usize = 0;
 /// The counter of bytes asked for.
 pub const MALLOC_BYTES: usize = 1;
 
+/// The C library's functions that can make a page unreadable. An index here is the argument of [`Probe::Remap`].
+pub const REMAPPERS: [&str; 9] =
+    ["mmap", "munmap", "mprotect", "mremap", "brk", "shmdt", "madvise", "pkey_mprotect", "syscall"];
+
 /// Defines an enum whose variants are numbered in order, with `from_word` to read one back.
 macro_rules! numbered {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {

@@ -133,7 +133,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The live calls on the current stack, innermost first.
-    pub fn open_calls(&self) -> impl Iterator<Item = &'a Call> + use<'a> {
+    pub fn open_calls(&self) -> impl Iterator<Item = &'a Call> + Clone + use<'a> {
         let calls = self.recorder.calls(self.block_offset).get(1..=self.depth()).unwrap_or_default();
         calls.iter().rev().take_while(|call| call.flags.get() & FENCE == 0).filter(|call| call.flags.get() & DEAD == 0)
     }

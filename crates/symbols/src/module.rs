@@ -155,6 +155,12 @@ impl Module {
         Table::dynsym(&self.elf).is_some_and(|table| memchr::memmem::find(table.strings, text.as_bytes()).is_some())
     }
 
+    /// Whether these bytes are in its code.
+    pub fn code_holds(&self, bytes: &[u8]) -> bool {
+        let mut code = self.code.iter().filter_map(|range| self.elf.bytes_at(range.start, range.end - range.start));
+        code.any(|code| memchr::memmem::find(code, bytes).is_some())
+    }
+
     /// Whether this text is among its constants.
     pub fn holds_text(&self, text: &str) -> bool {
         self.elf.segments().any(|segment| memchr::memmem::find(segment.bytes, text.as_bytes()).is_some())

@@ -82,7 +82,8 @@ fn hook(
     let installation = Installation { image, first_new, lane: session.lane(), are_relocated: is_start, patch: true };
     output::while_saying("looking for the functions to hook", || {
         session.hooker.install(connection, session.recording.recorder(), installation)
-    })
+    })?;
+    session.hooker.allow_remembering_pages(connection, image, &[])
 }
 
 fn own_path(file: &File) -> PathBuf {

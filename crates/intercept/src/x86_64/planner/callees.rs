@@ -21,6 +21,19 @@ pub struct Callees {
 }
 
 impl Planner<'_> {
+    /// Whether the module has a system call instruction, or bytes like one outside any known function.
+    pub fn makes_system_calls(&self) -> bool {
+        const SYSCALL: [u8; 2] = [0x0f, 0x05];
+        let is_instruction = |address: u64| match self.image.region(address).filter(|region| region.is_function) {
+            Some(region) => self.image.decoder(region.range).into_iter().any(|found| found.code() == Code::Syscall),
+            None => true,
+        };
+        self.image.code.iter().any(|section| {
+            memchr::memmem::find_iter(self.image.bytes(section.clone()), &SYSCALL)
+                .any(|at| is_instruction(section.start + at as u64))
+        })
+    }
+
     /// The callees of the function around `address`.
     pub fn callees(&self, address: u64) -> Callees {
         let mut callees = Callees::default();
