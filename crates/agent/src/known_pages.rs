@@ -20,16 +20,17 @@ const NUMBERS: [c_long; 9] =
 const WRAPPERS: [Wrapper; 9] =
     [wrap::<0>, wrap::<1>, wrap::<2>, wrap::<3>, wrap::<4>, wrap::<5>, wrap::<6>, wrap::<7>, wrap::<8>];
 const ANY: c_long = -1;
-const PAGE_BITS: u32 = 36;
+pub const PAGE_BITS: u32 = 36;
+pub const PAGE_COUNT: usize = 1024;
 const ONE_CHANGE: u64 = 1 << PAGE_BITS;
 
 type Wrapper = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize) -> usize;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 /// The changes that have ended, in units of [`ONE_CHANGE`], plus those under way.
-static CHANGES: AtomicU64 = AtomicU64::new(ONE_CHANGE);
+pub static CHANGES: AtomicU64 = AtomicU64::new(ONE_CHANGE);
 /// A page's number, plus [`CHANGES`] from before it was found readable. Only a miss writes here.
-static PAGES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+pub static PAGES: [AtomicU64; PAGE_COUNT] = [const { AtomicU64::new(0) }; PAGE_COUNT];
 static BODIES: [AtomicUsize; 9] = [const { AtomicUsize::new(0) }; 9];
 /// Ranges that have held a file. They only ever grow.
 static FILES: [[AtomicUsize; 2]; 64] = [const { [AtomicUsize::new(usize::MAX), AtomicUsize::new(0)] }; 64];
@@ -85,9 +86,9 @@ pub fn intercept(index: usize, entry: &mut Entry) {
     let (number, arguments) =
         if number == ANY { (arguments[0] as c_long, &arguments[1..]) } else { (number, &arguments[..]) };
     let is_harmless = match number {
-        SYS_mmap => arguments[3] as i32 & (libc::MAP_ANONYMOUS | libc::MAP_FIXED) == libc::MAP_ANONYMOUS,
-        SYS_mprotect => arguments[2] as i32 & libc::PROT_READ != 0,
-        SYS_madvise => (libc::MADV_NORMAL..=libc::MADV_FREE).contains(&(arguments[2] as i32)),
+        libc::SYS_mmap => arguments[3] as i32 & (libc::MAP_ANONYMOUS | libc::MAP_FIXED) == libc::MAP_ANONYMOUS,
+        libc::SYS_mprotect => arguments[2] as i32 & libc::PROT_READ != 0,
+        libc::SYS_madvise => (libc::MADV_NORMAL..=libc::MADV_FREE).contains(&(arguments[2] as i32)),
         _ => !NUMBERS.contains(&number),
     };
     if !is_harmless {
@@ -115,10 +116,10 @@ unsafe extern "C" fn wrap<const INDEX: usize>(
         if NUMBERS[INDEX] == ANY { (a as c_long, [b, c, d, e]) } else { (NUMBERS[INDEX], [a, b, c, d]) };
     match number {
         _ if result == usize::MAX => {}
-        SYS_mmap if flags as i32 & libc::MAP_ANONYMOUS == 0 => exclude(result..result.saturating_add(len)),
-        SYS_mremap if has_held_file(address) => exclude(result..result.saturating_add(third)),
+        libc::SYS_mmap if flags as i32 & libc::MAP_ANONYMOUS == 0 => exclude(result..result.saturating_add(len)),
+        libc::SYS_mremap if has_held_file(address) => exclude(result..result.saturating_add(third)),
         // With a protection key, a thread can change what it may read without a system call.
-        SYS_pkey_mprotect => exclude(0..usize::MAX),
+        libc::SYS_pkey_mprotect => exclude(0..usize::MAX),
         _ => {}
     }
     CHANGES.fetch_add(ONE_CHANGE - 1, SeqCst);

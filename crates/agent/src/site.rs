@@ -5,10 +5,13 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use slowcall_intercept::placement::Placement;
+use slowcall_protocol::recipe::Op;
 use slowcall_protocol::{Hook, LANES, Probe, Timed};
+use slowcall_record::layout::ARGUMENTS;
 use slowcall_record::layout::call_flags::{COUNTED_ONLY, NOTED, PART, SAMPLED};
 
 use crate::process::Control;
+use crate::recording::Share;
 use crate::x86_64::fast;
 
 /// A [`Site::fast`] whose function is in no call tree, so that the fast path's lookup fails.
@@ -20,6 +23,8 @@ pub struct Site {
     thunk_words: [usize; 2],
     /// Lane zero's [`Timed`], if that is all there is to do at entry.
     fast: AtomicU64,
+    /// If all that its recipe notes is one string: the index of that argument, and above it the most bytes to keep.
+    text: AtomicU64,
     /// The code that behaves as the unhooked function.
     pub body: usize,
     /// A mask of the lanes that time it.
@@ -37,6 +42,7 @@ pub struct Site {
 
 impl Site {
     pub const FAST_AT: usize = offset_of!(Self, fast);
+    pub const TEXT_AT: usize = offset_of!(Self, text);
     pub const BODY_AT: usize = offset_of!(Self, body);
 
     /// A site with no role, to be stored at `placement.data`.
@@ -44,6 +50,7 @@ impl Site {
         Self {
             thunk_words: [placement.data as usize, fast::enter as *const () as usize],
             fast: AtomicU64::new(NOT_FAST),
+            text: AtomicU64::new(0),
             body: placement.body() as usize,
             lanes: AtomicU8::new(0),
             probe: AtomicU8::new(Probe::None as u8),
@@ -106,10 +113,22 @@ impl Site {
 
     fn choose_path(&self) {
         let first = Timed(self.timed[0].load(Acquire));
+        let text = (first.flags() & NOTED != 0).then(|| only_text(first));
+        self.text.store(text.flatten().unwrap_or(0), Release);
         let is_plain = self.lanes.load(Acquire) == 1
-            && first.flags() & (COUNTED_ONLY | NOTED | PART | SAMPLED) == 0
+            && first.flags() & (COUNTED_ONLY | PART | SAMPLED) == 0
+            && text != Some(None)
             && self.probe().is_none()
             && self.counters() == 0;
         self.fast.store(if is_plain { first.0 } else { NOT_FAST }, Release);
     }
+}
+
+/// The value for [`Site::text`], if lane zero's recipe is that simple.
+fn only_text(timed: Timed) -> Option<u64> {
+    let share = Share::of(0)?;
+    let recipe = share.book.recipe(timed.flags())?;
+    let &[[first, index], [second, limit]] = recipe.entry else { return None };
+    let is_simple = [first, second] == [Op::Argument as u64, Op::NoteText as u64] && index < ARGUMENTS as u64;
+    (is_simple && recipe.entry_key.is_empty()).then_some(index | limit << 32)
 }

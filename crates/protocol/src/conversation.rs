@@ -66,8 +66,9 @@ impl Contact {
 
     /// Reads the descriptor and the contact back from the second of those entries.
     pub fn from_environment(entry: &[u8]) -> Option<(i32, Self)> {
-        let value = str::from_utf8(entry.strip_prefix(CONTACT_VARIABLE.as_bytes())?).ok()?;
-        let mut numbers = value.split(',').map(|number| u64::from_str_radix(number, 16).ok());
+        let value = entry.strip_prefix(CONTACT_VARIABLE.as_bytes())?;
+        let number = |digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+        let mut numbers = value.split(|&byte| byte == b',').map(number);
         let mut next = || numbers.next().flatten();
         Some((next()?.try_into().ok()?, Self::from_words([next()?, next()?, next()?, next()?, next()?])))
     }

@@ -40,6 +40,8 @@ impl Writer<'_> {
     pub const BUCKETS_AT: usize = offset_of!(Self, first_bucket);
     /// That table's size, less one.
     pub const BUCKET_MASK_AT: usize = offset_of!(Self, bucket_mask);
+    /// [`crate::Settings::note_words`].
+    pub const NOTE_WORDS_AT: usize = offset_of!(Self, recorder.settings.note_words);
     /// The highest valid [`Block::top`].
     pub const TOP_LIMIT_AT: usize = offset_of!(Self, top_limit);
 }

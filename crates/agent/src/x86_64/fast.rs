@@ -10,10 +10,13 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 
 use slowcall_intercept::gates::{self, CALL_END, ReturnStub, STUB_CALL_END, TABLE, Table};
 use slowcall_intercept::stubs::{self, Entry, Handler, Return};
-use slowcall_record::layout::call_flags::{SCOPED, TAIL, UNUSUAL};
+use slowcall_record::layout::call_flags::{NOTED, SCOPED, TAIL, UNUSUAL};
 use slowcall_record::layout::{Block, Call, Node, Stats};
+use slowcall_record::notes::Kind;
 use slowcall_record::{KEY_MULTIPLIER, Writer, histogram};
 
+use super::fast_text::{BYTE_MASKS, note_text};
+use crate::known_pages;
 use crate::process::WIPED;
 use crate::site::Site;
 use crate::stacks::NEAR;
@@ -146,6 +149,9 @@ pub unsafe extern "C" fn enter() {
         "cmp dword ptr [rcx + {blocked}], 0",
         "jne 90f",
         "40:",
+        "test byte ptr [r10 + {flags}], {noted}",
+        "jnz 80f",
+        "41:",
         "mov qword ptr [r10 + {children}], 0",
         "mov rcx, fs:[r11 + {block}]",
         "rdtsc",
@@ -157,12 +163,12 @@ pub unsafe extern "C" fn enter() {
         "mov rax, [rsi + {calls}]",
         "mov rdx, [r10 - {call_size} + {serial}]",
         "cmp [rsi + {parent_serial}], rdx",
-        "je 41f",
+        "je 43f",
         "mov [rsi + {parent_serial}], rdx",
         "mov [rsi + {calls_before}], rax",
         "mov rdx, [rsi + {total}]",
         "mov [rsi + {total_before}], rdx",
-        "41:",
+        "43:",
         "inc rax",
         "mov [rsi + {calls}], rax",
         "mov [r10 + {serial}], rax",
@@ -221,6 +227,8 @@ pub unsafe extern "C" fn enter() {
         "inc edx",
         "test rax, rax",
         "jnz 31b",
+        "jmp 90f",
+        note_text!(),
         "90:",
         "mov qword ptr fs:[r11 + {busy}], 0",
         "91:",
@@ -273,6 +281,18 @@ pub unsafe extern "C" fn enter() {
         call_end = const CALL_END,
         stub_call_end = const STUB_CALL_END,
         near = const NEAR,
+        noted = const NOTED,
+        text = const Site::TEXT_AT,
+        text_kind = const Kind::Text as u8,
+        notes_start = const offset_of!(Call, notes_start),
+        notes_end = const offset_of!(Call, notes_end),
+        key_words = const offset_of!(Call, key_words),
+        note_words = const Thread::WRITER_AT + Writer::NOTE_WORDS_AT,
+        byte_masks = sym BYTE_MASKS,
+        changes = sym known_pages::CHANGES,
+        pages = sym known_pages::PAGES,
+        page_bits = const known_pages::PAGE_BITS,
+        page_count = const known_pages::PAGE_COUNT,
         scoped = const SCOPED,
         tail = const TAIL,
     )
