@@ -14,7 +14,7 @@ pub(super) fn untimed(key: &str) -> &str {
         "interrupted" => "Made by a signal handler that interrupted the profiler itself.",
         "caller_without_unwind_info" => {
             "The caller has no unwind information, and may depend on its return address. \
-             Use --time-all-callers if it does not."
+             Use --any-caller if it does not."
         }
         "out_of_gates" => "Called from more places than the profiler can track. Profile fewer functions.",
         "out_of_memory" => "The profiler's memory was full. Raise --memory, or profile fewer functions.",

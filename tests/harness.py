@@ -1,0 +1,124 @@
+"""Builds programs from source and runs them, bare and under the release build of slowcall."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+RELEASE = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
+SLOWCALL = RELEASE / "slowcall"
+PROGRAMS = ROOT / "tests" / "programs"
+COMPILERS = {".c": ["gcc", "-O2"], ".cpp": ["g++", "-O2"], ".rs": ["rustc", "-O", "--edition=2021"]}
+PATIENCE = 300
+
+
+class Profile(dict):
+    def function(self, name):
+        """A system library may have an idle namesake."""
+        return max((entry for entry in self["functions"] if entry["name"] == name), key=lambda entry: entry["calls"])
+
+    def worst(self, name):
+        return self.function(name)["worst"][0]
+
+    def descriptions(self, name):
+        return sorted(call["description"] for call in self.function(name)["worst"])
+
+    def skipped(self, name):
+        return any(entry["name"] == name and entry["reason"] for entry in self["skipped"])
+
+    def paths(self):
+        return {";".join(row["path"]): row["calls"] for row in self["paths"]}
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+    profile: Profile | None = None
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen within a minute"
+        time.sleep(0.01)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Workshop:
+    """A folder to build and run in. Whatever it started is ended with it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.started = []
+
+    def close(self):
+        for process in self.started:
+            if process.poll() is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def build(self, source, *flags, compiler=None, output=None):
+        source = PROGRAMS / source
+        output = self.folder / (output or source.stem)
+        command = [*(compiler or COMPILERS[source.suffix]), source, *flags, "-o", output]
+        subprocess.run(command, check=True, cwd=self.folder)
+        return output
+
+    def start(self, *command, env=None, **options):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        process = subprocess.Popen(
+            [str(word) for word in command],
+            **{"cwd": self.folder, "start_new_session": True, **pipes, **options},
+            env={**os.environ, **(env or {})},
+            text=True,
+            errors="replace",
+        )
+        self.started.append(process)
+        return process
+
+    def finish(self, process, input=None):
+        stdout, stderr = process.communicate(input, timeout=PATIENCE)
+        status = process.returncode
+        return Outcome(status if status >= 0 else 128 - status, stdout, stderr, self.load("slowcall.json"))
+
+    def execute(self, *command, input=None, **options):
+        return self.finish(self.start(*command, **options), input)
+
+    def slowcall(self, *arguments, **options):
+        return self.execute(SLOWCALL, *arguments, **options)
+
+    def load(self, name):
+        path = self.folder / name
+        return Profile(json.loads(path.read_text())) if path.exists() else None
+
+    def run(self, options, *command, **more):
+        (self.folder / "slowcall.json").unlink(missing_ok=True)
+        return self.slowcall("run", *options, "--", *command, **more)
+
+    def run_unchanged(self, options, *command, **more):
+        """Profiles a command, and checks that its output and status are those of a bare run."""
+        bare = self.execute(*command, **more)
+        hooked = self.run(options, *command, **more)
+        assert (hooked.status, hooked.stdout) == (bare.status, bare.stdout), hooked.stderr[-2000:]
+        assert hooked.profile, hooked.stderr
+        return hooked

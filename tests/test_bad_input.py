@@ -1,0 +1,100 @@
+"""Each mistake gets one message with its cause and the way out, and the program does not start."""
+
+import os
+import shutil
+
+import pytest
+
+MARK = ["touch", "started"]
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "words"),
+    [
+        (["-f", "f", "--describe", "f: id={arg0:i65}"], 2, ["column 13", "^", "i64"]),
+        (["-f", "f", "--describe", "{arg0:i64}"], 2, ["PATTERN: TEMPLATE"]),
+        (["-f", "f[1"], 2, ["never closed"]),
+        (["-f", "f", "--keep", "0"], 2, ["from 1 to 1000"]),
+        (["-f", "f", "--memory", "9T"], 2, ["64M"]),
+        (["-f", "f", "--after", "5"], 2, ["unit"]),
+        (["-f", "f", "--sampler", "f: wal"], 2, ["wall", "calls:PATTERN"]),
+        (["-f", "f", "--sampler", "cpu", "--no-syscalls"], 2, ["system calls"]),
+        (["--preset", "mysql"], 2, ["sqlite, redis, postgres"]),
+        (["--config", "missing.toml"], 2, ["missing.toml"]),
+        (["-f", "f", "-o", "/no/such/folder/out.json"], 125, ["/no/such/folder"]),
+        (["-f", "f", "-o", "."], 125, ["folder"]),
+    ],
+)
+def test_bad_options(shop, options, status, words):
+    outcome = shop.run(options, *MARK)
+    assert outcome.status == status and all(word in outcome.stderr for word in words), outcome.stderr
+    assert not (shop.folder / "started").exists()
+
+
+def test_a_config_file_as_people_save_it(shop):
+    shop.write("c.toml", '\ufefffunctions = ["handle"]\r\ndescribe = ["handle: {arg0:str}"]\r\nkeep = 1\r\n')
+    assert shop.run(["--config", "c.toml"], shop.build("serve.c"), "1").profile.descriptions("handle") == ['"1"']
+    shop.write("c.toml", 'functions = ["handle"]\nkepe = 1\n')
+    outcome = shop.run(["--config", "c.toml"], *MARK)
+    assert outcome.status == 2 and "line 2" in outcome.stderr and "keep" in outcome.stderr
+
+
+def test_a_pattern_that_matches_nothing(shop):
+    outcome = shop.run(["-f", "handel"], shop.build("serve.c"), input="0\n")
+    assert outcome.status == 125 and "Did you mean handle" in outcome.stderr
+    assert outcome.stdout.endswith("0\n") and outcome.profile is None
+
+
+def truncated(shop):
+    program = shop.build("serve.c")
+    os.truncate(program, 3000)
+    return program
+
+
+def setuid(shop):
+    if os.geteuid() != 0:
+        return shutil.which("su")
+    program = shop.build("serve.c")
+    os.chown(program, 65534, -1)
+    program.chmod(0o4755)
+    return program
+
+
+def go(shop):
+    source = shop.write("main.go", "package main\nfunc main() {}\n")
+    assert shop.execute("go", "build", "-o", "main", source, env={"GOCACHE": str(shop.folder / "cache")}).status == 0
+    return "./main"
+
+
+@pytest.mark.parametrize(
+    ("make", "status", "cause"),
+    [
+        (lambda shop: shop.build("serve.c", "-static"), 125, "statically linked"),
+        (lambda shop: shop.build("serve.c", "-static-pie"), 125, "statically linked"),
+        (lambda shop: shop.build("serve.c", compiler=["musl-gcc"]), 125, "musl"),
+        (lambda shop: shop.build("serve.c", "-m32"), 125, "32-bit"),
+        (setuid, 125, "setuid"),
+        (go, 125, "Go program"),
+        (truncated, 125, "truncated"),
+        (lambda shop: "no-such-command", 127, "no command"),
+        (lambda shop: shop.write("plain", "text"), 126, "chmod +x"),
+    ],
+)
+def test_programs_that_cannot_be_profiled(shop, make, status, cause):
+    outcome = shop.run(["-f", "handle"], make(shop))
+    assert (outcome.status, outcome.stdout) == (status, "")
+    assert cause in outcome.stderr and len(outcome.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda text: text[: len(text) // 2], "cut off"),
+        (lambda text: '{"traceEvents": []}', "not a slowcall profile"),
+        (lambda text: '{"format": 99}', "99"),
+    ],
+)
+def test_profiles_that_cannot_be_read(shop, change, cause):
+    shop.run(["-f", "handle"], shop.build("serve.c"), "0")
+    outcome = shop.slowcall("report", shop.write("bad.json", change((shop.folder / "slowcall.json").read_text())))
+    assert outcome.status == 125 and cause in outcome.stderr, outcome.stderr

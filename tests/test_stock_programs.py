@@ -1,0 +1,115 @@
+"""Debian's own programs behave as they do bare, and their slow requests are found."""
+
+import json
+import sys
+
+import pytest
+from harness import PROGRAMS, ROOT, SLOWCALL
+from servers import SCAN, Redis, postgres, sqlite_queries
+
+
+def share_hooked(profile):
+    return len(profile["functions"]) / (len(profile["functions"]) + len(profile["skipped"]))
+
+
+def test_sqlite_with_every_function_hooked(shop):
+    profile = shop.run_unchanged(["-f", "*@libsqlite3"], "sqlite3", "shop.db", input=sqlite_queries(shop)).profile
+    assert len(profile["functions"]) > 1300 and share_hooked(profile) >= 0.98
+    assert profile.function("sqlite3_prepare_v2")["calls"] >= 1001
+
+
+def test_sqlite_table_scan_comes_first(shop):
+    options = ["-f", "sqlite3_step", "--describe", "sqlite3_step: {[arg0+248]:str}"]
+    profile = shop.run_unchanged(options, "sqlite3", "shop.db", input=sqlite_queries(shop)).profile
+    assert profile.worst("sqlite3_step")["description"] == f'"{SCAN}"'
+
+
+def test_sqlite_preset_finds_what_is_slow_only_in_total(shop):
+    many_steps = "select id, customer || id from orders where id > 0;"
+    queries = sqlite_queries(shop) + f"\n.once /dev/null\n{many_steps}"
+    step = shop.run(["--preset", "sqlite"], "sqlite3", "shop.db", input=queries).profile.function("sqlite3_step")
+    groups = {group["key"]: group for group in step["groups"]}
+    assert f'"{SCAN}"' in [call["description"] for call in step["worst"]]
+    assert groups['"select customer from orders where id = ?;"']["calls"] == 1998
+    heaviest = max(step["groups"], key=lambda group: group["total"])
+    assert (heaviest["key"], heaviest["calls"]) == (f'"{many_steps.replace("0", "?")}"', 1000001)
+
+
+def test_a_preset_refuses_an_unknown_version(shop):
+    source = shop.write("other.c", 'int sqlite3_step(void) { return 1; } int main(void) { return *"3.99.0" - 51; }')
+    outcome = shop.run(["--preset", "sqlite"], shop.build(source))
+    assert outcome.status == 125 and "3.40" in outcome.stderr and "peek" in outcome.stderr
+
+
+def test_lua_errors_with_every_function_hooked(shop):
+    script = """local sum = 0
+    for i = 1, 20000 do
+        local ok, value = pcall(function() if i % 4 == 0 then error({i}) end return i end)
+        sum = sum + (ok and value or -value[1])
+        sum = sum + coroutine.wrap(function() coroutine.yield(1) end)()
+    end
+    print(sum)"""
+    profile = shop.run_unchanged(["-f", "*@lua5.4"], "lua5.4", "-e", script).profile
+    error = profile.function("lua_error")
+    assert error["calls"] == error["unwound"] == 5000 and len(profile["functions"]) > 100
+
+
+def test_redis_preset_finds_keys_and_records_no_password(shop):
+    redis = Redis(shop, SLOWCALL, "run", "--preset", "redis", "--keep", "1000", "--")
+    assert redis.ask("config", "set", "requirepass", "") == "OK"
+    redis.ask("auth", "hunter2-secret")
+    shop.execute("redis-benchmark", "-p", redis.port, "-t", "set", "-n", "400000", "-r", "100000000", "-P", "100", "-q")
+    redis.ask("keys", "*")
+    outcome = redis.stop()
+    assert outcome.profile.worst("call")["description"] == '"keys" argc=2'
+    assert "hunter2" not in json.dumps(outcome.profile) + outcome.stderr
+
+
+def test_postgres_preset_finds_a_slow_plan_a_slow_query_and_a_cancelled_one(shop):
+    tables = ", ".join(f"pgbench_branches t{n}" for n in range(11))
+    slow_plan = f"explain select 1 from {tables} where " + " and ".join(f"t{n}.bid = t0.bid" for n in range(1, 11))
+    slow, cancelled = "select pg_sleep(1.5)", "select pg_sleep(60)"
+    with postgres(shop, SLOWCALL, "run", "--preset", "postgres", "--keep", "200", "--") as (process, client):
+        assert client("pgbench", "-i", "-q").status == 0
+        assert "failed transactions: 0" in client("pgbench", "-c", "4", "-t", "200").stdout
+        assert client("psql", "-c", slow_plan, "-c", slow, "-c", "create user u password 'hunter2'").status == 0
+        assert "statement timeout" in client("psql", "-c", "set statement_timeout = 1000", "-c", cancelled).stderr
+    outcome = shop.finish(process)
+    runs = {call["description"]: call for call in outcome.profile.function("PortalRun")["worst"]}
+    assert outcome.status == 0 and outcome.profile.worst("pg_plan_query")["description"].startswith('"' + slow_plan[:99])
+    assert runs[f'"{slow}"']["cost"] >= 1.5e9
+    assert runs[f'"{cancelled}"']["outcome"] == "unwound" and 0.9e9 < runs[f'"{cancelled}"']["cost"] < 30e9
+    assert "create user u password" in json.dumps(outcome.profile) and "hunter2" not in json.dumps(outcome.profile)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["git", "-C", ROOT, "-c", "safe.directory=*", "diff", "--no-index", "--stat", "LICENSE-MIT", "LICENSE-APACHE"],
+        ["perl", "-e", 'my %h; $h{$_ % 97} .= $_ for 1..20000; eval { die "x" }; print length($h{5}), `echo hi`, $@'],
+        ["sqlite3", ":memory:", "create table t(a); insert into t values (1), (2.5); select printf('%s', sum(a)) from t"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_every_function_of_libc(shop, command):
+    profile = shop.run_unchanged(["-f", "*@libc.so.6"], *command).profile
+    assert profile.function("malloc")["calls"] > 100 and share_hooked(profile) > 0.95
+
+
+def test_greenlets_with_every_function_of_python(shop):
+    options = ["-f", "*@python3*", "-f", "*@libpython3*"]
+    profile = shop.run_unchanged(options, sys.executable, PROGRAMS / "greenlets.py").profile
+    assert len(profile["functions"]) > 1000 and share_hooked(profile) >= 0.98
+
+
+def test_node_collects_garbage_with_thousands_of_functions_hooked(shop):
+    script = "let kept = []; for (let i = 0; i < 3e5; i++) { kept[i % 999] = {i, s: 'x' + i}; if (i % 1e5 == 0) gc() }"
+    options = ["-f", "v8::internal::*Heap*", "-f", "v8::internal::Runtime_*", "-f", "v8::internal::*Mark*", "-f", "Builtins_*"]
+    profile = shop.run_unchanged(options, "node", "--expose-gc", "-e", script + "; console.log(kept[7].s)").profile
+    assert len(profile["functions"]) > 1000 and sum(function["calls"] for function in profile["functions"]) > 1000
+
+
+def test_rustc_compiles_with_thousands_of_functions_hooked(shop):
+    command = ["rustc", "--emit=asm=-", "-O", ROOT / "tests/cases/panics.rs"]
+    profile = shop.run_unchanged(["-f", "rustc_parse::*", "-f", "rustc_resolve::*", "-f", "rustc_middle::*"], *command).profile
+    assert len(profile["functions"]) > 1000 and sum(function["calls"] for function in profile["functions"]) > 1000
