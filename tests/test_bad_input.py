@@ -22,7 +22,7 @@ MARK = ["touch", "started"]
         (["--preset", "mysql"], 2, ["sqlite, redis, postgres"]),
         (["--config", "missing.toml"], 2, ["missing.toml"]),
         (["-f", "f", "-o", "/no/such/folder/out.json"], 125, ["/no/such/folder"]),
-        (["-f", "f", "-o", "."], 125, ["folder"]),
+        (["-f", "f", "-o", "."], 125, ["directory"]),
     ],
 )
 def test_bad_options(shop, options, status, words):

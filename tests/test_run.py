@@ -44,7 +44,7 @@ def test_a_signal_reaches_the_program_and_gives_a_report(shop, number):
     process.send_signal(number)
     process.wait()
     outcome = shop.finish(process)
-    assert outcome.status == 128 + number and "Worst calls of handle" in outcome.stderr
+    assert outcome.status == 128 + number and "1 call of 1 function" in outcome.stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])

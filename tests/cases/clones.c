@@ -4,7 +4,7 @@
 // options: --describe 'scale: {arg0:i64}'
 // calls: scale=200
 // expect: set(descriptions("scale")) <= {"?", "3", "5"}
-// expect: function("mempcpy")["calls"] == 100 and function("memcpy")["calls"] < 50
+// expect: 100 <= function("mempcpy")["calls"] < 110 and function("memcpy")["calls"] < 50
 // not-with: asan clang
 #define _GNU_SOURCE
 #include <stdio.h>

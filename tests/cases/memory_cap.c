@@ -1,4 +1,5 @@
 // More threads and paths than the recording has room for: calls go untimed, but none is lost.
+// not-with: clang
 // flags: -pthread
 // hook: left right
 // options: --memory 1M

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 __attribute__((noipa)) void take(long id, const char *text) { if (id >= 0) usleep(1); }
-__attribute__((noipa)) void give(long id, const char *label, char *text) { take(id, text), label++, asm(""); }
+__attribute__((noipa)) void give(long id, const char *label, char *text) { take(id, text); asm(""); }
 
 int main(void) {
     char stack[64], *heap = aligned_alloc(4096, 8192);

@@ -6,11 +6,13 @@ use slowcall_intercept::code::CodeWriter;
 use slowcall_intercept::sys::Descriptor;
 use slowcall_protocol::{Builder, Command, Execute, SiteRecord, Timed};
 
+use slowcall_record::host::Slot;
+
 use crate::chunk::{self, Batch};
 use crate::process::Control;
 use crate::recording::{self, Share};
 use crate::thread::Thread;
-use crate::{known_pages, start};
+use crate::{frames, known_pages, start};
 
 const _: Execute = slowcall_agent_execute_v1;
 
@@ -71,6 +73,10 @@ pub fn execute(control: &Control, command: &[u64], file: Option<&Descriptor>, re
             files.as_chunks().0.iter().for_each(|&[start, end]| known_pages::exclude(start as usize..end as usize));
             known_pages::switch(true);
         }
+        Command::Announce { slots } => slots.iter().for_each(|&slot| {
+            // SAFETY: the controller found the slot in a loaded module, and checked its version.
+            unsafe { &*(slot as *const Slot) }.announce(&frames::HOST);
+        }),
         Command::Sites => chunk::sites(control).for_each(|site| {
             let placement = [site.placement.bias, site.placement.code, site.placement.data];
             SiteRecord { placement, is_wanted: site.has_role(), plan: site.plan }.write(reply);

@@ -2,7 +2,6 @@
 
 use slowcall_intercept::gates::Gate;
 use slowcall_intercept::stubs::Return;
-use slowcall_protocol::lane_options;
 use slowcall_record::explanation::{Facts, MOST_STACK_WORDS, NativeStack, Stack};
 use slowcall_record::layout::Call;
 use slowcall_record::{Closed, Word, Writer};
@@ -19,25 +18,14 @@ pub fn with_facts(
     stack: Option<Stack>,
     keep: impl FnOnce(&mut Writer<'static>, Option<&Facts>),
 ) {
-    let began = lane.recording.now();
-    if !lane.writer.may_explain(closed, began) {
-        return keep(lane.writer, None);
-    }
-    let usage = lane.writer.usage_before(closed).and_then(|before| {
-        let after = sampler::usage()?;
-        Some(core::array::from_fn(|index| after[index].saturating_sub(before[index])))
-    });
-    keep(lane.writer, Some(&Facts { usage, stack }));
-    lane.writer.charge(lane.recording.now().saturating_sub(began));
+    let recording = lane.recording;
+    lane.writer.explain(closed, stack, || recording.now(), sampler::usage, keep);
 }
 
 /// The stack of a hooked call's caller.
-pub fn native_stack(lane: &Lane, memory: &Memory, call: &Call, frame: Option<&Return>) -> Option<Stack<'static>> {
+pub fn native_stack(memory: &Memory, call: &Call, frame: Option<&Return>) -> Option<Stack<'static>> {
     let (known, start) = (memory.stack(), (call.slot.get() as usize).checked_add(size_of::<usize>())?);
-    if lane.recording.has(lane_options::NO_STACKS)
-        || !known.contains(&start)
-        || !start.is_multiple_of(size_of::<Word>())
-    {
+    if !known.contains(&start) || !start.is_multiple_of(size_of::<Word>()) {
         return None;
     }
     let len = ((known.end - start) / size_of::<Word>()).min(MOST_STACK_WORDS);

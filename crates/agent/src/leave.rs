@@ -112,7 +112,7 @@ fn group_and_keep(lane: &mut Lane, closed: &Closed<'static>, frame: Option<&Retu
         return;
     }
     let notes = recipe.map_or(&[][..], |recipe| note(lane, recipe.worst));
-    let stack = explain::native_stack(lane, &memory, call, frame);
+    let stack = explain::native_stack(&memory, call, frame);
     explain::with_facts(lane, closed, stack, |writer, facts| {
         if let Some(entry) = dearest_of_group {
             writer.write_worst(entry, closed, notes, facts);

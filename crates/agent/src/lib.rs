@@ -16,6 +16,7 @@ mod command;
 mod enter;
 mod exec;
 mod explain;
+mod frames;
 mod known_pages;
 mod leave;
 mod link;

@@ -7,7 +7,7 @@ use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use slowcall_intercept::gates;
 use slowcall_intercept::sys::{self, Descriptor, Mapping};
@@ -22,6 +22,8 @@ const PLACES: usize = 256;
 pub struct Recording {
     pub recorder: Recorder<'static>,
     pub book: Book,
+    /// Tells it from the other recordings that this process and its ancestors have had.
+    pub number: u32,
     options: u64,
     memory: Mapping,
 }
@@ -45,6 +47,15 @@ static TABLE: [Place; PLACES] = [const {
 }; PLACES];
 static OPEN: [AtomicPtr<Place>; LANES] = [const { AtomicPtr::new(ptr::null_mut()) }; LANES];
 
+static OPENED: AtomicU32 = AtomicU32::new(0);
+static SUPERVISED_LANE: AtomicUsize = AtomicUsize::new(LANES);
+
+/// The lane of the supervisor's recording, or [`LANES`].
+#[inline(always)]
+pub fn supervised_lane() -> usize {
+    SUPERVISED_LANE.load(Acquire)
+}
+
 /// Keeps a recording's memory mapped.
 pub struct Share(&'static Place);
 
@@ -59,7 +70,8 @@ impl Share {
 
     /// The supervisor's recording, and its lane.
     pub fn supervised() -> Option<(usize, Self)> {
-        (0..LANES).find_map(|lane| Some((lane, Self::of(lane).filter(|share| share.has(lane_options::SUPERVISED))?)))
+        let lane = supervised_lane();
+        Some((lane, Self::of(lane).filter(|share| share.has(lane_options::SUPERVISED))?))
     }
 
     pub fn runs_in(&self, lane: usize) -> bool {
@@ -101,7 +113,13 @@ pub fn open(control: &Control, file: &Descriptor, size: usize, options: u64) -> 
     let _ = unsafe { memory.advise(libc::MADV_DONTDUMP) };
     // SAFETY: the pages are mapped for as long as the recording exists, and are reached through atomics alone.
     let words = unsafe { core::slice::from_raw_parts(memory.address() as *const Word, size / size_of::<Word>()) };
-    let recording = Recording { recorder: Recorder::open(Region::new(words)?)?, book: Book::new()?, options, memory };
+    let recording = Recording {
+        recorder: Recorder::open(Region::new(words)?)?,
+        book: Book::new()?,
+        number: OPENED.fetch_add(1, SeqCst) + 1,
+        options,
+        memory,
+    };
     if recording.has(lane_options::NO_SYSCALLS) {
         process::avoid_syscalls();
     }
@@ -110,6 +128,9 @@ pub fn open(control: &Control, file: &Descriptor, size: usize, options: u64) -> 
     place.is_filled.store(true, Release);
     gates::forget_orphans();
     open.store(ptr::from_ref(place).cast_mut(), SeqCst);
+    if options & lane_options::SUPERVISED != 0 {
+        SUPERVISED_LANE.store(lane, Release);
+    }
     process::advance_epoch();
     Some(lane)
 }
@@ -118,6 +139,9 @@ pub fn open(control: &Control, file: &Descriptor, size: usize, options: u64) -> 
 pub fn close(control: &Control, lane: usize) {
     let (Some(share), Some(open)) = (Share::of(lane), OPEN.get(lane)) else { return };
     open.store(ptr::null_mut(), SeqCst);
+    if supervised_lane() == lane {
+        SUPERVISED_LANE.store(LANES, Release);
+    }
     process::advance_epoch();
     let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;
     let flags = (libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE) as usize;

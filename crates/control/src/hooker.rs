@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use slowcall_profile::Role;
 use slowcall_protocol::{Command, Failure, Hook, Probe, Timed};
-use slowcall_record::Recorder;
+use slowcall_record::{Recorder, host};
 use slowcall_symbols::Entry;
 
 use crate::catalog::Registry;
@@ -71,6 +71,30 @@ impl Hooker {
     pub fn install(&self, agent: &mut dyn Agent, recorder: &Recorder, at: Installation) -> io::Result<()> {
         for (index, roles) in self.wanted(agent, at)? {
             self.install_module(agent, recorder, at, index, &roles)?;
+        }
+        Ok(())
+    }
+
+    /// Has the copies of the library in the new modules send their global frames to the agent.
+    pub fn invite_frames(&self, agent: &mut dyn Agent, at: Installation) -> io::Result<()> {
+        let mut slots = Vec::new();
+        for Loaded { object, bias } in &at.image.0[at.first_new..] {
+            let Some((start, bytes)) = object.module.section(host::SECTION) else { continue };
+            for (slot, address) in
+                bytes.chunks_exact(size_of::<host::Slot>()).zip((start..).step_by(size_of::<host::Slot>()))
+            {
+                if slot.starts_with(&host::VERSION.to_ne_bytes()) {
+                    slots.push(bias.wrapping_add(address));
+                } else {
+                    let module = object.module.name();
+                    self.note(format!(
+                        "{module} has another version of the slowcall library, so it kept its frames to itself."
+                    ));
+                }
+            }
+        }
+        if !slots.is_empty() {
+            agent.execute(&Command::Announce { slots: &slots }, None)?;
         }
         Ok(())
     }

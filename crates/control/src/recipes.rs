@@ -131,7 +131,9 @@ impl Method {
             _ => Captured::Missing,
         });
         let captured: Vec<_> = captured.collect();
-        self.describe.as_ref().map(|describe| describe.template.render(&captured)).unwrap_or_default()
+        let text = self.describe.as_ref().map(|describe| describe.template.render(&captured)).unwrap_or_default();
+        // A call that is open, or never returned, is better shown with no result than with an unknown one.
+        text.strip_suffix(") = ?").map_or_else(|| text.clone(), |call| format!("{call})"))
     }
 
     /// A key as text, and as a number if it is one bucketed number.

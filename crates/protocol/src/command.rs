@@ -15,8 +15,8 @@ pub mod lane_options {
     pub const COUNTER: u64 = 1;
     /// Make no system call in a hook.
     pub const NO_SYSCALLS: u64 = 1 << 1;
-    /// Copy no stack.
-    pub const NO_STACKS: u64 = 1 << 2;
+    /// Keep no description of a frame.
+    pub const NO_ARGUMENTS: u64 = 1 << 2;
     /// Time calls from code without unwind information too.
     pub const ANY_CALLER: u64 = 1 << 3;
     /// The process is in a PID namespace that its controller is not in.
@@ -73,6 +73,11 @@ pub enum Command<'a> {
     },
     /// Replies with a list of [`crate::SiteRecord`]s.
     Sites,
+    /// Tells copies of the library that their global frames are wanted.
+    Announce {
+        /// The addresses of their host slots.
+        slots: &'a [u64],
+    },
     /// Says that every change to the address space passes a [`crate::Probe::Remap`], until modules come or go.
     RememberPages {
         /// The start and end of each file that was mapped before those probes were set, other than modules.
@@ -93,6 +98,7 @@ impl<'a> Command<'a> {
             }
             Self::Resolve { resolvers } => put(&[4], resolvers),
             Self::Sites => put(&[5], &[]),
+            Self::Announce { slots } => put(&[7], slots),
             Self::RememberPages { files } => put(&[6], files),
         }
     }
@@ -111,6 +117,7 @@ impl<'a> Command<'a> {
             4 => Self::Resolve { resolvers: cursor.0 },
             5 => Self::Sites,
             6 => Self::RememberPages { files: cursor.0 },
+            7 => Self::Announce { slots: cursor.0 },
             _ => return None,
         })
     }

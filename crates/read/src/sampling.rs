@@ -80,10 +80,12 @@ impl SamplerThread {
     pub fn stop(&mut self) {
         self.state.is_stopped.store(true, Ordering::Release);
         match self.thread.take() {
-            Some(thread) if self.pid == std::process::id() => {
+            // The thread itself may hold the last handle to its owner.
+            Some(thread) if self.pid == std::process::id() && thread.thread().id() != thread::current().id() => {
                 thread.thread().unpark();
                 thread.join().ok();
             }
+            Some(own) if self.pid == std::process::id() => drop(own),
             gone => std::mem::forget(gone),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use slowcall_profile::{Function, Group, Kind, Profile, Thread, ThreadFunction};
-use slowcall_record::layout::{self, Untimed};
+use slowcall_record::layout::{self, Misuse, Untimed};
 use slowcall_record::{Offset, Recorder, histogram};
 
 use crate::calls::Setting;
@@ -34,7 +34,7 @@ pub(crate) struct Names {
 
 impl Names {
     fn new(recorder: &Recorder, catalog: &dyn Catalog) -> Self {
-        let mut frames: Vec<_> = recorder.frames().take(recorder.settings().max_names as usize * 2).collect();
+        let mut frames: Vec<_> = recorder.frames().take(recorder.settings().max_names as usize * 2 + 2).collect();
         frames.sort_unstable();
         frames.dedup();
         let frame = |offset| {
@@ -107,8 +107,12 @@ pub fn snapshot(recorder: &Recorder, timebase: &Timebase, catalog: &dyn Catalog,
         reading.function(id as u32, hooked, &setting)
     };
     profile.functions = reading.names.functions.iter().enumerate().map(function).collect();
-    profile.paths = tree.rows(&reading.names, |ticks| timebase.nanoseconds(ticks));
+    profile.paths =
+        tree.rows(&reading.names, recorder.settings().max_paths as usize, |ticks| timebase.nanoseconds(ticks));
     (profile.started, profile.duration) = (timebase.started(), timebase.duration());
+    let misuse =
+        Misuse::ALL.iter().zip(&recorder.header().misuse).map(|(kind, times)| (kind.words().to_owned(), times.get()));
+    profile.misuse = misuse.filter(|&(_, times)| times > 0).collect();
     profile.window = options.window.map(|window| window.as_nanos() as u64);
     profile.explain();
     profile

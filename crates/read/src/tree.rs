@@ -90,8 +90,8 @@ impl Tree {
     }
 
     /// The rows, each after its children, and the overflow last.
-    pub fn rows(mut self, names: &Names, nanoseconds: impl Fn(u64) -> u64) -> Vec<CallPath> {
-        let kept = self.prune();
+    pub fn rows(mut self, names: &Names, most_paths: usize, nanoseconds: impl Fn(u64) -> u64) -> Vec<CallPath> {
+        let kept = self.prune(most_paths);
         let row = |index: usize| {
             let branch = &self.branches[index];
             let mut steps: Vec<_> =
@@ -117,17 +117,17 @@ impl Tree {
         rows
     }
 
-    /// Keeps the heaviest branches that fit, and says which.
-    fn prune(&mut self) -> Vec<bool> {
+    /// Keeps the heaviest branches that fit, and says which. Each thread may have `most_paths` of its own.
+    fn prune(&mut self, most_paths: usize) -> Vec<bool> {
         // An open call has no total yet, so a branch weighs at least as much as its children.
         let mut weights: Vec<u64> = self.branches.iter().map(|branch| branch.total).collect();
         for (index, branch) in self.branches.iter().enumerate().rev() {
             weights[branch.parent] = weights[branch.parent].max(weights[index]);
         }
-        let (mut kept, mut steps) = (vec![false; self.branches.len()], 0);
+        let (mut kept, mut steps, mut paths) = (vec![false; self.branches.len()], 0, 0);
         let mut candidates = BinaryHeap::from([(0, Reverse(0))]);
-        while let Some((_, Reverse(index))) = candidates.pop().filter(|_| steps < MOST_STEPS) {
-            kept[index] = true;
+        while let Some((_, Reverse(index))) = candidates.pop().filter(|_| steps < MOST_STEPS && paths <= most_paths) {
+            (kept[index], paths) = (true, paths + 1);
             steps += self.branches[index].depth;
             candidates.extend(self.branches[index].children.iter().map(|&child| (weights[child], Reverse(child))));
         }

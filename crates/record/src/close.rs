@@ -134,13 +134,10 @@ fn cost_of(stats: &Stats, is_outermost: bool, elapsed: u64, idle: u64, now: u64,
             stats.sampled_total.add(once(cost));
             cost
         }
-        Measure::Paused => {
-            stats.polls.add(1);
-            0
-        }
-        Measure::Finished { started, busy, .. } => {
+        Measure::Paused => 0,
+        Measure::Finished { started, busy, polls } => {
             let cost = now.saturating_sub(started);
-            stats.polls.add(1);
+            stats.polls.add(polls.wrapping_add(1));
             stats.waited_total.add(once(cost.saturating_sub(busy.saturating_add(elapsed))));
             cost
         }

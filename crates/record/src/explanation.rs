@@ -35,6 +35,15 @@ pub struct Facts<'s> {
     pub usage: Option<Usage>,
     /// Who made the call.
     pub stack: Option<Stack<'s>>,
+    /// Whether the record was open throughout the call, so that it knows the call's children.
+    pub is_whole: bool,
+}
+
+impl<'s> Facts<'s> {
+    /// The facts of a call during which its thread did other work too, so that only the stack is true of it.
+    pub fn of_span(stack: Option<Stack<'s>>) -> Self {
+        Self { usage: None, stack, is_whole: false }
+    }
 }
 
 /// A call's callers.
@@ -92,6 +101,28 @@ fn fill(free: &[Word], words: impl IntoIterator<Item = u64>) -> usize {
 }
 
 impl Writer<'_> {
+    /// Runs `keep` with the facts about a call that has just closed, if there is time for them.
+    #[inline(always)]
+    pub fn explain(
+        &mut self,
+        closed: &Closed,
+        stack: Option<Stack>,
+        now: impl Fn() -> u64,
+        usage: impl FnOnce() -> Option<Usage>,
+        keep: impl FnOnce(&mut Self, Option<&Facts>),
+    ) {
+        let began = now();
+        let is_granted = self.may_explain(closed, began);
+        let usage = self.usage_before(closed).filter(|_| is_granted).and_then(|before| {
+            let after = usage()?;
+            Some(core::array::from_fn(|index| after[index].saturating_sub(before[index])))
+        });
+        keep(self, is_granted.then_some(&Facts { usage, stack, is_whole: true }));
+        if is_granted {
+            self.charge(now().saturating_sub(began));
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn long_call(&self) -> u64 {
         self.recorder.ticks(LONG_CALL)
@@ -110,7 +141,7 @@ impl Writer<'_> {
     }
 
     pub(crate) fn write_explanation(&self, room: &Room, closed: &Closed, facts: &Facts) {
-        let has_children = closed.call.children.get() > 0;
+        let has_children = facts.is_whole && closed.call.children.get() > 0;
         let stack_words = match facts.stack {
             Some(Stack::Native(stack)) => 4 + stack.words.len(),
             Some(Stack::Text(text)) => 1 + text.len().div_ceil(size_of::<Word>()),

@@ -1,6 +1,6 @@
 //! The functions and frame names that all threads and processes of a recording share.
 
-use crate::layout::{Function, NAME_BUCKETS, Untimed, function_flags};
+use crate::layout::{Function, Misuse, NAME_BUCKETS, Untimed, function_flags};
 use crate::notes::words_of;
 use crate::recorder::Need;
 use crate::{Offset, Recorder, Word};
@@ -16,8 +16,7 @@ impl<'a> Recorder<'a> {
         Some(offset)
     }
 
-    /// Finds or adds the frame of this name. Gives nothing when the name is too long, or there is no room for more.
-    pub fn intern_frame(&self, name: &[u8]) -> Option<Offset> {
+    fn intern(&self, name: &[u8], is_stand_in: bool) -> Option<Offset> {
         let hash =
             words_of(name).fold(0u64, |hash, word| (hash.rotate_left(23) ^ word).wrapping_mul(crate::KEY_MULTIPLIER));
         let header = self.header();
@@ -27,7 +26,7 @@ impl<'a> Recorder<'a> {
             if let Some(found) = self.chain(head).find(|&offset| self.is_named(offset, name)) {
                 return Some(found);
             }
-            if name.len() > Self::MAX_NAME || header.names_used.get() >= self.settings.max_names {
+            if name.len() > Self::MAX_NAME || (header.names_used.get() >= self.settings.max_names && !is_stand_in) {
                 return None;
             }
             // Allocating after reading the head keeps offsets falling along the chain. A lost race wastes the record.
@@ -42,6 +41,24 @@ impl<'a> Recorder<'a> {
                 return Some(offset);
             }
         }
+    }
+
+    /// Finds or adds the frame of this name. A name that is empty, too long or one too many gets a stand-in.
+    pub fn frame_for(&self, name: &[u8]) -> Option<Offset> {
+        if name.is_empty() {
+            self.misuse(Misuse::EmptyName);
+            return self.intern(b"(unnamed)", true);
+        }
+        if name.len() > Self::MAX_NAME {
+            self.misuse(Misuse::LongName);
+        }
+        self.intern(name.get(..Self::MAX_NAME).unwrap_or(name), false).or_else(|| self.intern(b"_overflow", true))
+    }
+
+    /// Counts a misuse of frames.
+    #[cold]
+    pub fn misuse(&self, kind: Misuse) {
+        self.header().misuse[kind as usize].add_shared(1);
     }
 
     /// Every frame name's [`Function`].

@@ -67,7 +67,7 @@ impl Writer<'_> {
     }
 
     /// What the thread had used when a call began, if a baseline is close enough to then: within a tenth of the call.
-    pub fn usage_before(&self, closed: &Closed) -> Option<Usage> {
+    pub(crate) fn usage_before(&self, closed: &Closed) -> Option<Usage> {
         let baselines = &self.recorder.history(self.block_offset).baselines;
         let start = closed.call.start.get();
         let baseline = if baselines[0].at.get() <= start { &baselines[0] } else { baselines.get(closed.depth)? };
@@ -76,7 +76,7 @@ impl Writer<'_> {
     }
 
     /// Whether there is time to explain a call. If so, tell [`Writer::charge`] how long that took.
-    pub fn may_explain(&self, closed: &Closed, now: u64) -> bool {
+    pub(crate) fn may_explain(&self, closed: &Closed, now: u64) -> bool {
         let block = self.block();
         let most = self.recorder.ticks(MOST_CREDIT);
         let earned = now.saturating_sub(block.credited_at.get()) / TIME_SHARE;
@@ -87,7 +87,7 @@ impl Writer<'_> {
     }
 
     /// Takes the ticks that an explanation took off the credit.
-    pub fn charge(&self, ticks: u64) {
+    pub(crate) fn charge(&self, ticks: u64) {
         let (credit, most) = (&self.block().credit, self.recorder.ticks(MOST_CREDIT).cast_signed());
         credit.set(credit.get().cast_signed().saturating_sub_unsigned(ticks).max(-most).cast_unsigned());
     }

@@ -17,6 +17,7 @@ pub struct Writer<'a> {
     pub(crate) recorder: Recorder<'a>,
     block: &'a Block,
     first_call: &'a Call,
+    calls: &'a [Call],
     /// The start of `buckets`, whose own layout is not defined.
     pub(crate) first_bucket: usize,
     pub(crate) bucket_mask: u32,
@@ -52,6 +53,7 @@ impl<'a> Writer<'a> {
             recorder,
             block: recorder.region.at(block_offset),
             first_call: recorder.region.at(block_offset.wrapping_add(size_of::<Block>() as u32)),
+            calls: recorder.calls(block_offset),
             first_bucket: 0,
             bucket_mask: 0,
             top_limit: recorder.settings.max_depth * CALL,
@@ -75,7 +77,7 @@ impl<'a> Writer<'a> {
         }
         block.flags.set(0);
         block.ended.set(0);
-        block.unrecorded_frames.set(0);
+        self.first_call.reading.set(0);
     }
 
     /// Gives the block back, with its figures, for another thread to go on with. Open calls become untimed.
@@ -119,7 +121,7 @@ impl<'a> Writer<'a> {
     /// The record at `depth`. Zero is the root, and so is anything out of range.
     #[inline(always)]
     pub fn call(&self, depth: usize) -> &'a Call {
-        self.recorder.calls(self.block_offset).get(depth).unwrap_or(self.first_call)
+        self.calls.get(depth).unwrap_or(self.first_call)
     }
 
     /// The innermost record.
@@ -136,12 +138,12 @@ impl<'a> Writer<'a> {
 
     /// The live calls on the current stack, innermost first.
     pub fn open_calls(&self) -> impl Iterator<Item = &'a Call> + Clone + use<'a> {
-        let calls = self.recorder.calls(self.block_offset).get(1..=self.depth()).unwrap_or_default();
+        let calls = self.calls.get(1..=self.depth()).unwrap_or_default();
         calls.iter().rev().take_while(|call| call.flags.get() & FENCE == 0).filter(|call| call.flags.get() & DEAD == 0)
     }
 
     pub(crate) fn is_inside(&self, function: Offset) -> bool {
-        let calls = self.recorder.calls(self.block_offset).get(1..=self.depth()).unwrap_or_default();
+        let calls = self.calls.get(1..=self.depth()).unwrap_or_default();
         calls
             .iter()
             .rev()
@@ -175,7 +177,8 @@ impl<'a> Writer<'a> {
             node.calls.set(calls.wrapping_add(1));
             calls.wrapping_add(1)
         } else {
-            !self.stats_at(node).polls.get()
+            self.block.resumptions.add(1);
+            !self.block.resumptions.get()
         };
         call.serial.set(serial);
         call.node.set(offset);
@@ -202,7 +205,7 @@ impl<'a> Writer<'a> {
     /// Makes a record ready that only marks a place on the stack, if there is room. [`Writer::abandon`] removes it.
     #[inline(always)]
     pub fn prepare_bare(&mut self, flags: u32) -> Option<&'a Call> {
-        let call = self.recorder.calls(self.block_offset).get(self.depth() + 1)?;
+        let call = self.calls.get(self.depth() + 1)?;
         call.flags.set(flags | BARE);
         Some(call)
     }
@@ -272,7 +275,7 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(always)]
-    fn count_untimed(&self, stats: Offset, reason: Untimed) {
+    pub(crate) fn count_untimed(&self, stats: Offset, reason: Untimed) {
         if let Some(counter) = self.recorder.region.at::<Stats>(stats).untimed.get(reason as usize) {
             counter.add(1);
         }
@@ -290,7 +293,7 @@ impl<'a> Writer<'a> {
         }
         let call = self.call(depth);
         let flags = call.flags.get();
-        if flags & (DEAD | FENCE | BARE) == 0 {
+        if flags & (DEAD | FENCE | BARE | RESUMED) == 0 {
             self.count_untimed(self.node(call.node.get()).stats.get(), reason);
         }
         call.flags.set(flags | DEAD);

@@ -9,6 +9,8 @@ use std::sync::OnceLock;
 
 use object::elf::{DF_TEXTREL, DT_FLAGS, DT_SONAME, DT_TEXTREL, PT_GNU_EH_FRAME};
 
+use object::read::elf::SectionHeader;
+
 use crate::debug_file::{self, Search};
 use crate::elf::{self, Elf, Error, Segment};
 use crate::pattern::{Pattern, is_loader_name};
@@ -153,6 +155,11 @@ impl Module {
     /// Whether this text is in the name of one of its dynamic symbols.
     pub fn mentions(&self, text: &str) -> bool {
         Table::dynsym(&self.elf).is_some_and(|table| memchr::memmem::find(table.strings, text.as_bytes()).is_some())
+    }
+
+    /// The address and the bytes of a section.
+    pub fn section(&self, name: &str) -> Option<(u64, &[u8])> {
+        Some((self.elf.section(name)?.sh_addr(elf::LE), self.elf.section_bytes(name)?))
     }
 
     /// Whether these bytes are in its code.

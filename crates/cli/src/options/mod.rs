@@ -152,6 +152,7 @@ impl Options {
             settings,
             lane_options: lane_options::SUPERVISED
                 | flag(lane_options::NO_SYSCALLS, options.no_syscalls)
+                | flag(lane_options::NO_ARGUMENTS, options.no_args)
                 | flag(lane_options::ANY_CALLER, options.any_caller),
             sample: time("sample", &options.sample)?,
             after: time("after", &options.after)?,

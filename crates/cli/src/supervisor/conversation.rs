@@ -83,6 +83,7 @@ fn hook(
     output::while_saying("looking for the functions to hook", || {
         session.hooker.install(connection, session.recording.recorder(), installation)
     })?;
+    session.hooker.invite_frames(connection, installation)?;
     session.hooker.allow_remembering_pages(connection, image, &[])
 }
 

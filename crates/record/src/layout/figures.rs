@@ -81,7 +81,7 @@ pub struct Stats {
     pub idle_total: Word,
     /// The ticks between the polls of finished calls.
     pub waited_total: Word,
-    /// Polls.
+    /// The polls of finished calls.
     pub polls: Word,
     /// When the block's first call of it began, in ticks.
     pub first_start: Word,

@@ -7,9 +7,11 @@
 //! ```
 
 mod figures;
+mod misuse;
 mod untimed;
 
 pub use figures::{GROUP_SETS, GROUP_WAYS, Group, Groups, Node, Room, Stats, Worst};
+pub use misuse::Misuse;
 pub use untimed::Untimed;
 
 use crate::{Half, Shared, Word};
@@ -130,8 +132,8 @@ pub struct Block {
     pub credited_at: Word,
     /// The last [`Header::expire_before`] that was acted on.
     pub expired_before: Word,
-    /// Frames that were entered without a record and have not been left.
-    pub unrecorded_frames: Word,
+    /// How many calls have been resumed.
+    pub resumptions: Word,
     /// Pads the block so that its calls start on a cache line.
     pub spare: Word,
 }
@@ -176,7 +178,7 @@ pub mod block_flags {
 pub struct Call {
     /// Where its return address is on the stack, or zero for a record that any call may nest under.
     pub slot: Word,
-    /// What tells its return from others at the same slot.
+    /// What tells its return from others at the same slot. A frame's is its opener's to use.
     pub token: Word,
     /// Its [`Node`].
     pub node: Half,
@@ -194,7 +196,7 @@ pub struct Call {
     pub notes_start: Half,
     /// With [`call_flags::NOTED`], where they end.
     pub notes_end: Half,
-    /// What its sampler read at entry, if that is not the clock.
+    /// What its sampler read at entry. For a frame or the root, how many unrecorded frames are open just above it.
     pub reading: Word,
     /// With [`call_flags::IDLED`], the ticks that it has spent in idle functions.
     pub idle: Word,
@@ -230,7 +232,7 @@ pub mod call_flags {
     pub const BARE: u32 = 1 << 11;
     /// It continues a call that was counted before, such as a future's.
     pub const RESUMED: u32 = 1 << 12;
-    /// Its function is recorded only inside other calls.
+    /// Its function is recorded only inside other calls. On a frame, that only its guard may close it.
     pub const SCOPED: u32 = 1 << 13;
     /// Its cost is a sampler's.
     pub const SAMPLED: u32 = 1 << 14;

@@ -1,0 +1,102 @@
+//! Takes a program's global frames into the supervisor's recording, where they nest with hooked calls.
+
+use core::sync::atomic::{AtomicU64, Ordering};
+
+use slowcall_protocol::lane_options;
+use slowcall_record::explanation::{Facts, Stack};
+use slowcall_record::host::{Ending, Host, Words, endings};
+use slowcall_record::layout::Untimed;
+use slowcall_record::layout::call_flags::RESUMED;
+use slowcall_record::{Measure, Outcome, Ticket};
+
+use crate::thread::{Lane, Thread};
+use crate::{enter, explain, recording};
+
+const LONGEST_DESCRIPTION: usize = 1024;
+
+pub static HOST: Host = Host { enter, leave };
+
+#[inline(always)]
+fn with_supervised<T>(work: impl FnOnce(&mut Lane) -> Option<T>) -> Option<T> {
+    let (thread, lane) = (Thread::current(), recording::supervised_lane());
+    if lane >= slowcall_protocol::LANES || thread.is_calling_out() || thread.is_borrowed() {
+        return None;
+    }
+    let mut held = thread.hold(&raw const lane as usize)?;
+    held.sit(lane).ok()?;
+    held.with(lane, work)?
+}
+
+unsafe extern "C" fn enter(name: *const u8, len: usize, known: &AtomicU64, flags: u32) -> u64 {
+    // SAFETY: the library passes the bytes of a name.
+    let name = unsafe { core::slice::from_raw_parts(name, len) };
+    let opened = with_supervised(|lane| {
+        let (recorder, number) = (&lane.recording.recorder, u64::from(lane.recording.number));
+        if recorder.header().paused.get() != 0 {
+            return None;
+        }
+        let function = match known.load(Ordering::Relaxed) {
+            noted if noted >> 32 == number => noted as u32,
+            _ => recorder
+                .frame_for(name)
+                .inspect(|&function| known.store(number << 32 | u64::from(function), Ordering::Relaxed))?,
+        };
+        let (call, ticket) = lane.writer.prepare_frame(function, flags & RESUMED)?;
+        let now = enter::begin_time(lane);
+        lane.writer.begin(call, now);
+        Some(ticket.0)
+    });
+    opened.unwrap_or(0)
+}
+
+unsafe extern "C" fn leave(ticket: u64, ending: &Ending) {
+    with_supervised(|lane| {
+        let (now, ticket) = (lane.recording.now(), Ticket(ticket));
+        let call = lane.writer.frame(ticket)?;
+        let has_same_clock = ending.uses_counter == lane.recording.has(lane_options::COUNTER);
+        let started = now.saturating_sub(ending.age);
+        let measure = match ending.kind {
+            _ if ticket != lane.writer.top_ticket() => Err(None),
+            endings::WHOLE => Ok(Measure::Wall),
+            endings::PAUSED => Ok(Measure::Paused),
+            endings::FINISHED if has_same_clock => {
+                Ok(Measure::Finished { started, busy: ending.busy, polls: ending.polls })
+            }
+            endings::SPAN if has_same_clock => {
+                call.start.set(started);
+                call.children.set(ending.busy);
+                Ok(Measure::Wall)
+            }
+            _ => Err(Some(Untimed::SamplingOnly)),
+        };
+        match measure {
+            Ok(measure) => close(lane, now, measure, ending),
+            Err(Some(_)) if ending.kind == endings::PLACEHOLDER => lane.writer.discard_placeholder(),
+            Err(Some(reason)) => lane.writer.leave_untimed(reason),
+            Err(None) => lane.writer.leave_out_of_order(ticket),
+        }
+        Some(())
+    });
+}
+
+fn close(lane: &mut Lane, now: u64, measure: Measure, ending: &Ending) {
+    let outcome = if ending.is_unwound { Outcome::Unwound } else { Outcome::Returned };
+    let Some(closed) = lane.writer.close(now, outcome, measure).filter(|closed| closed.is_worst) else { return };
+    let mut words = Words::default();
+    // SAFETY: the library gave the function and its context together.
+    lane.thread.call_out(|| unsafe { (ending.describe)(ending.context, &mut words) });
+    // SAFETY: each is empty, or bytes that last until this call returns.
+    let bytes = |[address, len]: [usize; 2]| {
+        (len > 0).then(|| unsafe { core::slice::from_raw_parts(address as *const u8, len) })
+    };
+    let description = bytes(words.description).filter(|_| !lane.recording.has(lane_options::NO_ARGUMENTS));
+    let notes = lane
+        .writer
+        .note_return(&closed, |notes| description.into_iter().for_each(|text| notes.text(text, LONGEST_DESCRIPTION)));
+    let stack = bytes(words.stack).map(Stack::Text);
+    if ending.kind == endings::SPAN {
+        lane.writer.keep(&closed, notes, Some(&Facts::of_span(stack)));
+    } else {
+        explain::with_facts(lane, &closed, stack, |writer, facts| writer.keep(&closed, notes, facts));
+    }
+}

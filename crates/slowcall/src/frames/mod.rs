@@ -1,0 +1,26 @@
+//! Frames: brackets that the program sets itself.
+//!
+//! A [`FrameProfiler`] has one `Store` at a time, which holds recorder memory. Each thread that enters a frame has a
+//! `Seat` in that store, and guards keep their seat alive.
+
+mod builder;
+mod frame;
+mod future;
+mod guard;
+#[cfg(feature = "tracing")]
+mod layer;
+mod profiler;
+mod reports;
+mod seat;
+mod store;
+
+pub use builder::{Builder, ManualClock};
+pub use frame::Frame;
+pub use future::{Polls, Profiled, Span};
+pub use guard::{Described, Guard};
+#[cfg(feature = "tracing")]
+pub use layer::FrameLayer;
+pub use profiler::{FrameProfiler, global, is_enabled};
+pub use seat::Words;
+#[cfg(unix)]
+pub(crate) use seat::forget_last as forget_seat;

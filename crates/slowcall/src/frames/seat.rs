@@ -1,0 +1,372 @@
+//! One thread's place in one store, and the opening and closing of its frames.
+
+use std::cell::{Cell, RefCell, UnsafeCell};
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use slowcall_record::explanation::{Facts, Stack};
+use slowcall_record::host::{self, Ending, Host, Slot, endings};
+use slowcall_record::layout::call_flags::SCOPED;
+use slowcall_record::layout::{Call, Misuse, Untimed};
+use slowcall_record::{Closed, Measure, Offset, Outcome, Owner, Ticket, Writer};
+
+use super::Frame;
+use super::profiler::Shared;
+use super::store::Store;
+use crate::system;
+
+const LONGEST_DESCRIPTION: usize = 1024;
+
+/// The name is [`host::SECTION`].
+#[cfg_attr(target_os = "linux", unsafe(link_section = ".slowcall.host"))]
+static SLOT: Slot = Slot::empty();
+
+thread_local! {
+    /// The seat that was used last. It is one of `SEATS`, or null.
+    static LAST: Cell<*const Seat> = const { Cell::new(ptr::null()) };
+    static SEATS: Seats = const { Seats(RefCell::new(Vec::new())) };
+}
+
+struct Seats(RefCell<Vec<Rc<Seat>>>);
+
+impl Drop for Seats {
+    fn drop(&mut self) {
+        forget_last();
+    }
+}
+
+pub(crate) fn forget_last() {
+    LAST.set(ptr::null());
+}
+
+/// A worst call's description, and its callers as lines of function, file and line number with tabs between.
+#[derive(Clone, Debug, Default)]
+pub struct Words {
+    #[doc(hidden)]
+    pub description: String,
+    #[doc(hidden)]
+    pub stack: String,
+}
+
+/// How a frame ends. See [`Ending`].
+#[derive(Clone, Copy)]
+pub(super) struct End {
+    pub kind: u32,
+    pub is_unwound: bool,
+    pub started: u64,
+    pub busy: u64,
+    pub polls: u64,
+}
+
+impl End {
+    #[inline(always)]
+    pub fn of_kind(kind: u32, is_unwound: bool) -> Self {
+        Self { kind, is_unwound, started: 0, busy: 0, polls: 0 }
+    }
+}
+
+pub(super) struct Seat {
+    /// Used only within one method at a time. While one runs a description, `is_describing` keeps the others out.
+    writer: UnsafeCell<ManuallyDrop<Writer<'static>>>,
+    is_describing: Cell<bool>,
+    pub store: Arc<Store>,
+    /// Identifies its profiler, which may be gone.
+    profiler: std::sync::Weak<Shared>,
+    is_global: bool,
+    /// Frames that a reset dropped, whose leaves are no misuse.
+    dropped_frames: Cell<usize>,
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        // SAFETY: it is not used again.
+        unsafe { ManuallyDrop::take(self.writer.get_mut()) }.release(Untimed::ProcessEnded);
+    }
+}
+
+impl Seat {
+    /// The calling thread's seat in a profiler's current store.
+    #[inline(always)]
+    pub fn current(shared: &Arc<Shared>) -> Option<Rc<Self>> {
+        let last = LAST.get();
+        // SAFETY: while `LAST` is set, `SEATS` holds a count of the `Rc` that it points into.
+        unsafe {
+            if last.is_null() || Arc::as_ptr(&(*last).store) != shared.current.load(Ordering::Relaxed) {
+                return Self::find(shared);
+            }
+            Rc::increment_strong_count(last);
+            Some(Rc::from_raw(last))
+        }
+    }
+
+    #[cold]
+    fn find(shared: &Arc<Shared>) -> Option<Rc<Self>> {
+        let store = shared.store();
+        let find = |Seats(seats): &Seats| {
+            let mut seats = seats.try_borrow_mut().ok()?;
+            forget_last();
+            let is_ours = |seat: &Rc<Self>| seat.profiler.as_ptr() == Arc::as_ptr(shared);
+            let previous = seats.iter().find(|seat| is_ours(seat)).cloned();
+            let seat = match previous {
+                Some(seat) if Arc::ptr_eq(&seat.store, &store) => seat,
+                _ => {
+                    let dropped = previous.map_or(0, |seat| seat.depth() + seat.dropped_frames.get());
+                    seats.retain(|seat| !is_ours(seat) && seat.profiler.strong_count() > 0);
+                    seats.push(Rc::new(Self::new(shared, store, dropped)?));
+                    Rc::clone(seats.last()?)
+                }
+            };
+            LAST.set(Rc::as_ptr(&seat));
+            Some(seat)
+        };
+        SEATS.try_with(find).ok()?
+    }
+
+    fn new(shared: &Arc<Shared>, store: Arc<Store>, dropped_frames: usize) -> Option<Self> {
+        let writer = store.recorder.claim(Owner { tid: system::thread_id(), pid: std::process::id() }, None)?;
+        let mut name = [0; 16];
+        name.iter_mut()
+            .zip(std::thread::current().name().unwrap_or_default().bytes())
+            .for_each(|(place, byte)| *place = byte);
+        writer
+            .block()
+            .name
+            .iter()
+            .zip(name.as_chunks().0)
+            .for_each(|(field, word)| field.set(u64::from_le_bytes(*word)));
+        Some(Self {
+            writer: UnsafeCell::new(ManuallyDrop::new(writer)),
+            is_describing: Cell::new(false),
+            store,
+            profiler: Arc::downgrade(shared),
+            is_global: shared.is_global,
+            dropped_frames: Cell::new(dropped_frames),
+        })
+    }
+
+    #[inline(always)]
+    fn with_writer<T>(&self, work: impl FnOnce(&mut Writer<'static>) -> Option<T>) -> Option<T> {
+        // SAFETY: the seat stays on its thread, and the only foreign code that runs during `work` is a description,
+        // during which `is_describing` is set.
+        if self.is_describing.get() { None } else { work(unsafe { &mut *self.writer.get() }) }
+    }
+
+    pub fn depth(&self) -> usize {
+        self.with_writer(|writer| Some(writer.open_calls().count())).unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn host(&self) -> Option<&'static Host> {
+        SLOT.host().filter(|_| self.is_global)
+    }
+
+    /// Opens a frame, and gives its ticket and when it began, which is zero unless it `is_timed`.
+    #[inline(always)]
+    pub fn enter(&self, frame: Named, flags: u32, is_timed: bool) -> Option<(Ticket, u64)> {
+        self.with_writer(|writer| {
+            let (call, ticket) = writer.prepare_frame(frame.record_in(&self.store)?, flags)?;
+            call.token.set(self.host().map_or(0, |host| frame.enter_in(host, flags)));
+            let mut now = 0;
+            if is_timed {
+                now = self.store.now();
+                if writer.is_upkeep_due(now) {
+                    now = self.upkeep(writer, now);
+                }
+            }
+            writer.begin(call, now);
+            Some((ticket, now))
+        })
+    }
+
+    #[cold]
+    fn upkeep(&self, writer: &mut Writer, began: u64) -> u64 {
+        let usage = self.store.manual_clock.is_none().then(system::usage).flatten();
+        writer.upkeep(began, self.store.now(), usage);
+        self.store.now()
+    }
+
+    /// Notes an `enter` that got no record, so that its `leave` closes nothing.
+    #[inline(always)]
+    pub fn skip_enter(&self) {
+        self.with_writer(|writer| Some(writer.unrecorded_frames().add(1)));
+    }
+
+    /// The frame that a `leave` is to close, if any.
+    #[inline(always)]
+    pub fn ticket_for_leave(&self) -> Option<Ticket> {
+        self.with_writer(|writer| {
+            let unrecorded = writer.unrecorded_frames();
+            match unrecorded.get() {
+                0 if writer.depth() == 0 => match self.dropped_frames.get().checked_sub(1) {
+                    Some(left) => self.dropped_frames.set(left),
+                    None => self.store.recorder.misuse(Misuse::LeaveWithoutEnter),
+                },
+                0 if writer.top().flags.get() & SCOPED != 0 => self.store.recorder.misuse(Misuse::LeaveOfGuardedFrame),
+                0 => return Some(writer.top_ticket()),
+                open => unrecorded.set(open - 1),
+            }
+            None
+        })
+    }
+
+    /// Closes a frame, and gives the ticks that it lasted, or for a placeholder those of its children.
+    #[inline(always)]
+    pub fn leave(&self, ticket: Ticket, end: End, describe: impl FnOnce() -> Words) -> u64 {
+        let ticks = self.with_writer(|writer| {
+            let call = writer.top();
+            let is_plain = ticket.depth() == writer.depth() && call.token.get() | call.reading.get() == 0;
+            if !is_plain || end.kind != endings::WHOLE {
+                return self.leave_unusual(writer, ticket, end, &mut once(describe));
+            }
+            if call.start.get() == 0 {
+                writer.leave_untimed(Untimed::SamplingOnly);
+                return None;
+            }
+            let closed = writer.close(self.store.now(), outcome(end), Measure::Wall)?;
+            if closed.is_worst {
+                self.keep(writer, &closed, end, &self.describe(&mut once(describe)));
+            }
+            Some(closed.elapsed)
+        });
+        ticks.unwrap_or(0)
+    }
+
+    #[inline(never)]
+    fn leave_unusual(
+        &self,
+        writer: &mut Writer<'static>,
+        ticket: Ticket,
+        mut end: End,
+        describe: &mut dyn FnMut() -> Words,
+    ) -> Option<u64> {
+        let call = writer.frame(ticket)?;
+        if call.start.get() == 0 && end.kind != endings::PLACEHOLDER {
+            end.kind = endings::UNTIMED;
+        }
+        let (now, mut words) = (if end.kind == endings::UNTIMED { 0 } else { self.store.now() }, None);
+        if let (Some(host), 1..) = (self.host(), call.token.get()) {
+            self.leave_in(host, call, end, now, &mut || {
+                ptr::from_ref(words.get_or_insert_with(|| self.describe(describe)))
+            });
+        }
+        if ticket != writer.top_ticket() {
+            writer.leave_out_of_order(ticket);
+            return None;
+        }
+        // Unrecorded frames inside it are still to be left.
+        writer.call(ticket.depth() - 1).reading.add(call.reading.get());
+        let measure = match end.kind {
+            endings::UNTIMED => {
+                writer.leave_untimed(Untimed::SamplingOnly);
+                return None;
+            }
+            endings::PLACEHOLDER => {
+                writer.discard_placeholder();
+                return Some(call.children.get());
+            }
+            endings::PAUSED => Measure::Paused,
+            endings::FINISHED => Measure::Finished { started: end.started, busy: end.busy, polls: end.polls },
+            endings::SPAN => {
+                call.start.set(end.started);
+                call.children.set(end.busy);
+                Measure::Wall
+            }
+            _ => Measure::Wall,
+        };
+        let closed = writer.close(now, outcome(end), measure)?;
+        if closed.is_worst {
+            self.keep(writer, &closed, end, &words.unwrap_or_else(|| self.describe(describe)));
+        }
+        Some(closed.elapsed)
+    }
+
+    fn leave_in(&self, host: &Host, call: &Call, end: End, now: u64, mut words: &mut dyn FnMut() -> *const Words) {
+        unsafe extern "C" fn describe(context: *mut c_void, out: &mut host::Words) {
+            // SAFETY: the context is the closure below, and the words that it points at outlive the host's `leave`.
+            let words = unsafe { &*(*context.cast::<&mut dyn FnMut() -> *const Words>())() };
+            let parts = |text: &str| [text.as_ptr() as usize, text.len()];
+            *out = host::Words { description: parts(&words.description), stack: parts(&words.stack) };
+        }
+        let End { kind, is_unwound, started, busy, polls } = end;
+        let (uses_counter, age, context) =
+            (self.store.uses_counter, now.saturating_sub(started), (&raw mut words).cast());
+        // SAFETY: the ticket is the one that the host gave on this thread.
+        unsafe {
+            (host.leave)(
+                call.token.get(),
+                &Ending { kind, is_unwound, uses_counter, age, busy, polls, describe, context },
+            )
+        };
+    }
+
+    #[cold]
+    fn describe(&self, describe: &mut dyn FnMut() -> Words) -> Words {
+        self.is_describing.set(true);
+        let words = catch_unwind(AssertUnwindSafe(describe));
+        self.is_describing.set(false);
+        words.inspect_err(|_| self.store.recorder.misuse(Misuse::DescriptionFailed)).unwrap_or_default()
+    }
+
+    #[cold]
+    fn keep(&self, writer: &mut Writer<'static>, closed: &Closed, end: End, words: &Words) {
+        let description = Some(words.description.as_bytes()).filter(|text| !text.is_empty());
+        let notes = writer.note_return(closed, |notes| {
+            description.into_iter().for_each(|text| notes.text(text, LONGEST_DESCRIPTION))
+        });
+        let stack = Some(words.stack.as_bytes()).filter(|text| !text.is_empty()).map(Stack::Text);
+        if end.kind == endings::SPAN {
+            writer.keep(closed, notes, Some(&Facts::of_span(stack)));
+        } else {
+            writer.explain(
+                closed,
+                stack,
+                || self.store.now(),
+                system::usage,
+                |writer, facts| writer.keep(closed, notes, facts),
+            );
+        }
+    }
+}
+
+#[inline(always)]
+fn outcome(end: End) -> Outcome {
+    if end.is_unwound { Outcome::Unwound } else { Outcome::Returned }
+}
+
+fn once(describe: impl FnOnce() -> Words) -> impl FnMut() -> Words {
+    let mut describe = Some(describe);
+    move || describe.take().map(|describe| describe()).unwrap_or_default()
+}
+
+/// A frame's name, in either form.
+#[derive(Clone, Copy)]
+pub(super) enum Named<'a> {
+    Frame(&'a Frame),
+    Bytes(&'a [u8]),
+}
+
+impl Named<'_> {
+    #[inline(always)]
+    pub fn record_in(self, store: &Store) -> Option<Offset> {
+        match self {
+            Self::Frame(frame) => frame.record_in(store),
+            Self::Bytes(name) => store.recorder.frame_for(name),
+        }
+    }
+
+    #[inline(never)]
+    fn enter_in(self, host: &Host, flags: u32) -> u64 {
+        let unknown = AtomicU64::new(0);
+        let (name, known) = match self {
+            Self::Frame(frame) => (frame.name(), &frame.known_to_host),
+            Self::Bytes(name) => (name.into(), &unknown),
+        };
+        // SAFETY: the bytes are valid during the call.
+        unsafe { (host.enter)(name.as_ptr(), name.len(), known, flags) }
+    }
+}
