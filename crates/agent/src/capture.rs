@@ -1,14 +1,16 @@
 //! Runs a recipe's programs, which copy raw values into a call's notes.
 
-use slowcall_intercept::stubs::{Entry, Return};
+use slowcall_intercept::stubs::{Entry, Registers, Return};
 use slowcall_intercept::sys::PAGE;
+use slowcall_protocol::Invocation;
 use slowcall_protocol::recipe::{Op, Program};
 use slowcall_record::Word;
 use slowcall_record::layout::Call;
 use slowcall_record::notes::{self, Kind, NoteWriter};
 
 use crate::memory::{Memory, low_bytes};
-use crate::start;
+use crate::thread::Lane;
+use crate::{callbacks, start};
 
 /// A number, or the note that says why there is none.
 type Value = Result<u64, (Kind, u64)>;
@@ -23,11 +25,12 @@ pub enum Moment<'a> {
         call: &'a Call,
         entry_notes: &'a [Word],
         frame: Option<&'a Return>,
+        cost: u64,
     },
 }
 
 #[inline(always)]
-pub fn run(program: Program, moment: Moment, memory: &mut Memory, notes: &mut NoteWriter) {
+pub fn run(lane: &Lane, program: Program, moment: &Moment, memory: &mut Memory, notes: &mut NoteWriter) {
     let (mut value, mut length, mut last_word) = (MISSING, None, 0);
     for &[op, operand] in program {
         let Some(op) = Op::from_word(op) else { return };
@@ -44,6 +47,7 @@ pub fn run(program: Program, moment: Moment, memory: &mut Memory, notes: &mut No
             Op::LoadGlobal => value = value.map(|address| load_global(address as usize, operand.min(8) as usize)),
             Op::Length => length = Some(value),
             Op::CutAfter => last_word = operand,
+            Op::NoteCallback => note_callback(lane, operand, moment, notes),
             Op::NoteScalar => {
                 let (kind, value) = value.map_or_else(|bad| bad, |value| (Kind::Scalar, value));
                 notes.value(kind, value);
@@ -67,8 +71,8 @@ pub fn run(program: Program, moment: Moment, memory: &mut Memory, notes: &mut No
 
 impl Moment<'_> {
     #[inline(always)]
-    fn read(self, op: Op, index: usize, memory: &mut Memory) -> Option<u64> {
-        match (self, op) {
+    fn read(&self, op: Op, index: usize, memory: &mut Memory) -> Option<u64> {
+        match (*self, op) {
             (Self::Entry(entry), Op::Argument) => match entry.registers.arguments.get(index) {
                 Some(&argument) => Some(argument as u64),
                 None => load(memory, entry.stack_argument_address(index), size_of::<u64>()).ok(),
@@ -84,6 +88,28 @@ impl Moment<'_> {
             (Self::End { frame, .. }, Op::Errno) => frame.map(|_| u64::from(start::errno().cast_unsigned())),
             _ => None,
         }
+    }
+}
+
+#[inline(never)]
+fn note_callback(lane: &Lane, callback: u64, moment: &Moment, notes: &mut NoteWriter) {
+    // The library gives a description no way to write to the registers.
+    let of =
+        |registers: &Registers, slot, to| callbacks::invocation(core::ptr::from_ref(registers).cast_mut(), slot, to);
+    let mut invocation = match *moment {
+        Moment::Entry(entry) => of(&entry.registers, entry.slot(), entry.return_address),
+        Moment::End { entry_notes, frame, cost, .. } => {
+            let Some((Kind::Text, _, noted)) = notes::split(entry_notes, Word::get).next() else { return };
+            let unwound = || callbacks::invocation(core::ptr::null_mut(), 0, 0);
+            let end = frame.map_or_else(unwound, |frame| of(&frame.registers, frame.slot(), frame.return_address));
+            Invocation { cost, noted: noted.as_ptr().cast(), ..end }
+        }
+    };
+    let room = notes.text_room();
+    (invocation.room, invocation.room_len) = (room.as_ptr().cast_mut().cast(), size_of_val(room));
+    match callbacks::ask(lane, callback, invocation) {
+        Some(len) => notes.commit(Kind::Text, len as usize),
+        None => notes.value(Kind::Missing, 0),
     }
 }
 

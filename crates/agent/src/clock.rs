@@ -23,7 +23,7 @@ impl Recording {
 }
 
 #[cold]
-fn monotonic() -> u64 {
+pub fn monotonic() -> u64 {
     type ClockGettime = Option<unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> i32>;
     // SAFETY: the address is zero or that of the vDSO's function, which has this signature.
     let Some(read) = (unsafe { core::mem::transmute::<usize, ClockGettime>(VDSO_CLOCK.load(Acquire)) }) else {

@@ -1,18 +1,21 @@
 //! Carries out a controller's commands.
 
 use core::mem::ManuallyDrop;
+use core::sync::atomic::Ordering::SeqCst;
 
 use slowcall_intercept::code::CodeWriter;
 use slowcall_intercept::sys::Descriptor;
-use slowcall_protocol::{Builder, Command, Execute, SiteRecord, Timed};
+use slowcall_protocol::{Attachment, Builder, Command, Execute, SiteRecord, Timed};
 
+use slowcall_protocol::recipe::Sampler;
 use slowcall_record::host::Slot;
 
 use crate::chunk::{self, Batch};
 use crate::process::Control;
 use crate::recording::{self, Share};
+use crate::site::Site;
 use crate::thread::Thread;
-use crate::{frames, known_pages, start};
+use crate::{callbacks, frames, known_pages, sampler, start};
 
 const _: Execute = slowcall_agent_execute_v1;
 
@@ -36,8 +39,17 @@ pub unsafe extern "C" fn slowcall_agent_execute_v1(
             ManuallyDrop::new(Descriptor::own(descriptor)),
         )
     };
-    if start::has_started() {
-        execute(&Control::lock(), command, (descriptor >= 0).then_some(&file), &mut reply);
+    match Command::read(command).filter(|_| start::has_started()) {
+        // These two take no lock: one waits for threads that may want it, and the other must be quick.
+        Some(Command::Quiesce { lane, mute }) => reply.extend(Share::of(lane as usize).map(|share| {
+            share.is_muted.fetch_or(mute, SeqCst);
+            callbacks::quiesce(&share).into()
+        })),
+        Some(Command::Sample { sampler, argument }) => {
+            reply.extend(Sampler::from_word(sampler).and_then(|sampler| sampler::read_built_in(sampler, argument)));
+        }
+        Some(_) => execute(&Control::lock(), command, (descriptor >= 0).then_some(&file), &mut reply),
+        None => {}
     }
     reply.needed()
 }
@@ -51,7 +63,6 @@ pub fn execute(control: &Control, command: &[u64], file: Option<&Descriptor>, re
         }
         Command::CloseLane { lane } => {
             chunk::sites(control).for_each(|site| site.set_timed(control, lane as usize, Timed(0)));
-            known_pages::switch(false);
             recording::close(control, lane as usize);
         }
         Command::Recipe { lane, number, words } => {
@@ -77,6 +88,17 @@ pub fn execute(control: &Control, command: &[u64], file: Option<&Descriptor>, re
             // SAFETY: the controller found the slot in a loaded module, and checked its version.
             unsafe { &*(slot as *const Slot) }.announce(&frames::HOST);
         }),
+        Command::Listen { entry, attachment, is_added } => {
+            // SAFETY: the library passes an attachment of its own.
+            let listen = |site: &Site| site.listen(control, unsafe { &*(attachment as *const Attachment) }, is_added);
+            reply.extend([chunk::find(control, entry).map(listen).is_some().into()]);
+        }
+        Command::Replace { entry, old, new } => {
+            let swap =
+                |site: &&Site| site.replacement.compare_exchange(old as usize, new as usize, SeqCst, SeqCst).is_ok();
+            reply.extend(chunk::find(control, entry).filter(swap).map(|site| site.body as u64));
+        }
+        Command::Quiesce { .. } | Command::Sample { .. } => {}
         Command::Sites => chunk::sites(control).for_each(|site| {
             let placement = [site.placement.bias, site.placement.code, site.placement.data];
             SiteRecord { placement, is_wanted: site.has_role(), plan: site.plan }.write(reply);

@@ -2,8 +2,8 @@
 
 use slowcall_intercept::gates::{self, Gate, NoGate, Verdict};
 use slowcall_intercept::stubs::{self, Entry};
-use slowcall_protocol::{Timed, lane_options};
-use slowcall_record::layout::call_flags::{COUNTED_ONLY, NOTED, PART, SAMPLED, SCOPED, TAIL, UNUSUAL};
+use slowcall_protocol::{Probe, Timed, lane_options};
+use slowcall_record::layout::call_flags::{BARE, COUNTED_ONLY, NOTED, PART, SAMPLED, SCOPED, TAIL, UNUSUAL};
 use slowcall_record::layout::{Call, ROOT, Untimed};
 
 use crate::capture::{self, Moment};
@@ -12,7 +12,7 @@ use crate::recording::Share;
 use crate::site::Site;
 use crate::thread::{Held, Lane, Thread};
 use crate::x86_64::fast::Stubs;
-use crate::{modules, probes, sampler, stacks};
+use crate::{listeners, modules, probes, sampler, stacks};
 
 #[inline(always)]
 pub fn on_entry(site: &Site, entry: &mut Entry) {
@@ -20,6 +20,10 @@ pub fn on_entry(site: &Site, entry: &mut Entry) {
     entry.route = stubs::undiverted as *const () as usize;
     let thread = Thread::current();
     if thread.is_calling_out() {
+        // The code that the agent calls keeps its jumps to itself, but can change the whole process.
+        if let Some((probe @ (Probe::Remap | Probe::ModulesChanged), argument)) = site.probe() {
+            probes::fire(probe, argument, entry, false);
+        }
         return;
     }
     let is_borrowed = thread.is_borrowed();
@@ -47,7 +51,7 @@ fn count(thread: &Thread, mask: u32) {
 #[cold]
 fn count_without_writer(site: &Site, reason: Untimed) {
     // Whether a scoped call is inside a chosen one is known only to the writer.
-    for (lane, timed) in site.timings().filter(|(_, timed)| timed.flags() & SCOPED == 0) {
+    for (lane, timed) in site.timings().filter(|(_, timed)| timed.flags() & (BARE | SCOPED) == 0) {
         if let Some(share) = Share::of(lane).filter(|share| share.recorder.header().paused.get() == 0) {
             share.recorder.count_shared(timed.function(), reason);
         }
@@ -60,6 +64,12 @@ fn open_in_all_lanes(held: &mut Held, site: &Site, entry: &mut Entry) {
     let inherited = Gate::containing::<Stubs>(entry.return_address);
     let (mut gate, mut is_shared) = (inherited, false);
     for (index, timed) in site.timings() {
+        if timed.flags() & BARE != 0 {
+            if site.is_listened_to() && held.sit(index).is_ok() {
+                is_shared |= held.with(index, |lane| listeners::on_entry(lane, site, entry, &mut gate)) == Some(true);
+            }
+            continue;
+        }
         match held.sit(index) {
             Ok(()) => {
                 is_shared |= held.with(index, |lane| open(lane, timed, entry, &mut gate)) == Some(true) && index > 0
@@ -149,7 +159,7 @@ fn upkeep(lane: &mut Lane, began: u64) -> u64 {
     lane.recording.now()
 }
 
-#[inline(always)]
+#[inline(never)]
 fn take_notes(lane: &mut Lane, call: &Call, entry: &Entry) {
     let Some(recipe) = lane.recording.book.recipe(call.flags.get()) else { return };
     let mut memory = Memory::new(lane, entry.slot());
@@ -157,7 +167,7 @@ fn take_notes(lane: &mut Lane, call: &Call, entry: &Entry) {
         let mut key_start = 0;
         for program in [recipe.entry, recipe.entry_key] {
             key_start = notes.used();
-            capture::run(program, Moment::Entry(entry), &mut memory, notes);
+            capture::run(lane, program, &Moment::Entry(entry), &mut memory, notes);
         }
         call.key_words.set((notes.used() - key_start) as u64);
     });
@@ -181,7 +191,7 @@ fn is_in_tail_chain(lane: &Lane, function: u32) -> bool {
 }
 
 #[inline(always)]
-fn gate_for(lane: &Lane, return_address: usize) -> Result<Gate, Untimed> {
+pub fn gate_for(lane: &Lane, return_address: usize) -> Result<Gate, Untimed> {
     let takes_any = lane.recording.has(lane_options::ANY_CALLER);
     Gate::for_call(return_address, || judge(return_address, takes_any)).map_err(|missing| match missing {
         NoGate::Refused => Untimed::CallerWithoutUnwindInfo,

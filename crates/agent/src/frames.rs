@@ -85,8 +85,8 @@ fn close(lane: &mut Lane, now: u64, measure: Measure, ending: &Ending) {
     let mut words = Words::default();
     // SAFETY: the library gave the function and its context together.
     lane.thread.call_out(|| unsafe { (ending.describe)(ending.context, &mut words) });
-    // SAFETY: each is empty, or bytes that last until this call returns.
     let bytes = |[address, len]: [usize; 2]| {
+        // SAFETY: each is empty, or bytes that last until this call returns.
         (len > 0).then(|| unsafe { core::slice::from_raw_parts(address as *const u8, len) })
     };
     let description = bytes(words.description).filter(|_| !lane.recording.has(lane_options::NO_ARGUMENTS));

@@ -11,7 +11,7 @@ use crate::capture::{self, Moment};
 use crate::memory::Memory;
 use crate::thread::{Lane, Thread};
 use crate::x86_64::fast::Stubs;
-use crate::{explain, sampler, stacks};
+use crate::{explain, listeners, sampler, stacks};
 
 #[inline(always)]
 pub fn on_return(frame: &mut Return) {
@@ -35,7 +35,7 @@ pub fn on_return(frame: &mut Return) {
 
 /// Closes the call that returned and those it tail-called. Says whether the lane had a record of it.
 #[inline(always)]
-fn end_returned(lane: &mut Lane, frame: &Return, now: u64) -> bool {
+fn end_returned(lane: &mut Lane, frame: &mut Return, now: u64) -> bool {
     let (slot, token) = (frame.slot() as u64, frame.in_gate as u64);
     let mut is_recorded = false;
     loop {
@@ -71,8 +71,11 @@ fn clear_above(lane: &mut Lane, depth: usize) -> bool {
 
 /// Closes the innermost call, which is a hooked one. Without a `frame` it was unwound, and its stack is still intact.
 #[inline(always)]
-pub fn close(lane: &mut Lane, now: u64, frame: Option<&Return>) {
-    let flags = lane.writer.top().flags.get();
+pub fn close(lane: &mut Lane, now: u64, frame: Option<&mut Return>) {
+    if lane.recording.has(lane_options::LISTENERS) {
+        return listeners::on_end(lane, frame);
+    }
+    let (flags, frame) = (lane.writer.top().flags.get(), frame.map(|frame| &*frame));
     let measure = if flags & SAMPLED == 0 { Ok(Measure::Wall) } else { sampled_cost(lane) };
     let outcome = if frame.is_some() { Outcome::Returned } else { Outcome::Unwound };
     match measure {
@@ -100,9 +103,9 @@ fn group_and_keep(lane: &mut Lane, closed: &Closed<'static>, frame: Option<&Retu
     let recipe = recording.book.recipe(call.flags.get());
     // The record's own slot is in shared memory, and so proves nothing about the stack.
     let mut memory = Memory::new(lane, frame.map_or(&raw const recipe as usize, Return::slot));
-    let moment = Moment::End { call, entry_notes: lane.writer.notes_of(call), frame };
+    let moment = Moment::End { call, entry_notes: lane.writer.notes_of(call), frame, cost: closed.cost };
     let mut note = |lane: &Lane, program| {
-        lane.writer.note_return(closed, |notes| capture::run(program, moment, &mut memory, notes))
+        lane.writer.note_return(closed, |notes| capture::run(lane, program, &moment, &mut memory, notes))
     };
     let dearest_of_group = recipe.filter(|recipe| recipe.has_key()).and_then(|recipe| {
         let key = lane.writer.key(closed, note(lane, recipe.return_key));

@@ -9,6 +9,7 @@
 #![no_std]
 
 mod book;
+mod callbacks;
 mod capture;
 mod chunk;
 mod clock;
@@ -20,6 +21,7 @@ mod frames;
 mod known_pages;
 mod leave;
 mod link;
+mod listeners;
 mod memory;
 mod modules;
 mod probes;

@@ -85,9 +85,7 @@ pub struct Control(());
 impl Control {
     pub fn lock() -> Self {
         while WIPED.locked.swap(true, Acquire) {
-            let pause = libc::timespec { tv_sec: 0, tv_nsec: 50_000 };
-            // SAFETY: it only reads `pause`.
-            let _ = unsafe { sys::call(libc::SYS_nanosleep, [&raw const pause as usize, 0]) };
+            sys::pause();
         }
         Self(())
     }

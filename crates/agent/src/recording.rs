@@ -24,6 +24,8 @@ pub struct Recording {
     pub book: Book,
     /// Tells it from the other recordings that this process and its ancestors have had.
     pub number: u32,
+    /// Its callbacks have been withdrawn.
+    pub is_muted: AtomicBool,
     options: u64,
     memory: Mapping,
 }
@@ -106,9 +108,19 @@ impl Recording {
 /// Starts a recording in the first free lane.
 pub fn open(control: &Control, file: &Descriptor, size: usize, options: u64) -> Option<usize> {
     sweep(control);
-    let (lane, open) = OPEN.iter().enumerate().find(|(_, open)| open.load(SeqCst).is_null())?;
+    let is_listeners = options & lane_options::LISTENERS != 0;
+    let has_listeners = |&lane: &usize| Share::of(lane).is_some_and(|share| share.has(lane_options::LISTENERS));
+    if let Some(lane) = (0..LANES).filter(|_| is_listeners).find(has_listeners) {
+        return Some(lane);
+    }
+    // Lane zero has the fast path, which is of no use to listeners.
+    let (lane, open) =
+        OPEN.iter().enumerate().skip(is_listeners.into()).find(|(_, open)| open.load(SeqCst).is_null())?;
+    if options & lane_options::CALLBACKS != 0 {
+        crate::x86_64::vectors::prepare();
+    }
     let place = TABLE.iter().find(|place| !place.is_filled.load(Acquire))?;
-    let memory = Mapping::shared(file, size).ok()?;
+    let memory = Mapping::of_file(file, size, options & lane_options::LISTENERS == 0).ok()?;
     // SAFETY: it only keeps the pages out of the program's core dumps.
     let _ = unsafe { memory.advise(libc::MADV_DONTDUMP) };
     // SAFETY: the pages are mapped for as long as the recording exists, and are reached through atomics alone.
@@ -117,6 +129,7 @@ pub fn open(control: &Control, file: &Descriptor, size: usize, options: u64) -> 
         recorder: Recorder::open(Region::new(words)?)?,
         book: Book::new()?,
         number: OPENED.fetch_add(1, SeqCst) + 1,
+        is_muted: AtomicBool::new(false),
         options,
         memory,
     };
@@ -141,6 +154,7 @@ pub fn close(control: &Control, lane: usize) {
     open.store(ptr::null_mut(), SeqCst);
     if supervised_lane() == lane {
         SUPERVISED_LANE.store(LANES, Release);
+        crate::known_pages::switch(false);
     }
     process::advance_epoch();
     let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;

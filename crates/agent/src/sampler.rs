@@ -6,21 +6,32 @@ use slowcall_intercept::sys;
 use slowcall_protocol::recipe::{Recipe, Sampler};
 use slowcall_record::Usage;
 
-use crate::clock::system_clock;
-use crate::thread::Lane;
+use crate::callbacks;
+use crate::clock::{monotonic, system_clock};
+use crate::thread::{Lane, Thread};
 
 /// Reads a recipe's sampler.
 pub fn read(lane: &Lane, recipe: &Recipe) -> Option<u64> {
     match recipe.sampler {
-        Sampler::Wall => Some(lane.recording.now()),
+        Sampler::Callback => {
+            callbacks::ask(lane, recipe.sampler_argument, callbacks::invocation(core::ptr::null_mut(), 0, 0))
+        }
+        sampler => read_built_in(sampler, recipe.sampler_argument),
+    }
+}
+
+pub fn read_built_in(sampler: Sampler, argument: u64) -> Option<u64> {
+    match sampler {
+        Sampler::Callback => None,
+        Sampler::Wall => Some(monotonic()),
         Sampler::Cycles => Some(slowcall_record::clock::counter()),
         Sampler::Cpu => system_clock(libc::CLOCK_THREAD_CPUTIME_ID),
-        Sampler::User if recipe.sampler_argument == 0 => {
+        Sampler::User if argument == 0 => {
             resources().map(|used| used.ru_utime.tv_sec as u64 * 1_000_000_000 + used.ru_utime.tv_usec as u64 * 1000)
         }
-        Sampler::User => system_clock(user_clock_of(recipe.sampler_argument as i32)),
+        Sampler::User => system_clock(user_clock_of(argument as i32)),
         Sampler::PageFaults => resources().map(|used| (used.ru_minflt + used.ru_majflt) as u64),
-        Sampler::Counter => lane.thread.counters.get(recipe.sampler_argument as usize).map(|counter| counter.get()),
+        Sampler::Counter => Thread::current().counters.get(argument as usize).map(|counter| counter.get()),
     }
 }
 

@@ -2,11 +2,11 @@
 
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::{Acquire, Release};
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 use slowcall_intercept::placement::Placement;
 use slowcall_protocol::recipe::Op;
-use slowcall_protocol::{Hook, LANES, Probe, Timed};
+use slowcall_protocol::{Attachment, Hook, LANES, Probe, Timed};
 use slowcall_record::layout::ARGUMENTS;
 use slowcall_record::layout::call_flags::{COUNTED_ONLY, NOTED, PART, SAMPLED};
 
@@ -34,6 +34,9 @@ pub struct Site {
     counters: AtomicU32,
     timed: [AtomicU64; LANES],
     probe_argument: AtomicU64,
+    first_attachment: AtomicPtr<Attachment>,
+    /// What runs instead of the function, or zero.
+    pub replacement: AtomicUsize,
     /// The function's address.
     pub entry: u64,
     pub placement: Placement,
@@ -57,6 +60,8 @@ impl Site {
             counters: AtomicU32::new(0),
             timed: [const { AtomicU64::new(0) }; LANES],
             probe_argument: AtomicU64::new(0),
+            first_attachment: AtomicPtr::default(),
+            replacement: AtomicUsize::new(0),
             entry,
             placement,
             plan,
@@ -85,6 +90,32 @@ impl Site {
     #[inline(always)]
     pub fn counters(&self) -> u32 {
         self.counters.load(Acquire)
+    }
+
+    /// Its listeners, in the order in which they were attached. Use them only inside `callbacks::guarded`.
+    #[inline(always)]
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        // SAFETY: the library frees an attachment only after removing it and seeing every thread leave its callbacks.
+        let follow = |link: &AtomicPtr<Attachment>| unsafe { link.load(Acquire).as_ref() };
+        core::iter::successors(follow(&self.first_attachment), move |attachment| follow(&attachment.next))
+    }
+
+    /// Adds a listener at the end, or takes it out. A thread that is at it can still go on to the next.
+    pub fn listen(&self, _: &Control, attachment: &Attachment, is_added: bool) {
+        let address = core::ptr::from_ref(attachment).cast_mut();
+        let (old, new) =
+            if is_added { (core::ptr::null_mut(), address) } else { (address, attachment.next.load(Acquire)) };
+        let mut links =
+            core::iter::once(&self.first_attachment).chain(self.attachments().map(|attachment| &attachment.next));
+        if let Some(link) = links.find(|link| link.load(Acquire) == old) {
+            link.store(new, Release);
+        }
+    }
+
+    /// Whether the lane of listeners has anything to do here.
+    #[inline(always)]
+    pub fn is_listened_to(&self) -> bool {
+        !self.first_attachment.load(Acquire).is_null() || self.replacement.load(Acquire) != 0
     }
 
     pub fn has_role(&self) -> bool {

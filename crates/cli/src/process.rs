@@ -61,7 +61,7 @@ impl Process {
         let mut modules: Vec<(bool, Loaded)> = Vec::new();
         for mapping in mappings.iter().filter(|mapping| mapping.is_executable && mapping.inode != 0) {
             let Ok(loaded) = self.module(mapping) else { continue };
-            if !modules.iter().any(|(_, known)| *known == loaded) {
+            if !loaded.object.is_agent() && !modules.iter().any(|(_, known)| *known == loaded) {
                 modules.push((Some(mapping.inode) != program, loaded));
             }
         }

@@ -53,7 +53,10 @@ impl Hooker {
                     .into_iter()
                     .filter(|function| !self.spec.skip.iter().any(|skip| function.matches(skip, module)));
                 timed.extend(kept.map(|function| {
-                    (index, Target { function: Arc::new(function), role: Role::Callee, unfollowed_calls: 0 })
+                    (
+                        index,
+                        Target { function: Arc::new(function), role: Role::Callee, unfollowed_calls: 0, custom: None },
+                    )
                 }));
             }
             level = start..timed.len();

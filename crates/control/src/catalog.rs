@@ -1,6 +1,7 @@
 //! What has been hooked, skipped and noted, by which records are put back into words.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use slowcall_profile::{Function, Role, Skipped, StackFrame};
 use slowcall_protocol::Timed;
@@ -13,7 +14,7 @@ use slowcall_symbols::Entry;
 use crate::object::lock;
 use crate::recipes::Method;
 use crate::targets::Target;
-use crate::{Hooker, Image, Object, Spec, Treatment};
+use crate::{Hooker, Image, Object, Spec, Treatment, Wording};
 
 const MOST_NOTES: usize = 100;
 
@@ -21,11 +22,12 @@ const MOST_NOTES: usize = 100;
 pub(crate) struct Registry {
     /// Each function, and whether any process has it hooked.
     functions: Vec<(Hooked, bool)>,
-    /// By name and module.
+    /// By [`key_of`].
     places: HashMap<(String, String), usize>,
     aliases: HashMap<(String, String), BTreeSet<String>>,
     /// A method's number is its index plus one.
-    methods: Vec<Method>,
+    methods: Vec<Arc<Method>>,
+    wordings: Wordings,
     numbers: HashMap<Method, u16>,
     pub skipped: BTreeSet<(String, String, String)>,
     pub notes: Vec<String>,
@@ -38,6 +40,21 @@ pub(crate) struct Registry {
     pub hooked_patterns: HashSet<usize>,
     /// An image's number is its index plus one.
     images: Vec<Image>,
+}
+
+#[derive(Default)]
+struct Wordings(Vec<Wording>);
+
+impl std::fmt::Debug for Wordings {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.len().fmt(formatter)
+    }
+}
+
+/// What tells a function's figures from all others: its name, its module, and any sampler of its own.
+fn key_of(target: &Target, object: &Object) -> (String, String) {
+    let (name, module) = place_of(target, object);
+    (name, target.custom().map_or_else(|| module.clone(), |custom| format!("{module} {:?}", custom.sampler)))
 }
 
 fn place_of(target: &Target, object: &Object) -> (String, String) {
@@ -83,12 +100,17 @@ impl Registry {
         }
     }
 
+    pub fn add_wording(&mut self, wording: Wording) -> usize {
+        self.wordings.0.push(wording);
+        self.wordings.0.len() - 1
+    }
+
     /// The number of a method's recipe, which is zero if it needs none or there are too many.
     pub fn number_of(&mut self, method: &Method) -> u16 {
         match (self.numbers.get(method), u16::try_from(self.methods.len() + 1)) {
             (Some(&number), _) => number,
             (None, Ok(number)) if !method.is_plain() => {
-                self.methods.push(method.clone());
+                self.methods.push(Arc::new(method.clone()));
                 self.numbers.insert(method.clone(), number);
                 number
             }
@@ -107,7 +129,7 @@ impl Registry {
         (method, number): (&Method, u16),
     ) -> Option<Timed> {
         let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
-        let place = place_of(target, object);
+        let place = key_of(target, object);
         if !self.places.contains_key(&place) {
             let flags = flag(function_flags::DESCRIBED, method.gives_context())
                 | flag(function_flags::IDLE, target.role == Role::Idle);
@@ -116,7 +138,7 @@ impl Registry {
                 return None;
             };
             let (mut function, (_, sampler)) = (Function::default(), spec.sampler_of(target, &object.module));
-            (function.name, function.module) = place.clone();
+            (function.name, function.module) = place_of(target, object);
             (function.role, function.per_poll) = (target.role, target.function.per_poll);
             function.aliases.clone_from(&target.function.aliases);
             (function.sampler, function.unit) = (sampler.to_string(), sampler.unit().to_owned());
@@ -135,7 +157,7 @@ impl Registry {
 
     /// Notes that a process has a target hooked.
     pub fn confirm(&mut self, target: &Target, object: &Object) {
-        if let Some(&index) = self.places.get(&place_of(target, object)) {
+        if let Some(&index) = self.places.get(&key_of(target, object)) {
             let (hooked, is_hooked) = &mut self.functions[index];
             (*is_hooked, hooked.function.unfollowed_calls) = (true, target.unfollowed_calls);
         }
@@ -167,7 +189,7 @@ impl Registry {
         self.skipped.iter().map(entry).collect()
     }
 
-    fn method(&self, flags: u32) -> Option<&Method> {
+    fn method(&self, flags: u32) -> Option<&Arc<Method>> {
         self.methods.get(usize::from(Timed::recipe_of(flags)).checked_sub(1)?)
     }
 }
@@ -218,10 +240,12 @@ impl Catalog for Hooker {
     }
 
     fn describe(&self, description: &Description) -> String {
-        lock(&self.registry)
-            .method(description.head.flags)
-            .map(|method| method.describe(description))
-            .unwrap_or_default()
+        let registry = lock(&self.registry);
+        let Some(method) = registry.method(description.head.flags).cloned() else { return String::new() };
+        let wording = method.wording.map(|index| Arc::clone(&registry.wordings.0[index]));
+        // The wording is the user's code.
+        drop(registry);
+        method.describe(description, wording.as_ref())
     }
 
     fn key(&self, flags: u32, notes: &[u64]) -> (String, Option<u64>) {

@@ -10,11 +10,12 @@ use slowcall_record::{Recorder, host};
 use slowcall_symbols::Entry;
 
 use crate::catalog::Registry;
+use crate::custom::listening;
 use crate::object::lock;
 use crate::policy::{Treatment, treatment};
 use crate::recipes::reads_memory;
 use crate::targets::{Selection, Target};
-use crate::{Agent, Image, Loaded, Object, Spec};
+use crate::{Agent, Image, Loaded, Object, Spec, Use};
 
 /// Applies one spec to any number of processes, and remembers what it hooked.
 #[derive(Debug)]
@@ -42,14 +43,14 @@ pub struct Installation<'a> {
 
 /// What one address is wanted for.
 #[derive(Default)]
-struct Roles {
+pub(crate) struct Roles {
     probe: Option<(&'static str, Probe, u64)>,
     counters: u64,
-    timed: Option<(Target, Entry)>,
+    pub timed: Option<(Target, Entry)>,
 }
 
 /// The roles by module and by address in it.
-type Wanted = BTreeMap<usize, BTreeMap<u64, Roles>>;
+pub(crate) type Wanted = BTreeMap<usize, BTreeMap<u64, Roles>>;
 
 impl Hooker {
     /// Hooks nothing yet.
@@ -69,7 +70,7 @@ impl Hooker {
 
     /// Hooks the new modules of a process. Functions that can't be hooked are noted, and are no error.
     pub fn install(&self, agent: &mut dyn Agent, recorder: &Recorder, at: Installation) -> io::Result<()> {
-        for (index, roles) in self.wanted(agent, at)? {
+        for (index, roles) in self.wanted(agent, at, Vec::new())? {
             self.install_module(agent, recorder, at, index, &roles)?;
         }
         Ok(())
@@ -129,9 +130,15 @@ impl Hooker {
         *lock(&self.registry).remembers_pages.get_or_insert(has_use)
     }
 
-    fn wanted(&self, agent: &mut dyn Agent, at: Installation) -> io::Result<Wanted> {
+    /// What the spec wants of the new modules, and `timed` besides.
+    pub(crate) fn wanted(
+        &self,
+        agent: &mut dyn Agent,
+        at: Installation,
+        mut timed: Vec<(usize, Target)>,
+    ) -> io::Result<Wanted> {
         let mut wanted = Wanted::new();
-        let (mut timed, mut counted) = (Vec::new(), Vec::new());
+        let mut counted = Vec::new();
         // The first allocator in load order is the one that is used, and it may call a later one.
         let allocator = at.image.0.iter().position(|loaded| !self.selection(loaded.object).allocators.is_empty());
         let libc = self.index_of_libc(at.image).filter(|_| self.remembers_pages(at.image));
@@ -182,14 +189,15 @@ impl Hooker {
         Ok(wanted)
     }
 
-    fn install_module(
+    /// Gives each address that was to be timed, with the reason if it is not.
+    pub(crate) fn install_module(
         &self,
         agent: &mut dyn Agent,
         recorder: &Recorder,
         at: Installation,
         index: usize,
         wanted: &BTreeMap<u64, Roles>,
-    ) -> io::Result<()> {
+    ) -> io::Result<Vec<(u64, Option<String>)>> {
         let loaded @ Loaded { object, bias } = at.image.0[index];
         let treatment_of =
             |(target, entry): &(Target, Entry)| treatment(&object.module, &target.function.symbols, entry.address);
@@ -210,16 +218,18 @@ impl Hooker {
         let parameters = self.parameters(object, wanted.values().filter_map(|roles| roles.timed.as_ref()));
 
         let (mut hooks, mut sent, mut recipes) = (Vec::new(), Vec::new(), BTreeMap::new());
-        let mut registry = lock(&self.registry);
+        let (mut registry, mut outcomes) = (lock(&self.registry), Vec::new());
         for (address, roles) in wanted {
             let mut timed = roles.timed.as_ref();
             if let (Some((target, _)), Some(Treatment::Skip(reason))) = (timed, treatments.get(address)) {
                 registry.skip(target, object, reason);
+                outcomes.push((*address, Some((*reason).to_owned())));
                 timed = None;
             }
             let plan = match plans.get(address) {
                 Some(Ok(plan)) => plan,
                 Some(Err(refusal)) => {
+                    outcomes.extend(timed.map(|_| (*address, Some(refusal.to_string()))));
                     registry.fail(
                         object,
                         timed.map(|(target, _)| target),
@@ -231,6 +241,9 @@ impl Hooker {
                 None => continue,
             };
             let timing = timed.and_then(|(target, entry)| {
+                if matches!(target.custom, Some(Use::Listen)) {
+                    return (treatments[address] == Treatment::Time).then(listening);
+                }
                 let method = self.method(&mut registry, target, object, entry, parameters.get(address));
                 let number = registry.number_of(&method);
                 let timed = registry.timed(
@@ -247,7 +260,11 @@ impl Hooker {
             let (_, probe, probe_argument) = roles.probe.unwrap_or(("", Probe::None, 0));
             let (entry, counters) = (*address, roles.counters);
             Hook { entry, timed: timing.unwrap_or(Timed(0)), probe, probe_argument, counters, plan }.write(&mut hooks);
-            sent.push((timed.filter(|_| timing.is_some()).map(|(target, _)| target), roles.probe.map(|probe| probe.0)));
+            sent.push((
+                entry,
+                timed.filter(|_| timing.is_some()).map(|(target, _)| target),
+                roles.probe.map(|probe| probe.0),
+            ));
         }
         recipes.remove(&0);
         recipes.values().for_each(|method| registry.check_globals(method, at.image, index));
@@ -260,14 +277,15 @@ impl Hooker {
         let command = Command::Install { lane: at.lane, bias, span: loaded.span(), patch: at.patch, hooks: &hooks };
         let failures = if sent.is_empty() { Vec::new() } else { agent.execute(&command, None)? };
         let mut registry = lock(&self.registry);
-        for ((target, probe), failure) in sent.into_iter().zip(failures) {
+        for ((entry, target, probe), failure) in sent.into_iter().zip(failures) {
+            outcomes.extend(target.map(|_| (entry, reason_for(failure).map(str::to_owned))));
             match (reason_for(failure), target) {
                 (Some(reason), _) => registry.fail(object, target, probe, reason),
                 (None, Some(target)) => registry.confirm(target, object),
                 (None, None) => {}
             }
         }
-        Ok(())
+        Ok(outcomes)
     }
 }
 

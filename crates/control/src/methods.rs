@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use slowcall_profile::Role;
-use slowcall_protocol::recipe::Sampler;
-use slowcall_protocol::{COUNTERS, MALLOC_BYTES, MALLOCS};
+use slowcall_protocol::{COUNTERS, MALLOC_BYTES};
 use slowcall_symbols::{Entry, Module};
 use slowcall_template::{Base, Read, Template};
 
@@ -24,9 +23,9 @@ impl Spec {
     pub const MOST_COUNTING_SAMPLERS: usize = COUNTERS - MALLOC_BYTES - 1;
 
     /// The sampler of a target, and the index of its rule.
-    pub(crate) fn sampler_of(&self, target: &Target, module: &Module) -> (usize, &SamplerChoice) {
+    pub(crate) fn sampler_of<'a>(&'a self, target: &'a Target, module: &Module) -> (usize, &'a SamplerChoice) {
         let rule = rule_for(&self.samplers, &target.function, module).filter(|_| target.role == Role::Chosen);
-        rule.unwrap_or((0, &SamplerChoice::Wall))
+        rule.unwrap_or((0, target.custom().map_or(&SamplerChoice::Wall, |custom| &custom.sampler)))
     }
 }
 
@@ -48,7 +47,12 @@ impl Hooker {
         let needs_them = |(target, entry): &&(Target, Entry)| {
             let describe = rule_for(&spec.describe, &target.function, module).map(|(_, describe)| &describe.template);
             let key = rule_for(&spec.by, &target.function, module).map(|(_, key)| key);
-            let is_automatic = describe.is_none() && target.role == Role::Chosen && is_few && !entry.indirect;
+            let describe = describe.or_else(|| Some(&target.custom()?.describe.as_ref()?.template));
+            let is_automatic = describe.is_none()
+                && target.custom.is_none()
+                && target.role == Role::Chosen
+                && is_few
+                && !entry.indirect;
             spec.arguments && (is_automatic || describe.into_iter().chain(key).any(Template::has_names))
         };
         Signature::of(object, &timed.filter(needs_them).map(|(_, entry)| entry.address).collect::<Vec<_>>())
@@ -74,25 +78,24 @@ impl Hooker {
             problems.into_iter().for_each(|problem| registry.note(format!("In {}, {problem}.", function.name)));
             bound
         };
-        let describe = match describe.filter(|_| spec.arguments) {
-            Some((_, Describe { template, after })) => Some(Describe { template: bind(template), after: *after }),
+        let describe = match describe
+            .map(|(_, describe)| describe)
+            .or_else(|| target.custom()?.describe.as_ref())
+            .filter(|_| spec.arguments)
+        {
+            Some(Describe { template, after }) => Some(Describe { template: bind(template), after: *after }),
             None => signature.map(|signature| Describe {
                 template: signature.template(&function.name, !entry.reshaped),
                 after: false,
             }),
         };
         let key = key.filter(|_| spec.arguments).map(|(_, key)| bind(key));
-        let sampler = match spec.sampler_of(target, module) {
-            (_, SamplerChoice::Wall) => (Sampler::Wall, 0),
-            (_, SamplerChoice::Cycles) => (Sampler::Cycles, 0),
-            (_, SamplerChoice::Cpu | SamplerChoice::BusyCycles) => (Sampler::Cpu, 0),
-            (_, SamplerChoice::User(tid)) => (Sampler::User, tid.unwrap_or(0).into()),
-            (_, SamplerChoice::PageFaults) => (Sampler::PageFaults, 0),
-            (_, SamplerChoice::Mallocs) => (Sampler::Counter, MALLOCS as u64),
-            (_, SamplerChoice::MallocBytes) => (Sampler::Counter, MALLOC_BYTES as u64),
-            (rule, SamplerChoice::Calls(_)) => (Sampler::Counter, self.counter_of(rule) as u64),
-        };
-        Method { describe, key, unknown, sampler, text_limit: spec.text_limit }
+        let (rule, sampler) = spec.sampler_of(target, module);
+        let (sampler, callbacks) =
+            (sampler.in_agent(self.counter_of(rule)), target.custom().map_or([0; 2], |custom| custom.callbacks));
+        let wording =
+            target.custom().and_then(|custom| custom.wording.clone()).map(|wording| registry.add_wording(wording));
+        Method { describe, key, unknown, sampler, callbacks, wording, text_limit: spec.text_limit }
     }
 }
 

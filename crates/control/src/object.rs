@@ -99,6 +99,11 @@ impl Object {
         *self.makes_system_calls.get_or_init(|| may_make() && self.study(|planner| planner.makes_system_calls()))
     }
 
+    /// Whether it is an agent, of this version or another.
+    pub fn is_agent(&self) -> bool {
+        self.module.mentions("slowcall_agent_execute_v")
+    }
+
     /// Whether it is a program rather than a library.
     pub(crate) fn is_program(&self) -> bool {
         self.module.soname().is_none() && !self.module.name().contains(".so")

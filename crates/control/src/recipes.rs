@@ -8,7 +8,7 @@ use slowcall_record::notes::{self, Kind};
 use slowcall_template::{Base, Captured, Read, Shape, Step, Template, Transform, Value};
 
 use crate::image::Global;
-use crate::{Describe, TextLimit};
+use crate::{Describe, TextLimit, Wording};
 
 /// How the calls at one entry are treated. It holds no address, so one number stands for it in every process.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,6 +18,10 @@ pub(crate) struct Method {
     /// Reads that would give a wrong value at this entry.
     pub unknown: Vec<Read>,
     pub sampler: (Sampler, u64),
+    /// See [`crate::Custom::callbacks`].
+    pub callbacks: [u64; 2],
+    /// The index of what words its description, if the template does not.
+    pub wording: Option<usize>,
     pub text_limit: TextLimit,
 }
 
@@ -35,7 +39,7 @@ type Code = Vec<[u64; 2]>;
 
 impl Method {
     pub fn is_plain(&self) -> bool {
-        self.describe.is_none() && self.key.is_none() && self.sampler.0 == Sampler::Wall
+        self.describe.is_none() && self.key.is_none() && self.sampler.0 == Sampler::Wall && self.callbacks == [0; 2]
     }
 
     fn described_reads(&self) -> impl Iterator<Item = (&Read, Source)> {
@@ -79,7 +83,8 @@ impl Method {
     /// The flags of its calls.
     pub fn flags(&self) -> u32 {
         let takes_notes = self.described_reads().chain(self.key_reads()).any(|(_, source)| source == Source::Entry)
-            || !self.saved_bases().is_empty();
+            || !self.saved_bases().is_empty()
+            || self.callbacks[0] != 0;
         let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
         flag(NOTED, takes_notes)
             | flag(UNUSUAL, self.key.is_some())
@@ -104,6 +109,11 @@ impl Method {
         let mut entry = Compiler { code: Code::new(), saved: &[], global, text_limit: self.text_limit };
         saved.iter().for_each(|&base| entry.read(&Read::new(Value::new(base.clone()), Shape::Scalar), false));
         entry.code.extend(program(&mut self.described_reads(), Source::Entry, false));
+        let [at_entry, at_end] =
+            self.callbacks.map(|address| (address != 0).then_some([Op::NoteCallback as u64, address]));
+        let mut worst = program(&mut self.described_reads(), Source::Return, false);
+        entry.code.extend(at_entry);
+        worst.extend(at_end);
         let mut words = Vec::new();
         Recipe {
             sampler: self.sampler.0,
@@ -111,13 +121,20 @@ impl Method {
             entry: &entry.code,
             entry_key: &program(&mut self.key_reads(), Source::Entry, true),
             return_key: &program(&mut self.key_reads(), Source::Return, true),
-            worst: &program(&mut self.described_reads(), Source::Return, false),
+            worst: &worst,
         }
         .write(&mut words);
         words
     }
 
-    pub fn describe(&self, description: &Description) -> String {
+    pub fn describe(&self, description: &Description, wording: Option<&Wording>) -> String {
+        match self.callbacks {
+            [0, 0] => {}
+            // What was noted at entry is only for the second callback to read.
+            [_, 1..] if description.return_notes.is_empty() => return String::new(),
+            [_, 1..] => return Description { entry_notes: Vec::new(), ..description.clone() }.text(),
+            _ => return description.text(),
+        }
         let mut entry = captures(&description.entry_notes).skip(self.saved_bases().len());
         let mut late = captures(&description.return_notes);
         let captured = self.described_reads().map(|(read, source)| match (source, &read.value.base) {
@@ -131,6 +148,9 @@ impl Method {
             _ => Captured::Missing,
         });
         let captured: Vec<_> = captured.collect();
+        if let Some(wording) = wording {
+            return wording(&captured);
+        }
         let text = self.describe.as_ref().map(|describe| describe.template.render(&captured)).unwrap_or_default();
         // A call that is open, or never returned, is better shown with no result than with an unknown one.
         text.strip_suffix(") = ?").map_or_else(|| text.clone(), |call| format!("{call})"))

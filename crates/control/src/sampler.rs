@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use slowcall_protocol::recipe::Sampler;
+use slowcall_protocol::{MALLOC_BYTES, MALLOCS};
 use slowcall_read::Scale;
 use slowcall_symbols::Pattern;
 
@@ -28,6 +30,15 @@ pub enum SamplerChoice {
     MallocBytes,
     /// The thread's calls of these functions.
     Calls(Vec<Pattern>),
+    /// A callback of the library's.
+    Callback {
+        /// Where it is.
+        address: u64,
+        /// What the report calls it.
+        name: String,
+        /// What it counts.
+        unit: String,
+    },
 }
 
 /// The text names no sampler.
@@ -47,7 +58,8 @@ const NAMED: [(&str, SamplerChoice); 8] = [
 ];
 
 impl SamplerChoice {
-    pub(crate) fn unit(&self) -> &'static str {
+    /// What its readings count.
+    pub fn unit(&self) -> &str {
         match self {
             Self::Wall | Self::Cpu | Self::User(_) => "ns",
             Self::Cycles | Self::BusyCycles => "cycles",
@@ -55,6 +67,22 @@ impl SamplerChoice {
             Self::Mallocs => "mallocs",
             Self::MallocBytes => "bytes",
             Self::Calls(_) => "calls",
+            Self::Callback { unit, .. } => unit,
+        }
+    }
+
+    /// The agent's sampler and its argument. `counter` is the one that a `calls:` sampler has been given.
+    pub fn in_agent(&self, counter: usize) -> (Sampler, u64) {
+        match self {
+            Self::Wall => (Sampler::Wall, 0),
+            Self::Cycles => (Sampler::Cycles, 0),
+            Self::Cpu | Self::BusyCycles => (Sampler::Cpu, 0),
+            Self::User(tid) => (Sampler::User, tid.unwrap_or(0).into()),
+            Self::PageFaults => (Sampler::PageFaults, 0),
+            Self::Mallocs => (Sampler::Counter, MALLOCS as u64),
+            Self::MallocBytes => (Sampler::Counter, MALLOC_BYTES as u64),
+            Self::Calls(_) => (Sampler::Counter, counter as u64),
+            Self::Callback { address, .. } => (Sampler::Callback, *address),
         }
     }
 
@@ -113,6 +141,7 @@ impl FromStr for SamplerChoice {
 impl fmt::Display for SamplerChoice {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Callback { name, .. } => formatter.write_str(name),
             Self::User(Some(tid)) => write!(formatter, "user:{tid}"),
             Self::Calls(patterns) => {
                 write!(formatter, "calls:{}", patterns.iter().map(Pattern::to_string).collect::<Vec<_>>().join(","))

@@ -6,7 +6,7 @@ use slowcall_profile::Role;
 use slowcall_symbols::{Function, Module, Pattern};
 
 use crate::probes::{self, Found};
-use crate::{Requirement, SamplerChoice, Spec};
+use crate::{Custom, Requirement, SamplerChoice, Spec, Use};
 
 /// The C library's blocking calls.
 const WAITS: &str = "\
@@ -27,6 +27,14 @@ pub(crate) struct Target {
     pub role: Role,
     /// How many indirect calls in it `--depth` could not follow.
     pub unfollowed_calls: u64,
+    /// What to do with it, where the spec's rules don't apply.
+    pub custom: Option<Use>,
+}
+
+impl Target {
+    pub fn custom(&self) -> Option<&Custom> {
+        if let Some(Use::Time(custom)) = &self.custom { Some(custom) } else { None }
+    }
 }
 
 /// What a spec wants of one file, in any process.
@@ -89,6 +97,7 @@ impl Selection {
             function: Arc::new(function),
             role,
             unfollowed_calls: 0,
+            custom: None,
         }));
     }
 }

@@ -62,12 +62,8 @@ impl CodeWriter {
     /// The range must be private pages that are readable and executable but not writable, no thread may be running
     /// those bytes, and the program must be sound with the new ones.
     pub unsafe fn write(&self, address: usize, bytes: &[u8]) -> Result<(), Errno> {
-        if let Some(memory) = &self.memory {
-            let arguments = [memory.number(), bytes.as_ptr() as usize, bytes.len(), address];
-            // SAFETY: it reads `bytes`, and the caller vouches for the destination.
-            if unsafe { sys::call(libc::SYS_pwrite64, arguments) } == Ok(bytes.len()) {
-                return Ok(());
-            }
+        if self.memory.as_ref().is_some_and(|memory| memory.write_at(address as u64, bytes).is_ok()) {
+            return Ok(());
         }
         let start = address & !(PAGE - 1);
         let protect = |extra: i32| {

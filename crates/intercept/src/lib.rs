@@ -8,6 +8,7 @@
 extern crate std;
 
 pub mod code;
+pub mod freeze;
 pub mod gates;
 pub mod placement;
 pub mod plan;
@@ -17,4 +18,4 @@ mod x86_64;
 
 #[cfg(feature = "planner")]
 pub use x86_64::planner;
-pub use x86_64::{jumps, stubs};
+pub use x86_64::{jumps, stubs, traced};

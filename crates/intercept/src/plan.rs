@@ -131,6 +131,13 @@ impl<'a> Plan<'a> {
         self.moves.iter().filter_map(read_move).find_map(|(original, offset)| (original == wanted).then_some(offset))
     }
 
+    /// Every address after the entry that has a copy in the body, with that copy's offset.
+    pub fn moves(&self) -> impl Iterator<Item = (u64, usize)> + use<'a> {
+        let entry = self.entry;
+        let moves = self.moves.iter().filter_map(read_move).filter(|&(original, _)| original != 0);
+        moves.map(move |(original, offset)| (entry + original as u64, offset))
+    }
+
     /// Fills the start of `out` with the code that behaves as the unhooked function when it runs at `body_address`.
     pub fn write_body(&self, out: &mut [u8], body_address: u64, bias: u64) -> Result<(), OutOfReach> {
         put(out, 0, self.body)?;

@@ -35,6 +35,13 @@ pub fn tid() -> u32 {
     unsafe { call(libc::SYS_gettid, []) }.unwrap_or(0) as u32
 }
 
+/// Sleeps for about a tenth of a millisecond.
+pub fn pause() {
+    let time = libc::timespec { tv_sec: 0, tv_nsec: 50_000 };
+    // SAFETY: it only reads `time`.
+    let _ = unsafe { call(libc::SYS_nanosleep, [&raw const time as usize, 0]) };
+}
+
 /// A descriptor that is closed when dropped.
 #[derive(Debug)]
 pub struct Descriptor(c_int);
@@ -53,6 +60,15 @@ impl Descriptor {
         let arguments = [libc::AT_FDCWD as usize, path.as_ptr() as usize, (flags | libc::O_CLOEXEC) as usize];
         // SAFETY: the path is a C string, and the new descriptor is ours alone.
         unsafe { call(libc::SYS_openat, arguments) }.map(|number| Self(number as c_int))
+    }
+
+    /// Writes all of `bytes` at an offset.
+    pub(crate) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Errno> {
+        // SAFETY: it reads `bytes`. Whoever opened a process's memory for writing answers for what goes there.
+        let written = unsafe {
+            call(libc::SYS_pwrite64, [self.number(), bytes.as_ptr() as usize, bytes.len(), offset as usize])
+        }?;
+        if written == bytes.len() { Ok(()) } else { Err(Errno(libc::EIO)) }
     }
 
     /// Its number, as a system call's argument.
@@ -86,9 +102,10 @@ impl Mapping {
         Self::new(hint, len, protection, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, usize::MAX)
     }
 
-    /// The start of a file, shared and writable.
-    pub fn shared(file: &Descriptor, len: usize) -> Result<Self, Errno> {
-        Self::new(0, len, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, file.number())
+    /// The start of a file, writable.
+    pub fn of_file(file: &Descriptor, len: usize, is_shared: bool) -> Result<Self, Errno> {
+        let sharing = if is_shared { libc::MAP_SHARED } else { libc::MAP_PRIVATE };
+        Self::new(0, len, libc::PROT_READ | libc::PROT_WRITE, sharing, file.number())
     }
 
     fn new(hint: usize, len: usize, protection: c_int, flags: c_int, file: usize) -> Result<Self, Errno> {

@@ -25,6 +25,10 @@ pub mod lane_options {
     pub const SUPERVISED: u64 = 1 << 5;
     /// Load the agent into the programs that this one executes.
     pub const FOLLOW_EXEC: u64 = 1 << 6;
+    /// The lane may have callbacks.
+    pub const CALLBACKS: u64 = 1 << 7;
+    /// The lane is the one for listeners, which nobody reads. If there is one already, the reply names that.
+    pub const LISTENERS: u64 = 1 << 8;
 }
 
 /// A request to the agent. Its reply is empty unless it says otherwise, and is never longer than the command,
@@ -73,6 +77,38 @@ pub enum Command<'a> {
     },
     /// Replies with a list of [`crate::SiteRecord`]s.
     Sites,
+    /// Adds a listener to a site of the lane of listeners, or removes it. Replies with whether there is such a site.
+    Listen {
+        /// The function's address.
+        entry: u64,
+        /// The address of an [`crate::Attachment`].
+        attachment: u64,
+        /// Whether to add it.
+        is_added: bool,
+    },
+    /// Changes what runs instead of a function. Replies with the address of the original, unless it was not `old`.
+    Replace {
+        /// The function's address.
+        entry: u64,
+        /// What runs now, or zero for the function itself.
+        old: u64,
+        /// What is to run.
+        new: u64,
+    },
+    /// Waits until no thread is in a callback of a lane that it had begun. Replies with whether that happened.
+    Quiesce {
+        /// Which lane.
+        lane: u64,
+        /// Whether to call none of its callbacks ever again.
+        mute: bool,
+    },
+    /// Replies with a built-in sampler's reading for the calling thread, if it has one.
+    Sample {
+        /// A [`crate::recipe::Sampler`].
+        sampler: u64,
+        /// What it needs.
+        argument: u64,
+    },
     /// Tells copies of the library that their global frames are wanted.
     Announce {
         /// The addresses of their host slots.
@@ -98,6 +134,10 @@ impl<'a> Command<'a> {
             }
             Self::Resolve { resolvers } => put(&[4], resolvers),
             Self::Sites => put(&[5], &[]),
+            Self::Listen { entry, attachment, is_added } => put(&[8, entry, attachment, is_added.into()], &[]),
+            Self::Replace { entry, old, new } => put(&[9, entry, old, new], &[]),
+            Self::Quiesce { lane, mute } => put(&[10, lane, mute.into()], &[]),
+            Self::Sample { sampler, argument } => put(&[11, sampler, argument], &[]),
             Self::Announce { slots } => put(&[7], slots),
             Self::RememberPages { files } => put(&[6], files),
         }
@@ -118,6 +158,10 @@ impl<'a> Command<'a> {
             5 => Self::Sites,
             6 => Self::RememberPages { files: cursor.0 },
             7 => Self::Announce { slots: cursor.0 },
+            8 => Self::Listen { entry: cursor.word()?, attachment: cursor.word()?, is_added: cursor.word()? != 0 },
+            9 => Self::Replace { entry: cursor.word()?, old: cursor.word()?, new: cursor.word()? },
+            10 => Self::Quiesce { lane: cursor.word()?, mute: cursor.word()? != 0 },
+            11 => Self::Sample { sampler: cursor.word()?, argument: cursor.word()? },
             _ => return None,
         })
     }

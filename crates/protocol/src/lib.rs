@@ -5,12 +5,14 @@
 
 #![no_std]
 
+mod callbacks;
 mod command;
 mod conversation;
 mod hook;
 pub mod recipe;
 mod words;
 
+pub use callbacks::{Attachment, Callback, Invocation};
 pub use command::{Command, Execute, lane_options};
 pub use conversation::{CONTACT_VARIABLE, Contact, Order, Request};
 pub use hook::{Failure, Hook, Probe, SiteRecord, Timed};

@@ -19,6 +19,8 @@ numbered! {
         PageFaults,
         /// The thread's counter whose index is the argument.
         Counter,
+        /// The [`crate::Callback`] whose address is the argument.
+        Callback,
     }
 }
 
@@ -61,6 +63,8 @@ numbered! {
         NoteText,
         /// The same, with each run of digits as one `?`.
         NoteTextWithoutDigits,
+        /// Notes what the [`crate::Callback`] at this address writes.
+        NoteCallback,
     }
 }
 

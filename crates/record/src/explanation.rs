@@ -140,6 +140,7 @@ impl Writer<'_> {
         seen.add(1);
     }
 
+    #[inline(never)]
     pub(crate) fn write_explanation(&self, room: &Room, closed: &Closed, facts: &Facts) {
         let has_children = facts.is_whole && closed.call.children.get() > 0;
         let stack_words = match facts.stack {

@@ -62,8 +62,9 @@ pub struct NoteWriter<'a> {
 }
 
 impl<'a> NoteWriter<'a> {
+    /// One that fills these words.
     #[inline(always)]
-    pub(crate) fn new(words: &'a [Word]) -> Self {
+    pub fn new(words: &'a [Word]) -> Self {
         Self { words, used: 0 }
     }
 

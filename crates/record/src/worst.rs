@@ -91,6 +91,7 @@ impl<'a> Writer<'a> {
         });
     }
 
+    #[inline(never)]
     fn write_descriptions(&self, entry: &Worst, call: &Call, return_notes: &[Word]) {
         let size = |call: &Call| DescriptionHead::WORDS + self.notes_of(call).len();
         let words = size(call) + return_notes.len() + self.context().map(size).sum::<usize>();

@@ -212,7 +212,7 @@ impl<'a> Writer<'a> {
 
     /// Lets `take` write notes for a call that is prepared but not begun.
     #[inline(always)]
-    pub fn annotate(&mut self, call: &Call, take: impl FnOnce(&mut NoteWriter<'a>)) {
+    pub fn annotate(&self, call: &Call, take: impl FnOnce(&mut NoteWriter<'a>)) {
         let start = self.notes_in_use();
         let mut notes = NoteWriter::new(self.note_words(start, u32::MAX));
         take(&mut notes);
@@ -305,7 +305,8 @@ impl<'a> Writer<'a> {
         self.remove_dead();
     }
 
-    pub(crate) fn remove_dead(&mut self) {
+    /// Removes the records on top that are accounted for.
+    pub fn remove_dead(&mut self) {
         let mut depth = self.depth();
         while depth > 0 && self.call(depth).flags.get() & DEAD != 0 {
             let dead = self.call(depth);

@@ -4,3 +4,4 @@ pub mod fast;
 mod fast_text;
 mod runtime;
 pub mod tls;
+pub mod vectors;

@@ -6,3 +6,4 @@ pub mod jumps;
 pub mod planner;
 pub mod stubs;
 pub(crate) mod syscall;
+pub mod traced;

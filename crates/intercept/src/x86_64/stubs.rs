@@ -35,6 +35,11 @@ pub struct Registers {
 }
 
 impl Registers {
+    /// Sets the low half of such a register.
+    pub fn set_float_argument(&mut self, index: usize, bits: u64) {
+        self.vectors.get_mut(index).into_iter().for_each(|vector| vector[0] = bits);
+    }
+
     /// The caller's frame pointer, if it keeps one.
     pub fn frame_pointer(&self) -> usize {
         self.rbp

@@ -134,8 +134,8 @@ pub struct Block {
     pub expired_before: Word,
     /// How many calls have been resumed.
     pub resumptions: Word,
-    /// Pads the block so that its calls start on a cache line.
-    pub spare: Word,
+    /// Odd while its owner is in a callback, and different after each.
+    pub callbacks: Word,
 }
 
 /// How many of the outermost open calls keep their own [`Baseline`].

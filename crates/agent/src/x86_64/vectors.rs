@@ -1,0 +1,121 @@
+//! Saves the registers that the stubs leave alone, around code that is not the agent's.
+//!
+//! `xsave` costs more than the rest of a hook, so the CPU is asked which state is in use, and it is kept for the calls
+//! that pass wide vectors or return a `long double`.
+
+use core::arch::naked_asm;
+use core::arch::x86_64::__cpuid_count;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// The x87, AVX and AVX-512 components.
+const COMPONENTS: u32 = 0xe5;
+const UPPER_HALVES: u32 = 0x44;
+const EXTRA_REGISTERS: u32 = 0xa0;
+/// Those components end here in the standard layout.
+const AREA: usize = 2688;
+
+const HAS_XSAVE: u32 = 1;
+const SAYS_WHAT_IS_IN_USE: u32 = 2;
+static ABILITIES: AtomicU32 = AtomicU32::new(0);
+
+/// Looks at the CPU, which takes long in a virtual machine. Call it before the first use of [`preserving`].
+pub fn prepare() {
+    const OS_HAS_XSAVE: u32 = 1 << 27;
+    const HAS_XGETBV_1: u32 = 1 << 2;
+    static IS_PREPARED: AtomicU32 = AtomicU32::new(0);
+    if IS_PREPARED.swap(1, Relaxed) == 0 && __cpuid_count(1, 0).ecx & OS_HAS_XSAVE != 0 {
+        let says = __cpuid_count(0xd, 1).eax & HAS_XGETBV_1 != 0;
+        ABILITIES.store(HAS_XSAVE | if says { SAYS_WHAT_IS_IN_USE } else { 0 }, Relaxed);
+    }
+}
+
+#[inline(always)]
+pub fn preserving<T, F: FnOnce() -> T>(work: F) -> Option<T> {
+    extern "C" fn run<T, F: FnOnce() -> T>(state: &mut (Option<F>, Option<T>)) {
+        state.1 = state.0.take().map(|work| work());
+    }
+    let mut state = (Some(work), None);
+    // SAFETY: it calls `run` once with its state, and otherwise keeps to the calling convention.
+    unsafe { call_preserving((&raw mut state).cast(), run::<T, F> as *const ()) };
+    state.1
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "test byte ptr [rip + {abilities}], {says}",
+        "jz 3f",
+        // The x87 stack is empty while its top is register zero.
+        "fnstsw ax",
+        "test ah, 0x38",
+        "jnz 3f",
+        "mov ecx, 1",
+        "xgetbv",
+        "test al, {upper_halves}",
+        "jnz 3f",
+        "test al, {extra_registers}",
+        "jnz 2f",
+        "call rsi",
+        "jmp 9f",
+        "2:",
+        "sub rsp, 17 * 64",
+        "and rsp, -64",
+        ".irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
+        "vmovdqa64 [rsp + 64 * (\\n - 15)], zmm\\n",
+        ".endr",
+        ".irp n,0,1,2,3,4,5,6,7",
+        "kmovq [rsp + 8 * \\n], k\\n",
+        ".endr",
+        "call rsi",
+        ".irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
+        "vmovdqa64 zmm\\n, [rsp + 64 * (\\n - 15)]",
+        ".endr",
+        ".irp n,0,1,2,3,4,5,6,7",
+        "kmovq k\\n, [rsp + 8 * \\n]",
+        ".endr",
+        "jmp 9f",
+        "3:",
+        "sub rsp, {area}",
+        "and rsp, -64",
+        "test byte ptr [rip + {abilities}], {has_xsave}",
+        "jz 4f",
+        // The header after the legacy area must start as zeros.
+        "xor edx, edx",
+        ".irp n,0,1,2,3,4,5,6,7",
+        "mov [rsp + 512 + 8 * \\n], rdx",
+        ".endr",
+        "mov eax, {components}",
+        "xsave64 [rsp]",
+        "emms",
+        "call rsi",
+        "xor edx, edx",
+        "mov eax, {components}",
+        "xrstor64 [rsp]",
+        "jmp 9f",
+        "4:",
+        "fxsave64 [rsp]",
+        "emms",
+        "call rsi",
+        "fxrstor64 [rsp]",
+        "9:",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        ".cfi_restore rbp",
+        "ret",
+        ".cfi_endproc",
+        abilities = sym ABILITIES,
+        says = const SAYS_WHAT_IS_IN_USE,
+        has_xsave = const HAS_XSAVE,
+        upper_halves = const UPPER_HALVES,
+        extra_registers = const EXTRA_REGISTERS,
+        components = const COMPONENTS,
+        area = const AREA,
+    )
+}
