@@ -2,13 +2,12 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use slowcall_profile::{Format, Profile, RenderOptions, escape, text};
+use slowcall_profile::{escape, text};
 
 /// Prints a message on standard error. Nothing in it can act on the terminal.
 pub fn say(message: &str) {
@@ -50,10 +49,4 @@ pub fn text_options(stream: impl AsFd + IsTerminal) -> text::Options {
     options.color = stream.is_terminal() && !is_plain;
     options.width = terminal_size::terminal_size_of(stream).map(|(width, _)| width.0.into());
     options
-}
-
-/// Saves a profile in the format that the file's extension stands for, or else as JSON.
-pub fn save(profile: &Profile, path: &Path) -> Result<()> {
-    let rendered = profile.render(Format::of_path(path).unwrap_or(Format::Json), &RenderOptions::default())?;
-    Ok(slowcall_profile::write_whole(path, rendered)?)
 }

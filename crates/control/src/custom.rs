@@ -7,7 +7,7 @@ use slowcall_profile::Role;
 use slowcall_protocol::Timed;
 use slowcall_record::Recorder;
 use slowcall_symbols::Function;
-use slowcall_template::Captured;
+use slowcall_template::{Captured, Template};
 
 use crate::hooker::{Roles, Wanted};
 use crate::object::lock;
@@ -15,7 +15,7 @@ use crate::targets::Target;
 use crate::{Agent, Describe, Hooker, Image, Installation, SamplerChoice};
 
 /// Puts what a template captured into words, when a report is made.
-pub type Wording = Arc<dyn Fn(&[Captured]) -> String + Send + Sync>;
+pub type Wording = Arc<dyn Fn(&Template, &[Captured]) -> String + Send + Sync>;
 
 /// How the calls of one function are measured and described.
 #[derive(Clone, Default)]

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::OnceLock;
 
-use slowcall_protocol::{Command, Execute};
+use slowcall_protocol::{Builder, Command, Execute};
 
 use crate::{Agent, agent_file};
 
@@ -20,6 +20,18 @@ impl LocalAgent {
     pub fn get() -> io::Result<Self> {
         static AGENT: OnceLock<Result<LocalAgent, String>> = OnceLock::new();
         AGENT.get_or_init(|| find(libc::RTLD_DEFAULT).map_or_else(load, Ok)).clone().map_err(io::Error::other)
+    }
+}
+
+impl LocalAgent {
+    /// The first word of the reply to a short command. It allocates nothing, so a sampler can use it.
+    pub fn ask(&self, command: &Command) -> Option<u64> {
+        let (mut words, mut reply) = ([0; 8], 0);
+        let mut message = Builder::new(&mut words);
+        command.write(&mut message);
+        let len = Some(message.needed()).filter(|&len| len <= words.len())?;
+        // SAFETY: as in `execute`.
+        (unsafe { self.0(words.as_ptr(), len, -1, &raw mut reply, 1) } > 0).then_some(reply)
     }
 }
 

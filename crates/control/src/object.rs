@@ -99,6 +99,15 @@ impl Object {
         *self.makes_system_calls.get_or_init(|| may_make() && self.study(|planner| planner.makes_system_calls()))
     }
 
+    /// Its allocation functions, each with a mask of the arguments whose product is the size.
+    pub fn allocators(&self) -> Vec<(u64, u64)> {
+        let mut found: Vec<_> =
+            crate::probes::allocators(&self.module).iter().map(|found| (found.entry, found.argument)).collect();
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
     /// Whether it is an agent, of this version or another.
     pub fn is_agent(&self) -> bool {
         self.module.mentions("slowcall_agent_execute_v")

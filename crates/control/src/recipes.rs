@@ -130,10 +130,9 @@ impl Method {
     pub fn describe(&self, description: &Description, wording: Option<&Wording>) -> String {
         match self.callbacks {
             [0, 0] => {}
+            [_, 0] => return description.text(),
             // What was noted at entry is only for the second callback to read.
-            [_, 1..] if description.return_notes.is_empty() => return String::new(),
-            [_, 1..] => return Description { entry_notes: Vec::new(), ..description.clone() }.text(),
-            _ => return description.text(),
+            _ => return Description { entry_notes: Vec::new(), ..description.clone() }.text(),
         }
         let mut entry = captures(&description.entry_notes).skip(self.saved_bases().len());
         let mut late = captures(&description.return_notes);
@@ -148,8 +147,8 @@ impl Method {
             _ => Captured::Missing,
         });
         let captured: Vec<_> = captured.collect();
-        if let Some(wording) = wording {
-            return wording(&captured);
+        if let (Some(wording), Some(describe)) = (wording, &self.describe) {
+            return wording(&describe.template, &captured);
         }
         let text = self.describe.as_ref().map(|describe| describe.template.render(&captured)).unwrap_or_default();
         // A call that is open, or never returned, is better shown with no result than with an unknown one.

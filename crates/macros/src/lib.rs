@@ -38,7 +38,7 @@ fn expand(function: ItemFn, name: Option<LitStr>, describe: Option<LitStr>) -> s
         })),
     };
     let description = describe.as_ref().map(description).transpose()?;
-    let description = description.map_or_else(|| quote!(::slowcall::__private::no_description), |closure| closure);
+    let description = description.unwrap_or_else(|| quote!(::slowcall::__private::no_description));
     let statements = &block.stmts;
     let body = if sig.asyncness.is_some() {
         // Naming the result's type lets `?` and `return` coerce as they did, unless that type can't be named.

@@ -11,6 +11,8 @@ use crate::groups::Groups;
 /// One function's figures in one block, or in several.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Figures {
+    /// Its record in one block. Those that were made later have higher offsets.
+    pub offset: Offset,
     pub calls: u64,
     pub unwound: u64,
     pub untimed: [u64; Untimed::ALL.len()],

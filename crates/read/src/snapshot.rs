@@ -203,6 +203,7 @@ impl Reading<'_> {
             let worst =
                 figures.worst.first().and_then(|kept| Description::split(&kept.descriptions).into_iter().next());
             row.worst_description = worst.map(|description| self.words_for(&description)).unwrap_or_default();
+            row.order = figures.offset.into();
             row.root = roots.contains(&function) && figures.timed() > 0;
             row.dearest_child = dearest.get(&function).and_then(|&child| self.names.get(child)).map(|(id, _)| id);
             Some(row)

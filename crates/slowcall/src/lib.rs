@@ -26,6 +26,8 @@
 //! | `portable` | Uses nothing but std, as it does anyway on other systems and CPUs |
 
 mod frames;
+#[cfg(feature = "hooks")]
+pub mod hooks;
 mod system;
 
 #[cfg(feature = "tracing")]

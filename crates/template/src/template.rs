@@ -46,6 +46,18 @@ impl Template {
         text + &self.tail
     }
 
+    /// What the read with this index captured, if that is a number: an integer, or else a floating-point one.
+    pub fn number(&self, index: usize, captured: &Captured) -> Option<Result<i128, f64>> {
+        let (&Captured::Scalar(bits), read) = (captured, self.reads.get(index)?) else { return None };
+        let (number, spare) = (read.scalar_key(bits).checked_shr(read.mask.trailing_zeros())?, read.mask.count_zeros());
+        Some(match self.formats[index].1 {
+            Format::Float if spare == 32 => Err(f32::from_bits(number as u32).into()),
+            Format::Float => Err(f64::from_bits(number)),
+            Format::Signed | Format::Enum { signed: true, .. } => Ok(((number << spare).cast_signed() >> spare).into()),
+            _ => Ok(number.into()),
+        })
+    }
+
     /// Whether any hole has a name in it, so that [`bind`](Self::bind) has a use for debug information.
     pub fn has_names(&self) -> bool {
         self.unbound.iter().any(|piece| matches!(piece, Piece::Hole(hole) if hole.has_names()))

@@ -112,7 +112,7 @@ pub fn merge(Merge { files, output }: Merge) -> Result<u8> {
     });
     let merged = Profile::merge(loaded);
     failure.map_or(Ok(()), Err)?;
-    output::save(&merged?, &output)?;
+    merged?.export(&output)?;
     Ok(0)
 }
 

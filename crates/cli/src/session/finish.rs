@@ -57,7 +57,7 @@ impl Finished {
             }
             bail!("nothing was hooked, so there is no profile.\n{}", reasons.join("\n"));
         }
-        let saved = self.output.as_ref().map(|path| output::save(profile, path).map(|()| path)).transpose();
+        let saved = self.output.as_ref().map(|path| profile.export(path).map(|()| path)).transpose();
         let _ = write!(io::stderr(), "\n{}", text::render(profile, &output::text_options(io::stderr())));
         if let Some(path) = saved? {
             let _ = writeln!(io::stderr(), "\nSaved {}", escape(&path.display().to_string()));

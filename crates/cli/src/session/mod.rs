@@ -15,7 +15,6 @@ use slowcall_read::SamplerThread;
 
 use self::census::Census;
 use crate::options::Configuration;
-use crate::output;
 
 /// How often [`Session::tick`] should be called.
 pub const TICK: Duration = Duration::from_millis(50);
@@ -97,7 +96,7 @@ impl Session {
             && last_saved.elapsed() >= every
         {
             *last_saved = Instant::now();
-            if let Err(error) = output::save(&self.profile(), path) {
+            if let Err(error) = self.profile().export(path) {
                 self.hooker.note(format!("A periodic save failed: {error}."));
             }
         }

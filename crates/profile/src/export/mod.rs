@@ -14,9 +14,11 @@ mod trace;
 mod weight;
 mod xml;
 
+use std::path::Path;
+
 pub use self::format::{Format, UnknownFormat};
 pub use self::weight::{MissingWeight, UnknownWeight, Weight};
-use crate::{Profile, text};
+use crate::{Profile, SaveError, text, write_whole};
 
 /// How to render a profile. Each format reads the options that concern it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -49,6 +51,12 @@ impl Profile {
             Format::Html => html::render(self, weight()?, options.text.sort).into(),
             Format::OpenMetrics => metrics::render(self, options.exemplar_descriptions).into(),
         })
+    }
+
+    /// Saves it, whole or not at all, in the format that the file's extension stands for, or else as JSON.
+    pub fn export(&self, path: impl AsRef<Path>) -> Result<(), SaveError> {
+        let rendered = self.render(Format::of_path(&path).unwrap_or(Format::Json), &RenderOptions::default());
+        write_whole(path, rendered.expect("with no weight asked for, none is missing"))
     }
 
     /// Folded stacks for flame graph tools: samples if there are any, and otherwise self time in microseconds.

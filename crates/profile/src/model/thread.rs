@@ -37,6 +37,9 @@ pub struct ThreadFunction {
     /// What the dearest was working on.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub worst_description: String,
+    /// Lower for a thread that first entered the function sooner.
+    #[serde(skip_serializing_if = "is_default")]
+    pub order: u64,
     /// One of its calls finished on this thread with no profiled caller.
     #[serde(skip_serializing_if = "is_default")]
     pub root: bool,

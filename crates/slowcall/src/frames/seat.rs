@@ -193,7 +193,7 @@ impl Seat {
     /// Notes an `enter` that got no record, so that its `leave` closes nothing.
     #[inline(always)]
     pub fn skip_enter(&self) {
-        self.with_writer(|writer| Some(writer.unrecorded_frames().add(1)));
+        self.with_writer(|writer| Some(writer.unrecorded_frames())).inspect(|open| open.add(1));
     }
 
     /// The frame that a `leave` is to close, if any.

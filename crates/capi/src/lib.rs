@@ -1,0 +1,9 @@
+//! slowcall for C. `include/slowcall.h` documents every function, and says what its pointers must be.
+
+#![allow(clippy::missing_safety_doc, reason = "the header says it")]
+
+mod frames;
+mod handles;
+#[cfg(feature = "hooks")]
+mod profiler;
+mod status;
