@@ -69,8 +69,8 @@ unsafe fn instrument(
     describe: *const c_char,
 ) -> Result<(), Failure> {
     // SAFETY: the caller's promise.
-    let describe =
-        if describe.is_null() { Describe::default() } else { Describe::template(unsafe { utf8(describe) }?)? };
+    let template = (!describe.is_null()).then(|| unsafe { utf8(describe) }).transpose()?;
+    let describe = template.map(Describe::template).transpose()?.unwrap_or_default();
     Ok(PROFILERS.get(profiler)?.instrument(target, SAMPLERS.get(sampler)?, describe)?)
 }
 

@@ -65,9 +65,8 @@ pub unsafe fn report(profile: impl FnOnce() -> Result<Profile, Failure>, format:
 /// As for [`utf8`].
 pub unsafe fn save(profile: impl FnOnce() -> Result<Profile, Failure>, path: *const c_char) -> Status {
     // SAFETY: the caller's promise.
-    status(|| {
-        profile()?.export(unsafe { utf8(path) }?).map_err(|error| Failure(Status::SystemError, error.to_string()))
-    })
+    let path = unsafe { utf8(path) };
+    status(|| profile()?.export(path?).map_err(|error| Failure(Status::SystemError, error.to_string())))
 }
 
 #[unsafe(no_mangle)]

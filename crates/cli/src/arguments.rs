@@ -21,7 +21,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    Run(Run),
+    Run(Box<Run>),
     List(List),
     Report(Report),
     Merge(Merge),

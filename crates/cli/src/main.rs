@@ -18,7 +18,7 @@ use crate::arguments::{Arguments, Command};
 
 fn main() -> ExitCode {
     let status = match Arguments::parse().command {
-        Command::Run(run) => commands::run::run(run),
+        Command::Run(run) => commands::run::run(*run),
         Command::List(list) => commands::list::list(list),
         Command::Report(report) => commands::report::report(report),
         Command::Merge(merge) => commands::report::merge(merge),

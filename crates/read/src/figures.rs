@@ -51,6 +51,7 @@ impl Figures {
             recorder.worst(offset).iter().filter_map(|entry| Kept::read(recorder, entry, allowance)).collect();
         worst.sort_by_key(Kept::rank);
         Self {
+            offset,
             histogram,
             worst,
             groups: Groups::read(recorder, stats, allowance),

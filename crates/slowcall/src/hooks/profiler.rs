@@ -99,8 +99,7 @@ impl Profiler {
     }
 
     fn settings(&self, state: &mut State, sampler: Arc<dyn Sampler>, describe: &Describe) -> Custom {
-        let mut custom = Custom::default();
-        custom.sampler = sampler.built_in().map(|built_in| built_in.0).unwrap_or_else(|| {
+        let sampler = sampler.built_in().map(|built_in| built_in.0).unwrap_or_else(|| {
             let (name, unit) = (sampler.name(), sampler.unit());
             state.sampler_notes.insert(name.clone(), sampler.note());
             let held = Held::new(&self.faults, move |invocation| {
@@ -111,6 +110,7 @@ impl Profiler {
             state.callbacks.push(held);
             SamplerChoice::Callback { address, name, unit }
         });
+        let mut custom = Custom { sampler, ..Custom::default() };
         let rate = (custom.sampler == SamplerChoice::Wall)
             .then(|| self.lane.recording.recorder().settings().ticks_per_microsecond);
         state.callbacks.extend(describe.apply(&mut custom, &self.faults, rate));

@@ -1,0 +1,97 @@
+//! Hand-written functions: awkward first instructions, and registers that must survive a callback.
+
+use std::arch::{asm, global_asm};
+
+use slowcall::hooks::{Error, Interceptor};
+
+use crate::alone;
+use crate::interceptor::{listener, logged, logging, target};
+
+global_asm!(
+    ".macro function name",
+    ".p2align 4",
+    ".globl \\name",
+    ".type \\name, @function",
+    "\\name: .cfi_startproc",
+    ".endm",
+    ".macro finish name",
+    ".cfi_endproc",
+    ".size \\name, . - \\name",
+    ".endm",
+    "function before_ret; .fill 100, 2, 0x0b0f; finish before_ret",
+    ".globl only_ret; .type only_ret, @function; only_ret: ret; .size only_ret, 1",
+    ".globl after_ret; .type after_ret, @function; after_ret: .fill 100, 2, 0x0b0f; .size after_ret, 200",
+    "function with_endbr; endbr64; mov eax, 1337; ret; finish with_endbr",
+    "function by_jump; jmp {target}; finish by_jump",
+    "function by_pointer; jmp [rip + target_pointer]; finish by_pointer",
+    "function by_two_jumps; jmp 2f; ud2; ud2; 2: jmp {target}; finish by_two_jumps",
+    "function call_at_four; sub rsp, 8; .cfi_adjust_cfa_offset 8; call {target}; add rsp, 8; .cfi_adjust_cfa_offset -8; ret; finish call_at_four",
+    "function pointer_at_four; sub rsp, 8; .cfi_adjust_cfa_offset 8; call [rip + target_pointer]; add rsp, 8; .cfi_adjust_cfa_offset -8; ret; finish pointer_at_four",
+    "function doubled; addsd xmm0, xmm0; nop; ret; finish doubled",
+    "function untouched; .nops 5; ret; finish untouched",
+    ".pushsection .data; target_pointer: .quad {target}; .popsection",
+    target = sym target,
+);
+
+unsafe extern "C" {
+    safe fn only_ret();
+    safe fn with_endbr() -> u32;
+    safe fn by_jump();
+    safe fn by_pointer();
+    safe fn by_two_jumps();
+    safe fn call_at_four();
+    safe fn pointer_at_four();
+    safe fn doubled(number: f64) -> f64;
+    safe fn untouched();
+}
+
+pub fn lone_ret() -> *const () {
+    only_ret as _
+}
+
+#[test]
+fn stubs_and_relocated_calls_are_seen_once() {
+    let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
+    for function in [by_jump, by_pointer, by_two_jumps, call_at_four, pointer_at_four] {
+        interceptor.attach(function as *const (), &logging('>', '<')).unwrap();
+        assert_eq!(logged(|| function()), ">|<");
+    }
+    interceptor.attach(with_endbr as *const (), &logging('>', '<')).unwrap();
+    assert_eq!(logged(|| assert_eq!(with_endbr(), 1337)), "><");
+    assert_eq!(unsafe { (with_endbr as *const [u8; 4]).read() }, [0xf3, 0x0f, 0x1e, 0xfa]);
+    assert!(matches!(interceptor.attach(lone_ret(), &logging('>', '<')), Err(Error::CannotHook { .. })));
+    assert!(matches!(unsafe { interceptor.replace(lone_ret(), target as _) }, Err(Error::CannotHook { .. })));
+}
+
+#[test]
+fn registers_survive_callbacks_that_change_them() {
+    let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
+    let floats =
+        listener(|call, _| assert_eq!(call.float_argument(0), 4.5), |call, _| assert_eq!(call.float_value(), 9.0));
+    interceptor.attach(doubled as *const (), &floats).unwrap();
+    assert_eq!((doubled(4.5), interceptor.faults()), (9.0, 0));
+
+    let (has_avx, has_avx512) = (is_x86_feature_detected!("avx"), is_x86_feature_detected!("avx512bw"));
+    let clobber = move || unsafe {
+        asm!("xor r10d, r10d", "xor r11d, r11d", ".rept 8", "fld1", ".endr", "emms", clobber_abi("C"));
+        if has_avx {
+            asm!("vzeroall", clobber_abi("C"));
+        }
+        if has_avx512 {
+            asm!("vpxord zmm20, zmm20, zmm20", clobber_abi("C"));
+        }
+    };
+    interceptor.attach(untouched as *const (), &listener(move |_, _| clobber(), move |_, _| clobber())).unwrap();
+    let (mut r10, mut r11, mut carry, mut x87, mut wide) = (10usize, 11usize, 0u8, 0f64, [[7u64; 8]; 2]);
+    unsafe {
+        asm!("stc", "call {}", "setc al", sym untouched, inout("r10") r10, inout("r11") r11, inout("al") carry);
+        asm!("fldpi", "call {}", "fstp qword ptr [rdi]", sym untouched, in("rdi") &raw mut x87);
+        if has_avx {
+            asm!("vmovdqu ymm3, [rdi]", "call {}", "vmovdqu [rdi], ymm3", "vzeroupper", sym untouched, in("rdi") &raw mut wide[0], out("xmm3") _);
+        }
+        if has_avx512 {
+            asm!("vmovdqu64 zmm20, [rdi]", "call {}", "vmovdqu64 [rdi], zmm20", sym untouched, in("rdi") &raw mut wide[1]);
+        }
+    }
+    assert_eq!((r10, r11, carry, x87, wide), (10, 11, 1, std::f64::consts::PI, [[7; 8]; 2]));
+}
