@@ -13,7 +13,7 @@ const LINKER_ARGUMENTS: [&str; 6] = [
     "-Wl,-z,initfirst",
     "-Wl,-z,nodelete",
     "-Wl,-z,defs",
-    "-Wl,-e,slowcall_agent_execute_v1",
+    "-Wl,-e,slowcall_agent_injected",
     "-nostartfiles",
     "-lc",
 ];

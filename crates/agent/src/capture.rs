@@ -10,7 +10,7 @@ use slowcall_record::notes::{self, Kind, NoteWriter};
 
 use crate::memory::{Memory, low_bytes};
 use crate::thread::Lane;
-use crate::{callbacks, start};
+use crate::{callbacks, explore, start};
 
 /// A number, or the note that says why there is none.
 type Value = Result<u64, (Kind, u64)>;
@@ -48,6 +48,11 @@ pub fn run(lane: &Lane, program: Program, moment: &Moment, memory: &mut Memory, 
             Op::Length => length = Some(value),
             Op::CutAfter => last_word = operand,
             Op::NoteCallback => note_callback(lane, operand, moment, notes),
+            Op::Explore => {
+                if let Moment::Entry(entry) = moment {
+                    explore::from_arguments(lane, entry, operand, memory, notes);
+                }
+            }
             Op::NoteScalar => {
                 let (kind, value) = value.map_or_else(|bad| bad, |value| (Kind::Scalar, value));
                 notes.value(kind, value);
@@ -140,7 +145,7 @@ fn load_global(address: usize, bytes: usize) -> u64 {
 
 /// Copies `length` bytes, or those up to a NUL, but at most `limit`. Gives the note's kind and how many it copied.
 #[inline(always)]
-fn copy_text(
+pub fn copy_text(
     memory: &mut Memory,
     address: usize,
     length: Option<usize>,

@@ -80,7 +80,10 @@ impl Batch<'_> {
     }
 
     fn add_chunk(&self, control: &Control, writer: Option<&CodeWriter>) -> Result<(), Failure> {
-        let is_new = |hook: &Hook| find(control, self.bias.wrapping_add(hook.entry)).is_none();
+        // An idle site with another plan could claim bytes that this batch's plans count on, so a new one hides it.
+        let is_usable = |site: &Site, hook: &Hook| site.has_role() || site.plan == hook.plan || is_patched(site);
+        let is_new =
+            |hook: &Hook| find(control, self.bias.wrapping_add(hook.entry)).is_none_or(|site| !is_usable(site, hook));
         let new = Hook::list(self.hooks).filter(is_new).filter_map(|hook| Some((hook, Plan::parse(hook.plan)?)));
         let (mut count, mut code_len, mut plans_len) = (0, 0, 0);
         for (hook, plan) in new.clone() {
@@ -127,14 +130,21 @@ impl Batch<'_> {
     }
 }
 
+fn is_patched(site: &Site) -> bool {
+    Plan::parse(site.plan)
+        .and_then(|plan| site.placement.edits(&plan).next_back()?.ok())
+        .is_some_and(|edit| holds(&edit, &edit.replacement))
+}
+
+fn holds(edit: &Edit, bytes: &[u8]) -> bool {
+    // SAFETY: an edit is within the code of a loaded module.
+    let byte_at = |offset: usize| unsafe { ((edit.address as usize + offset) as *const u8).read_volatile() };
+    bytes.iter().enumerate().all(|(offset, &byte)| byte_at(offset) == byte)
+}
+
 /// Checks that the module's code is as the plan expects, or patched already, and with a `writer` patches it.
 fn patch(site: &Site, writer: Option<&CodeWriter>) -> Result<(), Failure> {
     let edits = site.placement.edits(&Plan::parse(site.plan).ok_or(Failure::CodeDiffers)?);
-    let holds = |edit: &Edit, bytes: &[u8]| {
-        let address = edit.address as usize;
-        // SAFETY: an edit is within the code of a loaded module.
-        bytes.iter().enumerate().all(|(at, &byte)| unsafe { ((address + at) as *const u8).read_volatile() } == byte)
-    };
     for edit in edits.clone() {
         let edit = edit.or(Err(Failure::OutOfReach))?;
         if !holds(&edit, &edit.original) && !holds(&edit, &edit.replacement) {

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use slowcall_intercept::code::CodeWriter;
 use slowcall_intercept::sys::Descriptor;
-use slowcall_protocol::{Attachment, Builder, Command, Execute, SiteRecord, Timed};
+use slowcall_protocol::{Attachment, Builder, Command, Contact, Execute, SiteRecord};
 
 use slowcall_protocol::recipe::Sampler;
 use slowcall_record::host::Slot;
@@ -15,7 +15,7 @@ use crate::process::Control;
 use crate::recording::{self, Share};
 use crate::site::Site;
 use crate::thread::Thread;
-use crate::{callbacks, frames, known_pages, sampler, start};
+use crate::{callbacks, frames, injected, known_pages, sampler, start, supervisor};
 
 const _: Execute = slowcall_agent_execute_v1;
 
@@ -58,11 +58,13 @@ pub fn execute(control: &Control, command: &[u64], file: Option<&Descriptor>, re
     let Some(command) = Command::read(command) else { return };
     match command {
         Command::OpenLane { size, options } => {
-            let lane = file.and_then(|file| recording::open(control, file, size as usize, options));
+            let received = injected::through_door(control);
+            let lane =
+                file.or(received.as_ref()).and_then(|file| recording::open(control, file, size as usize, options));
             reply.extend(lane.map(|lane| lane as u64));
         }
         Command::CloseLane { lane } => {
-            chunk::sites(control).for_each(|site| site.set_timed(control, lane as usize, Timed(0)));
+            withdraw(control, lane as usize);
             recording::close(control, lane as usize);
         }
         Command::Recipe { lane, number, words } => {
@@ -99,9 +101,26 @@ pub fn execute(control: &Control, command: &[u64], file: Option<&Descriptor>, re
             reply.extend(chunk::find(control, entry).filter(swap).map(|site| site.body as u64));
         }
         Command::Quiesce { .. } | Command::Sample { .. } => {}
+        Command::Withdraw { lane } => withdraw(control, lane as usize),
+        Command::Supervisor => {
+            let socket = supervisor::contact().map_or(0, |contact| contact.socket);
+            reply.extend(Share::supervised().map(|(lane, _)| [lane as u64, socket]).into_iter().flatten());
+        }
+        Command::Supervise { contact, image } => supervisor::set_contact(Contact::from_words(contact), image),
+        Command::Scratch { size } => reply.extend(injected::scratch(control, size as usize)),
+        Command::OpenDoor => reply.extend(injected::open_door(control)),
         Command::Sites => chunk::sites(control).for_each(|site| {
             let placement = [site.placement.bias, site.placement.code, site.placement.data];
             SiteRecord { placement, is_wanted: site.has_role(), plan: site.plan }.write(reply);
         }),
     }
+}
+
+fn withdraw(control: &Control, lane: usize) {
+    let is_supervised = lane == recording::supervised_lane();
+    if is_supervised {
+        known_pages::switch(false);
+    }
+    let is_last = is_supervised && !recording::HAS_HAD_LIBRARY.load(SeqCst);
+    chunk::sites(control).for_each(|site| site.withdraw(control, lane, is_last));
 }

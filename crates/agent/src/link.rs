@@ -40,6 +40,12 @@ impl Link {
         Some(Self { socket, inbox: Mapping::zeroed(REQUEST_BYTES).ok()?, timed_out: false })
     }
 
+    /// The descriptor that is waiting on a socket.
+    pub fn descriptor_from(socket: Descriptor) -> Option<Descriptor> {
+        let mut link = Self { socket, inbox: Mapping::zeroed(1).ok()?, timed_out: false };
+        link.transfer(libc::SYS_recvmsg, link.inbox.address(), 1, Some(-1))?
+    }
+
     pub fn request(&mut self, request: Request, file: Option<&Descriptor>) -> Option<()> {
         let (address, len) = (self.inbox.address(), self.inbox.size());
         // SAFETY: the pages are private and writable, and no message borrows them while `self` is borrowed.

@@ -59,6 +59,14 @@ fn loaded() -> impl Iterator<Item = &'static Module> {
     TABLE.iter().take(USED.load(Acquire)).filter(|module| module.end.load(Acquire) != 0)
 }
 
+pub fn is_loaded(bias: u64, span: &Range<u64>) -> bool {
+    loaded().any(|module| {
+        module.bias.load(Acquire) as u64 == bias
+            && module.span().start as u64 == span.start
+            && span.end <= module.span().end as u64
+    })
+}
+
 /// Whether the code at `address`, which is running, has an unwind entry. `None` if it is in no module.
 pub fn has_unwind_entry(address: usize) -> Option<bool> {
     let module = loaded().find(|module| module.span().contains(&address))?;

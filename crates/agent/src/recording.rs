@@ -26,6 +26,8 @@ pub struct Recording {
     pub number: u32,
     /// Its callbacks have been withdrawn.
     pub is_muted: AtomicBool,
+    /// How many calls have been explored.
+    pub explored: AtomicU32,
     options: u64,
     memory: Mapping,
 }
@@ -50,6 +52,8 @@ static TABLE: [Place; PLACES] = [const {
 static OPEN: [AtomicPtr<Place>; LANES] = [const { AtomicPtr::new(ptr::null_mut()) }; LANES];
 
 static OPENED: AtomicU32 = AtomicU32::new(0);
+/// The library sets its probes once, and counts on them from then on.
+pub static HAS_HAD_LIBRARY: AtomicBool = AtomicBool::new(false);
 static SUPERVISED_LANE: AtomicUsize = AtomicUsize::new(LANES);
 
 /// The lane of the supervisor's recording, or [`LANES`].
@@ -108,6 +112,9 @@ impl Recording {
 /// Starts a recording in the first free lane.
 pub fn open(control: &Control, file: &Descriptor, size: usize, options: u64) -> Option<usize> {
     sweep(control);
+    if options & lane_options::SUPERVISED != 0 && supervised_lane() != LANES {
+        return None;
+    }
     let is_listeners = options & lane_options::LISTENERS != 0;
     let has_listeners = |&lane: &usize| Share::of(lane).is_some_and(|share| share.has(lane_options::LISTENERS));
     if let Some(lane) = (0..LANES).filter(|_| is_listeners).find(has_listeners) {
@@ -129,6 +136,7 @@ pub fn open(control: &Control, file: &Descriptor, size: usize, options: u64) -> 
         recorder: Recorder::open(Region::new(words)?)?,
         book: Book::new()?,
         number: OPENED.fetch_add(1, SeqCst) + 1,
+        explored: AtomicU32::new(0),
         is_muted: AtomicBool::new(false),
         options,
         memory,
@@ -143,6 +151,8 @@ pub fn open(control: &Control, file: &Descriptor, size: usize, options: u64) -> 
     open.store(ptr::from_ref(place).cast_mut(), SeqCst);
     if options & lane_options::SUPERVISED != 0 {
         SUPERVISED_LANE.store(lane, Release);
+    } else {
+        HAS_HAD_LIBRARY.store(true, Release);
     }
     process::advance_epoch();
     Some(lane)
@@ -154,7 +164,6 @@ pub fn close(control: &Control, lane: usize) {
     open.store(ptr::null_mut(), SeqCst);
     if supervised_lane() == lane {
         SUPERVISED_LANE.store(LANES, Release);
-        crate::known_pages::switch(false);
     }
     process::advance_epoch();
     let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;

@@ -134,7 +134,16 @@ impl Site {
         self.choose_path();
     }
 
-    pub fn set_timed(&self, _: &Control, lane: usize, timed: Timed) {
+    /// Stops a lane's timing of it, and with `is_last` its probe and its counting too.
+    pub fn withdraw(&self, control: &Control, lane: usize, is_last: bool) {
+        if is_last {
+            self.probe.store(Probe::None as u8, Release);
+            self.counters.store(0, Release);
+        }
+        self.set_timed(control, lane, Timed(0));
+    }
+
+    fn set_timed(&self, _: &Control, lane: usize, timed: Timed) {
         let Some(place) = self.timed.get(lane) else { return };
         place.store(timed.0, Release);
         let others = self.lanes.load(Acquire) & !(1 << lane);

@@ -58,12 +58,12 @@ unsafe extern "C" fn start(_: c_int, arguments: *const *const c_char, environmen
     STACK_LIMIT.store((limit.rlim_cur as usize).min(LARGEST_STACK), Release);
     fast::start();
     HAS_STARTED.store(true, Release);
-    supervisor::set_contact(contact.unwrap_or_default());
+    supervisor::set_contact(contact.unwrap_or_default(), 0);
     supervisor::report_modules();
-    if let Some(map) = modules::own_link_map().filter(|_| contact.is_some()) {
-        // SAFETY: a preloaded library is never unloaded, so the loader never frees its name. The name it had is that
+    if let Some(map) = modules::own_link_map() {
+        // SAFETY: the agent is never unloaded, so the loader never frees its name. The name it had is that
         // of a closed descriptor, which a debugger would look for among its own.
-        unsafe { (*map).name = supervisor::agent_path() };
+        unsafe { (*map).name = if contact.is_some() { supervisor::agent_path() } else { c"slowcall-agent".as_ptr() } };
     }
 }
 

@@ -18,9 +18,9 @@ static IMAGE: AtomicU64 = AtomicU64::new(0);
 /// A C string by which debuggers can open the agent's file.
 static AGENT_PATH: [AtomicU8; 64] = [const { AtomicU8::new(0) }; 64];
 
-pub fn set_contact(contact: Contact) {
+pub fn set_contact(contact: Contact, image: u64) {
     CONTACT.iter().zip(contact.to_words()).for_each(|(place, word)| place.store(word, Release));
-    IMAGE.store(0, Release);
+    IMAGE.store(image, Release);
 }
 
 pub fn contact() -> Option<Contact> {

@@ -32,6 +32,7 @@ pub(crate) struct Registry {
     pub skipped: BTreeSet<(String, String, String)>,
     pub notes: Vec<String>,
     pub has_failed_probe: bool,
+    pub has_frames: bool,
     /// Whether the first process had a use for remembering readable pages, and so all get the probes for that.
     pub remembers_pages: Option<bool>,
     pub used_descriptions: HashSet<usize>,
@@ -206,6 +207,11 @@ impl Hooker {
             .functions
             .iter()
             .any(|(hooked, is_hooked)| *is_hooked && hooked.function.role == Role::Chosen)
+    }
+
+    /// Whether any process has the library, and so may have frames.
+    pub fn expects_frames(&self) -> bool {
+        lock(&self.registry).has_frames
     }
 
     /// Gives an image the number that stacks are to name it by. A library that comes and goes adds no new ones.

@@ -95,6 +95,7 @@ impl Hooker {
             }
         }
         if !slots.is_empty() {
+            lock(&self.registry).has_frames = true;
             agent.execute(&Command::Announce { slots: &slots }, None)?;
         }
         Ok(())
@@ -126,7 +127,8 @@ impl Hooker {
         let at_entry = self.spec.describe.iter().filter(|rule| !rule.value.after).map(|rule| &rule.value.template);
         let mut templates = at_entry.chain(self.spec.by.iter().map(|rule| &rule.value));
         let reads_memory = templates.any(|template| template.has_names() || template.reads().iter().any(reads_memory));
-        let has_use = self.spec.arguments && (reads_memory || image.0.iter().any(is_described));
+        let has_use =
+            self.spec.arguments && (reads_memory || self.spec.explore != 0 || image.0.iter().any(is_described));
         *lock(&self.registry).remembers_pages.get_or_insert(has_use)
     }
 

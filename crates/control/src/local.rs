@@ -44,7 +44,7 @@ fn load() -> Result<LocalAgent, String> {
     const FLAGS: c_int = libc::RTLD_NOW | libc::RTLD_GLOBAL;
     let file = agent_file().map_err(|error| format!("cannot make a file for the agent: {error}"))?;
     // The loader knows a library by its path, so this one is spelt as no other will be.
-    let path = CString::new(format!("/proc/{}/fd/./{}", own_proc_entry(), file.as_raw_fd())).unwrap_or_default();
+    let path = CString::new(format!("/proc/self/fd/./{}", file.as_raw_fd())).unwrap_or_default();
     // SAFETY: the library is ours, and its constructor only looks around. After a failure `dlerror` gives a C string.
     unsafe {
         let handle = libc::dlopen(path.as_ptr(), FLAGS);
@@ -53,11 +53,6 @@ fn load() -> Result<LocalAgent, String> {
         }
         find(handle).ok_or_else(|| "the agent is of another version; rebuild it".to_owned())
     }
-}
-
-/// A debugger would take `self` in a library's path to mean the debugger.
-fn own_proc_entry() -> String {
-    std::fs::read_link("/proc/self").map_or_else(|_| "self".into(), |pid| pid.to_string_lossy().into_owned())
 }
 
 impl Agent for LocalAgent {

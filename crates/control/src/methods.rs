@@ -50,6 +50,7 @@ impl Hooker {
             let describe = describe.or_else(|| Some(&target.custom()?.describe.as_ref()?.template));
             let is_automatic = describe.is_none()
                 && target.custom.is_none()
+                && spec.explore == 0
                 && target.role == Role::Chosen
                 && is_few
                 && !entry.indirect;
@@ -95,7 +96,16 @@ impl Hooker {
             (sampler.in_agent(self.counter_of(rule)), target.custom().map_or([0; 2], |custom| custom.callbacks));
         let wording =
             target.custom().and_then(|custom| custom.wording.clone()).map(|wording| registry.add_wording(wording));
-        Method { describe, key, unknown, sampler, callbacks, wording, text_limit: spec.text_limit }
+        Method {
+            describe,
+            key,
+            unknown,
+            sampler,
+            callbacks,
+            wording,
+            explore: spec.explore,
+            text_limit: spec.text_limit,
+        }
     }
 }
 

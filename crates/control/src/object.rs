@@ -23,6 +23,8 @@ pub struct Object {
     pub(crate) id: usize,
     plans: Mutex<Option<Plans>>,
     makes_system_calls: OnceLock<bool>,
+    has_allocator: OnceLock<bool>,
+    is_agent: OnceLock<bool>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
     /// The source frames at the addresses that have been asked about.
     pub(crate) frames: Mutex<HashMap<u64, Vec<SourceFrame>>>,
@@ -53,6 +55,8 @@ impl Object {
             id: known.len(),
             plans: Mutex::default(),
             makes_system_calls: OnceLock::new(),
+            has_allocator: OnceLock::new(),
+            is_agent: OnceLock::new(),
             debug_info: OnceLock::new(),
             frames: Mutex::default(),
         };
@@ -95,7 +99,7 @@ impl Object {
 
     pub(crate) fn makes_system_calls(&'static self) -> bool {
         // Most modules lack even the bytes, which spares finding their functions.
-        let may_make = || self.module.code_holds(b"\x0f\x05");
+        let may_make = || self.module.find_code(b"\x0f\x05", 0).is_some();
         *self.makes_system_calls.get_or_init(|| may_make() && self.study(|planner| planner.makes_system_calls()))
     }
 
@@ -108,9 +112,14 @@ impl Object {
         found
     }
 
+    /// Whether it has a `malloc`.
+    pub fn has_allocator(&self) -> bool {
+        *self.has_allocator.get_or_init(|| !self.allocators().is_empty())
+    }
+
     /// Whether it is an agent, of this version or another.
     pub fn is_agent(&self) -> bool {
-        self.module.mentions("slowcall_agent_execute_v")
+        *self.is_agent.get_or_init(|| self.module.mentions("slowcall_agent_execute_v"))
     }
 
     /// Whether it is a program rather than a library.

@@ -54,12 +54,8 @@ impl Code for OwnCode {
 
     fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         // SAFETY: it is generated code that nothing leads to yet, or a plan's edit while no other thread exists.
-        unsafe { self.0.write(address as usize, bytes) }.map_err(to_io)
+        unsafe { self.0.write(address as usize, bytes) }.map_err(Into::into)
     }
-}
-
-fn to_io(Errno(number): Errno) -> io::Error {
-    io::Error::from_raw_os_error(number)
 }
 
 impl LocalAgent {
@@ -72,7 +68,7 @@ impl LocalAgent {
         }
         let threads = fs::read_dir("/proc/self/task")?.count();
         with_signals_blocked(|| match threads {
-            1 => patches.changes().writes.iter().try_for_each(|(address, bytes)| code.write(*address, bytes)),
+            1 => patches.changes().edits.iter().try_for_each(|edit| code.write(edit.address, &edit.replacement)),
             _ => apply_from_helper(patches.changes(), threads).map_err(|error| {
                 let advice = "it may be under a debugger or a sandbox, so set hooks before starting threads";
                 io::Error::other(format!(
@@ -117,8 +113,8 @@ fn apply_from_helper(changes: Changes, threads: usize) -> io::Result<()> {
         0
     }
     let mut job = Job {
-        tasks: Descriptor::open(c"/proc/self/task", libc::O_DIRECTORY).map_err(to_io)?,
-        memory: Descriptor::open(c"/proc/self/mem", libc::O_WRONLY).map_err(to_io)?,
+        tasks: Descriptor::open(c"/proc/self/task", libc::O_DIRECTORY)?,
+        memory: Descriptor::open(c"/proc/self/mem", libc::O_RDWR)?,
         caller: sys::tid(),
         changes,
         room: std::iter::repeat_with(|| None).take(2 * threads + 1024).collect(),
@@ -137,7 +133,7 @@ fn apply_from_helper(changes: Changes, threads: usize) -> io::Result<()> {
         }
         Some(job.outcome.load(Ordering::Acquire))
             .filter(|&number| number != 0)
-            .map_or(Ok(()), |number| Err(to_io(Errno(number))))
+            .map_or(Ok(()), |number| Err(Errno(number).into()))
     };
     match attempt(&mut job) {
         // Yama lets a child trace its parent only if the parent names it, or an ancestor of it.

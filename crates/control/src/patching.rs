@@ -6,7 +6,7 @@ use std::io;
 
 use slowcall_intercept::freeze::Changes;
 use slowcall_intercept::placement::Placement;
-use slowcall_intercept::plan::{Bytes, Edit, Plan};
+use slowcall_intercept::plan::{Edit, Plan};
 use slowcall_intercept::traced;
 use slowcall_protocol::SiteRecord;
 
@@ -22,7 +22,7 @@ pub trait Code {
 #[derive(Debug, Default)]
 pub struct Patches {
     moves: Vec<(u64, u64)>,
-    writes: Vec<(u64, Bytes)>,
+    edits: Vec<Edit>,
 }
 
 impl Patches {
@@ -44,7 +44,7 @@ impl Patches {
                     restoring
                         .moves
                         .extend(traced::jump_target(edit.address, &edit.replacement).map(|to| (edit.address, to)));
-                    restoring.writes.push((edit.address, edit.original));
+                    restoring.edits.push(Edit { original: edit.replacement, replacement: edit.original, ..*edit });
                 }
             } else if edits.iter().any(|edit| !holds(edit, &edit.replacement)) {
                 let mut generated = vec![0; Placement::code_len(&plan)];
@@ -53,22 +53,22 @@ impl Patches {
                 let moves =
                     plan.moves().map(|(from, offset)| (bias.wrapping_add(from), placement.body() + offset as u64));
                 patching.moves.extend(moves);
-                patching.writes.extend(edits.iter().map(|edit| (edit.address, edit.replacement)));
+                patching.edits.extend(edits);
             }
         }
         restoring.moves.append(&mut patching.moves);
-        restoring.writes.append(&mut patching.writes);
+        restoring.edits.append(&mut patching.edits);
         restoring.moves.sort_unstable();
         Ok(restoring)
     }
 
     /// Whether there is nothing to do.
     pub fn is_empty(&self) -> bool {
-        self.writes.is_empty()
+        self.edits.is_empty()
     }
 
     /// In the form that a tracer takes.
     pub fn changes(&self) -> Changes<'_> {
-        Changes { moves: &self.moves, writes: &self.writes }
+        Changes { moves: &self.moves, edits: &self.edits }
     }
 }

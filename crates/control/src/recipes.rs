@@ -1,6 +1,6 @@
 //! Compiles templates into the agent's programs, and puts the notes that those take back into words.
 
-use slowcall_protocol::recipe::{Op, Recipe, Sampler};
+use slowcall_protocol::recipe::{Op, Recipe, Sampler, Trail};
 use slowcall_read::Description;
 use slowcall_record::layout::ARGUMENTS;
 use slowcall_record::layout::call_flags::{NOTED, SAMPLED, UNUSUAL};
@@ -22,6 +22,8 @@ pub(crate) struct Method {
     pub callbacks: [u64; 2],
     /// The index of what words its description, if the template does not.
     pub wording: Option<usize>,
+    /// See [`crate::Spec::explore`].
+    pub explore: u32,
     pub text_limit: TextLimit,
 }
 
@@ -39,7 +41,11 @@ type Code = Vec<[u64; 2]>;
 
 impl Method {
     pub fn is_plain(&self) -> bool {
-        self.describe.is_none() && self.key.is_none() && self.sampler.0 == Sampler::Wall && self.callbacks == [0; 2]
+        self.describe.is_none()
+            && self.key.is_none()
+            && self.sampler.0 == Sampler::Wall
+            && self.callbacks == [0; 2]
+            && self.explore == 0
     }
 
     fn described_reads(&self) -> impl Iterator<Item = (&Read, Source)> {
@@ -84,7 +90,8 @@ impl Method {
     pub fn flags(&self) -> u32 {
         let takes_notes = self.described_reads().chain(self.key_reads()).any(|(_, source)| source == Source::Entry)
             || !self.saved_bases().is_empty()
-            || self.callbacks[0] != 0;
+            || self.callbacks[0] != 0
+            || self.explore != 0;
         let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
         flag(NOTED, takes_notes)
             | flag(UNUSUAL, self.key.is_some())
@@ -113,6 +120,7 @@ impl Method {
             self.callbacks.map(|address| (address != 0).then_some([Op::NoteCallback as u64, address]));
         let mut worst = program(&mut self.described_reads(), Source::Return, false);
         entry.code.extend(at_entry);
+        entry.code.extend((self.explore != 0).then_some([Op::Explore as u64, self.explore.into()]));
         worst.extend(at_end);
         let mut words = Vec::new();
         Recipe {
@@ -129,6 +137,7 @@ impl Method {
 
     pub fn describe(&self, description: &Description, wording: Option<&Wording>) -> String {
         match self.callbacks {
+            _ if self.explore != 0 => return findings(&description.entry_notes),
             [0, 0] => {}
             [_, 0] => return description.text(),
             // What was noted at entry is only for the second callback to read.
@@ -180,6 +189,18 @@ impl Method {
 
 pub(crate) fn reads_memory(read: &Read) -> bool {
     read.shape != Shape::Scalar || read.value.steps.iter().any(|step| matches!(step, Step::Load { .. }))
+}
+
+/// A line for each text that exploring found: the template that reaches it, a tab, and the text.
+fn findings(notes: &[u64]) -> String {
+    let line = |pair: &[Captured]| {
+        let [Captured::Scalar(trail), Captured::Text { bytes, cut }] = pair else { return None };
+        let mut steps = Trail(*trail).steps();
+        let load = |value, word| if word == 0 { format!("[{value}]") } else { format!("[{value}+{}]", word * 8) };
+        let value = format!("arg{}", steps.next()?);
+        Some(format!("{{{}:str}}\t{}\n", steps.fold(value, load), slowcall_template::quote(bytes, *cut)))
+    };
+    captures(notes).collect::<Vec<_>>().chunks(2).filter_map(line).collect()
 }
 
 fn captures(words: &[u64]) -> impl Iterator<Item = Captured> {

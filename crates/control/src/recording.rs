@@ -55,6 +55,11 @@ impl Recording {
         if self.uses_counter { self.origin.measured(clock::counter) } else { self.origin.exact(self.now()) }
     }
 
+    /// The inode of its file, by which the processes that have it mapped can be found.
+    pub fn inode(&self) -> io::Result<u64> {
+        Ok(std::os::unix::fs::MetadataExt::ino(&self.file.metadata()?))
+    }
+
     /// Whether its clock is the CPU's counter.
     pub fn uses_counter(&self) -> bool {
         self.uses_counter

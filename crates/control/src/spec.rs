@@ -55,6 +55,8 @@ pub struct Spec {
     pub depth: usize,
     /// Whether to hook the C library's blocking calls.
     pub waits: bool,
+    /// How many calls to search for texts, instead of describing any.
+    pub explore: u32,
     /// Whether to record argument values.
     pub arguments: bool,
     /// How much of a text is kept.
@@ -82,6 +84,7 @@ impl Default for Spec {
             requirements: Vec::new(),
             depth: 0,
             waits: false,
+            explore: 0,
             arguments: true,
             text_limit: TextLimit { bytes: 256, last_word: None },
         }

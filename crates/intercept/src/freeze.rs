@@ -7,7 +7,7 @@ use core::mem::MaybeUninit;
 
 use libc::user_regs_struct;
 
-use crate::plan::Bytes;
+use crate::plan::{Edit, MAX_EDIT_LEN};
 use crate::sys::{self, Descriptor, Errno};
 use crate::x86_64::traced;
 
@@ -16,8 +16,8 @@ use crate::x86_64::traced;
 pub struct Changes<'a> {
     /// A thread that is about to run the first address of a pair must run the second instead. They are sorted.
     pub moves: &'a [(u64, u64)],
-    /// What to write where, in order.
-    pub writes: &'a [(u64, Bytes)],
+    /// What to write, in order. An edit whose original is not there is left out: its module may have been unloaded.
+    pub edits: &'a [Edit],
 }
 
 /// A thread that is traced and stopped. It goes on when this is dropped.
@@ -134,6 +134,17 @@ impl Stopped {
         ptrace(libc::PTRACE_GETSIGMASK, self.tid, size_of::<u64>(), &raw mut mask as usize).map(|()| mask)
     }
 
+    /// Sets such a set.
+    pub fn set_register_set(&self, kind: usize, bytes: &[u8]) -> Result<(), Errno> {
+        let set = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        ptrace(libc::PTRACE_SETREGSET, self.tid, kind, &raw const set as usize)
+    }
+
+    /// Sets the signals that it blocks.
+    pub fn set_signal_mask(&self, mask: u64) -> Result<(), Errno> {
+        ptrace(libc::PTRACE_SETSIGMASK, self.tid, size_of::<u64>(), &raw const mask as usize)
+    }
+
     /// Copies its seccomp filter with this index, the latest first, and gives the number of instructions.
     pub fn seccomp_filter(&self, index: usize, out: &mut [u64; 4096]) -> Result<usize, Errno> {
         const PTRACE_SECCOMP_GET_FILTER: usize = 0x420c;
@@ -176,7 +187,11 @@ pub fn apply(
                 thread.set_registers(&registers)?;
             }
         }
-        changes.writes.iter().try_for_each(|(address, bytes)| memory.write_at(*address, bytes))
+        let applies = |edit: &&Edit| {
+            let mut found = [0; MAX_EDIT_LEN];
+            memory.read_at(edit.address, &mut found[..edit.original.len()]).is_ok() && found.starts_with(&edit.original)
+        };
+        changes.edits.iter().filter(applies).try_for_each(|edit| memory.write_at(edit.address, &edit.replacement))
     });
     room.fill_with(|| None);
     result

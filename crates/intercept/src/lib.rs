@@ -17,5 +17,5 @@ pub mod unwind_table;
 mod x86_64;
 
 #[cfg(feature = "planner")]
-pub use x86_64::planner;
+pub use x86_64::{injection, planner};
 pub use x86_64::{jumps, stubs, traced};

@@ -4,10 +4,30 @@ use core::ops::Range;
 
 use crate::Cursor;
 
-/// The agent's one export, and its ELF entry point. It carries out a [`Command`], and gives the length of the whole
+/// How the library calls the agent. It carries out a [`Command`], and gives the length of the whole
 /// reply, which may be more than `reply` had room for. `descriptor` is borrowed, or negative.
 pub type Execute =
     unsafe extern "C" fn(command: *const u64, len: usize, descriptor: i32, reply: *mut u64, room: usize) -> usize;
+
+/// A command that a tracer has put in the process's memory. The agent's ELF entry point takes it as a callback of
+/// `dl_iterate_phdr` does, so that no module can come or go meanwhile.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Injected {
+    /// Which protocol the tracer speaks. The agent does nothing unless it is [`Injected::VERSION`].
+    pub version: u64,
+    /// The address and length of the command.
+    pub command: [u64; 2],
+    /// Those of the room for the reply.
+    pub reply: [u64; 2],
+    /// The length of the whole reply, for the agent to set.
+    pub needed: u64,
+}
+
+impl Injected {
+    /// It changes together with the name of the agent's export.
+    pub const VERSION: u64 = 1;
+}
 
 /// The bits of a lane's options.
 pub mod lane_options {
@@ -31,7 +51,7 @@ pub mod lane_options {
     pub const LISTENERS: u64 = 1 << 8;
 }
 
-/// A request to the agent. Its reply is empty unless it says otherwise, and is never longer than the command,
+/// A request to the agent. Its reply is empty unless it says otherwise, and is never longer than the command or two words,
 /// except for [`Command::Sites`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command<'a> {
@@ -77,6 +97,28 @@ pub enum Command<'a> {
     },
     /// Replies with a list of [`crate::SiteRecord`]s.
     Sites,
+    /// Replies with the supervised lane and the socket of its supervisor, if there is such a lane.
+    Supervisor,
+    /// Says who supervises from now on.
+    Supervise {
+        /// A [`crate::Contact`], or zeros for none that can be reached.
+        contact: [u64; 5],
+        /// That supervisor's name for the modules that the process has now.
+        image: u64,
+    },
+    /// Ends a lane's use of every site, so that its code can be restored before it is closed.
+    Withdraw {
+        /// Which.
+        lane: u64,
+    },
+    /// Replaces the agent's scratch memory. Replies with its address.
+    Scratch {
+        /// Its size, or zero for none.
+        size: u64,
+    },
+    /// Makes a pair of sockets, over which the next [`Command::OpenLane`] gets its descriptor. Replies with the
+    /// number of the end to send it on.
+    OpenDoor,
     /// Adds a listener to a site of the lane of listeners, or removes it. Replies with whether there is such a site.
     Listen {
         /// The function's address.
@@ -134,6 +176,11 @@ impl<'a> Command<'a> {
             }
             Self::Resolve { resolvers } => put(&[4], resolvers),
             Self::Sites => put(&[5], &[]),
+            Self::Supervisor => put(&[12], &[]),
+            Self::Supervise { ref contact, image } => put(&[13, image], contact),
+            Self::Withdraw { lane } => put(&[14, lane], &[]),
+            Self::Scratch { size } => put(&[15, size], &[]),
+            Self::OpenDoor => put(&[16], &[]),
             Self::Listen { entry, attachment, is_added } => put(&[8, entry, attachment, is_added.into()], &[]),
             Self::Replace { entry, old, new } => put(&[9, entry, old, new], &[]),
             Self::Quiesce { lane, mute } => put(&[10, lane, mute.into()], &[]),
@@ -162,6 +209,11 @@ impl<'a> Command<'a> {
             9 => Self::Replace { entry: cursor.word()?, old: cursor.word()?, new: cursor.word()? },
             10 => Self::Quiesce { lane: cursor.word()?, mute: cursor.word()? != 0 },
             11 => Self::Sample { sampler: cursor.word()?, argument: cursor.word()? },
+            12 => Self::Supervisor,
+            13 => Self::Supervise { image: cursor.word()?, contact: cursor.array()? },
+            14 => Self::Withdraw { lane: cursor.word()? },
+            15 => Self::Scratch { size: cursor.word()? },
+            16 => Self::OpenDoor,
             _ => return None,
         })
     }

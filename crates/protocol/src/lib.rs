@@ -13,7 +13,7 @@ pub mod recipe;
 mod words;
 
 pub use callbacks::{Attachment, Callback, Invocation};
-pub use command::{Command, Execute, lane_options};
+pub use command::{Command, Execute, Injected, lane_options};
 pub use conversation::{CONTACT_VARIABLE, Contact, Order, Request};
 pub use hook::{Failure, Hook, Probe, SiteRecord, Timed};
 pub use words::{Builder, Cursor, put_bytes};

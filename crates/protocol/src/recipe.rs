@@ -65,6 +65,31 @@ numbered! {
         NoteTextWithoutDigits,
         /// Notes what the [`crate::Callback`] at this address writes.
         NoteCallback,
+        /// Notes the texts that the arguments lead to, each after a number that is its [`Trail`]. After this many
+        /// calls, it pauses the recording.
+        Explore,
+    }
+}
+
+/// The way from an argument to a text: the argument's index, then the offset of each pointer to load on the way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trail(pub u64);
+
+impl Trail {
+    /// The trail of this argument itself.
+    pub fn argument(index: usize) -> Self {
+        Self(index as u64 + 1)
+    }
+
+    /// This trail, and then the pointer in this word of what it leads to.
+    #[must_use]
+    pub fn then(self, word: usize) -> Self {
+        Self(self.0 << 8 | (word as u64 + 1))
+    }
+
+    /// The argument's index, then the words.
+    pub fn steps(self) -> impl Iterator<Item = usize> {
+        self.0.to_be_bytes().into_iter().filter_map(|step| usize::from(step).checked_sub(1))
     }
 }
 

@@ -162,10 +162,12 @@ impl Module {
         Some((self.elf.section(name)?.sh_addr(elf::LE), self.elf.section_bytes(name)?))
     }
 
-    /// Whether these bytes are in its code.
-    pub fn code_holds(&self, bytes: &[u8]) -> bool {
-        let mut code = self.code.iter().filter_map(|range| self.elf.bytes_at(range.start, range.end - range.start));
-        code.any(|code| memchr::memmem::find(code, bytes).is_some())
+    /// Where these bytes first are in its code, from `start` on.
+    pub fn find_code(&self, bytes: &[u8], start: u64) -> Option<u64> {
+        self.code.iter().filter(|range| start < range.end).find_map(|range| {
+            let start = start.max(range.start);
+            Some(start + memchr::memmem::find(self.elf.bytes_at(start, range.end - start)?, bytes)? as u64)
+        })
     }
 
     /// Whether this text is among its constants.

@@ -82,7 +82,7 @@ impl Session {
     pub fn tick(&self) {
         let (header, elapsed) = (self.recording.recorder().header(), self.started.elapsed());
         header.supervisor_silent.set(0);
-        header.paused.set(self.configuration.after.is_some_and(|after| elapsed < after).into());
+        self.configuration.after.inspect(|&after| header.paused.set((elapsed < after).into()));
         lock(&self.census).take(&self.recording, false);
         if let Some(window) = self.configuration.window {
             // In steps, since every thread looks through its worst calls at each one.

@@ -1,6 +1,8 @@
 //! Everything that knows the x86-64 instruction set.
 
 pub(crate) mod gate_code;
+#[cfg(feature = "planner")]
+pub mod injection;
 pub mod jumps;
 #[cfg(feature = "planner")]
 pub mod planner;

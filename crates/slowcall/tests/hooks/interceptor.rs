@@ -18,26 +18,9 @@ pub fn log(character: char) {
 pub fn logged(run: impl FnOnce()) -> String {
     LOG.with_borrow_mut(String::clear);
     run();
-    LOG.with_borrow(|log| log.chars().collect::<heapless::Text>()).into()
-}
-
-mod heapless {
-    /// Copies the log without the allocation that some tests would log.
-    pub struct Text([char; 32], usize);
-
-    impl FromIterator<char> for Text {
-        fn from_iter<I: IntoIterator<Item = char>>(characters: I) -> Self {
-            let mut all = [' '; 32];
-            let len = all.iter_mut().zip(characters).map(|(place, character)| *place = character).count();
-            Self(all, len)
-        }
-    }
-
-    impl From<Text> for String {
-        fn from(Text(all, len): Text) -> Self {
-            all[..len].iter().collect()
-        }
-    }
+    // Without allocating, which some tests would log.
+    let text = LOG.with_borrow(|log| std::array::from_fn::<_, 32, _>(|index| log.chars().nth(index)));
+    text.into_iter().flatten().collect()
 }
 
 #[inline(never)]
@@ -225,6 +208,7 @@ fn a_panicking_listener_is_counted_and_one_can_detach_mid_call() {
     let (_alone, interceptor, leaving) = (alone(), Interceptor::new().unwrap(), logging('>', '<'));
     interceptor.attach(TARGET, &listener(|_, _| (), |_, _| panic!("listener"))).unwrap();
     interceptor.attach(around as *const (), &leaving).unwrap();
-    assert_eq!(logged(|| around(&mut (&mut || (interceptor.detach(&leaving), target()).1 as _))), ">|");
+    let mut work: &mut dyn FnMut() = &mut || (interceptor.detach(&leaving), target()).1;
+    assert_eq!(logged(|| around(&mut work)), ">|");
     assert_eq!(interceptor.faults(), 1);
 }

@@ -1,0 +1,182 @@
+//! Gets the agent into running processes, and leaves their code as it was.
+
+mod checks;
+mod load;
+mod remote;
+mod safe_point;
+mod seccomp;
+
+use std::fs;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{SigSet, Signal};
+use slowcall_control::{Agent, Installation};
+use slowcall_protocol::{Command, Contact, lane_options};
+
+use self::remote::Remote;
+use crate::options::Configuration;
+use crate::output;
+use crate::process::Process;
+use crate::session::{Finished, Session};
+use crate::supervisor::Supervisor;
+
+/// What `attach` and `top` take beside the options of the recording.
+#[derive(clap::Args, Default)]
+pub struct Reach {
+    /// The process
+    pub pid: u32,
+    /// Take in its existing children too. Those that it forks later are always covered
+    #[arg(long)]
+    pub children: bool,
+    /// Go ahead under a seccomp filter that can't be read. If it forbids loading a library, the process is killed
+    #[arg(long)]
+    pub trust_seccomp: bool,
+}
+
+/// Processes that are being profiled. Dropping it restores them.
+pub struct Attached {
+    /// Taken when it is finished.
+    session: Option<Arc<Session>>,
+    process: Process,
+    targets: Vec<Remote>,
+    stoppers: SigSet,
+}
+
+impl Attached {
+    /// No other thread may be running yet, since this blocks the signals that would end slowcall.
+    pub fn new(configuration: Configuration, reach: &Reach, output: Option<PathBuf>) -> Result<Self> {
+        let stoppers = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT]);
+        // Stopping slowcall while it has the threads stopped would stop the target too.
+        (stoppers | Signal::SIGTSTP).thread_block()?;
+        let process = Process::open(reach.pid)?;
+        let first = Remote::open(process)?;
+        let (session, supervisor) = (Session::new(configuration, process.command(), output)?, Supervisor::new()?);
+        let contact = supervisor.contact;
+        supervisor.serve(&session)?;
+        let mut attached = Self { session: Some(Arc::clone(&session)), process, targets: Vec::new(), stoppers };
+        attached.take_in(first, contact, reach).map_err(|error| checks::explain(process, error))?;
+        for child in if reach.children { descendants(process) } else { Vec::new() } {
+            if !has_recording(child, &session)
+                && let Err(error) = Remote::open(child).and_then(|remote| attached.take_in(remote, contact, reach))
+            {
+                session.hooker.note(format!("Child {} was not taken in: {}.", child.pid, checks::explain(child, error)));
+            }
+        }
+        session.start_threads()?;
+        Ok(attached)
+    }
+
+    pub fn session(&self) -> &Session {
+        self.session.as_ref().expect("only `finish` takes it")
+    }
+
+    pub fn has_anything_to_record(&self) -> bool {
+        self.session().hooker.has_hooks() || self.session().hooker.expects_frames()
+    }
+
+    fn take_in(&mut self, mut remote: Remote, contact: Contact, reach: &Reach) -> Result<()> {
+        let session = Arc::clone(self.session.as_ref().expect("only `finish` takes it"));
+        let (process, options) = (remote.process, session.configuration.lane_options);
+        let may_converse = seccomp::check(process, options & lane_options::NO_SYSCALLS == 0, reach.trust_seccomp)?;
+        let image = process.image()?;
+        if let Some(refusal) = image.0.iter().find_map(|loaded| session.hooker.spec().refusal_of(&loaded.object.module)) {
+            bail!(refusal);
+        }
+        remote.load_agent()?;
+        if let [lane, socket] = remote.execute(&Command::Supervisor, None)?[..] {
+            let name = Contact { socket, ..Contact::default() }.socket_name();
+            if UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?).is_ok() {
+                bail!("another slowcall is profiling process {}; end that one first", process.pid);
+            }
+            remote.withdraw(lane).context("cannot clean up after an earlier slowcall")?;
+        }
+        let contact = if may_converse { contact } else { Contact::default() };
+        remote.execute(&Command::Supervise { contact: contact.to_words(), image: session.hooker.add_image(image.clone()) }, None)?;
+        let foreign = if checks::is_in_other_pid_namespace(process) { lane_options::FOREIGN_IDS } else { 0 };
+        let lane = session.recording.open_lane(&mut remote, options | foreign)?;
+        session.set_lane(lane);
+        self.targets.push(remote);
+        let remote = self.targets.last_mut().expect("it was just added");
+
+        let at = Installation { image: &image, first_new: 0, lane, are_relocated: true, patch: false };
+        output::while_saying("looking for the functions to hook", || session.hooker.install(remote, session.recording.recorder(), at))?;
+        session.hooker.invite_frames(remote, at)?;
+        remote.patch(false)?;
+        let is_other_file = |mapping: &crate::process::Mapping| mapping.inode != 0 && image.index_at(mapping.addresses.start).is_none();
+        let files = process.mappings()?.into_iter().filter(is_other_file).flat_map(|mapping| [mapping.addresses.start, mapping.addresses.end]);
+        let files: Vec<_> = files.collect();
+        // A module that was loaded meanwhile has not been looked at.
+        if process.image()? == image {
+            session.hooker.allow_remembering_pages(remote, &image, &files)?;
+        }
+        Ok(())
+    }
+
+    /// Waits a while. Says whether to go on: no signal has asked to stop, and the process is still there.
+    pub fn wait(&self, timeout: Duration) -> bool {
+        self.session().tick();
+        crate::signals::next(&self.stoppers, timeout).is_none() && self.targets.first().is_some_and(Remote::is_running)
+    }
+
+    pub fn finish(mut self) -> Finished {
+        let session = self.session.take().expect("only `finish` takes it");
+        session.recording.recorder().header().paused.set(1);
+        session.finish(|session| {
+            if !has_recording(self.process, session) {
+                session.hooker.note(format!("Process {} ended, or executed another program, before slowcall did.", self.process.pid));
+            }
+            self.restore(session);
+        })
+    }
+
+    /// Restores every process that has the recording. One can fork until it has been restored itself.
+    fn restore(&mut self, session: &Session) {
+        let programs: Vec<_> = self.targets.iter().map(|remote| remote.program).collect();
+        let (mut pending, mut tried) = (std::mem::take(&mut self.targets), Vec::new());
+        while !pending.is_empty() {
+            for mut remote in pending {
+                tried.push(remote.process);
+                if let Err(error) = remote.withdraw(session.lane())
+                    && has_recording(remote.process, session)
+                {
+                    let pid = remote.process.pid;
+                    let message = format!("Process {pid} could not be restored: {error:#}. Its hooks are idle, and the next attach removes them.");
+                    output::say(&message);
+                    session.hooker.note(message);
+                }
+            }
+            let is_fork = |process: &Process| !tried.contains(process) && programs.contains(&checks::program_of(*process)) && has_recording(*process, session);
+            pending = Process::all().filter(is_fork).filter_map(|process| Remote::open(process).and_then(Remote::with_agent).ok()).collect();
+        }
+    }
+}
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        if let Some(session) = self.session.take() {
+            self.restore(&session);
+        }
+    }
+}
+
+fn has_recording(process: Process, session: &Session) -> bool {
+    let inode = session.recording.inode().ok();
+    !process.has_ended()
+        && process.mappings().is_ok_and(|all| all.iter().any(|mapping| Some(mapping.inode) == inode && mapping.path.ends_with("memfd:slowcall-recording")))
+}
+
+fn descendants(process: Process) -> Vec<Process> {
+    let parent_of = |process: &Process| process.status("PPid").and_then(|pid| pid.parse::<u32>().ok());
+    let all: Vec<_> = Process::all().filter(|process| process.pid != std::process::id() && fs::exists(process.path("exe")).unwrap_or(true)).map(|process| (parent_of(&process), process)).collect();
+    let mut family = vec![process];
+    for next in 0.. {
+        let Some(parent) = family.get(next).map(|parent| parent.pid) else { break };
+        family.extend(all.iter().filter(|(of, _)| *of == Some(parent)).map(|&(_, child)| child));
+    }
+    family.split_off(1)
+}
