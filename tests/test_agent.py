@@ -11,7 +11,7 @@ PLAIN = {"SLOWCALL_CLOCK": "monotonic"}  # The hand-written path needs the CPU's
 
 @pytest.fixture
 def agent(shop):
-    copy = 'cp "$(readlink -f /proc/$PPID/fd/* >/dev/null; find /proc/$PPID/fd -lname "*slowcall-agent*")" agent.so'
+    copy = 'cp "$(find /proc/$PPID/fd -lname "*slowcall-agent*")" agent.so'
     assert shop.run(["-f", "malloc"], "sh", "-c", copy).status == 0
     return shop.folder / "agent.so"
 
@@ -23,7 +23,8 @@ def output(*command):
 def test_it_uses_no_wide_register_and_cannot_panic(agent):
     code = output("objdump", "-d", "-C", "-M", "intel", "--no-show-raw-insn", agent)
     assert "rdtsc" in code and "on_entry" in code
-    assert not re.search(r"\b[yz]mm\d|vzeroupper|\bst\(\d\)", code)
+    wide = [part for part in code.split("\n\n") if re.search(r"\b[yz]mm\d|vzeroupper|\bst\(\d\)", part)]
+    assert ["call_preserving" in part.splitlines()[0] for part in wide] == [True], "only the code that saves them"
     assert not re.search(r"panic|rust_begin_unwind", code)
 
 

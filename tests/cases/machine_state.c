@@ -3,7 +3,7 @@
 // options: --describe 'fail: {arg0:str} {errno:i32} {ret:i32}'
 // calls: carry=2000 fail=1000
 // expect: set(descriptions("fail")) == {"<unreadable 0xdead0000> 77 -1"}
-// expect: int(stderr.split("used ")[1].split()[0]) < 1536
+// expect: int(stderr.split("used ")[1].split()[0]) < 2304  # keeping a worst call, with this program's own frames
 // not-with: asan
 #include <errno.h>
 #include <stdio.h>

@@ -2,8 +2,11 @@
 
 use clap::{Parser, Subcommand};
 
+use crate::commands::attach::{Attach, Top};
+use crate::commands::help::Completions;
 use crate::commands::list::List;
-use crate::commands::report::{Check, Merge, Report};
+use crate::commands::peek::Peek;
+use crate::commands::report::{Check, Diff, Merge, Report};
 use crate::commands::run::Run;
 
 /// Finds the slowest calls of any function in an unmodified program, and says why they were slow
@@ -22,8 +25,15 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     Run(Box<Run>),
+    Attach(Box<Attach>),
+    Top(Box<Top>),
     List(List),
+    Peek(Peek),
     Report(Report),
+    Diff(Diff),
     Merge(Merge),
     Check(Check),
+    Completions(Completions),
+    /// Print the manual page, for `man -l -`
+    Manual,
 }

@@ -23,7 +23,9 @@ const MOST_CONNECTIONS: usize = 128;
 pub fn bind(address: &str) -> Result<TcpListener> {
     let full = if address.parse::<u16>().is_ok() { format!("127.0.0.1:{address}") } else { address.to_owned() };
     match TcpListener::bind(&full) {
-        Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => Err(usage(format!("--metrics is {address:?}; give a port, or HOST:PORT"))),
+        Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => {
+            Err(usage(format!("--metrics is {address:?}; give a port, or HOST:PORT")))
+        }
         bound => bound.with_context(|| format!("cannot serve metrics at {full}, so choose another address")),
     }
 }
@@ -31,7 +33,8 @@ pub fn bind(address: &str) -> Result<TcpListener> {
 pub fn serve(listener: TcpListener, session: &Arc<Session>) -> Result<()> {
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;
-    let (listener, session) = (runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?, Arc::downgrade(session));
+    let (listener, session) =
+        (runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?, Arc::downgrade(session));
     let accept = async move {
         let mut connections = std::collections::VecDeque::<tokio::task::JoinHandle<_>>::new();
         loop {
@@ -40,8 +43,12 @@ pub fn serve(listener: TcpListener, session: &Arc<Session>) -> Result<()> {
                 continue;
             };
             let session = Weak::clone(&session);
-            let service = hyper::service::service_fn(move |request| answer(request.uri().path() == "/metrics", Weak::clone(&session)));
-            let connection = hyper::server::conn::http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+            let service = hyper::service::service_fn(move |request| {
+                answer(request.uri().path() == "/metrics", Weak::clone(&session))
+            });
+            let connection = hyper::server::conn::http1::Builder::new()
+                .keep_alive(false)
+                .serve_connection(TokioIo::new(stream), service);
             connections.retain(|task| !task.is_finished());
             connections.push_back(tokio::spawn(tokio::time::timeout(LONGEST_CONNECTION, connection)));
             connections.drain(..connections.len().saturating_sub(MOST_CONNECTIONS)).for_each(|oldest| oldest.abort());

@@ -36,6 +36,24 @@ impl Process {
         }
     }
 
+    /// Every process that can be seen.
+    pub fn all() -> impl Iterator<Item = Self> {
+        numbers_in("/proc".as_ref()).into_iter().map(|pid| Self { pid })
+    }
+
+    pub fn threads(&self) -> Vec<u32> {
+        numbers_in(&self.path("task"))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.status("State").is_none_or(|state| state.starts_with(['Z', 'X']) && self.threads().len() <= 1)
+    }
+
+    pub fn command(&self) -> Vec<String> {
+        let line = fs::read(self.path("cmdline")).unwrap_or_default();
+        String::from_utf8_lossy(&line).trim_end_matches(['\0', ' ']).split('\0').map(str::to_owned).collect()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.pid).into()
     }
@@ -54,20 +72,25 @@ impl Process {
         Ok(maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
     }
 
-    /// Its modules, the program first. Those whose files can't be read are left out.
+    /// Its modules, the program first. Those whose files can't be read are left out, and so is the agent.
     pub fn image(&self) -> Result<Image> {
+        Ok(Image(self.modules()?.into_iter().filter(|loaded| !loaded.object.is_agent()).collect()))
+    }
+
+    /// The same, with the agent.
+    pub fn modules(&self) -> Result<Vec<Loaded>> {
         let mappings = self.mappings()?;
         let program = fs::metadata(self.path("exe")).map(|about| about.ino()).ok();
         let mut modules: Vec<(bool, Loaded)> = Vec::new();
         for mapping in mappings.iter().filter(|mapping| mapping.is_executable && mapping.inode != 0) {
             let Ok(loaded) = self.module(mapping) else { continue };
-            if !loaded.object.is_agent() && !modules.iter().any(|(_, known)| *known == loaded) {
+            if !modules.iter().any(|(_, known)| *known == loaded) {
                 modules.push((Some(mapping.inode) != program, loaded));
             }
         }
         // Libraries are mapped downwards, so this is about the order in which they were loaded.
         modules.sort_by_key(|&(is_library, loaded)| (is_library, std::cmp::Reverse(loaded.bias)));
-        Ok(Image(modules.into_iter().map(|(_, loaded)| loaded).collect()))
+        Ok(modules.into_iter().map(|(_, loaded)| loaded).collect())
     }
 
     /// The module whose code a mapping holds, even if its file has been replaced or is in another namespace.
@@ -83,14 +106,29 @@ impl Process {
                 .find(is_same)
                 .ok_or(io::ErrorKind::NotFound)
         });
-        let object =
-            Object::of(file.map_err(io::Error::from)?, &mapping.path).map_err(|error| anyhow!("it {error}"))?;
+        let file =
+            file.or_else(|error| if mapping.is_agent() { slowcall_control::agent_file() } else { Err(error.into()) });
+        let object = Object::of(file?, &mapping.path).map_err(|error| anyhow!("it {error}"))?;
         let address = object.module.address_of_code_at(mapping.offset).context("it is not mapped as a module")?;
         Ok(Loaded { object, bias: start.wrapping_sub(address) })
     }
 }
 
+pub fn numbers_in(folder: &Path) -> Vec<u32> {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
+}
+
 impl Mapping {
+    /// Only root can open a file that exists in memory alone, so others go by its name.
+    fn is_agent(&self) -> bool {
+        self.path == Path::new("/memfd:slowcall-agent")
+    }
+
     fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();

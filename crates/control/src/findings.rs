@@ -18,7 +18,8 @@ impl Hooker {
     pub fn annotate(&self, profile: &mut Profile) {
         let registry = lock(&self.registry);
         profile.skipped = registry.skipped();
-        profile.notes.extend(registry.notes.iter().cloned());
+        let new: Vec<_> = registry.notes.iter().filter(|note| !profile.notes.contains(note)).cloned().collect();
+        profile.notes.extend(new);
     }
 
     /// Adds what became of the patterns and rules that led nowhere, and where functions were inlined. It may read all

@@ -12,6 +12,7 @@
 
 mod budget;
 mod comparable;
+mod diff;
 mod escape;
 mod export;
 mod histogram;
@@ -23,15 +24,17 @@ mod names;
 mod registers;
 mod save;
 mod select;
+mod since;
 pub mod text;
 mod timeline;
 mod tree;
-mod units;
+pub mod units;
 mod validate;
 mod why;
 
 pub use budget::{Breach, Budget, BudgetError, Verdict};
 pub use comparable::Incomparable;
+pub use diff::{Change, Diff, Shift};
 pub use escape::escape;
 pub use export::{Format, MissingWeight, RenderOptions, UnknownFormat, UnknownWeight, Weight};
 pub use histogram::{Bucket, Histogram};

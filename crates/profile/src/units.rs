@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 /// A whole number with commas between thousands.
-pub(crate) fn count(number: impl Display) -> String {
+pub fn count(number: impl Display) -> String {
     let digits = number.to_string();
     let mut text = String::new();
     for (index, digit) in digits.char_indices() {
@@ -39,7 +39,7 @@ pub(crate) fn unix_seconds(nanoseconds: u64) -> String {
 }
 
 /// A figure in a sampler's unit.
-pub(crate) fn cost(figure: u64, unit: &str) -> String {
+pub fn cost(figure: u64, unit: &str) -> String {
     const LONGEST_UNIT: usize = 16;
     match unit {
         "ns" => time(figure),

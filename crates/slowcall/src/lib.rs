@@ -59,9 +59,9 @@ pub use slowcall_profile::{Budget, CallPath, Format, Profile, RenderOptions};
 /// The parts of a [`Profile`], and the errors of its methods.
 pub mod model {
     pub use slowcall_profile::{
-        Breach, Bucket, BudgetError, CallOverhead, Child, Function, Group, Histogram, InFlight, Incomparable, Inlined,
-        Kind, LoadError, MissingWeight, Os, Outcome, Overhead, ParseError, Role, Sampling, SaveError, Skipped, Sort,
-        Span, StackFrame, Thread, ThreadFunction, Verdict, Weight, WorstCall,
+        Breach, Bucket, BudgetError, CallOverhead, Change, Child, Diff, Function, Group, Histogram, InFlight,
+        Incomparable, Inlined, Kind, LoadError, MissingWeight, Os, Outcome, Overhead, ParseError, Role, Sampling,
+        SaveError, Shift, Skipped, Sort, Span, StackFrame, Thread, ThreadFunction, Verdict, Weight, WorstCall,
     };
 }
 

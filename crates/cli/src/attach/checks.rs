@@ -16,7 +16,11 @@ pub fn open_memory(process: Process) -> Result<File> {
     if process.has_ended() {
         bail!("process {pid} has ended");
     }
-    let memory = File::options().read(true).write(true).open(process.path("mem")).map_err(|error| explain(process, error.into()))?;
+    let memory = File::options()
+        .read(true)
+        .write(true)
+        .open(process.path("mem"))
+        .map_err(|error| explain(process, error.into()))?;
     // SAFETY: it only locks a descriptor of ours, until that is closed.
     if unsafe { libc::flock(memory.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } != 0 {
         bail!("another slowcall is attached to process {pid}; end that one first");
@@ -31,7 +35,8 @@ pub fn open_memory(process: Process) -> Result<File> {
     if process.status("x86_Thread_features").is_some_and(|features| features.contains("shstk")) {
         bail!("process {pid} has a shadow stack, which rules out calling into it; start it with `slowcall run`");
     }
-    let name = fs::read_link(process.path("exe")).map_err(|_| anyhow!("process {pid} runs no program; it may be the kernel's"))?;
+    let name = fs::read_link(process.path("exe"))
+        .map_err(|_| anyhow!("process {pid} runs no program; it may be the kernel's"))?;
     match Program::inspect_with(&name, Credentials::current(), |_| File::open(process.path("exe"))) {
         Ok(_) | Err(Refusal::Setuid(_) | Refusal::Setgid(_) | Refusal::Capabilities(_)) => Ok(memory),
         Err(refusal) => Err(refusal.into()),
@@ -43,15 +48,24 @@ pub fn explain(process: Process, error: anyhow::Error) -> anyhow::Error {
     let pid = process.pid;
     match error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error) {
         _ if process.has_ended() => anyhow!("process {pid} ended while slowcall was attaching"),
-        Some(libc::ENOEXEC) => anyhow!("process {pid} executed another program while slowcall was attaching; try again"),
-        Some(libc::ETIMEDOUT) => anyhow!("a thread of process {pid} did not stop or answer in time, and may be stuck in the kernel; try again"),
+        Some(libc::ENOEXEC) => {
+            anyhow!("process {pid} executed another program while slowcall was attaching; try again")
+        }
+        Some(libc::ETIMEDOUT) => anyhow!(
+            "a thread of process {pid} did not stop or answer in time, and may be stuck in the kernel; try again"
+        ),
         Some(libc::EPERM | libc::EACCES) => {
             let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-            let is_ours = fs::metadata(process.path("mem")).is_ok_and(|about| about.uid() == nix::unistd::geteuid().as_raw());
+            let is_ours =
+                fs::metadata(process.path("mem")).is_ok_and(|about| about.uid() == nix::unistd::geteuid().as_raw());
             let cause = match scope.trim() {
                 "3" => "kernel.yama.ptrace_scope is 3, which forbids it until the next boot".into(),
-                scope @ ("1" | "2") if is_ours => format!("kernel.yama.ptrace_scope is {scope}, so run as root or set that to 0"),
-                _ => "that needs CAP_SYS_PTRACE, so run as root, or in a container with --cap-add SYS_PTRACE".to_owned(),
+                scope @ ("1" | "2") if is_ours => {
+                    format!("kernel.yama.ptrace_scope is {scope}, so run as root or set that to 0")
+                }
+                _ => {
+                    "that needs CAP_SYS_PTRACE, so run as root, or in a container with --cap-add SYS_PTRACE".to_owned()
+                }
             };
             anyhow!("process {pid} may not be traced: {cause}. `slowcall run` starts a program without ptrace")
         }

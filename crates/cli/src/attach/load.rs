@@ -11,7 +11,8 @@ use slowcall_intercept::injection::{Borrowed, LOAD_OFFSET, Runtime, TRAMPOLINE};
 use super::remote::Remote;
 use crate::process::numbers_in;
 
-const POLICIES: &str = "A policy forbids it, such as vm.memfd_noexec, SELinux's execmem or an AppArmor profile. Relax that, or use frames";
+const POLICIES: &str =
+    "A policy forbids it, such as vm.memfd_noexec, SELinux's execmem or an AppArmor profile. Relax that, or use frames";
 
 /// The functions of a process's C library that are called.
 pub struct Libc {
@@ -25,19 +26,28 @@ pub struct Libc {
 impl Libc {
     pub fn find(modules: &Image, memory: &File) -> Result<Self> {
         let missing = "its C library can't be read, or is not glibc 2.27 or later; if that was upgraded since it started, run as root";
-        let libc = modules.0.iter().find(|loaded| loaded.object.module.soname() == Some("libc.so.6")).context(missing)?;
+        let libc =
+            modules.0.iter().find(|loaded| loaded.object.module.soname() == Some("libc.so.6")).context(missing)?;
         let module = &libc.object.module;
         let function = |names: &[&str]| Some(module.exported(names).into_iter().min()?.1);
         let find = || {
             let address = |names: &[&str]| Some(libc.bias + function(names)?);
-            let load = libc.bias + module.find_code(LOAD_OFFSET, function(&["__errno_location"])?)? + LOAD_OFFSET.len() as u64;
+            let load =
+                libc.bias + module.find_code(LOAD_OFFSET, function(&["__errno_location"])?)? + LOAD_OFFSET.len() as u64;
             let (mut distance, mut offset) = ([0; 4], [0; 8]);
             // From the file, since the function may be hooked.
-            let in_file = module.segments().into_iter().find_map(|segment| segment.bytes.get((load - libc.bias).checked_sub(segment.address)? as usize..)?.get(..4));
+            let in_file = module.segments().into_iter().find_map(|segment| {
+                segment.bytes.get((load - libc.bias).checked_sub(segment.address)? as usize..)?.get(..4)
+            });
             distance.copy_from_slice(in_file?);
-            memory.read_exact_at(&mut offset, (load + 4).wrapping_add_signed(i32::from_le_bytes(distance).into())).ok()?;
+            memory
+                .read_exact_at(&mut offset, (load + 4).wrapping_add_signed(i32::from_le_bytes(distance).into()))
+                .ok()?;
             Some(Self {
-                runtime: Runtime { trampoline: libc.bias + module.find_code(TRAMPOLINE, 0)?, errno_offset: u64::from_le_bytes(offset) },
+                runtime: Runtime {
+                    trampoline: libc.bias + module.find_code(TRAMPOLINE, 0)?,
+                    errno_offset: u64::from_le_bytes(offset),
+                },
                 iterate_modules: address(&["dl_iterate_phdr"])?,
                 make_file: address(&["memfd_create"])?,
                 // Unlike `close`, it is no cancellation point.
@@ -84,20 +94,33 @@ impl Remote {
         if self.find_agent() {
             return Ok(());
         }
-        let failure = calls.iter().rfind(|&&(number, result)| result < 0 && [libc::SYS_mmap, libc::SYS_mprotect, libc::SYS_openat].contains(&number));
+        let failure = calls.iter().rfind(|&&(number, result)| {
+            result < 0 && [libc::SYS_mmap, libc::SYS_mprotect, libc::SYS_openat].contains(&number)
+        });
         Err(match failure.map(|&(_, result)| io::Error::from_raw_os_error(-result as i32)) {
-            Some(error) if error.kind() == io::ErrorKind::PermissionDenied => anyhow!("process {} may not load the agent ({error}). {POLICIES}", self.process.pid),
-            _ => anyhow!("process {}'s loader refused the agent; its glibc may be too old, or its static TLS full. Use `slowcall run`", self.process.pid),
+            Some(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                anyhow!("process {} may not load the agent ({error}). {POLICIES}", self.process.pid)
+            }
+            _ => anyhow!(
+                "process {}'s loader refused the agent; its glibc may be too old, or its static TLS full. Use `slowcall run`",
+                self.process.pid
+            ),
         })
     }
 
     fn load_with(&self, thread: &mut Borrowed) -> Result<Vec<(i64, i64)>> {
         self.memory.write_all_at(b"slowcall-agent\0", thread.buffer())?;
         let calls = thread.call(self.libc.make_file, [thread.buffer(), libc::MFD_CLOEXEC.into()])?;
-        let number = match calls.iter().rfind(|(number, _)| *number == libc::SYS_memfd_create).map_or(-1, |&(_, result)| result) {
-            number @ 0.. => number,
-            error => bail!("process {} can't make a file in memory ({}). It may be out of descriptors", self.process.pid, io::Error::from_raw_os_error(-error as i32)),
-        };
+        let number =
+            match calls.iter().rfind(|(number, _)| *number == libc::SYS_memfd_create).map_or(-1, |&(_, result)| result)
+            {
+                number @ 0.. => number,
+                error => bail!(
+                    "process {} can't make a file in memory ({}). It may be out of descriptors",
+                    self.process.pid,
+                    io::Error::from_raw_os_error(-error as i32)
+                ),
+            };
         File::from(self.descriptor(number as u64)?).write_all(AGENT_LIBRARY)?;
         self.memory.write_all_at(format!("/proc/self/fd/./{number}\0").as_bytes(), thread.buffer())?;
         Ok(thread.call(self.libc.open_library, [thread.buffer(), (libc::RTLD_NOW | libc::RTLD_GLOBAL) as u64])?)
@@ -105,7 +128,10 @@ impl Remote {
 
     /// Its descriptors of the agent's file: ours, and any that a killed slowcall left.
     fn leftovers(&self) -> Vec<u32> {
-        let is_ours = |number: &u32| fs::read_link(self.process.path(&format!("fd/{number}"))).is_ok_and(|path| path.as_os_str() == "/memfd:slowcall-agent (deleted)");
+        let is_ours = |number: &u32| {
+            fs::read_link(self.process.path(&format!("fd/{number}")))
+                .is_ok_and(|path| path.as_os_str() == "/memfd:slowcall-agent (deleted)")
+        };
         numbers_in(&self.process.path("fd")).into_iter().filter(is_ours).collect()
     }
 }

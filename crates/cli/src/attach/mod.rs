@@ -64,7 +64,11 @@ impl Attached {
             if !has_recording(child, &session)
                 && let Err(error) = Remote::open(child).and_then(|remote| attached.take_in(remote, contact, reach))
             {
-                session.hooker.note(format!("Child {} was not taken in: {}.", child.pid, checks::explain(child, error)));
+                session.hooker.note(format!(
+                    "Child {} was not taken in: {}.",
+                    child.pid,
+                    checks::explain(child, error)
+                ));
             }
         }
         session.start_threads()?;
@@ -84,7 +88,8 @@ impl Attached {
         let (process, options) = (remote.process, session.configuration.lane_options);
         let may_converse = seccomp::check(process, options & lane_options::NO_SYSCALLS == 0, reach.trust_seccomp)?;
         let image = process.image()?;
-        if let Some(refusal) = image.0.iter().find_map(|loaded| session.hooker.spec().refusal_of(&loaded.object.module)) {
+        if let Some(refusal) = image.0.iter().find_map(|loaded| session.hooker.spec().refusal_of(&loaded.object.module))
+        {
             bail!(refusal);
         }
         remote.load_agent()?;
@@ -96,7 +101,10 @@ impl Attached {
             remote.withdraw(lane).context("cannot clean up after an earlier slowcall")?;
         }
         let contact = if may_converse { contact } else { Contact::default() };
-        remote.execute(&Command::Supervise { contact: contact.to_words(), image: session.hooker.add_image(image.clone()) }, None)?;
+        remote.execute(
+            &Command::Supervise { contact: contact.to_words(), image: session.hooker.add_image(image.clone()) },
+            None,
+        )?;
         let foreign = if checks::is_in_other_pid_namespace(process) { lane_options::FOREIGN_IDS } else { 0 };
         let lane = session.recording.open_lane(&mut remote, options | foreign)?;
         session.set_lane(lane);
@@ -104,11 +112,18 @@ impl Attached {
         let remote = self.targets.last_mut().expect("it was just added");
 
         let at = Installation { image: &image, first_new: 0, lane, are_relocated: true, patch: false };
-        output::while_saying("looking for the functions to hook", || session.hooker.install(remote, session.recording.recorder(), at))?;
+        output::while_saying("looking for the functions to hook", || {
+            session.hooker.install(remote, session.recording.recorder(), at)
+        })?;
         session.hooker.invite_frames(remote, at)?;
         remote.patch(false)?;
-        let is_other_file = |mapping: &crate::process::Mapping| mapping.inode != 0 && image.index_at(mapping.addresses.start).is_none();
-        let files = process.mappings()?.into_iter().filter(is_other_file).flat_map(|mapping| [mapping.addresses.start, mapping.addresses.end]);
+        let is_other_file =
+            |mapping: &crate::process::Mapping| mapping.inode != 0 && image.index_at(mapping.addresses.start).is_none();
+        let files = process
+            .mappings()?
+            .into_iter()
+            .filter(is_other_file)
+            .flat_map(|mapping| [mapping.addresses.start, mapping.addresses.end]);
         let files: Vec<_> = files.collect();
         // A module that was loaded meanwhile has not been looked at.
         if process.image()? == image {
@@ -128,7 +143,10 @@ impl Attached {
         session.recording.recorder().header().paused.set(1);
         session.finish(|session| {
             if !has_recording(self.process, session) {
-                session.hooker.note(format!("Process {} ended, or executed another program, before slowcall did.", self.process.pid));
+                session.hooker.note(format!(
+                    "Process {} ended, or executed another program, before slowcall did.",
+                    self.process.pid
+                ));
             }
             self.restore(session);
         })
@@ -145,13 +163,22 @@ impl Attached {
                     && has_recording(remote.process, session)
                 {
                     let pid = remote.process.pid;
-                    let message = format!("Process {pid} could not be restored: {error:#}. Its hooks are idle, and the next attach removes them.");
+                    let message = format!(
+                        "Process {pid} could not be restored: {error:#}. Its hooks are idle, and the next attach removes them."
+                    );
                     output::say(&message);
                     session.hooker.note(message);
                 }
             }
-            let is_fork = |process: &Process| !tried.contains(process) && programs.contains(&checks::program_of(*process)) && has_recording(*process, session);
-            pending = Process::all().filter(is_fork).filter_map(|process| Remote::open(process).and_then(Remote::with_agent).ok()).collect();
+            let is_fork = |process: &Process| {
+                !tried.contains(process)
+                    && programs.contains(&checks::program_of(*process))
+                    && has_recording(*process, session)
+            };
+            pending = Process::all()
+                .filter(is_fork)
+                .filter_map(|process| Remote::open(process).and_then(Remote::with_agent).ok())
+                .collect();
         }
     }
 }
@@ -167,12 +194,17 @@ impl Drop for Attached {
 fn has_recording(process: Process, session: &Session) -> bool {
     let inode = session.recording.inode().ok();
     !process.has_ended()
-        && process.mappings().is_ok_and(|all| all.iter().any(|mapping| Some(mapping.inode) == inode && mapping.path.ends_with("memfd:slowcall-recording")))
+        && process.mappings().is_ok_and(|all| {
+            all.iter().any(|mapping| Some(mapping.inode) == inode && mapping.path.ends_with("memfd:slowcall-recording"))
+        })
 }
 
 fn descendants(process: Process) -> Vec<Process> {
     let parent_of = |process: &Process| process.status("PPid").and_then(|pid| pid.parse::<u32>().ok());
-    let all: Vec<_> = Process::all().filter(|process| process.pid != std::process::id() && fs::exists(process.path("exe")).unwrap_or(true)).map(|process| (parent_of(&process), process)).collect();
+    let all: Vec<_> = Process::all()
+        .filter(|process| process.pid != std::process::id() && fs::exists(process.path("exe")).unwrap_or(true))
+        .map(|process| (parent_of(&process), process))
+        .collect();
     let mut family = vec![process];
     for next in 0.. {
         let Some(parent) = family.get(next).map(|parent| parent.pid) else { break };

@@ -49,7 +49,8 @@ impl Remote {
         if !self.is_running() {
             return Err(io::Error::from_raw_os_error(libc::ENOEXEC));
         }
-        let search = Search { process: self.process, memory: &self.memory, modules: &self.modules, runtime: self.libc.runtime };
+        let search =
+            Search { process: self.process, memory: &self.memory, modules: &self.modules, runtime: self.libc.runtime };
         Borrowed::new(search.stop_a_thread()?, &self.memory, self.libc.runtime)
     }
 
@@ -60,14 +61,26 @@ impl Remote {
     }
 
     /// Carries out a command with `room` words at `address`. If the reply does not fit, gives the room that it needs.
-    fn run_at(&self, thread: &mut Borrowed, command: &[u64], address: u64, room: usize) -> io::Result<Result<Vec<u64>, usize>> {
+    fn run_at(
+        &self,
+        thread: &mut Borrowed,
+        command: &[u64],
+        address: u64,
+        room: usize,
+    ) -> io::Result<Result<Vec<u64>, usize>> {
         let (command_at, used) = (address + REQUEST_WORDS as u64 * WORD, REQUEST_WORDS + command.len());
         let (reply_at, reply_room) = (address + used as u64 * WORD, room - used);
-        let request: [u64; REQUEST_WORDS] = [Injected::VERSION, command_at, command.len() as u64, reply_at, reply_room as u64, NO_ANSWER];
-        self.memory.write_all_at(&request.iter().chain(command).flat_map(|word| word.to_ne_bytes()).collect::<Vec<_>>(), address)?;
+        let request: [u64; REQUEST_WORDS] =
+            [Injected::VERSION, command_at, command.len() as u64, reply_at, reply_room as u64, NO_ANSWER];
+        self.memory.write_all_at(
+            &request.iter().chain(command).flat_map(|word| word.to_ne_bytes()).collect::<Vec<_>>(),
+            address,
+        )?;
         thread.call(self.libc.iterate_modules, [self.entry, address])?;
         match self.read_words(command_at - WORD, 1)?[0] {
-            NO_ANSWER => Err(io::Error::other("it has the agent of another version of slowcall; use that version, or restart it")),
+            NO_ANSWER => Err(io::Error::other(
+                "it has the agent of another version of slowcall; use that version, or restart it",
+            )),
             len if len as usize > reply_room => Ok(Err(used + len as usize)),
             len => self.read_words(reply_at, len as usize).map(Ok),
         }
@@ -97,7 +110,13 @@ impl Remote {
     /// A copy of one of the process's descriptors.
     pub(super) fn descriptor(&self, number: u64) -> io::Result<OwnedFd> {
         // SAFETY: each call only makes a descriptor, which is ours.
-        let own = |result: i64| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(unsafe { OwnedFd::from_raw_fd(result as i32) }) };
+        let own = |result: i64| {
+            if result < 0 {
+                Err(io::Error::last_os_error())
+            } else {
+                Ok(unsafe { OwnedFd::from_raw_fd(result as i32) })
+            }
+        };
         // SAFETY: as above.
         let process = own(unsafe { libc::syscall(libc::SYS_pidfd_open, self.process.pid, 0) })?;
         // SAFETY: as above.
@@ -130,7 +149,10 @@ impl Agent for Remote {
     fn execute(&mut self, command: &Command, file: Option<BorrowedFd>) -> io::Result<Vec<u64>> {
         let mut thread = self.borrow_thread()?;
         let Some(file) = file else { return self.run(&mut thread, command) };
-        let door = *self.run(&mut thread, &Command::OpenDoor)?.first().ok_or_else(|| io::Error::other("it can't open a socket"))?;
+        let door = *self
+            .run(&mut thread, &Command::OpenDoor)?
+            .first()
+            .ok_or_else(|| io::Error::other("it can't open a socket"))?;
         let sent = self.descriptor(door).and_then(|door| {
             let rights = [ControlMessage::ScmRights(&[file.as_raw_fd()])];
             Ok(sendmsg::<()>(door.as_raw_fd(), &[IoSlice::new(b".")], &rights, MsgFlags::MSG_NOSIGNAL, None)?)

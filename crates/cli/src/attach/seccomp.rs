@@ -50,16 +50,21 @@ const TO_CONVERSE: [Call; 5] = [
 
 /// Fails if the agent could get the process killed, or could not be loaded. Says whether it may use the socket.
 pub fn check(process: Process, hooks_make_calls: bool, is_trusted: bool) -> Result<bool> {
-    let (pid, mut filters, ours) = (process.pid, Vec::new(), Process { pid: std::process::id() }.status("Seccomp_filters"));
+    let (pid, mut filters, ours) =
+        (process.pid, Vec::new(), Process { pid: std::process::id() }.status("Seccomp_filters"));
     // A filter can be one thread's alone.
     for thread in process.threads().into_iter().map(|pid| Process { pid }) {
         match thread.status("Seccomp").as_deref() {
             None | Some("0") => {}
-            Some("1") => bail!("process {pid} is in seccomp's strict mode, where loading the agent would kill it; use frames"),
+            Some("1") => {
+                bail!("process {pid} is in seccomp's strict mode, where loading the agent would kill it; use frames")
+            }
             _ => match read_filters(thread.pid) {
                 Some(found) => filters.extend(found),
                 // A filter that slowcall runs under too is its container's.
-                None if is_trusted || thread.has_ended() || (ours.is_some() && ours == thread.status("Seccomp_filters")) => {}
+                None if is_trusted
+                    || thread.has_ended()
+                    || (ours.is_some() && ours == thread.status("Seccomp_filters")) => {}
                 None => bail!(
                     "process {pid} has a seccomp filter that could kill it, and reading that needs CAP_SYS_ADMIN; run as root, or pass --trust-seccomp"
                 ),
@@ -69,14 +74,26 @@ pub fn check(process: Process, hooks_make_calls: bool, is_trusted: bool) -> Resu
     filters.sort();
     filters.dedup();
     let first_forbidden = |calls: &[Call], harmless: &[u32]| {
-        calls.iter().find(|call| filters.iter().any(|filter| action(filter, call).is_none_or(|action| !harmless.contains(&action)))).map(|call| call.0)
+        calls
+            .iter()
+            .find(|call| {
+                filters.iter().any(|filter| action(filter, call).is_none_or(|action| !harmless.contains(&action)))
+            })
+            .map(|call| call.0)
     };
-    let (allowed, survivable) = ([libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_LOG], [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_LOG, libc::SECCOMP_RET_ERRNO]);
+    let (allowed, survivable) = (
+        [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_LOG],
+        [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_LOG, libc::SECCOMP_RET_ERRNO],
+    );
     if let Some(name) = first_forbidden(&TO_LOAD, &allowed) {
-        bail!("the seccomp filter of process {pid} forbids {name}, which loading the agent needs; allow it, as with systemd's SystemCallFilter={name}");
+        bail!(
+            "the seccomp filter of process {pid} forbids {name}, which loading the agent needs; allow it, as with systemd's SystemCallFilter={name}"
+        );
     }
     if let Some(name) = first_forbidden(&IN_HOOKS, &survivable).filter(|_| hooks_make_calls) {
-        bail!("the seccomp filter of process {pid} would kill it for {name}, which hooks call; pass --no-syscalls, or allow it in SystemCallFilter=");
+        bail!(
+            "the seccomp filter of process {pid} would kill it for {name}, which hooks call; pass --no-syscalls, or allow it in SystemCallFilter="
+        );
     }
     Ok(first_forbidden(&TO_CONVERSE, &survivable).is_none())
 }
@@ -117,7 +134,9 @@ fn action(filter: &[u64], &(_, number, arguments): &Call) -> Option<u32> {
             (libc::BPF_JMP, libc::BPF_JGT) => next += branch(value > other),
             (libc::BPF_JMP, libc::BPF_JGE) => next += branch(value >= other),
             (libc::BPF_JMP, libc::BPF_JSET) => next += branch(value & other != 0),
-            (libc::BPF_RET, source) => return Some(if source == 0 { constant } else { value } & libc::SECCOMP_RET_ACTION_FULL),
+            (libc::BPF_RET, source) => {
+                return Some(if source == 0 { constant } else { value } & libc::SECCOMP_RET_ACTION_FULL);
+            }
             _ => return None,
         }
     }

@@ -36,7 +36,11 @@ pub struct Attach {
 pub fn attach(Attach { reach, output, duration, options }: Attach) -> Result<u8> {
     let (attached, start) = (Attached::new(options.check()?, &reach, Some(output))?, Instant::now());
     if attached.has_anything_to_record() {
-        output::say(&format!("profiling process {}{}", reach.pid, if duration.is_some() { "" } else { "; Ctrl-C ends it" }));
+        output::say(&format!(
+            "profiling process {}{}",
+            reach.pid,
+            if duration.is_some() { "" } else { "; Ctrl-C ends it" }
+        ));
         while let Some(left) = duration.map_or(Some(TICK), |duration| duration.checked_sub(start.elapsed()))
             && attached.wait(left.min(TICK))
         {}

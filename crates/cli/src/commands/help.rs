@@ -34,9 +34,14 @@ pub fn manual() -> Result<u8> {
         man.render_description_section(&mut section)?;
         man.render_synopsis_section(&mut section)?;
         man.render_options_section(&mut section)?;
-        let examples = part.get_after_help().map(|text| format!(".PP\n.nf\n{}\n.fi\n", text.to_string().replace('\\', "\\e").replace('\'', "\\(aq")));
+        let examples = part
+            .get_after_help()
+            .map(|text| format!(".PP\n.nf\n{}\n.fi\n", text.to_string().replace('\\', "\\e").replace('\'', "\\(aq")));
         let section = String::from_utf8(section)?.replace(".SH DESCRIPTION\n", "").replace(".SH", ".SS");
-        page.extend(format!(".SH \"SLOWCALL {}\"\n{section}{}", part.get_name().to_uppercase(), examples.unwrap_or_default()).bytes());
+        page.extend(
+            format!(".SH \"SLOWCALL {}\"\n{section}{}", part.get_name().to_uppercase(), examples.unwrap_or_default())
+                .bytes(),
+        );
     }
     output::print(page).map(|()| 0)
 }

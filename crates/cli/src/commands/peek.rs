@@ -20,11 +20,13 @@ const MOST_EXAMPLES: usize = 3;
 
 /// Watch a few calls, and print the templates that lead from their arguments to readable text
 #[derive(Args)]
-#[command(after_help = "Each watched call is slowed by up to a few milliseconds. The texts are printed, so mind secrets.
+#[command(
+    after_help = "Each watched call is slowed by up to a few milliseconds. The texts are printed, so mind secrets.
 
 Examples:
   slowcall peek -f sqlite3_step -- sqlite3 shop.db 'select 1'
-  slowcall peek -f call $(pidof redis-server)")]
+  slowcall peek -f call $(pidof redis-server)"
+)]
 pub struct Peek {
     /// The function to watch. Repeatable
     #[arg(short, long = "function", value_name = "PATTERN", required = true)]
@@ -48,11 +50,17 @@ pub fn peek(Peek { functions, calls, duration, pid, command }: Peek) -> Result<u
     options.functions = functions;
     let mut configuration = options.check()?;
     configuration.spec.explore = calls;
-    (configuration.settings.keep, configuration.settings.note_words) = (Settings::MAX_KEEP, Settings::MAX_NOTE_WORDS / 2);
+    (configuration.settings.keep, configuration.settings.note_words) =
+        (Settings::MAX_KEEP, Settings::MAX_NOTE_WORDS / 2);
     let finished = if let Some(pid) = pid {
-        let (attached, start) = (Attached::new(configuration, &Reach { pid, ..Reach::default() }, None)?, Instant::now());
+        let (attached, start) =
+            (Attached::new(configuration, &Reach { pid, ..Reach::default() }, None)?, Instant::now());
         let has_seen_enough = |session: &Session| session.recording.recorder().header().paused.get() != 0;
-        while attached.has_anything_to_record() && start.elapsed() < duration && !has_seen_enough(attached.session()) && attached.wait(TICK) {}
+        while attached.has_anything_to_record()
+            && start.elapsed() < duration
+            && !has_seen_enough(attached.session())
+            && attached.wait(TICK)
+        {}
         attached.finish()
     } else {
         let (session, child) = super::run::start(configuration, &command, None)?;
@@ -73,23 +81,40 @@ pub fn peek(Peek { functions, calls, duration, pid, command }: Peek) -> Result<u
 fn advice(function: &Function) -> String {
     let (mut texts, mut calls) = (BTreeMap::<&str, Vec<&str>>::new(), Vec::from_iter(&function.worst));
     calls.sort_by_key(|call| call.started);
-    for (template, text) in calls.iter().flat_map(|call| call.description.lines()).filter_map(|line| line.split_once('\t')) {
+    for (template, text) in
+        calls.iter().flat_map(|call| call.description.lines()).filter_map(|line| line.split_once('\t'))
+    {
         texts.entry(template).or_default().push(text);
     }
     let distinct = |texts: &[&str]| texts.iter().collect::<HashSet<_>>().len();
     let mut found: Vec<_> = texts.into_iter().collect();
     // What describes a call is there every time, differs between calls, and is not far from an argument.
-    found.sort_by_cached_key(|(template, texts)| (texts.len() * 2 < calls.len(), distinct(texts) == 1, usize::MAX - texts.len(), template.matches('[').count(), template.find("arg").map(|at| template.as_bytes()[at + 3]), template.len()));
+    found.sort_by_cached_key(|(template, texts)| {
+        (
+            texts.len() * 2 < calls.len(),
+            distinct(texts) == 1,
+            usize::MAX - texts.len(),
+            template.matches('[').count(),
+            template.find("arg").map(|at| template.as_bytes()[at + 3]),
+            template.len(),
+        )
+    });
     let mut seen = HashSet::new();
     found.retain(|(_, texts)| seen.insert(texts.clone()));
     found.truncate(MOST_TEMPLATES);
 
     let name = escape(&function.name);
-    let Some(&(best, _)) = found.first() else { return format!("{name}: no text within three pointers of its arguments, in {} calls\n", calls.len()) };
-    let (width, mut text) = (found.iter().map(|(template, _)| template.len()).max().unwrap_or(0), format!("{name}: {} calls watched\n", calls.len()));
+    let Some(&(best, _)) = found.first() else {
+        return format!("{name}: no text within three pointers of its arguments, in {} calls\n", calls.len());
+    };
+    let (width, mut text) = (
+        found.iter().map(|(template, _)| template.len()).max().unwrap_or(0),
+        format!("{name}: {} calls watched\n", calls.len()),
+    );
     for (template, texts) in &found {
         let mut shown = HashSet::new();
-        let examples: Vec<_> = texts.iter().rev().copied().filter(|text| shown.insert(*text)).take(MOST_EXAMPLES).collect();
+        let examples: Vec<_> =
+            texts.iter().rev().copied().filter(|text| shown.insert(*text)).take(MOST_EXAMPLES).collect();
         let _ = writeln!(text, "  {template:width$}  {:3} calls  {}", texts.len(), examples.join(", "));
     }
     text + &format!("Try: --describe '{name}: {best}'\n")

@@ -88,6 +88,29 @@ pub fn report(Report { file, format, output, functions, sort, top, weight }: Rep
     Ok(0)
 }
 
+/// Say what changed between two profiles, telling a real shift from noise
+#[derive(Args)]
+#[command(after_help = "Example:\n  slowcall diff main.json branch.json --format markdown")]
+pub struct Diff {
+    /// The earlier profile
+    old: PathBuf,
+    /// The later one
+    new: PathBuf,
+    /// How to print the changes
+    #[arg(long, value_name = "NAME", default_value = "text", value_parser = ["text", "markdown", "json"])]
+    format: String,
+}
+
+pub fn diff(Diff { old, new, format }: Diff) -> Result<u8> {
+    let diff = Profile::load(old)?.diff(&Profile::load(new)?)?;
+    output::print(match format.as_str() {
+        "markdown" => diff.to_markdown(),
+        "json" => diff.to_json(),
+        _ => diff.to_string(),
+    })?;
+    Ok(0)
+}
+
 /// Combine the profiles of many runs or hosts
 #[derive(Args)]
 #[command(after_help = "Example:\n  slowcall merge web-*.json -o fleet.json")]

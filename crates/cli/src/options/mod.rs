@@ -85,6 +85,13 @@ pub struct Options {
     #[arg(long, value_name = "TIME", help_heading = "Long runs")]
     pub window: Option<String>,
 
+    /// Serve OpenMetrics for Prometheus at this address. A bare port means loopback
+    #[arg(long, value_name = "ADDRESS", help_heading = "Long runs")]
+    pub metrics: Option<String>,
+    /// Put the descriptions of worst calls, which hold argument values, in those metrics
+    #[arg(long, help_heading = "Long runs")]
+    pub metrics_args: bool,
+
     /// The most memory for the recording, such as 64M or 1G [default: 128M]
     #[arg(long, value_name = "SIZE", help_heading = "Limits")]
     pub memory: Option<String>,
@@ -109,6 +116,8 @@ pub struct Configuration {
     pub after: Option<Duration>,
     pub every: Option<Duration>,
     pub window: Option<Duration>,
+    pub metrics: Option<String>,
+    pub metrics_args: bool,
 }
 
 impl Options {
@@ -158,6 +167,8 @@ impl Options {
             after: time("after", &options.after)?,
             every: time("every", &options.every)?,
             window: time("window", &options.window)?,
+            metrics: options.metrics,
+            metrics_args: options.metrics_args,
         })
     }
 }

@@ -13,6 +13,8 @@ const MOST_UNFINISHED: usize = 256;
 #[derive(Default)]
 pub struct Census {
     pub unfinished: Vec<Unfinished>,
+    /// The living processes that have executed a program.
+    pub executed: HashSet<u32>,
     /// A seat is marked as foreign only just after it is taken, so its owner must be missing twice.
     missing: HashSet<(usize, Owner)>,
 }
@@ -27,6 +29,7 @@ impl Census {
             }
         }
         self.missing = missing;
+        self.executed.retain(|&pid| exists(Owner { pid, tid: pid }));
     }
 
     pub fn forget_process(&mut self, recording: &Recording, pid: u32) {

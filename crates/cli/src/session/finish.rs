@@ -10,6 +10,7 @@ use slowcall_profile::{Kind, Profile, escape, text};
 
 use super::{Session, lock};
 use crate::output;
+use crate::process::Process;
 
 pub struct Finished {
     pub profile: Profile,
@@ -20,10 +21,13 @@ pub struct Finished {
 }
 
 impl Session {
-    pub fn finish(self: Arc<Self>) -> Finished {
+    /// Takes the last profile. `stop` runs once the figures have been read, before the slower work on them.
+    pub fn finish(self: Arc<Self>, stop: impl FnOnce(&Self)) -> Finished {
         lock(&self.sampler).iter_mut().for_each(|sampler| sampler.stop());
         lock(&self.census).take(&self.recording, true);
         let mut profile = self.profile();
+        stop(&self);
+        self.hooker.annotate(&mut profile);
         output::while_saying("reading debug information", || self.hooker.investigate(&mut profile));
         if profile.functions.iter().any(|function| function.kind == Kind::Hook && function.calls > 0) {
             profile.overhead.hook = slowcall_control::hook_overhead().ok();
@@ -34,14 +38,16 @@ impl Session {
             (0..10).all(|_| test().then(|| std::thread::sleep(Duration::from_millis(2))).is_some())
         };
         persists(&|| Arc::strong_count(&self) > 1);
-        let is_still_in_use = Arc::into_inner(self).is_none_or(|session| persists(&session.recording.into_use_test()));
+        let executed = std::mem::take(&mut lock(&self.census).executed);
+        let is_still_in_use = persists(&|| executed.iter().any(|&pid| !Process { pid }.has_ended()))
+            || Arc::into_inner(self).is_none_or(|session| persists(&session.recording.into_use_test()));
         Finished { profile, is_still_in_use, has_hooks, output }
     }
 }
 
 impl Finished {
-    /// Prints the report and saves the profile, or fails if there is nothing to report.
-    pub fn deliver(self) -> Result<()> {
+    /// Fails if there is nothing to report.
+    pub fn check(&self) -> Result<()> {
         let profile = &self.profile;
         if !self.has_hooks && profile.functions.is_empty() {
             let skipped = profile
@@ -57,6 +63,13 @@ impl Finished {
             }
             bail!("nothing was hooked, so there is no profile.\n{}", reasons.join("\n"));
         }
+        Ok(())
+    }
+
+    /// Prints the report and saves the profile.
+    pub fn deliver(self) -> Result<()> {
+        self.check()?;
+        let profile = &self.profile;
         let saved = self.output.as_ref().map(|path| profile.export(path).map(|()| path)).transpose();
         let _ = write!(io::stderr(), "\n{}", text::render(profile, &output::text_options(io::stderr())));
         if let Some(path) = saved? {

@@ -3,6 +3,7 @@
 mod census;
 mod finish;
 
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,6 +15,8 @@ use slowcall_profile::Profile;
 use slowcall_read::SamplerThread;
 
 use self::census::Census;
+pub use self::finish::Finished;
+use crate::metrics;
 use crate::options::Configuration;
 
 /// How often [`Session::tick`] should be called.
@@ -31,6 +34,7 @@ pub struct Session {
     census: Mutex<Census>,
     sampler: Mutex<Option<SamplerThread>>,
     last_saved: Mutex<Instant>,
+    metrics: Mutex<Option<TcpListener>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -44,6 +48,7 @@ impl Session {
         let recording = Recording::new(configuration.settings).context("cannot set memory aside; lower --memory")?;
         recording.recorder().header().paused.set(configuration.after.is_some().into());
         Ok(Arc::new(Self {
+            metrics: Mutex::new(configuration.metrics.as_deref().map(metrics::bind).transpose()?),
             hooker: Hooker::new(configuration.spec.clone()),
             configuration,
             recording,
@@ -57,7 +62,9 @@ impl Session {
         }))
     }
 
-    pub fn start_sampling(self: &Arc<Self>) -> Result<()> {
+    /// Starts the sampler and the metrics endpoint, if they were asked for.
+    pub fn start_threads(self: &Arc<Self>) -> Result<()> {
+        lock(&self.metrics).take().map(|listener| metrics::serve(listener, self)).transpose()?;
         let session = Arc::downgrade(self);
         let look = move || _ = session.upgrade().map(|session| slowcall_read::sample(session.recording.recorder()));
         *lock(&self.sampler) =
@@ -76,6 +83,11 @@ impl Session {
     /// Frees the seats of a process that has become another program.
     pub fn forget_process(&self, pid: u32) {
         lock(&self.census).forget_process(&self.recording, pid);
+    }
+
+    /// Notes that a process is about to execute a program, and so to unmap the recording for a while or for good.
+    pub fn note_exec(&self, pid: u32) {
+        lock(&self.census).executed.insert(pid);
     }
 
     /// Does whatever has become due.

@@ -46,6 +46,7 @@ pub(super) fn hold(
             }
             Request::Exec { path, is_hindered } => {
                 let (path, file) = (Path::new(OsStr::from_bytes(path)), file.ok_or(io::ErrorKind::InvalidData)?);
+                session.note_exec(peer.pid);
                 return match inspect(session, peer, path, &file, is_hindered) {
                     Some(program) => connection.send(
                         Order::Follow { first: first_library(&program).as_bytes() },

@@ -12,29 +12,49 @@ use super::state::{PANES, SORTS, View};
 
 const KEYS: &str = "q quit  ↑↓ select  tab pane  s sort  / filter  r reset  w save  PgUp/PgDn scroll";
 /// Each column's heading and width, and the least width of a screen that shows it.
-const COLUMNS: [(&str, u16, u16); 8] =
-    [("rate", 10, 40), ("calls", 13, 104), ("total", 8, 76), ("self", 8, 118), ("p50", 8, 58), ("p99", 8, 49), ("max", 8, 0), ("recent p99", 12, 90)];
+const COLUMNS: [(&str, u16, u16); 8] = [
+    ("rate", 10, 40),
+    ("calls", 13, 104),
+    ("total", 8, 76),
+    ("self", 8, 118),
+    ("p50", 8, 58),
+    ("p99", 8, 49),
+    ("max", 8, 0),
+    ("recent p99", 12, 90),
+];
 
 pub fn draw(frame: &mut Frame, view: &View) {
     let (rows, selected) = view.rows();
     let table_height = (rows.len().min(1000) as u16 + 1).min(frame.area().height.saturating_sub(3) / 2).max(2);
-    let heights = [Constraint::Length(1), Constraint::Length(table_height), Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)];
+    let heights = [
+        Constraint::Length(1),
+        Constraint::Length(table_height),
+        Constraint::Length(1),
+        Constraint::Fill(1),
+        Constraint::Length(1),
+    ];
     let [title, table, tabs, pane, footer] = Layout::vertical(heights).areas(frame.area());
     let accent = if view.has_color { Style::new().fg(Color::Cyan) } else { Style::new() };
     let profile = &view.profile;
 
     let oldest = profile.in_flight.iter().map(|call| call.elapsed).max();
-    let open = oldest.map(|age| format!("  {} in flight, the oldest for {}", profile.in_flight.len(), units::figure(age, "ns")));
+    let open =
+        oldest.map(|age| format!("  {} in flight, the oldest for {}", profile.in_flight.len(), units::cost(age, "ns")));
     let name = profile.command.first().map_or("", |name| name.rsplit('/').next().unwrap_or_default());
-    let heading = format!("{}  {}{}", escape(name), units::figure(profile.duration, "ns"), open.unwrap_or_default());
+    let heading = format!("{}  {}{}", escape(name), units::cost(profile.duration, "ns"), open.unwrap_or_default());
     frame.render_widget(Line::from(heading).bold(), title);
     draw_table(frame, table, view, &rows, selected, accent);
 
-    let tab = |(index, name): (usize, &&str)| Span::styled(format!(" {name} "), if index == view.pane { accent.reversed() } else { accent });
+    let tab = |(index, name): (usize, &&str)| {
+        Span::styled(format!(" {name} "), if index == view.pane { accent.reversed() } else { accent })
+    };
     frame.render_widget(Line::from_iter(PANES.iter().enumerate().map(tab)), tabs);
     let lines = panes::lines(view, rows.get(selected).copied());
-    let shown = lines.iter().skip(view.scroll.min(lines.len().saturating_sub(pane.height.into()))).take(pane.height.into());
-    let line = |(is_heading, text): &(bool, String)| Line::styled(escape(text).into_owned(), if *is_heading { Style::new().bold() } else { Style::new() });
+    let shown =
+        lines.iter().skip(view.scroll.min(lines.len().saturating_sub(pane.height.into()))).take(pane.height.into());
+    let line = |(is_heading, text): &(bool, String)| {
+        Line::styled(escape(text).into_owned(), if *is_heading { Style::new().bold() } else { Style::new() })
+    };
     frame.render_widget(Paragraph::new(shown.map(line).collect::<Vec<_>>()), pane);
 
     let status = match (view.is_typing, view.filter.as_str()) {
@@ -53,23 +73,52 @@ fn draw_table(frame: &mut Frame, area: Rect, view: &View, functions: &[&Function
         Row::new([Cell::from(name)].into_iter().chain(figures.map(|(_, text)| Line::from(text).right_aligned().into())))
     };
     let row = |function: &&Function| {
-        let figure = |value| if function.max == 0 { "-".into() } else { escape(&units::figure(value, &function.unit)).into_owned() };
-        let (rate, recent) = view.trend(function).map(|trend| (trend.rate, sparkline(trend.recent.iter().copied()))).unwrap_or_default();
-        let (rate, calls, own) = (format!("{}/s", units::count(rate.round() as u64)), units::count(function.calls), units::figure(function.self_time, "ns"));
-        cells(escape(&function.name).into_owned(), [rate, calls, figure(function.total), own, figure(function.p50), figure(function.p99), figure(function.max), recent])
+        let figure = |value| {
+            if function.max == 0 { "-".into() } else { escape(&units::cost(value, &function.unit)).into_owned() }
+        };
+        let (rate, recent) =
+            view.trend(function).map(|trend| (trend.rate, sparkline(trend.recent.iter().copied()))).unwrap_or_default();
+        let (rate, calls, own) = (
+            format!("{}/s", units::count(rate.round() as u64)),
+            units::count(function.calls),
+            units::cost(function.self_time, "ns"),
+        );
+        cells(
+            escape(&function.name).into_owned(),
+            [
+                rate,
+                calls,
+                figure(function.total),
+                own,
+                figure(function.p50),
+                figure(function.p99),
+                figure(function.max),
+                recent,
+            ],
+        )
     };
     // Only the rows that can be seen are made.
     let first = selected.saturating_sub(usize::from(area.height).saturating_sub(2));
-    let widths = [Constraint::Fill(1)].into_iter().chain((0..COLUMNS.len()).filter(is_shown).map(|index| Constraint::Length(COLUMNS[index].1)));
-    let headings = COLUMNS.map(|(name, ..)| if name == SORTS[view.sort] { format!("▾{name}") } else { name.to_owned() });
-    let table = Table::new(functions.iter().skip(first).take(area.height.into()).map(row), widths).header(cells("function".into(), headings).style(accent));
-    frame.render_stateful_widget(table.row_highlight_style(Style::new().reversed()), area, &mut TableState::new().with_selected(selected - first));
+    let widths = [Constraint::Fill(1)]
+        .into_iter()
+        .chain((0..COLUMNS.len()).filter(is_shown).map(|index| Constraint::Length(COLUMNS[index].1)));
+    let headings =
+        COLUMNS.map(|(name, ..)| if name == SORTS[view.sort] { format!("▾{name}") } else { name.to_owned() });
+    let table = Table::new(functions.iter().skip(first).take(area.height.into()).map(row), widths)
+        .header(cells("function".into(), headings).style(accent));
+    frame.render_stateful_widget(
+        table.row_highlight_style(Style::new().reversed()),
+        area,
+        &mut TableState::new().with_selected(selected - first),
+    );
 }
 
 fn sparkline(values: impl DoubleEndedIterator<Item = u64>) -> String {
     let values: Vec<_> = values.rev().take(COLUMNS[7].1.into()).collect();
     let highest = values.iter().copied().max().unwrap_or(0).max(1);
-    let bar = |&value: &u64| [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(u128::from(value) * 8).div_ceil(highest.into()) as usize];
+    let bar = |&value: &u64| {
+        [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(u128::from(value) * 8).div_ceil(highest.into()) as usize]
+    };
     values.iter().rev().map(bar).collect()
 }
 
@@ -112,7 +161,9 @@ mod tests {
             screen(&view, width, 10)
         };
         let filter = [KeyCode::Tab, KeyCode::Char('/'), KeyCode::Char('S')];
-        insta::assert_snapshot!([next(&[], 120), next(&[KeyCode::Tab, KeyCode::Char('s')], 60), next(&filter, 40)].concat());
+        insta::assert_snapshot!(
+            [next(&[], 120), next(&[KeyCode::Tab, KeyCode::Char('s')], 60), next(&filter, 40)].concat()
+        );
     }
 
     #[test]

@@ -38,7 +38,8 @@ pub fn show(attached: &Attached, output: &Path) -> Result<()> {
                 }
                 Action::Save => {
                     let saved = session.profile().export(output);
-                    view.message = saved.map_or_else(|error| error.to_string(), |()| format!("Saved {}", output.display()));
+                    view.message =
+                        saved.map_or_else(|error| error.to_string(), |()| format!("Saved {}", output.display()));
                 }
             }
         }

@@ -63,7 +63,8 @@ impl View {
     }
 
     pub fn reset(&mut self, profile: Profile) {
-        (self.at_reset, self.message) = (Some(profile.clone()), "Reset. A saved profile still has the earlier figures.".into());
+        (self.at_reset, self.message) =
+            (Some(profile.clone()), "Reset. A saved profile still has the earlier figures.".into());
         self.update(profile);
         self.trends.clear();
     }
@@ -81,7 +82,10 @@ impl View {
         let mut rows: Vec<_> = self.profile.functions.iter().filter(|function| self.matches(&function.name)).collect();
         rows.sort_by_cached_key(|function| {
             let rate = self.trend(function).map_or(0, |trend| trend.rate as u64);
-            (Reverse([function.max, function.p99, function.total, function.self_time, rate][self.sort]), function.calls == 0)
+            (
+                Reverse([function.max, function.p99, function.total, function.self_time, rate][self.sort]),
+                function.calls == 0,
+            )
         });
         let selected = rows.iter().position(|function| Some(key_of(function)) == self.selected).unwrap_or(0);
         (rows, selected)

@@ -41,7 +41,7 @@ pub fn run(Run { output, command, options }: Run) -> Result<u8> {
             None => session.tick(),
         }
     };
-    let mut finished = session.finish();
+    let mut finished = session.finish(|_| ());
     finished.profile.exit_status = Some(status.into());
     if finished.is_still_in_use {
         finished.profile.notes.push(
@@ -66,6 +66,6 @@ pub fn start(
     let (session, supervisor) = (Session::new(configuration, words, output)?, Supervisor::new()?);
     let child = executable.launch(&supervisor)?;
     supervisor.serve(&session)?;
-    session.start_sampling()?;
+    session.start_threads()?;
     Ok((session, child))
 }
