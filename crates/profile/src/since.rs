@@ -11,8 +11,8 @@ impl Profile {
     pub fn since(&self, earlier: &Self) -> Self {
         let before: HashMap<_, _> = earlier.functions.iter().map(|function| (function.identity(), function)).collect();
         let rows: HashMap<_, _> = earlier.paths.iter().map(|row| (&row.path, row)).collect();
-        let mut later =
-            Self { threads: Vec::new(), duration: self.duration.saturating_sub(earlier.duration), ..self.clone() };
+        let mut later = self.clone();
+        (later.threads, later.duration) = (Vec::new(), self.duration.saturating_sub(earlier.duration));
         for function in &mut later.functions {
             if let Some(before) = before.get(&function.identity()) {
                 function.subtract(before, earlier.started.saturating_add(earlier.duration));

@@ -28,7 +28,7 @@ const RED_ZONE: u64 = 128;
 /// A call can wait for a lock that another thread holds.
 const PATIENCE: u64 = 20_000;
 
-/// A system call that a borrowed thread made, and its result.
+/// A system call's number, and its result or an argument.
 pub type SystemCall = (i64, i64);
 
 /// What the calls need from the process.
@@ -58,9 +58,10 @@ pub struct Borrowed<'a> {
 
 /// A stopped thread's next instruction, stack pointer and frame pointer, and the system call that it is blocked in
 /// with that call's second argument.
-pub fn whereabouts(thread: &Stopped) -> io::Result<([u64; 3], Option<(i64, u64)>)> {
+pub fn whereabouts(thread: &Stopped) -> io::Result<([u64; 3], Option<SystemCall>)> {
     let registers = thread.registers()?;
-    let blocked_in = will_restart(&registers).then_some((registers.orig_rax.cast_signed(), registers.rsi));
+    let blocked_in =
+        will_restart(&registers).then_some((registers.orig_rax.cast_signed(), registers.rsi.cast_signed()));
     Ok(([registers.rip, registers.rsp, registers.rbp], blocked_in))
 }
 

@@ -1,0 +1,215 @@
+"""`slowcall attach` and `slowcall top`, on processes that these tests start."""
+
+import os
+import random
+import signal
+import socket
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from harness import SLOWCALL, wait_until
+from servers import Redis
+
+HOOKS = ["-f", "tick@hardened", "-f", "handle@hardened", "--describe", "handle: {arg0:str}"]
+ROUNDS = int(os.environ.get("SLOWCALL_TEST_ROUNDS", 25))
+
+
+def mappings(pid):
+    for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+        span, permissions, _, _, _, *path = line.split(maxsplit=5)
+        yield *(int(address, 16) for address in span.split("-")), permissions, "".join(path)
+
+
+def code(pid):
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        return {
+            path: hash(os.pread(memory.fileno(), end - start, start))
+            for start, end, permissions, path in mappings(pid)
+            if "x" in permissions and path.startswith("/") and "slowcall-agent" not in path and "sqlite" not in path
+        }
+
+
+def ask(process, line):
+    process.stdin.write(line + "\n")
+    process.stdin.flush()
+    return process.stdout.readline().strip()
+
+
+def service(shop, mode="plain", *prefix):
+    process = shop.start(*prefix, shop.build("hardened.c", "-pthread"), mode)
+    assert process.stdout.readline() == "ready\n"
+    return process
+
+
+def attach(shop, pid, *options):
+    attached = shop.start(SLOWCALL, "attach", *options, pid)
+    line = attached.stderr.readline()
+    assert "profiling process" in line, line
+    return attached
+
+
+def detach(shop, attached):
+    attached.send_signal(signal.SIGINT)
+    outcome = shop.finish(attached)
+    assert outcome.status == 0 and "restored" not in outcome.stderr, outcome.stderr
+    return outcome.profile
+
+
+@pytest.mark.parametrize("mode", ["plain", "mdwe", "nobody", "filtered", "replaced", "namespaces"])
+def test_a_service_is_profiled_and_left_as_it_was(shop, mode):
+    unshare = ["unshare", *["-Ur"] * (os.geteuid() != 0), "-mpn", "--fork", "--mount-proc", "--kill-child"]
+    process = service(shop, mode, *unshare * (mode == "namespaces"))
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+    pid = int(children.read_text()) if mode == "namespaces" else process.pid
+    if mode == "replaced":
+        shop.build("serve.c", output="newer").replace(shop.folder / "hardened")
+    before, descriptors = code(pid), os.listdir(f"/proc/{pid}/fd")
+    for line in ["first", "second"]:
+        attached = attach(shop, pid, *HOOKS, *["--trust-seccomp"] * (os.geteuid() != 0))
+        assert code(pid) != before and not any("wx" in permissions for _, _, permissions, _ in mappings(pid))
+        assert ask(process, line) == "1000"
+        assert detach(shop, attached).descriptions("handle") == [f'"{line}"']
+        assert code(pid) == before and os.listdir(f"/proc/{pid}/fd") == descriptors
+    assert shop.finish(process).status == 0
+
+
+def test_children_are_covered_and_restored(shop):
+    process = service(shop)
+    before, older = code(process.pid), int(ask(process, "fork"))
+    attached = attach(shop, process.pid, *HOOKS, "--children")
+    younger = int(ask(process, "fork"))
+    wait_until(lambda: code(older) != before != code(younger))
+    time.sleep(0.5)
+    assert {thread["pid"] for thread in detach(shop, attached)["threads"]} == {process.pid, older, younger}
+    assert code(process.pid) == code(older) == code(younger) == before
+
+
+def test_a_call_in_flight_at_detach_returns(shop):
+    process = shop.start(shop.build("serve.c"))
+    attached = attach(shop, process.stdout.readline().strip(), "-f", "handle@serve", "--every", "20ms")
+    process.stdin.write("3000\n")
+    process.stdin.flush()
+    wait_until(lambda: (shop.load("slowcall.json") or {}).get("in_flight"))
+    assert [call["path"] for call in detach(shop, attached)["in_flight"]] == [["handle"]]
+    assert process.stdout.readline() == "3000\n" and ask(process, "0") == "0"
+
+
+def test_killing_slowcall_at_any_point_harms_nothing(shop):
+    chance = random.Random(6)
+    for _ in range(ROUNDS):
+        process = service(shop)
+        before = code(process.pid)
+        for _ in range(4):
+            attached = shop.start(SLOWCALL, "attach", *HOOKS, "--for", "1ms", process.pid)
+            time.sleep(chance.uniform(0.002, 0.035))
+            attached.kill()
+            attached.wait()
+            assert ask(process, "still there") == "1000"
+        outcome = shop.slowcall("attach", *HOOKS, "--for", "1ms", process.pid)
+        assert outcome.status == 0 and code(process.pid) == before, outcome.stderr
+        assert shop.finish(process).status == 0
+
+
+def test_redis_under_load(shop):
+    redis = Redis(shop)
+    pid, options = redis.process.pid, ["-p", redis.port, "-q", "-t", "set,get", "-r", "100000000"]
+    before, sizes = code(pid), []
+    shop.execute("redis-benchmark", *options, "-n", "300000", "-P", "100")
+    load = shop.start("redis-benchmark", *options[:-1], "1000", "-l", "-c", "8", stdout=subprocess.DEVNULL)
+    for _ in range(ROUNDS):
+        assert shop.slowcall("attach", "--preset", "redis", "--for", "20ms", pid).status == 0
+        sizes.append([(end - start, path) for start, end, permissions, path in mappings(pid) if "x" in permissions or "memfd" in path])
+    assert code(pid) == before and sizes[-1] == sizes[0]
+    attached = attach(shop, pid, "--preset", "redis")
+    redis.ask("keys", "*")
+    assert detach(shop, attached).worst("call")["description"] == '"keys" argc=2'
+    assert load.poll() is None and "total_error_replies:0" in redis.ask("info", "stats")
+
+
+def test_threads_that_allocate_load_spawn_and_throw(shop):
+    process = shop.start(shop.build("churn.cpp", "-pthread"))
+    assert process.stdout.readline() == "ready\n"
+    before = code(process.pid)
+    for _ in range(ROUNDS):
+        outcome = shop.slowcall("attach", "-f", "risky", "-f", "0x0@none", "-f", "calloc@libc", "--for", "20ms", process.pid)
+        assert outcome.status == 0, outcome.stderr
+    assert code(process.pid) == before and shop.finish(process, "\n").stdout == "done\n"
+
+
+def test_refusals_leave_the_target_as_it_was(shop):
+    def refusal(pid, *options):
+        outcome = shop.slowcall("attach", *HOOKS, "--for", "1ms", *options, pid)
+        assert outcome.status == 125 and len(outcome.stderr.splitlines()) == 1, outcome.stderr
+        return outcome.stderr
+
+    process, static = service(shop), shop.start(shop.build("serve.c", "-static"))
+    assert "no process" in refusal(2**22 + 1) and "statically linked" in refusal(static.stdout.readline().strip())
+    process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: "stopped" in Path(f"/proc/{process.pid}/status").read_text())
+    assert "kill -CONT" in refusal(process.pid)
+    process, traced = service(shop), service(shop, "plain", "strace", "-D", "-o", "/dev/null")
+    assert "traced by strace" in refusal(traced.pid)
+    attached = attach(shop, process.pid, *HOOKS)
+    assert "another slowcall" in refusal(process.pid)
+    process.stdin.write("exec\n")
+    process.stdin.flush()
+    assert "executed another program" in shop.finish(attached).stderr and ask(process, "echo") == "echo"
+    for mode, words in [("no-memfd", "SystemCallFilter=memfd_create"), ("no-getrusage", "--no-syscalls")]:
+        process = service(shop, mode)
+        assert (words if os.geteuid() == 0 else "CAP_SYS_ADMIN") in refusal(process.pid)
+        assert ask(process, "still there") == "1000"
+    process = service(shop, "nobody")
+    unprivileged = ["setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-all"]
+    if os.geteuid() == 0:
+        outcome = shop.execute(*unprivileged, SLOWCALL, "attach", *HOOKS, process.pid)
+        assert "CAP_SYS_PTRACE" in outcome.stderr and "slowcall run" in outcome.stderr
+
+
+def test_a_stranger_gets_nothing_from_the_supervisor(shop):
+    process = service(shop)
+    attached = attach(shop, process.pid, *HOOKS)
+    inodes = {os.readlink(path) for path in Path(f"/proc/{attached.pid}/fd").iterdir()}
+    rows = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()]
+    name = next(row[7] for row in rows if f"socket:[{row[6]}]" in inodes and row[-1].startswith("@slowcall-"))
+    with socket.socket(socket.AF_UNIX) as stranger:
+        stranger.connect("\0" + name[1:])
+        stranger.sendall(struct.pack("6Q", 5, 0, 1, 1, os.getpid(), 0))
+        assert stranger.recv(100) == b""
+    if os.geteuid() == 0:
+        memory = next(path for path in Path(f"/proc/{attached.pid}/fd").iterdir() if "recording" in os.readlink(path))
+        assert "denied" in shop.execute("head", "-c1", memory, user=65534, cwd="/").stderr
+    detach(shop, attached)
+
+
+def test_the_live_view_on_a_real_terminal(shop):
+    process = service(shop)
+    before = code(process.pid)
+
+    def tmux(*command):
+        return shop.execute("tmux", "-u", "-S", shop.folder / "tmux", "-f", "/dev/null", *command).stdout
+
+    def shows(*texts):
+        wait_until(lambda: all(text in tmux("capture-pane", "-p") for text in texts))
+
+    tmux("new-session", "-d", "-x", "110", "-y", "24", SLOWCALL, "top", *HOOKS, process.pid)
+    try:
+        shows("tick", "/s", "recent p99")
+        ask(process, "order 7")
+        tmux("send-keys", "/hand", "Enter")
+        shows('"order 7"')
+        tmux("send-keys", "w")
+        assert wait_until(lambda: shop.load("slowcall.json")).descriptions("handle") == ['"order 7"']
+        tmux("send-keys", "r")
+        shows("None yet")
+        process.stdin.write("hang\n")
+        process.stdin.flush()
+        tmux("send-keys", "Tab")
+        tmux("resize-window", "-x", "38", "-y", "7")
+        shows("1 in flight", '"hang"')
+        tmux("send-keys", "q")
+        wait_until(lambda: code(process.pid) == before)
+    finally:
+        tmux("kill-server")
