@@ -40,7 +40,7 @@ impl Hooker {
                 self.add_inlined(profile, object, &missing, &mut matched);
             }
             if has_targets {
-                profile.notes.extend(object.module.debug_file_problem());
+                profile.notes.extend(object.module.debug_file_problem().or_else(|| object.module.debug_info_problem()));
             }
         }
         let modules: Vec<&Module> = selections.iter().map(|(object, _)| &object.module).collect();

@@ -6,6 +6,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
 use anyhow::Result;
+use nix::errno::Errno;
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use slowcall_control::{Agent, Code, Image, Patches};
 use slowcall_intercept::freeze;
@@ -110,17 +111,12 @@ impl Remote {
     /// A copy of one of the process's descriptors.
     pub(super) fn descriptor(&self, number: u64) -> io::Result<OwnedFd> {
         // SAFETY: each call only makes a descriptor, which is ours.
-        let own = |result: i64| {
-            if result < 0 {
-                Err(io::Error::last_os_error())
-            } else {
-                Ok(unsafe { OwnedFd::from_raw_fd(result as i32) })
-            }
-        };
-        // SAFETY: as above.
-        let process = own(unsafe { libc::syscall(libc::SYS_pidfd_open, self.process.pid, 0) })?;
-        // SAFETY: as above.
-        own(unsafe { libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), number, 0) })
+        unsafe {
+            let process =
+                OwnedFd::from_raw_fd(Errno::result(libc::syscall(libc::SYS_pidfd_open, self.process.pid, 0))? as i32);
+            let copy = Errno::result(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), number, 0))?;
+            Ok(OwnedFd::from_raw_fd(copy as i32))
+        }
     }
 
     /// Patches the sites that are wanted, and with `restore` restores the others.

@@ -157,7 +157,7 @@ mod tests {
     fn each_pane_wide_and_narrow() {
         let mut view = view();
         let mut next = |keys: &[KeyCode], width| {
-            keys.iter().for_each(|&key| drop(view.press(key.into())));
+            keys.iter().for_each(|&key| _ = view.press(key.into()));
             screen(&view, width, 10)
         };
         let filter = [KeyCode::Tab, KeyCode::Char('/'), KeyCode::Char('S')];

@@ -86,6 +86,17 @@ impl Module {
         self.dwarf_file().is_some()
     }
 
+    /// Says that its DWARF is damaged, if not even the list of its units can be read. Compressed DWARF is not looked at.
+    pub fn debug_info_problem(&self) -> Option<String> {
+        let section = self.dwarf_file()?.0.debug_section(".debug_info")?;
+        let mut units = gimli::DebugInfo::new(section.data, LittleEndian).units();
+        let is_damaged = section.format == object::CompressionFormat::None
+            && std::iter::from_fn(|| units.next().transpose()).any(|unit| unit.is_err());
+        is_damaged.then(|| {
+            format!("The debug information of {} is damaged, so arguments show as registers; rebuild it.", self.name())
+        })
+    }
+
     /// The uncompressed size of the DWARF that [`Module::inlined`] may read. Nothing is inflated to learn it.
     pub fn debug_info_size(&self) -> u64 {
         let Some((file, path)) = self.dwarf_file() else { return 0 };
