@@ -1,0 +1,43 @@
+"""What the parts of the benchmark share. They run in a folder of their own, which holds the built `target`."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+TARGET_DIR = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
+SLOWCALL = TARGET_DIR / "release/slowcall"
+
+
+def output(*command: object, stdin: str | None = None, **env: str) -> str:
+    words = [str(word) for word in command]
+    return subprocess.run(words, input=stdin, env=os.environ | env, check=True, capture_output=True, text=True).stdout
+
+
+def seconds(*command: object, stdin: str | None = None, tries: int = 3) -> float:
+    def once() -> float:
+        start = time.perf_counter()
+        output(*command, stdin=stdin)
+        return time.perf_counter() - start
+
+    return min(once() for _ in range(tries))
+
+
+def slowcall(*options: object) -> list[object]:
+    return [SLOWCALL, "run", *options, "--"]
+
+
+def saved(name: str) -> dict[str, Any]:
+    """A function of the last profile."""
+    functions = json.loads(Path("slowcall.json").read_text())["functions"]
+    return dict(max((entry for entry in functions if entry["name"] == name), key=lambda entry: entry["calls"]))
+
+
+def table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
+    print("\n| " + " | ".join(headings) + " |\n|---|" + "--:|" * (len(headings) - 1))
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -1,0 +1,121 @@
+"""What a hook costs and how true it is, beside Frida and uftrace."""
+
+import queue
+import re
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import frida
+from common import output, saved, slowcall, table
+
+FIND = "const find = name => Process.mainModule.getExportByName(name);"
+FRIDA_PROFILER = "globalThis.profiler = new Profiler(); profiler.instrument(find('work'), new WallClockSampler());"
+FRIDA_LISTENER = """globalThis.empty = new CModule('void onEnter(void *c) {} void onLeave(void *c) {}');
+    Interceptor.attach(find('work'), empty);"""
+UFTRACE = ["uftrace", "record", "--no-libcall", "--no-event"]
+
+
+def under_frida(script: str, *command: object, **env: str) -> str:
+    device = frida.get_local_device()
+    printed: queue.Queue[bytes] = queue.Queue()
+
+    def on_output(source: int, stream: int, data: bytes) -> None:
+        if source == pid and stream == 1:
+            printed.put(data)
+
+    pid = device.spawn([str(word) for word in command], stdio="pipe", env=env)
+    device.on("output", on_output)
+    device.attach(pid).create_script(FIND + script).load()
+    device.resume(pid)
+    text = b"".join(iter(partial(printed.get, timeout=600), b""))
+    device.off("output", on_output)
+    return text.decode()
+
+
+def best(run: Callable[..., str], *arguments: object, tries: int = 3) -> list[float]:
+    """The least ns per call, ns per floor and kB over some runs of `target`."""
+    runs = [[float(word) for word in run("./target", *arguments).split()] for _ in range(tries)]
+    return [min(column) for column in zip(*runs, strict=True)]
+
+
+def under(*options: object) -> Callable[..., str]:
+    return partial(output, *slowcall(*options))
+
+
+def calls() -> None:
+    work, text = ["-f", "work@target"], "work: {arg1:str}"
+    rows: list[tuple[str, Callable[..., str], list[object]]] = [
+        ("slowcall", under(*work), ["plain"]),
+        ("two threads", under(*work), ["plain", 2]),
+        ("nested", under(*work, "-f", "parent"), ["nested"]),
+        ("an integer described", under(*work, "--describe", "work: {arg0:i64}"), ["plain"]),
+        ("a string on the stack", under(*work, "--describe", text), ["plain"]),
+        ("a string on the heap", under(*work, "--describe", text), ["heap"]),
+        ("the same, `--describe-after`", under(*work, "--describe-after", text), ["heap"]),
+        ("the same, `--by`", under(*work, "--by", text), ["heap"]),
+        ("1,000 functions in random order", under("-f", "many_*", "-f", "dispatch"), ["many"]),
+        ("uftrace", partial(output, *UFTRACE, "-P", "^work$"), ["plain"]),
+        ("Frida's Profiler", partial(under_frida, FRIDA_PROFILER), ["plain"]),
+        ("Frida's Interceptor, empty C callbacks", partial(under_frida, FRIDA_LISTENER), ["plain"]),
+    ]
+
+    def row(name: str, run: Callable[..., str], arguments: list[object]) -> list[str]:
+        (bare, _, _), (hooked, floor, _) = best(output, *arguments), best(run, *arguments)
+        return [name, f"{hooked - bare:.0f}", f"{(hooked - bare) / floor:.2f}"]
+
+    table(["A hooked call", "Added ns", "Floors"], (row(*each) for each in rows))
+
+
+def start() -> None:
+    def milliseconds(run: Callable[..., str]) -> str:
+        def once() -> float:
+            before = time.time_ns()
+            return (float(run("./target", "start")) - before) / 1e6
+
+        return f"{min(once() for _ in range(10)):.1f}"
+
+    output("gcc", "-shared", "-xc", "/dev/null", "-Wl,--no-as-needed", "-lsqlite3", "-o", "uses-sqlite.so")
+    runs = {
+        "Bare": output,
+        "slowcall, three functions": under("-f", "work@target", "-f", "parent", "-f", "steps"),
+        "slowcall, all of libsqlite3": partial(under("-f", "*@libsqlite3"), LD_PRELOAD="./uses-sqlite.so"),
+        "uftrace, three functions": partial(output, *UFTRACE, "-P", "^(work|parent|steps)$"),
+        "Frida, one function": partial(under_frida, FRIDA_PROFILER),
+    }
+    table(["Time to `main`", "ms"], ([name, milliseconds(run)] for name, run in runs.items()))
+
+
+def memory() -> None:
+    ten, bare = under("-f", "work@target", "-f", "many_00[0-8]"), best(output, "plain")[2]
+    rows = ([f"{count:,}", f"{(best(ten, 'plain', 1, count, tries=1)[2] - bare) / 1024:.1f}"] for count in [10**6, 10**9])
+    table(["Calls, with ten hooks", "Added RSS, MB"], rows)
+
+
+def explanations() -> None:
+    def row(name: str, mode: str, count: int) -> list[str]:
+        hooks = ["-f", "work@target", "-f", "steps"]
+        runs = [(best(output, mode, 1, count, tries=1)[0], best(under(*hooks), mode, 1, count, tries=1)[0]) for _ in range(9)]
+        bare, hooked = (min(column) for column in zip(*runs, strict=True))
+        return [name, f"{bare / 1000:.0f}", f"{100 * (hooked / bare - 1):.1f}%"]
+
+    rows = [row("Called rarely", "rare", 2000), row("Slower on every call", "slower", 10000)]
+    table(["With explanations", "µs from call to call", "Slowdown"], rows)
+
+
+def accuracy() -> None:
+    def errors(nanoseconds: int) -> Iterator[str]:
+        per_step = best(partial(output, STEPS="10000"), "known", 1, 500)[0] / 200000
+        env, count = {"STEPS": str(round(nanoseconds / per_step))}, max(10, 10**7 // nanoseconds)
+        truth = best(partial(output, **env), "known", 1, count)[0] / 20
+        yield f"{truth:,.0f} ns"
+        under("-f", "steps", "-f", "ten_steps")("./target", "known", 1, count, **env)
+        parent = saved("ten_steps")
+        yield from (f"{100 * (figure / truth - 1):+.0f}%" for figure in [saved("steps")["p50"], parent["self"] / count / 10])
+        output(*UFTRACE, "-P", "^(ten_)?steps$", "./target", "known", 1, count, **env)
+        report = re.findall(r"([\d.]+) +(\w+) +\d+ +(\w*steps)", output("uftrace", "report", "-f", "self,call"))
+        own = {name: float(value) * {"us": 1e3, "ms": 1e6, "s": 1e9}[unit] / count / 10 for value, unit, name in report}
+        yield from (f"{100 * (own[name] / truth - 1):+.0f}%" for name in ["steps", "ten_steps"])
+
+    headings = ["True time", "slowcall: median", "parent's self", "uftrace: mean", "parent's self"]
+    table(headings, (list(errors(nanoseconds)) for nanoseconds in [100, 10_000, 1_000_000]))

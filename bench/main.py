@@ -1,0 +1,33 @@
+"""Runs the parts of the benchmark that are named, or all of them."""
+
+import os
+import sys
+import tempfile
+
+import frames
+import hooks
+import reports
+import services
+from common import ROOT, output
+
+PARTS = {
+    "calls": hooks.calls,
+    "start": hooks.start,
+    "memory": hooks.memory,
+    "explanations": hooks.explanations,
+    "accuracy": hooks.accuracy,
+    "sqlite": services.sqlite,
+    "redis": services.redis,
+    "library": frames.library,
+    "python": frames.python,
+    "reports": reports.scaling,
+    "diff": reports.diff,
+}
+
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"there is no part {unknown.pop()}; the parts are {', '.join(PARTS)}")
+with tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    output("gcc", "-O2", "-pthread", "-rdynamic", ROOT / "bench/target.c", "-o", "target")
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
