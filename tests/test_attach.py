@@ -51,6 +51,10 @@ def attach(shop, pid, *options):
     return attached
 
 
+def worker(attached):
+    return int(Path(f"/proc/{attached.pid}/task/{attached.pid}/children").read_text())
+
+
 def detach(shop, attached):
     attached.send_signal(signal.SIGINT)
     outcome = shop.finish(attached)
@@ -113,6 +117,16 @@ def test_killing_slowcall_at_any_point_harms_nothing(shop):
         assert shop.finish(process).status == 0
 
 
+def test_the_next_attach_cleans_up_after_a_killed_worker(shop):
+    process = service(shop)
+    before = code(process.pid)
+    attached = attach(shop, process.pid, *HOOKS)
+    os.kill(worker(attached), signal.SIGKILL)
+    assert attached.wait() == 128 + signal.SIGKILL
+    assert ask(process, "still there") == "1000" and code(process.pid) != before
+    assert shop.slowcall("attach", *HOOKS, "--for", "1ms", process.pid).status == 0 and code(process.pid) == before
+
+
 def test_redis_under_load(shop):
     redis = Redis(shop)
     pid, options = redis.process.pid, ["-p", redis.port, "-q", "-t", "set,get", "-r", "100000000"]
@@ -171,7 +185,7 @@ def test_refusals_leave_the_target_as_it_was(shop):
 def test_a_stranger_gets_nothing_from_the_supervisor(shop):
     process = service(shop)
     attached = attach(shop, process.pid, *HOOKS)
-    inodes = {os.readlink(path) for path in Path(f"/proc/{attached.pid}/fd").iterdir()}
+    inodes = {os.readlink(path) for path in Path(f"/proc/{worker(attached)}/fd").iterdir()}
     rows = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()]
     name = next(row[7] for row in rows if f"socket:[{row[6]}]" in inodes and row[-1].startswith("@slowcall-"))
     with socket.socket(socket.AF_UNIX) as stranger:
@@ -179,7 +193,7 @@ def test_a_stranger_gets_nothing_from_the_supervisor(shop):
         stranger.sendall(struct.pack("6Q", 5, 0, 1, 1, os.getpid(), 0))
         assert stranger.recv(100) == b""
     if os.geteuid() == 0:
-        memory = next(path for path in Path(f"/proc/{attached.pid}/fd").iterdir() if "recording" in os.readlink(path))
+        memory = next(path for path in Path(f"/proc/{worker(attached)}/fd").iterdir() if "recording" in os.readlink(path))
         assert "denied" in shop.execute("head", "-c1", memory, user=65534, cwd="/").stderr
     detach(shop, attached)
 

@@ -21,5 +21,5 @@ fn main() {
     black_box(Mode::Lax);
     black_box(black_box(scalars as fn(_, _, _, _, _) -> _)(90000, Mode::Strict, true, 0.25, -7));
     let name = "name".to_owned();
-    black_box(black_box(texts as fn(_, _, _, _) -> _)(&"a.csv!"[..5], &name, &[1, 2, 3], "owned".to_owned()));
+    black_box(black_box(texts as fn(&str, &String, &[u64], String) -> bool)(&"a.csv!"[..5], &name, &[1, 2, 3], "owned".to_owned()));
 }

@@ -1,5 +1,6 @@
 //! Functions that the library's caller picks one by one, each with settings of its own.
 
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
@@ -71,15 +72,24 @@ impl Hooker {
         let targets: Vec<_> = functions.iter().map(target).collect();
         let wanted: Wanted = self.wanted(agent, at, targets.clone())?;
         let mut placed = vec![Placed::default(); targets.len()];
-        let places: std::collections::HashMap<_, _> =
-            targets.iter().map(|(_, target)| Arc::as_ptr(&target.function)).zip(0..).collect();
+        // A function can be asked for more than once, and is hooked once.
+        let mut askers: HashMap<_, Vec<_>> = HashMap::new();
+        for (place, (index, function, _)) in functions.iter().enumerate() {
+            let addresses: Vec<_> = function.entries.iter().map(|entry| entry.address).collect();
+            askers.entry((*index, addresses)).or_default().push(place);
+        }
+        let places: HashMap<_, _> = askers
+            .values()
+            .flat_map(|places| places.iter().map(|&place| (Arc::as_ptr(&targets[place].1.function), &places[..])))
+            .collect();
         for (index, roles) in &wanted {
             for (address, refusal) in self.install_module(agent, recorder, at, *index, roles)? {
                 let Roles { timed: Some((target, _)), .. } = &roles[&address] else { continue };
-                let placed = &mut placed[places[&Arc::as_ptr(&target.function)]];
-                match refusal {
-                    None => placed.addresses.push(at.image.0[*index].bias.wrapping_add(address)),
-                    refusal => placed.refusal = refusal,
+                for &place in places[&Arc::as_ptr(&target.function)] {
+                    match &refusal {
+                        None => placed[place].addresses.push(at.image.0[*index].bias.wrapping_add(address)),
+                        refusal => placed[place].refusal.clone_from(refusal),
+                    }
                 }
             }
         }

@@ -89,10 +89,12 @@ impl Signature {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         let is_string = ["&str", "&mut str", "&std::path::Path"].contains(&name)
             || starts(&["basic_string_view<char,", "alloc::boxed::Box<str,"])
-            || (name == "String" && field(&["vec"]).is_some())
-            || (starts(&["basic_string<char,"]) && field(&["_M_string_length"]).is_some());
+            || (name == "String" && field(&["vec"]).is_some());
         if is_string {
             text(&pointer()?, Some(&length()?))
+        } else if let Some(length) = field(&["_M_string_length"]).filter(|_| starts(&["basic_string<char,"])) {
+            // clang may only declare the type of the field that holds the pointer.
+            text(&field(&["_M_dataplus"])?, Some(&length))
         } else if starts(&["&[", "&mut [", "alloc::boxed::Box<["]) || (starts(&["Vec<"]) && field(&["buf"]).is_some()) {
             Some(Shown::Read(Read::new(length()?.scalar(8)?.0, Shape::Scalar), Format::Length))
         } else if starts(&["basic_string<char,"]) && self.fields(value.kind).is_none() && self.uses_libstdcxx_strings {

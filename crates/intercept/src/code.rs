@@ -8,6 +8,8 @@ use crate::sys::{self, Descriptor, Errno, Mapping, PAGE};
 const REACH: usize = (1 << 31) - (1 << 20);
 /// Addresses below this stay free, so that a null pointer with an offset still faults.
 const LOWEST: usize = 1 << 20;
+/// The distance between the addresses that are tried when the nearest are taken.
+const STRIDE: usize = 1 << 18;
 
 /// Executable pages within reach of a module, and writable pages within reach of those.
 #[derive(Debug)]
@@ -30,10 +32,14 @@ impl NearMemory {
 
 fn map_near(target: &Range<usize>, len: usize, protection: i32) -> Option<Mapping> {
     let len = len.max(1).next_multiple_of(PAGE);
-    let distances = || (0..31 - PAGE.ilog2()).map(|bit| ((1 << bit) - 1) * PAGE);
+    let distances = || {
+        let doubling = (0..31 - PAGE.ilog2()).map(|bit| ((1 << bit) - 1) * PAGE);
+        // A process that is hooked again and again has used those up.
+        doubling.chain((1..REACH / STRIDE).map(|step| step * STRIDE + PAGE))
+    };
     let below = distances().filter_map(|distance| (target.start & !(PAGE - 1)).checked_sub(len + distance));
     // The heap grows up from a program's end, so the search above starts far away.
-    let above = distances().rev().map(|distance| target.end.next_multiple_of(PAGE) + distance);
+    let above = (1..REACH / STRIDE / 2).rev().map(|step| target.end.next_multiple_of(PAGE) + step * STRIDE);
     below.filter(|&hint| hint >= LOWEST).chain(above).find_map(|hint| {
         let mapping = Mapping::private(hint, len, protection).ok()?;
         let span = target.end.max(mapping.address() + len) - target.start.min(mapping.address());

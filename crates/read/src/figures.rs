@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use slowcall_record::layout::{Block, Node, OVERFLOW, ROOT, Stats, Untimed};
+use slowcall_record::layout::{Block, Function, Node, OVERFLOW, ROOT, Stats, Untimed, function_flags};
 use slowcall_record::{Offset, Owner, Recorder, Word};
 
 use crate::copy::{Allowance, Kept};
@@ -161,14 +161,16 @@ impl BlockFigures {
             }
         }
         if was_free && is_free() && block.threads.get() == threads {
-            this.account_for_cut_off_calls();
+            this.account_for_cut_off_calls(recorder);
         }
         this
     }
 
     /// A writer that a signal handler jumps out of, or that is killed, can leave a call counted and nothing more.
-    fn account_for_cut_off_calls(&mut self) {
-        for figures in self.functions.values_mut().filter(|figures| figures.polls == 0) {
+    /// Frames are left out, since a future's may end on another thread.
+    fn account_for_cut_off_calls(&mut self, recorder: &Recorder) {
+        let is_hook = |function| recorder.region.at::<Function>(function).flags.get() & function_flags::FRAME == 0;
+        for (_, figures) in self.functions.iter_mut().filter(|(function, _)| is_hook(**function)) {
             let rest = figures.calls.saturating_sub(figures.timed()).saturating_sub(sum(figures.untimed));
             add(&mut figures.untimed[Untimed::Interrupted as usize], rest);
         }

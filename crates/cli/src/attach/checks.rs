@@ -4,11 +4,15 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use slowcall_symbols::{Credentials, Program, Refusal};
 
 use crate::process::Process;
+
+/// How long a slowcall that has just been killed is given to restore the process.
+const TIME_TO_LEAVE: Duration = Duration::from_secs(2);
 
 /// Opens a process's memory, and locks it against a second attach.
 pub fn open_memory(process: Process) -> Result<File> {
@@ -21,9 +25,13 @@ pub fn open_memory(process: Process) -> Result<File> {
         .write(true)
         .open(process.path("mem"))
         .map_err(|error| explain(process, error.into()))?;
+    let start = Instant::now();
     // SAFETY: it only locks a descriptor of ours, until that is closed.
-    if unsafe { libc::flock(memory.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } != 0 {
-        bail!("another slowcall is attached to process {pid}; end that one first");
+    while unsafe { libc::flock(memory.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } != 0 {
+        if start.elapsed() > TIME_TO_LEAVE {
+            bail!("another slowcall is attached to process {pid}; end that one first");
+        }
+        std::thread::sleep(Duration::from_millis(2));
     }
     if let Some(tracer) = process.status("TracerPid").filter(|tracer| tracer != "0") {
         let name = Process { pid: tracer.parse()? }.status("Name").unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Gets the agent into running processes, and leaves their code as it was.
 
 mod checks;
+mod keeper;
 mod load;
 mod remote;
 mod safe_point;
@@ -18,6 +19,7 @@ use nix::sys::signal::{SigSet, Signal};
 use slowcall_control::{Agent, Installation};
 use slowcall_protocol::{Command, Contact, lane_options};
 
+use self::keeper::Keeper;
 use self::remote::Remote;
 use crate::options::Configuration;
 use crate::output;
@@ -45,20 +47,21 @@ pub struct Attached {
     process: Process,
     targets: Vec<Remote>,
     stoppers: SigSet,
+    keeper: Keeper,
 }
 
 impl Attached {
-    /// No other thread may be running yet, since this blocks the signals that would end slowcall.
+    /// No other thread may be running yet, since this forks, and blocks the signals that would end slowcall.
     pub fn new(configuration: Configuration, reach: &Reach, output: Option<PathBuf>) -> Result<Self> {
         let stoppers = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT]);
         // Stopping slowcall while it has the threads stopped would stop the target too.
         (stoppers | Signal::SIGTSTP).thread_block()?;
-        let process = Process::open(reach.pid)?;
+        let (keeper, process) = (Keeper::split(stoppers)?, Process::open(reach.pid)?);
         let first = Remote::open(process)?;
         let (session, supervisor) = (Session::new(configuration, process.command(), output)?, Supervisor::new()?);
         let contact = supervisor.contact;
         supervisor.serve(&session)?;
-        let mut attached = Self { session: Some(Arc::clone(&session)), process, targets: Vec::new(), stoppers };
+        let mut attached = Self { session: Some(Arc::clone(&session)), process, targets: Vec::new(), stoppers, keeper };
         attached.take_in(first, contact, reach).map_err(|error| checks::explain(process, error))?;
         for child in if reach.children { descendants(process) } else { Vec::new() } {
             if !has_recording(child, &session)
@@ -139,6 +142,11 @@ impl Attached {
     }
 
     pub fn finish(mut self) -> Finished {
+        if !self.keeper.is_alive() {
+            // Nobody is waiting for a report, and the file may be a later run's by now.
+            drop(self);
+            std::process::exit(1);
+        }
         let session = self.session.take().expect("only `finish` takes it");
         session.recording.recorder().header().paused.set(1);
         session.finish(|session| {
@@ -201,8 +209,9 @@ fn has_recording(process: Process, session: &Session) -> bool {
 
 fn descendants(process: Process) -> Vec<Process> {
     let parent_of = |process: &Process| process.status("PPid").and_then(|pid| pid.parse::<u32>().ok());
+    let ours = [std::process::id(), std::os::unix::process::parent_id()];
     let all: Vec<_> = Process::all()
-        .filter(|process| process.pid != std::process::id() && fs::exists(process.path("exe")).unwrap_or(true))
+        .filter(|process| !ours.contains(&process.pid) && fs::exists(process.path("exe")).unwrap_or(true))
         .map(|process| (parent_of(&process), process))
         .collect();
     let mut family = vec![process];

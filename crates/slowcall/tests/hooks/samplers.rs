@@ -57,7 +57,8 @@ fn user_time_finds_the_busy_one_of_ten_threads() {
 extern "C" fn allocate() {
     unsafe {
         [libc::malloc(1), libc::calloc(2, 10), libc::realloc(std::ptr::null_mut(), 300)]
-            .map(|block| libc::free(black_box(block)))
+            .into_iter()
+            .for_each(|block| libc::free(black_box(block)))
     };
 }
 

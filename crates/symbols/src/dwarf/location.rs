@@ -90,12 +90,31 @@ fn pieces(expression: Expression<Reader>, die: &Die) -> Option<Vec<Piece>> {
     operations.split_inclusive(|operation| matches!(operation, Operation::Piece { .. })).map(piece).collect()
 }
 
+fn is_one_byte(base_type: gimli::UnitOffset, die: &Die) -> bool {
+    die.unit
+        .entry(base_type)
+        .is_ok_and(|entry| entry.attr_value(dw::DW_AT_byte_size).and_then(|size| size.udata_value()) == Some(1))
+}
+
 fn location(code: &[Operation<Reader>], die: &Die) -> Location {
     use Operation::{
-        Deref, EntryValue, FrameOffset, Register, RegisterOffset, SignedConstant, StackValue, UnsignedConstant,
+        And, Convert, Deref, EntryValue, FrameOffset, Register, RegisterOffset, SignedConstant, StackValue,
+        UnsignedConstant,
     };
     match *code {
         [Register { register }] | [RegisterOffset { register, offset: 0, .. }, StackValue] => {
+            Location::Register(register.0)
+        }
+        // This is how clang widens a `bool`, which the calling convention has in a register's low byte already.
+        [
+            RegisterOffset { register, offset: 0, .. },
+            ref masking @ ..,
+            Convert { .. },
+            Convert { base_type },
+            StackValue,
+        ] if matches!(masking, [] | [UnsignedConstant { value: 0xff | 0xffff_ffff }, And])
+            && is_one_byte(base_type, die) =>
+        {
             Location::Register(register.0)
         }
         [FrameOffset { offset }] => Location::Memory(None, offset),
