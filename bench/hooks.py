@@ -76,7 +76,7 @@ def start() -> None:
         return f"{min(once() for _ in range(10)):.1f}"
 
     output("gcc", "-shared", "-xc", "/dev/null", "-Wl,--no-as-needed", "-lsqlite3", "-o", "uses-sqlite.so")
-    runs = {
+    runs: dict[str, Callable[..., str]] = {
         "Bare": output,
         "slowcall, three functions": under("-f", "work@target", "-f", "parent", "-f", "steps"),
         "slowcall, all of libsqlite3": partial(under("-f", "*@libsqlite3"), LD_PRELOAD="./uses-sqlite.so"),
@@ -88,14 +88,19 @@ def start() -> None:
 
 def memory() -> None:
     ten, bare = under("-f", "work@target", "-f", "many_00[0-8]"), best(output, "plain")[2]
-    rows = ([f"{count:,}", f"{(best(ten, 'plain', 1, count, tries=1)[2] - bare) / 1024:.1f}"] for count in [10**6, 10**9])
+    rows = (
+        [f"{count:,}", f"{(best(ten, 'plain', 1, count, tries=1)[2] - bare) / 1024:.1f}"] for count in [10**6, 10**9]
+    )
     table(["Calls, with ten hooks", "Added RSS, MB"], rows)
 
 
 def explanations() -> None:
     def row(name: str, mode: str, count: int) -> list[str]:
         hooks = ["-f", "work@target", "-f", "steps"]
-        runs = [(best(output, mode, 1, count, tries=1)[0], best(under(*hooks), mode, 1, count, tries=1)[0]) for _ in range(9)]
+        runs = [
+            (best(output, mode, 1, count, tries=1)[0], best(under(*hooks), mode, 1, count, tries=1)[0])
+            for _ in range(9)
+        ]
         bare, hooked = (min(column) for column in zip(*runs, strict=True))
         return [name, f"{bare / 1000:.0f}", f"{100 * (hooked / bare - 1):.1f}%"]
 
@@ -111,7 +116,9 @@ def accuracy() -> None:
         yield f"{truth:,.0f} ns"
         under("-f", "steps", "-f", "ten_steps")("./target", "known", 1, count, **env)
         parent = saved("ten_steps")
-        yield from (f"{100 * (figure / truth - 1):+.0f}%" for figure in [saved("steps")["p50"], parent["self"] / count / 10])
+        yield from (
+            f"{100 * (figure / truth - 1):+.0f}%" for figure in [saved("steps")["p50"], parent["self"] / count / 10]
+        )
         output(*UFTRACE, "-P", "^(ten_)?steps$", "./target", "known", 1, count, **env)
         report = re.findall(r"([\d.]+) +(\w+) +\d+ +(\w*steps)", output("uftrace", "report", "-f", "self,call"))
         own = {name: float(value) * {"us": 1e3, "ms": 1e6, "s": 1e9}[unit] / count / 10 for value, unit, name in report}

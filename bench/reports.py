@@ -1,7 +1,6 @@
 """How reports grow with a profile, and how often `diff` is right."""
 
 import json
-import os
 import subprocess
 import time
 from pathlib import Path
@@ -21,7 +20,13 @@ def large_profile(functions: int) -> str:
 
     def row(n: int) -> dict[str, object]:
         ids = [int(str(n)[:length]) % functions for length in range(1, len(str(n)) + 1)]
-        return {"path": [names[id] for id in ids], "ids": ids, "calls": 10, "total": 10 ** (12 - len(ids)), "self": 1000}
+        return {
+            "path": [names[id] for id in ids],
+            "ids": ids,
+            "calls": 10,
+            "total": 10 ** (12 - len(ids)),
+            "self": 1000,
+        }
 
     paths = [row(n) for n in range(1, 10 * functions + 1)]
     return json.dumps({"format": 1, "functions": [function(n) for n in range(functions)], "paths": paths})
@@ -31,7 +36,7 @@ def scaling() -> None:
     def cost(functions: int, name: str) -> str:
         start = time.perf_counter()
         report = [SLOWCALL, "report", f"{functions}.json", "--format", name, "-o", f"{functions}.{name}.out"]
-        done = subprocess.run(["/usr/bin/time", "-f", "%M", *map(os.fspath, report)], check=True, capture_output=True)
+        done = subprocess.run(["/usr/bin/time", "-f", "%M", *map(str, report)], check=True, capture_output=True)
         return f"{time.perf_counter() - start:.2f} s, {int(done.stderr) / 1024:.0f} MB"
 
     sizes, formats = [1000, 10_000], ["text", "json", "xml", "folded", "speedscope", "pprof", "trace", "svg", "html"]

@@ -22,10 +22,14 @@ def sqlite() -> None:
     bare = seconds(*command, stdin=WORKLOAD)
     ours = seconds(*slowcall("-f", "*@libsqlite3"), *command, stdin=WORKLOAD)
     calls = sum(entry["calls"] for entry in json.loads(Path("slowcall.json").read_text())["functions"])
-    theirs = seconds("uftrace", "record", "--force", "--no-libcall", "--no-event", "-P", ".@libsqlite3", *command, stdin=WORKLOAD)
+    theirs = seconds(
+        "uftrace", "record", "--force", "--no-libcall", "--no-event", "-P", ".@libsqlite3", *command, stdin=WORKLOAD
+    )
     seen = sum(int(line.split()[0]) for line in output("uftrace", "report", "-f", "call").splitlines()[2:])
     rows = [["Bare", "", bare], ["slowcall", f"{calls:,}", ours], ["uftrace", f"{seen:,}", theirs]]
-    table(["SQLite, every function hooked", "Calls seen", "Seconds"], ([name, n, f"{time:.2f}"] for name, n, time in rows))
+    table(
+        ["SQLite, every function hooked", "Calls seen", "Seconds"], ([name, n, f"{time:.2f}"] for name, n, time in rows)
+    )
 
 
 def redis() -> None:
@@ -62,7 +66,9 @@ def redis() -> None:
         pauses = [longest_pause() for _ in range(10)]
         # Pipelining leaves out the network's noise, which is larger than what is being measured.
         unpipelined, bare = cpu_per_command(1, 100_000), cpu_per_command(100, 2_000_000)
-        attached = subprocess.Popen([SLOWCALL, "attach", "--preset", "redis", str(server.pid)], stderr=subprocess.DEVNULL)
+        attached = subprocess.Popen(
+            [SLOWCALL, "attach", "--preset", "redis", str(server.pid)], stderr=subprocess.DEVNULL
+        )
         time.sleep(0.5)
         added = cpu_per_command(100, 2_000_000) - bare
         attached.send_signal(signal.SIGINT)

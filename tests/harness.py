@@ -109,7 +109,7 @@ class Workshop:
 
     def load(self, name):
         path = self.folder / name
-        return Profile(json.loads(path.read_text())) if path.exists() else None
+        return Profile(json.loads(path.read_bytes())) if path.exists() else None
 
     def run(self, options, *command, **more):
         (self.folder / "slowcall.json").unlink(missing_ok=True)

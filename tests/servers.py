@@ -49,7 +49,9 @@ def postgres(shop, *prefix):
         process = shop.start(*prefix, *as_owner, server)
 
         def client(name, *arguments):
-            return shop.execute(f"{programs}/{name}", "-h", folder, "-U", "postgres", *arguments, env={"PGDATABASE": "postgres"})
+            return shop.execute(
+                f"{programs}/{name}", "-h", folder, "-U", "postgres", *arguments, env={"PGDATABASE": "postgres"}
+            )
 
         wait_until(lambda: client("pg_isready").status == 0)
         try:

@@ -41,7 +41,10 @@ def test_both_paths_record_the_same_calls(shop, seed):
     fast, plain = (shop.run_unchanged(options, program, seed, env=env) for env in [{}, PLAIN])
 
     def counts(profile):
-        return [(f["calls"], f["unwound"], f["untimed"], sum(row[2] for row in f["histogram"])) for f in profile["functions"]]
+        return [
+            (f["calls"], f["unwound"], f["untimed"], sum(row[2] for row in f["histogram"]))
+            for f in profile["functions"]
+        ]
 
     assert fast.profile.paths() == plain.profile.paths()
     assert counts(fast.profile) == counts(plain.profile)

@@ -135,7 +135,13 @@ def test_redis_under_load(shop):
     load = shop.start("redis-benchmark", *options[:-1], "1000", "-l", "-c", "8", stdout=subprocess.DEVNULL)
     for _ in range(ROUNDS):
         assert shop.slowcall("attach", "--preset", "redis", "--for", "20ms", pid).status == 0
-        sizes.append([(end - start, path) for start, end, permissions, path in mappings(pid) if "x" in permissions or "memfd" in path])
+        sizes.append(
+            [
+                (end - start, path)
+                for start, end, permissions, path in mappings(pid)
+                if "x" in permissions or "memfd" in path
+            ]
+        )
     assert code(pid) == before and sizes[-1] == sizes[0]
     attached = attach(shop, pid, "--preset", "redis")
     redis.ask("keys", "*")
@@ -148,7 +154,9 @@ def test_threads_that_allocate_load_spawn_and_throw(shop):
     assert process.stdout.readline() == "ready\n"
     before = code(process.pid)
     for _ in range(ROUNDS):
-        outcome = shop.slowcall("attach", "-f", "risky", "-f", "0x0@none", "-f", "calloc@libc", "--for", "20ms", process.pid)
+        outcome = shop.slowcall(
+            "attach", "-f", "risky", "-f", "0x0@none", "-f", "calloc@libc", "--for", "20ms", process.pid
+        )
         assert outcome.status == 0, outcome.stderr
     assert code(process.pid) == before and shop.finish(process, "\n").stdout == "done\n"
 
@@ -193,7 +201,9 @@ def test_a_stranger_gets_nothing_from_the_supervisor(shop):
         stranger.sendall(struct.pack("6Q", 5, 0, 1, 1, os.getpid(), 0))
         assert stranger.recv(100) == b""
     if os.geteuid() == 0:
-        memory = next(path for path in Path(f"/proc/{worker(attached)}/fd").iterdir() if "recording" in os.readlink(path))
+        memory = next(
+            path for path in Path(f"/proc/{worker(attached)}/fd").iterdir() if "recording" in os.readlink(path)
+        )
         assert "denied" in shop.execute("head", "-c1", memory, user=65534, cwd="/").stderr
     detach(shop, attached)
 

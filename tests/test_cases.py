@@ -48,7 +48,12 @@ def can_run(case, build):
 
 @pytest.mark.parametrize(
     ("case", "build"),
-    [pytest.param(case, build, id=f"{case.stem}-{build}") for case in CASES for build in BUILDS if can_run(case, build)],
+    [
+        pytest.param(case, build, id=f"{case.stem}-{build}")
+        for case in CASES
+        for build in BUILDS
+        if can_run(case, build)
+    ],
 )
 def test_case(shop, case, build):
     compiler, flags = BUILDS[build][case.suffix], words(case, "flags")

@@ -24,7 +24,10 @@ def test_six_planted_causes_are_ranked_first_and_named(shop):
         worst = profile.worst(f"case_{name}")
         assert worst["description"].startswith(f"case_{name}(id=7777"), worst
         assert all(word in worst["why"] for word in words), worst["why"]
-        assert [(frame["function"], frame.get("inlined")) for frame in worst["stack"]] == [("serve", True), ("main", None)]
+        assert [(frame["function"], frame.get("inlined")) for frame in worst["stack"]] == [
+            ("serve", True),
+            ("main", None),
+        ]
         assert worst["stack"][0]["file"].endswith("planted.c") and worst["stack"][1]["line"] > worst["stack"][0]["line"]
     assert profile.worst("case_quadratic")["description"].endswith("rows=20000)")
     assert [span["name"] for span in profile.worst("case_callee")["timeline"]] == ["encode", "compress"]
@@ -79,7 +82,9 @@ def test_bad_debug_information_falls_back_to_registers(shop, fault):
         subprocess.run(["objcopy", "--only-keep-debug", shop.build("sizes.c", "-g"), debug], check=True)
         subprocess.run(["objcopy", "--strip-debug", f"--add-gnu-debuglink={debug}", program], check=True)
     else:
-        subprocess.run(["objcopy", f"--update-section=.debug_info={shop.write('junk', bytes(range(256)))}", program], check=True)
+        subprocess.run(
+            ["objcopy", f"--update-section=.debug_info={shop.write('junk', bytes(range(256)))}", program], check=True
+        )
     outcome = shop.run(["-f", "handle@serve"], program, "1")
     assert outcome.status == 0 and "arg0=0x" in outcome.stderr
     assert len([note for note in outcome.profile["notes"] if "debug" in note]) == 1
@@ -94,7 +99,11 @@ def test_groups_keep_heavy_keys_and_idle_time_is_excused(shop):
     query = profile.function("query")
     assert next(group["calls"] for group in query["groups"] if group["key"] == '"heavy"') == 20000
     assert sum(group["calls"] for group in query["groups"]) + query["ungrouped"]["calls"] == 40000
-    assert profile.function("turn")["max"] < 400e6 <= max(call.get("idle", 0) for call in profile.function("turn")["worst"])
+    assert (
+        profile.function("turn")["max"]
+        < 400e6
+        <= max(call.get("idle", 0) for call in profile.function("turn")["worst"])
+    )
     folded = shop.run(["-f", "query", "--by", "query: {arg0:str|digits}"], program).profile.function("query")
     assert {group["key"]: group["calls"] for group in folded["groups"]} == {'"get ?"': 20000, '"heavy"': 20000}
 
@@ -117,8 +126,12 @@ def test_each_sampler_ranks_the_call_that_works_first(shop, sampler, unit):
 
 
 def test_no_args_leaves_no_value_anywhere(shop):
-    outcome = shop.run(["-f", "handle@serve", "--no-args", "--by", "handle: {arg0:str}"], shop.build("serve.c", "-g"), "1secret")
-    assert "secret" not in json.dumps(outcome.profile) + outcome.stderr and "arguments" not in outcome.profile.worst("handle")
+    outcome = shop.run(
+        ["-f", "handle@serve", "--no-args", "--by", "handle: {arg0:str}"], shop.build("serve.c", "-g"), "1secret"
+    )
+    assert "secret" not in json.dumps(outcome.profile) + outcome.stderr and "arguments" not in outcome.profile.worst(
+        "handle"
+    )
 
 
 def test_no_syscalls_survives_strict_seccomp(shop):
@@ -130,20 +143,28 @@ def test_no_syscalls_survives_strict_seccomp(shop):
     __attribute__((noipa)) long take(const char *near, const char *far) { return *near * 1000 + *far; }
     int main(void) {
         char near[] = "stack", *far = calloc(1, 1);
-        struct { short code; char yes, no; int value; } code[] = {{0x20}, {0x15, 0, 1, SYS_exit_group}, {6, 0, 0, SECCOMP_RET_ALLOW}, {6}};
+        struct { short code; char yes, no; int value; } code[] =
+            {{0x20}, {0x15, 0, 1, SYS_exit_group}, {6, 0, 0, SECCOMP_RET_ALLOW}, {6}};
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), prctl(PR_SET_SECCOMP, 2, &(struct { long len; void *code; }){4, code});
         for (int n = 0; n < 1000; n++) take(near, far);
         _exit(0);
     }"""
-    program, options = shop.build(shop.write("strict.c", source)), ["-f", "take", "--describe", "take: {arg0:str} {arg1:str}"]
+    program, options = (
+        shop.build(shop.write("strict.c", source)),
+        ["-f", "take", "--describe", "take: {arg0:str} {arg1:str}"],
+    )
     assert shop.run(options, program).status == 128 + 31
     assert set(shop.run_unchanged([*options, "--no-syscalls"], program).profile.descriptions("take")) == {'"stack" ?'}
 
 
 def test_peek_finds_the_sql_and_the_redis_command(shop):
-    found = shop.slowcall("peek", "-f", "sqlite3_step", "--", "sqlite3", ":memory:", "select 1;", "select 22;", "select 333;")
+    found = shop.slowcall(
+        "peek", "-f", "sqlite3_step", "--", "sqlite3", ":memory:", "select 1;", "select 22;", "select 333;"
+    )
     assert "--describe 'sqlite3_step: {[arg0+248]:str}'" in found.stdout, found.stdout
     redis = Redis(shop)
-    shop.start("redis-benchmark", "-p", redis.port, "-l", "-n", "3", "-c", "1", "-t", "set,get,incr", stdout=subprocess.DEVNULL)
+    shop.start(
+        "redis-benchmark", "-p", redis.port, "-l", "-n", "3", "-c", "1", "-t", "set,get,incr", stdout=subprocess.DEVNULL
+    )
     found = shop.slowcall("peek", "-f", "call@redis*", redis.process.pid)
     assert "{[[[arg0+80]]+8]:str}" in found.stdout, found.stdout + found.stderr

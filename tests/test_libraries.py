@@ -52,7 +52,9 @@ def test_a_program_that_uses_the_library_works_under_slowcall(shop):
 
 
 def test_the_demonstrations_run(shop):
-    total, own = map(float, re.findall(r"total (\S+) ms, self (\S+) ms", shop.execute(EXAMPLES / "self_time").stdout)[-1])
+    total, own = map(
+        float, re.findall(r"total (\S+) ms, self (\S+) ms", shop.execute(EXAMPLES / "self_time").stdout)[-1]
+    )
     assert own >= 15 and total - own >= 70
     samples = dict(line.split() for line in shop.execute(EXAMPLES / "sampling").stdout.splitlines())
     assert int(samples["round;heavy"]) > int(samples["round;light"]) > 0
@@ -63,7 +65,8 @@ def test_the_xml_report_agrees_with_fridas(shop):
     source = """
         const find = name => Process.mainModule.getExportByName(name), profiler = new Profiler();
         const sampler = new CallCountSampler([find("tick")]);
-        for (const name of NAMES) profiler.instrument(find(name), sampler, {describe: args => `n=${args[0].toInt32()}`});
+        const describe = args => `n=${args[0].toInt32()}`;
+        for (const name of NAMES) profiler.instrument(find(name), sampler, {describe});
         Interceptor.attach(find("finished"), () => send(profiler.generateReport()));
     """.replace("NAMES", str(names))
     messages, pid = queue.Queue(), frida.spawn([str(program)], stdio="pipe")

@@ -145,7 +145,9 @@ def test_tasks_that_interleave_keep_their_own_paths_and_times(frames, clock):
         **{"a": (1, 4), "a;fetch": (1, 3), "a;fetch;parse": (1, 2)},
         **{"b": (1, 6), "b;fetch": (1, 3), "b;fetch;parse": (1, 2)},
     }
-    calls = [(call["description"], call["cost"], call["busy"], call["polls"]) for call in function(frames, "fetch")["worst"]]
+    calls = [
+        (call["description"], call["cost"], call["busy"], call["polls"]) for call in function(frames, "fetch")["worst"]
+    ]
     assert calls == [("b", 5 * MS, 3 * MS, 2), ("a", 4 * MS, 3 * MS, 2)]
     assert frames.snapshot().to_dict()["misuse"] == {}
 

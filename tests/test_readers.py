@@ -51,7 +51,11 @@ def titles(svg):
     return [title.text for title in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}title")]
 
 
-@pytest.mark.parametrize("tool", [["perl", "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"], [READERS / "bin/inferno-flamegraph"]], ids=["flamegraph.pl", "inferno"])
+@pytest.mark.parametrize(
+    "tool",
+    [["perl", "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"], [READERS / "bin/inferno-flamegraph"]],
+    ids=["flamegraph.pl", "inferno"],
+)
 def test_flame_graph_tools_read_every_weight(shop, export, tool):
     outcome = shop.execute(*tool, export("out.folded"))
     weights = [int(re.search(r"\(([\d,]+) samples", title)[1].replace(",", "")) for title in titles(outcome.stdout)]
@@ -66,7 +70,9 @@ def test_speedscope_imports_every_weight(shop, export, name, per_millisecond):
 
 
 def test_go_tool_pprof(shop, export):
-    top = shop.execute("go", "tool", "pprof", "-top", "-unit=ms", "-nodefraction=0", "-symbolize=none", export("out.pprof")).stdout
+    top = shop.execute(
+        "go", "tool", "pprof", "-top", "-unit=ms", "-nodefraction=0", "-symbolize=none", export("out.pprof")
+    ).stdout
     assert f"100% of {TOTAL_MS}ms total" in top and re.search(r"560ms .* parse", top) and MARKUP in top
 
 
@@ -83,7 +89,12 @@ def test_xml_and_svg_are_well_formed_and_keep_text_as_text(export):
 def test_the_html_report_in_chromium(shop, export):
     page = export("out.html")
     found = browser(shop, "report", page)
-    assert (found["errors"], found["requests"], found["foreign"], found["overflows"]) == ([], [f"file://{page}"], 0, False)
+    assert (found["errors"], found["requests"], found["foreign"], found["overflows"]) == (
+        [],
+        [f"file://{page}"],
+        0,
+        False,
+    )
     assert "598 ms" in found["headlines"][0] and MARKUP in found["text"]
     assert (found["byMax"][:2], found["byCalls"][0], found["searched"]) == (["serve", "parse"], "parse", ["parse"])
     assert [summary.split(" ms")[0] for summary in found["opened"]] == ["500", "40.0"]
@@ -93,16 +104,39 @@ def test_the_html_report_in_chromium(shop, export):
 def test_prometheus_answers_across_two_processes(shop):
     program, (*ports, web) = shop.build("serve.c"), [free_port() for _ in range(3)]
     for port, lines, more in zip(ports, ["0\n" * 90, "300\n" * 10], [[], ["--metrics-args"]], strict=True):
-        options = ["-f", "handle@serve", "--describe", "handle: {arg0:str}", "--metrics", port, *more, "-o", f"{port}.json"]
+        options = [
+            "-f",
+            "handle@serve",
+            "--describe",
+            "handle: {arg0:str}",
+            "--metrics",
+            port,
+            *more,
+            "-o",
+            f"{port}.json",
+        ]
         process = shop.start(SLOWCALL, "run", *options, "--", program)
         process.stdin.write(lines)
         process.stdin.flush()
         assert all(process.stdout.readline() for _ in range(lines.count("\n") + 1))
     silent = [socket.create_connection(("127.0.0.1", ports[0])) for _ in range(200)]
-    job = {"job_name": "shop", "scrape_interval": "1s", "static_configs": [{"targets": [f"127.0.0.1:{port}" for port in ports]}]}
-    flags = [f"--config.file={shop.write('prometheus.yml', json.dumps({'scrape_configs': [job]}))}", f"--storage.tsdb.path={shop.folder}/data"]
+    job = {
+        "job_name": "shop",
+        "scrape_interval": "1s",
+        "static_configs": [{"targets": [f"127.0.0.1:{port}" for port in ports]}],
+    }
+    flags = [
+        f"--config.file={shop.write('prometheus.yml', json.dumps({'scrape_configs': [job]}))}",
+        f"--storage.tsdb.path={shop.folder}/data",
+    ]
     with open(shop.folder / "log", "w") as log:
-        shop.start("prometheus", *flags, f"--web.listen-address=127.0.0.1:{web}", "--enable-feature=exemplar-storage", stderr=log)
+        shop.start(
+            "prometheus",
+            *flags,
+            f"--web.listen-address=127.0.0.1:{web}",
+            "--enable-feature=exemplar-storage",
+            stderr=log,
+        )
 
     def ask(endpoint, query):
         address = f"http://127.0.0.1:{web}/api/v1/{endpoint}?{urllib.parse.urlencode({'query': query})}"
@@ -116,6 +150,12 @@ def test_prometheus_answers_across_two_processes(shop):
 
     wait_until(lambda: value("sum(slowcall_calls_total)") == [100])
     assert value("histogram_quantile(0.99, sum by (le) (slowcall_call_duration_seconds_bucket))")[0] >= 0.2
-    exemplars = [(series["seriesLabels"]["instance"], str(series["exemplars"])) for series in ask("query_exemplars", "slowcall_call_duration_seconds_bucket")]
-    assert {(int(instance.split(":")[1]), "description" in text) for instance, text in exemplars} == {(ports[0], False), (ports[1], True)}
+    exemplars = [
+        (series["seriesLabels"]["instance"], str(series["exemplars"]))
+        for series in ask("query_exemplars", "slowcall_call_duration_seconds_bucket")
+    ]
+    assert {(int(instance.split(":")[1]), "description" in text) for instance, text in exemplars} == {
+        (ports[0], False),
+        (ports[1], True),
+    }
     [connection.close() for connection in silent]

@@ -51,7 +51,9 @@ def test_a_signal_reaches_the_program_and_gives_a_report(shop, number):
 def test_the_program_and_its_children_outlive_slowcall(shop, number):
     before = set(Path("/dev/shm").iterdir())
     (shop.folder / "tmp").mkdir()
-    process = shop.start(SLOWCALL, "run", *HANDLE, "--", shop.build("serve.c"), env={"TMPDIR": str(shop.folder / "tmp")})
+    process = shop.start(
+        SLOWCALL, "run", *HANDLE, "--", shop.build("serve.c"), env={"TMPDIR": str(shop.folder / "tmp")}
+    )
     process.stdout.readline()
     process.send_signal(number)
     assert [ask(process, line) for line in ["1", "spawn", "spawn"]] == ["1", "0 spawn", "0 spawn"]
@@ -100,7 +102,9 @@ def test_names_in_a_stripped_program(shop, way):
     debug = shop.folder / ("serve.debug" if way == "debuglink" else "cache/abcdef0123456789/debuginfo")
     debug.parent.mkdir(parents=True, exist_ok=True)
     subprocess.run(["objcopy", "--only-keep-debug", "--compress-debug-sections", program, debug], check=True)
-    subprocess.run(["objcopy", "--strip-all", *[f"--add-gnu-debuglink={debug}"] * (way == "debuglink"), program], check=True)
+    subprocess.run(
+        ["objcopy", "--strip-all", *[f"--add-gnu-debuglink={debug}"] * (way == "debuglink"), program], check=True
+    )
     env = {"DEBUGINFOD_CACHE_PATH": str(shop.folder / "cache")} if way == "debuginfod" else {}
     name = address if way == "address" else "handle"
     worst = shop.run(["-f", f"{name}@serve"], program, "1", env=env).profile.worst(name)

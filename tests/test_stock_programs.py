@@ -76,7 +76,9 @@ def test_postgres_preset_finds_a_slow_plan_a_slow_query_and_a_cancelled_one(shop
         assert "statement timeout" in client("psql", "-c", "set statement_timeout = 1000", "-c", cancelled).stderr
     outcome = shop.finish(process)
     runs = {call["description"]: call for call in outcome.profile.function("PortalRun")["worst"]}
-    assert outcome.status == 0 and outcome.profile.worst("pg_plan_query")["description"].startswith('"' + slow_plan[:99])
+    assert outcome.status == 0 and outcome.profile.worst("pg_plan_query")["description"].startswith(
+        '"' + slow_plan[:99]
+    )
     assert runs[f'"{slow}"']["cost"] >= 1.5e9
     assert runs[f'"{cancelled}"']["outcome"] == "unwound" and 0.9e9 < runs[f'"{cancelled}"']["cost"] < 30e9
     assert "create user u password" in json.dumps(outcome.profile) and "hunter2" not in json.dumps(outcome.profile)
@@ -87,7 +89,11 @@ def test_postgres_preset_finds_a_slow_plan_a_slow_query_and_a_cancelled_one(shop
     [
         ["git", "-C", ROOT, "-c", "safe.directory=*", "diff", "--no-index", "--stat", "LICENSE-MIT", "LICENSE-APACHE"],
         ["perl", "-e", 'my %h; $h{$_ % 97} .= $_ for 1..20000; eval { die "x" }; print length($h{5}), `echo hi`, $@'],
-        ["sqlite3", ":memory:", "create table t(a); insert into t values (1), (2.5); select printf('%s', sum(a)) from t"],
+        [
+            "sqlite3",
+            ":memory:",
+            "create table t(a); insert into t values (1), (2.5); select printf('%s', sum(a)) from t",
+        ],
     ],
     ids=lambda command: command[0],
 )
@@ -104,12 +110,23 @@ def test_greenlets_with_every_function_of_python(shop):
 
 def test_node_collects_garbage_with_thousands_of_functions_hooked(shop):
     script = "let kept = []; for (let i = 0; i < 3e5; i++) { kept[i % 999] = {i, s: 'x' + i}; if (i % 1e5 == 0) gc() }"
-    options = ["-f", "v8::internal::*Heap*", "-f", "v8::internal::Runtime_*", "-f", "v8::internal::*Mark*", "-f", "Builtins_*"]
+    options = [
+        "-f",
+        "v8::internal::*Heap*",
+        "-f",
+        "v8::internal::Runtime_*",
+        "-f",
+        "v8::internal::*Mark*",
+        "-f",
+        "Builtins_*",
+    ]
     profile = shop.run_unchanged(options, "node", "--expose-gc", "-e", script + "; console.log(kept[7].s)").profile
     assert len(profile["functions"]) > 1000 and sum(function["calls"] for function in profile["functions"]) > 1000
 
 
 def test_rustc_compiles_with_thousands_of_functions_hooked(shop):
     command = ["rustc", "--emit=asm=-", "-O", ROOT / "tests/cases/panics.rs"]
-    profile = shop.run_unchanged(["-f", "rustc_parse::*", "-f", "rustc_resolve::*", "-f", "rustc_middle::*"], *command).profile
+    profile = shop.run_unchanged(
+        ["-f", "rustc_parse::*", "-f", "rustc_resolve::*", "-f", "rustc_middle::*"], *command
+    ).profile
     assert len(profile["functions"]) > 1000 and sum(function["calls"] for function in profile["functions"]) > 1000

@@ -19,7 +19,7 @@ fn texts(path: &str, name: &String, items: &[u64], owned: String) -> bool {
 
 fn main() {
     black_box(Mode::Lax);
-    black_box(black_box(scalars as fn(_, _, _, _, _) -> _)(90000, Mode::Strict, true, 0.25, -7));
+    black_box(black_box(scalars as fn(u32, Mode, bool, f64, i16) -> i32)(90000, Mode::Strict, true, 0.25, -7));
     let name = "name".to_owned();
     black_box(black_box(texts as fn(&str, &String, &[u64], String) -> bool)(&"a.csv!"[..5], &name, &[1, 2, 3], "owned".to_owned()));
 }

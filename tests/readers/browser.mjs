@@ -4,7 +4,9 @@ import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
-const readers = resolve(process.env.SLOWCALL_READERS ?? fileURLToPath(new URL("../../target/readers", import.meta.url)));
+const readers = resolve(
+  process.env.SLOWCALL_READERS ?? fileURLToPath(new URL("../../target/readers", import.meta.url)),
+);
 const require = createRequire(`${readers}/`);
 const [action, file] = process.argv.slice(2);
 const browser = await require("playwright-core").chromium.launch({

@@ -58,6 +58,9 @@ impl Attached {
         (stoppers | Signal::SIGTSTP).thread_block()?;
         let (keeper, process) = (Keeper::split(stoppers)?, Process::open(reach.pid)?);
         let first = Remote::open(process)?;
+        if !keeper.is_alive() {
+            bail!("slowcall was killed while it waited for process {}", process.pid);
+        }
         let (session, supervisor) = (Session::new(configuration, process.command(), output)?, Supervisor::new()?);
         let contact = supervisor.contact;
         supervisor.serve(&session)?;

@@ -55,15 +55,17 @@ impl DebugInfo {
                 Location::Constant(self.holder_of(die, dw::DW_AT_const_value)?.number(dw::DW_AT_const_value)?);
             return Some((Validity::Body, vec![Piece { size: None, location }]));
         };
+        let encoding = self.type_of(die).and_then(|kind| kind.attribute(dw::DW_AT_encoding));
+        let is_bool = encoding == Some(AttributeValue::Encoding(dw::DW_ATE_boolean));
         if let AttributeValue::Exprloc(expression) = value {
-            return Some((Validity::Body, pieces(expression, die)?));
+            return Some((Validity::Body, pieces(expression, die, is_bool)?));
         }
         let mut list = self.file(die.in_supplement)?.attr_locations(&die.unit, value).ok()??;
         // gcc gives an empty range to the value of a parameter that the first instruction already changes.
         let ranges =
             std::iter::from_fn(|| list.next().ok()?).filter(|item| item.range.begin >= entry || item.range.end > entry);
         let first = ranges.min_by_key(|item| item.range.begin.max(entry))?;
-        Some((Validity::From(first.range.begin.max(entry)), pieces(first.data, die)?))
+        Some((Validity::From(first.range.begin.max(entry)), pieces(first.data, die, is_bool)?))
     }
 }
 
@@ -80,40 +82,36 @@ fn operations(expression: Expression<Reader>, die: &Die) -> Option<Vec<Operation
     std::iter::from_fn(|| operations.next().transpose()).collect::<Result<_, _>>().ok()
 }
 
-fn pieces(expression: Expression<Reader>, die: &Die) -> Option<Vec<Piece>> {
+fn pieces(expression: Expression<Reader>, die: &Die, is_bool: bool) -> Option<Vec<Piece>> {
     let operations = operations(expression, die)?;
     let piece = |operations: &[Operation<Reader>]| match operations {
         [rest @ .., Operation::Piece { size_in_bits, bit_offset }] => (size_in_bits % 8 == 0 && bit_offset.is_none())
-            .then(|| Piece { size: Some(size_in_bits / 8), location: location(rest, die) }),
-        whole => Some(Piece { size: None, location: location(whole, die) }),
+            .then(|| Piece { size: Some(size_in_bits / 8), location: location(rest, die, is_bool) }),
+        whole => Some(Piece { size: None, location: location(whole, die, is_bool) }),
     };
     operations.split_inclusive(|operation| matches!(operation, Operation::Piece { .. })).map(piece).collect()
 }
 
-fn is_one_byte(base_type: gimli::UnitOffset, die: &Die) -> bool {
-    die.unit
-        .entry(base_type)
-        .is_ok_and(|entry| entry.attr_value(dw::DW_AT_byte_size).and_then(|size| size.udata_value()) == Some(1))
+/// Whether these operations leave a value's lowest bit as it is.
+fn keeps_low_bit(code: &[Operation<Reader>]) -> bool {
+    match code {
+        [Operation::UnsignedConstant { value }, Operation::And, rest @ ..] => value % 2 == 1 && keeps_low_bit(rest),
+        [Operation::Convert { .. }, rest @ ..] => keeps_low_bit(rest),
+        rest => rest.is_empty(),
+    }
 }
 
-fn location(code: &[Operation<Reader>], die: &Die) -> Location {
+fn location(code: &[Operation<Reader>], die: &Die, is_bool: bool) -> Location {
     use Operation::{
-        And, Convert, Deref, EntryValue, FrameOffset, Register, RegisterOffset, SignedConstant, StackValue,
-        UnsignedConstant,
+        Deref, EntryValue, FrameOffset, Register, RegisterOffset, SignedConstant, StackValue, UnsignedConstant,
     };
     match *code {
         [Register { register }] | [RegisterOffset { register, offset: 0, .. }, StackValue] => {
             Location::Register(register.0)
         }
         // This is how clang widens a `bool`, which the calling convention has in a register's low byte already.
-        [
-            RegisterOffset { register, offset: 0, .. },
-            ref masking @ ..,
-            Convert { .. },
-            Convert { base_type },
-            StackValue,
-        ] if matches!(masking, [] | [UnsignedConstant { value: 0xff | 0xffff_ffff }, And])
-            && is_one_byte(base_type, die) =>
+        [RegisterOffset { register, offset: 0, .. }, ref widening @ .., StackValue]
+            if is_bool && keeps_low_bit(widening) =>
         {
             Location::Register(register.0)
         }

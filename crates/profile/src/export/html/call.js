@@ -12,32 +12,57 @@ function timeline(call, entry) {
   const whole = Math.max(call.elapsed ?? call.cost, 1);
   const spans = [{ name: entry.label, depth: 0, start: 0, duration: whole }, ...call.timeline];
   const place = ({ name, depth, start, duration }) =>
-    box("div", { name, depth, left: start / whole, width: duration / whole }, { title: `${name}: ${time(duration)}, from ${time(start)}` });
+    box(
+      "div",
+      { name, depth, left: start / whole, width: duration / whole },
+      { title: `${name}: ${time(duration)}, from ${time(start)}` },
+    );
   const height = 22 * (Math.max(...spans.map((span) => span.depth)) + 1);
   return html("div", { class: "timeline", style: `height:${height}px` }, spans.map(place));
 }
 
 function breakdown(call) {
   const usual = (calls) => (calls < 10 ? Number(calls.toFixed(1)).toString() : count(calls));
-  const rows = call.children.map((child) => [child.name, count(child.calls), time(child.total), usual(child.usual_calls), time(child.usual_total)]);
+  const rows = call.children.map((child) => [
+    child.name,
+    count(child.calls),
+    time(child.total),
+    usual(child.usual_calls),
+    time(child.usual_total),
+  ]);
   const own = call.self === undefined ? [] : [[quiet("its own code"), "", time(call.self), "", ""]];
   return simpleTable(["callee", "calls", "time", "usual calls", "usual time"], [...rows, ...own]);
 }
 
 function system({ cpu, voluntary_switches, involuntary_switches, minor_faults, major_faults }) {
-  const events = { wait: voluntary_switches, preemption: involuntary_switches, "minor fault": minor_faults, "major fault": major_faults };
+  const events = {
+    wait: voluntary_switches,
+    preemption: involuntary_switches,
+    "minor fault": minor_faults,
+    "major fault": major_faults,
+  };
   const seen = Object.entries(events).filter(([, number]) => number > 0);
   return html("p", {}, [`${time(cpu)} on CPU`, ...seen.map(([noun, number]) => counted(number, noun))].join(", "));
 }
 
 function caller(frame) {
   const place = frame.file ? `${frame.file}:${frame.line ?? "?"}` : frame.module;
-  return html("li", { class: "line" }, html("code", {}, frame.function), quiet(frame.inlined && "inlined"), quiet(place));
+  return html(
+    "li",
+    { class: "line" },
+    html("code", {}, frame.function),
+    quiet(frame.inlined && "inlined"),
+    quiet(place),
+  );
 }
 
 function facts(call, entry) {
   const when = new Date(call.started / 1e6).toISOString().replace("T", " ");
-  const origin = [`${when}, process ${call.pid}, thread ${call.tid}`, call.origin, call.polls && `${time(call.busy)} busy in ${counted(call.polls, "poll")}`];
+  const origin = [
+    `${when}, process ${call.pid}, thread ${call.tid}`,
+    call.origin,
+    call.polls && `${time(call.busy)} busy in ${counted(call.polls, "poll")}`,
+  ];
   return [
     call.why && html("p", {}, call.why),
     html("p", { class: "quiet" }, origin.filter((text) => text).join(" · ")),
@@ -51,7 +76,11 @@ function facts(call, entry) {
 }
 
 export function callCard(call, entry) {
-  const remarks = [overMedian(call.cost, entry.p50), call.outcome === "unwound" && "unwound", call.first_call && "first call"];
+  const remarks = [
+    overMedian(call.cost, entry.p50),
+    call.outcome === "unwound" && "unwound",
+    call.first_call && "first call",
+  ];
   const line = html(
     "span",
     { class: "line" },

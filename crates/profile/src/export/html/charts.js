@@ -29,14 +29,22 @@ export function histogram(entry, openCall) {
   const columns = entry.histogram.map(([low, high, calls]) => {
     const [x, height] = [scale.place(low), (Math.log1p(calls) / tallest) * (PLOT.bottom - PLOT.top)];
     const title = svg("title", {}, `${counted(calls, "call")} of about ${cost((low + high) / 2, entry.unit)}`);
-    return svg("rect", { class: "column", x, y: PLOT.bottom - height, width: Math.max(scale.place(high + 1) - x, 1), height }, title);
+    return svg(
+      "rect",
+      { class: "column", x, y: PLOT.bottom - height, width: Math.max(scale.place(high + 1) - x, 1), height },
+      title,
+    );
   });
   const marks = entry.worst.slice(0, 50).map((call, index) => {
     const label = `${cost(call.cost, entry.unit)} ${call.description}`;
     const onclick = () => openCall(index);
     const onkeydown = (event) => event.key === "Enter" && onclick();
     const d = `M${scale.place(call.cost)} 18l-6 -12h12z`;
-    return svg("path", { class: "mark", d, role: "button", tabindex: 0, "aria-label": label, onclick, onkeydown }, svg("title", {}, label));
+    return svg(
+      "path",
+      { class: "mark", d, role: "button", tabindex: 0, "aria-label": label, onclick, onkeydown },
+      svg("title", {}, label),
+    );
   });
   const tickText = (tick) => cost(tick, entry.unit).replace(/\.0+ /, " ");
   return chart("Calls by cost, with the worst marked", scale, tickText, columns, marks);

@@ -22,7 +22,11 @@ export const link = (text, onclick) => html("button", { type: "button", class: "
 
 export function simpleTable(headings, rows) {
   const row = (tag, cells) => html("tr", {}, ...cells.map((cell) => html(tag, {}, cell)));
-  return html("div", { class: "scrolls" }, html("table", {}, row("th", headings), ...rows.map((cells) => row("td", cells))));
+  return html(
+    "div",
+    { class: "scrolls" },
+    html("table", {}, row("th", headings), ...rows.map((cells) => row("td", cells))),
+  );
 }
 
 // A box in a flame graph or a timeline. Its place is given in fractions of the width, and its colour by its name.

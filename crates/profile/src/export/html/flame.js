@@ -20,7 +20,11 @@ export function drawFlame(flame, children, { zoomed, query, selected }, zoomTo) 
     const name = node === 0 ? "all" : flame.names[flame.name[node]];
     const weight = flame.sampled ? counted(flame.weight[node], "sample") : time(flame.weight[node]);
     const title = `${name}: ${weight}, ${((100 * flame.weight[node]) / flame.weight[0]).toFixed(1)}%${node === 0 ? "" : `, ${counted(flame.calls[node], "call")}`}`;
-    const element = box("button", { name, left, width, depth }, { type: "button", id: `node-${node}`, title, onclick: () => zoomTo(node) });
+    const element = box(
+      "button",
+      { name, left, width, depth },
+      { type: "button", id: `node-${node}`, title, onclick: () => zoomTo(node) },
+    );
     element.classList.toggle("chosen", node !== 0 && flame.id[node] === selected?.id);
     element.classList.toggle("faded", !name.toLowerCase().includes(query));
     boxes.push(element);

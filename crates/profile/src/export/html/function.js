@@ -20,12 +20,24 @@ export function showFunction(entry) {
     cards[index].open = true;
     cards[index].querySelector("summary").focus();
   };
-  const percentiles = ["min", "p50", "p90", "p99", "p999", "max"].map((name) => `${name} ${cost(entry[name], entry.unit)}`);
-  const exceptions = ["unwound", "untimed"].filter((name) => entry[name] > 0).map((name) => `${count(entry[name])} ${name}`);
-  const about = [entry.module || "frame", counted(entry.calls, "call"), ...exceptions, `by ${entry.sampler}`].join(" · ");
-  const spread = entry.histogram.length > 0 && html("div", { class: "card" }, html("p", {}, percentiles.join(" · ")), histogram(entry, openCall));
+  const percentiles = ["min", "p50", "p90", "p99", "p999", "max"].map(
+    (name) => `${name} ${cost(entry[name], entry.unit)}`,
+  );
+  const exceptions = ["unwound", "untimed"]
+    .filter((name) => entry[name] > 0)
+    .map((name) => `${count(entry[name])} ${name}`);
+  const about = [entry.module || "frame", counted(entry.calls, "call"), ...exceptions, `by ${entry.sampler}`].join(
+    " · ",
+  );
+  const spread =
+    entry.histogram.length > 0 &&
+    html("div", { class: "card" }, html("p", {}, percentiles.join(" · ")), histogram(entry, openCall));
   if (cards.length > 0) cards[0].open = true;
-  const parts = [html("h2", {}, `${entry.name} `, quiet(about)), html("div", { class: "cards" }, spread, growth(entry)), ...cards];
+  const parts = [
+    html("h2", {}, `${entry.name} `, quiet(about)),
+    html("div", { class: "cards" }, spread, growth(entry)),
+    ...cards,
+  ];
   byId("detail").replaceChildren(...parts, ...(entry.groups ? [groupTable(entry)] : []));
 }
 
@@ -34,7 +46,13 @@ export function headline(entry, select) {
   return html(
     "article",
     { class: "card headline" },
-    html("div", { class: "line" }, html("span", { class: "cost" }, cost(call.cost, entry.unit)), link(entry.label, select), quiet(overMedian(call.cost, entry.p50))),
+    html(
+      "div",
+      { class: "line" },
+      html("span", { class: "cost" }, cost(call.cost, entry.unit)),
+      link(entry.label, select),
+      quiet(overMedian(call.cost, entry.p50)),
+    ),
     html("p", {}, html("code", {}, described(call))),
     // The sentence starts with the cost, which is already there.
     html("p", { class: "quiet" }, (call.why ?? "").split("; ").slice(1).join("; ")),

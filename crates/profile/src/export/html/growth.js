@@ -13,7 +13,9 @@ function fit(points) {
 // Mean cost against a bucketed argument, from `--by 'NAME: {VALUE|pow2}'`, if the one follows the other.
 export function growth(entry) {
   const groups = (entry.groups ?? []).filter((group) => group.number > 0 && group.total > 0);
-  const points = groups.map((group) => [group.number, group.total / group.calls, group.key]).sort((a, b) => a[0] - b[0]);
+  const points = groups
+    .map((group) => [group.number, group.total / group.calls, group.key])
+    .sort((a, b) => a[0] - b[0]);
   const { slope, explained } = fit(points.map(([size, mean]) => [Math.log(size), Math.log(mean)]));
   if (points.length < 3 || !(explained >= 0.7 && Math.abs(slope) >= 0.2)) return null;
   const means = points.map((point) => point[1]);
@@ -21,7 +23,11 @@ export function growth(entry) {
   const up = logScale(Math.min(...means), Math.max(...means), PLOT.bottom, PLOT.top);
   const places = points.map(([size, mean]) => [across.place(size), up.place(mean)]);
   const dots = places.map(([cx, cy], index) =>
-    svg("circle", { class: "mark", cx, cy, r: 4 }, svg("title", {}, `${points[index][2]}: ${cost(means[index], entry.unit)}`)),
+    svg(
+      "circle",
+      { class: "mark", cx, cy, r: 4 },
+      svg("title", {}, `${points[index][2]}: ${cost(means[index], entry.unit)}`),
+    ),
   );
   const curve = svg("polyline", { class: "curve", points: places.join(" ") });
   const range = `from ${cost(means[0], entry.unit)} to ${cost(means.at(-1), entry.unit)}`;

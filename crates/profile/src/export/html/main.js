@@ -41,7 +41,10 @@ function zoom(node) {
 function describeRun() {
   const called = data.functions.filter((entry) => entry.calls > 0);
   const facts = [
-    `${counted(called.reduce((sum, entry) => sum + entry.calls, 0), "call")} of ${counted(called.length, "function")} in ${time(data.duration)}`,
+    `${counted(
+      called.reduce((sum, entry) => sum + entry.calls, 0),
+      "call",
+    )} of ${counted(called.length, "function")} in ${time(data.duration)}`,
     data.host,
     data.started > 0 && new Date(data.started / 1e6).toUTCString(),
     data.exit_status !== null && `exit ${data.exit_status}`,
@@ -53,8 +56,20 @@ function describeRun() {
   byId("caveats-section").hidden = data.caveats.trim() === "";
   byId("flame-section").hidden = !(data.flame.weight[0] > 0);
   const openCall = (call) =>
-    html("li", { class: "line" }, html("span", { class: "cost" }, time(call.elapsed)), call.path.join(" › "), html("code", {}, described(call)), quiet(`thread ${call.tid}`));
-  byId("open-calls").append(...data.in_flight.toSorted((a, b) => b.elapsed - a.elapsed).slice(0, 50).map(openCall));
+    html(
+      "li",
+      { class: "line" },
+      html("span", { class: "cost" }, time(call.elapsed)),
+      call.path.join(" › "),
+      html("code", {}, described(call)),
+      quiet(`thread ${call.tid}`),
+    );
+  byId("open-calls").append(
+    ...data.in_flight
+      .toSorted((a, b) => b.elapsed - a.elapsed)
+      .slice(0, 50)
+      .map(openCall),
+  );
   byId("in-flight").hidden = data.in_flight.length === 0;
 }
 

@@ -7,7 +7,9 @@ const COLUMNS = ["name", "calls", "total", "self", "p50", "p99", "max"];
 function figure(entry, column) {
   if (column === "calls") return count(entry.calls);
   if (!entry.measured) return "–";
-  return column === "self" ? time(entry.self) : (entry.rivalled && column === "total" ? "~" : "") + cost(entry[column], entry.unit);
+  return column === "self"
+    ? time(entry.self)
+    : (entry.rivalled && column === "total" ? "~" : "") + cost(entry[column], entry.unit);
 }
 
 export const ranked = (functions, column) =>
@@ -20,7 +22,11 @@ export function drawTable(functions, { column, isReversed, query, selected }, { 
   const heading = (name) => {
     const isDescending = (name === "name") === isReversed;
     const text = name + (name === column ? (isDescending ? " ▾" : " ▴") : "");
-    const button = html("button", { type: "button", class: "sorter", id: `sort-${name}`, onclick: () => sortBy(name) }, text);
+    const button = html(
+      "button",
+      { type: "button", class: "sorter", id: `sort-${name}`, onclick: () => sortBy(name) },
+      text,
+    );
     return html("th", { "aria-sort": name === column && (isDescending ? "descending" : "ascending") }, button);
   };
   const row = (entry) => {
@@ -30,8 +36,16 @@ export function drawTable(functions, { column, isReversed, query, selected }, { 
     return html("tr", { "aria-current": entry === selected && "true" }, ...cells.map((cell) => html("td", {}, cell)));
   };
   const focused = byId("functions").contains(document.activeElement) && document.activeElement.id;
-  byId("functions").replaceChildren(html("thead", {}, html("tr", {}, COLUMNS.map(heading))), html("tbody", {}, matching.slice(0, MOST_ROWS).map(row)));
+  byId("functions").replaceChildren(
+    html("thead", {}, html("tr", {}, COLUMNS.map(heading))),
+    html("tbody", {}, matching.slice(0, MOST_ROWS).map(row)),
+  );
   if (focused) byId(focused)?.focus();
   const hidden = matching.length - MOST_ROWS;
-  byId("more").textContent = hidden > 0 ? `Search or sort to see the other ${count(hidden)}.` : matching.length === 0 ? "No function matches." : "";
+  byId("more").textContent =
+    hidden > 0
+      ? `Search or sort to see the other ${count(hidden)}.`
+      : matching.length === 0
+        ? "No function matches."
+        : "";
 }
