@@ -31,7 +31,7 @@ const actions = {
   async report() {
     await page.goto(`file://${file}`);
     const rows = () => texts("#functions tbody .link");
-    const found = { headlines: await texts(".headline"), byMax: await rows(), text: await page.innerText("body") };
+    const found = { headlines: await texts(".headline"), byMax: await rows(), text: await page.textContent("main") };
     await page.locator("#sort-calls").press("Enter");
     found.byCalls = await rows();
     await page.keyboard.press("/");

@@ -25,7 +25,9 @@ fn floor() -> f64 {
 }
 
 fn pair(name: &str, work: impl Fn() + Sync) {
-    let on_two = std::thread::scope(|scope| [(); 2].map(|()| scope.spawn(|| nanoseconds(&work))).map(|thread| thread.join().unwrap()));
+    let on_two = std::thread::scope(|scope| {
+        [(); 2].map(|()| scope.spawn(|| nanoseconds(&work))).map(|thread| thread.join().unwrap())
+    });
     let (one, two, floor) = (nanoseconds(&work), on_two.iter().sum::<f64>() / 2.0, floor());
     println!("| {name} | {one:.1} | {:.2} | {:.2} |", one / floor, two / floor);
 }
@@ -39,7 +41,8 @@ fn frame_memory() {
     println!("\n| Frames' added RSS, MB | After a hundredth | After all |\n|---|--:|--:|");
     let row = |name: &str, count: u32, work: &dyn Fn(u32)| {
         let before = resident_megabytes();
-        let [early, late] = [0..count / 100, count / 100..count].map(|part| (part.for_each(work), resident_megabytes() - before).1);
+        let [early, late] =
+            [0..count / 100, count / 100..count].map(|part| (part.for_each(work), resident_megabytes() - before).1);
         println!("| {name} | {early:.1} | {late:.1} |");
     };
     let frames = slowcall::FrameProfiler::new(64);
@@ -70,7 +73,9 @@ fn hooks() -> Result<(), slowcall::hooks::Error> {
         println!("| {name} | {added:.0} | {:.2} |", added / floor);
     };
     println!("\n| A call hooked by the library | Added ns | Floors |\n|---|--:|--:|");
-    for name in ["wall", "cycles", "cpu", "user", "busy-cycles", "page-faults", "mallocs", "malloc-bytes", "calls:getpid@libc"] {
+    for name in
+        ["wall", "cycles", "cpu", "user", "busy-cycles", "page-faults", "mallocs", "malloc-bytes", "calls:getpid@libc"]
+    {
         let profiler = Profiler::new()?;
         profiler.instrument(work as *const (), samplers::named(name)?, Describe::default())?;
         row(&format!("Profiler, `{}`", name.replace("getpid@libc", "PATTERN")));

@@ -165,7 +165,9 @@ fn threads_can_be_ignored() {
 #[test]
 fn a_replacement_reaches_the_original_both_ways() {
     extern "C" fn replacement() {
-        (log('/'), target(), log('\\'));
+        log('/');
+        target();
+        log('\\');
     }
     let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
     unsafe { interceptor.replace(TARGET, replacement as _) }.unwrap();

@@ -134,7 +134,9 @@ fn totals_3_to_5() {
         sleepy();
     }
     profiler.instrument_matching("simple_*", fake, |name| name != "simple_stdcall_50").unwrap();
-    (simple_cdecl_42(), simple_stdcall_48(), simple_stdcall_50());
+    simple_cdecl_42();
+    simple_stdcall_48();
+    simple_stdcall_50();
     assert_eq!(
         ["simple_cdecl_42", "simple_stdcall_48", "simple_stdcall_50"].map(|name| profiler.total_duration_of(0, name)),
         [42, 48, 0]
@@ -276,7 +278,9 @@ fn failing_callbacks_are_counted_and_the_call_completes() {
     profiler.instrument("simple_2", || -> u64 { panic!("sampler") }, Describe::default()).unwrap();
     profiler.instrument("simple_3", fake, Describe::at_entry(|_| panic!("description"))).unwrap();
     let before = fake();
-    (simple_1(), simple_2(), simple_3());
+    simple_1();
+    simple_2();
+    simple_3();
     let profile = profiler.generate_report();
     let reasons: Vec<Vec<_>> =
         profile.functions.iter().map(|function| function.untimed_reasons.keys().collect()).collect();

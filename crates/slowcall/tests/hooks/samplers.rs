@@ -91,7 +91,8 @@ fn call_counters_are_independent() {
     idle();
     assert_eq!((first.sample(), second.sample()), (1, 0));
     second.add(idle as *const ()).unwrap();
-    (idle(), idle());
+    idle();
+    idle();
     assert_eq!((first.sample(), second.sample()), (3, 2));
 }
 

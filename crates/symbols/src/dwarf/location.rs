@@ -55,8 +55,7 @@ impl DebugInfo {
                 Location::Constant(self.holder_of(die, dw::DW_AT_const_value)?.number(dw::DW_AT_const_value)?);
             return Some((Validity::Body, vec![Piece { size: None, location }]));
         };
-        let encoding = self.type_of(die).and_then(|kind| kind.attribute(dw::DW_AT_encoding));
-        let is_bool = encoding == Some(AttributeValue::Encoding(dw::DW_ATE_boolean));
+        let is_bool = self.type_of(die).is_some_and(|kind| is_one_bit(&kind));
         if let AttributeValue::Exprloc(expression) = value {
             return Some((Validity::Body, pieces(expression, die, is_bool)?));
         }
@@ -92,6 +91,13 @@ fn pieces(expression: Expression<Reader>, die: &Die, is_bool: bool) -> Option<Ve
     operations.split_inclusive(|operation| matches!(operation, Operation::Piece { .. })).map(piece).collect()
 }
 
+/// A `bool`, or an enum that rustc passes as one.
+fn is_one_bit(kind: &Die) -> bool {
+    let is_pair = || kind.tag() == Some(dw::DW_TAG_enumeration_type) && kind.children(3).len() == 2;
+    kind.number(dw::DW_AT_byte_size) == Some(1)
+        && (kind.attribute(dw::DW_AT_encoding) == Some(AttributeValue::Encoding(dw::DW_ATE_boolean)) || is_pair())
+}
+
 /// Whether these operations leave a value's lowest bit as it is.
 fn keeps_low_bit(code: &[Operation<Reader>]) -> bool {
     match code {
@@ -109,7 +115,7 @@ fn location(code: &[Operation<Reader>], die: &Die, is_bool: bool) -> Location {
         [Register { register }] | [RegisterOffset { register, offset: 0, .. }, StackValue] => {
             Location::Register(register.0)
         }
-        // This is how clang widens a `bool`, which the calling convention has in a register's low byte already.
+        // This is how LLVM widens a `bool`, which the calling convention has in a register's low byte already.
         [RegisterOffset { register, offset: 0, .. }, ref widening @ .., StackValue]
             if is_bool && keeps_low_bit(widening) =>
         {
