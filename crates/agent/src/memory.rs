@@ -12,8 +12,8 @@ use crate::thread::Lane;
 pub struct Memory {
     /// The part of the stack that is in use, which needs no check.
     stack: Range<usize>,
-    /// The page that was last found readable.
-    page: usize,
+    /// The pages that were last found readable, the latest first. A key often retraces a description's pointers.
+    pages: [usize; 4],
     may_probe: bool,
 }
 
@@ -23,7 +23,7 @@ impl Memory {
     pub fn new(lane: &Lane, slot: usize) -> Self {
         let stack = lane.thread.stack();
         let end = if stack.contains(&slot) { stack.end } else { (slot + 1).next_multiple_of(PAGE) };
-        Self { stack: slot..end, page: slot / PAGE, may_probe: !lane.recording.has(lane_options::NO_SYSCALLS) }
+        Self { stack: slot..end, pages: [slot / PAGE; 4], may_probe: !lane.recording.has(lane_options::NO_SYSCALLS) }
     }
 
     /// The rest of the stack from the slot up, as far as it is known.
@@ -42,11 +42,11 @@ impl Memory {
         if self.stack.contains(&address) {
             return self.stack.end - address;
         }
-        if address / PAGE != self.page {
+        if !self.pages.contains(&(address / PAGE)) {
             if !(self.may_probe && known_pages::is_readable(address)) {
                 return 0;
             }
-            self.page = address / PAGE;
+            self.pages = [address / PAGE, self.pages[0], self.pages[1], self.pages[2]];
         }
         PAGE - address % PAGE
     }

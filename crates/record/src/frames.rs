@@ -51,6 +51,11 @@ impl<'a> Writer<'a> {
         Ticket::of(self.depth(), self.top())
     }
 
+    /// The ticket of the record at `depth`.
+    pub fn ticket_at(&self, depth: usize) -> Ticket {
+        Ticket::of(depth, self.call(depth))
+    }
+
     /// The record of a frame that is still open.
     pub fn frame(&self, ticket: Ticket) -> Option<&'a Call> {
         let call = self.call(ticket.depth());

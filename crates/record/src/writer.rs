@@ -167,11 +167,7 @@ impl<'a> Writer<'a> {
         };
         let node = self.node(offset);
         let calls = node.calls.get();
-        if node.parent_serial.get() != parent.serial.get() {
-            node.parent_serial.set(parent.serial.get());
-            node.calls_before.set(calls);
-            node.total_before.set(node.total.get());
-        }
+        node.note_parent(parent, calls);
         // A resumed call has no number of its own, and must not share its predecessor's.
         let serial = if flags & RESUMED == 0 {
             node.calls.set(calls.wrapping_add(1));

@@ -51,6 +51,16 @@ impl Node {
         (self.key.get() >> 32) as u32
     }
 
+    /// At its first call under a `parent` call, notes its figures so far, of which `calls` is one.
+    #[inline(always)]
+    pub(crate) fn note_parent(&self, parent: &super::Call, calls: u64) {
+        if self.parent_serial.get() != parent.serial.get() {
+            self.parent_serial.set(parent.serial.get());
+            self.calls_before.set(calls);
+            self.total_before.set(self.total.get());
+        }
+    }
+
     /// The [`super::Function`].
     #[inline(always)]
     pub fn function(&self) -> u32 {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use slowcall_record::Offset;
 
 use super::store::Store;
-use super::{Guard, Profiled, global, is_enabled};
+use super::{Guard, Profiled, global, profiler};
 
 /// The name of a frame, which remembers where its figures are. Keep one in a `static` for a hot frame.
 ///
@@ -57,7 +57,7 @@ impl Frame {
     /// Enters it in the [`global`] profiler.
     #[inline(always)]
     pub fn enter(&self) -> Guard {
-        if is_enabled() { global().scope(self) } else { Guard::INERT }
+        Guard::open(profiler::global_mode(), self, global)
     }
 
     /// Makes a future one call of it in the [`global`] profiler.
@@ -75,8 +75,13 @@ impl Frame {
 
     #[inline(always)]
     pub(super) fn record_in(&self, store: &Store) -> Option<Offset> {
+        self.known_record(store.number).or_else(|| self.look_up(store))
+    }
+
+    #[inline(always)]
+    pub(super) fn known_record(&self, store: u32) -> Option<Offset> {
         let known = self.known.load(Ordering::Relaxed);
-        if (known >> 32) as u32 == store.number { Some(known as Offset) } else { self.look_up(store) }
+        ((known >> 32) as u32 == store).then_some(known as Offset)
     }
 
     #[cold]

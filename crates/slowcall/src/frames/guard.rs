@@ -1,12 +1,16 @@
 //! Frames that end with a scope.
 
-use std::rc::Rc;
+use std::marker::PhantomData;
 use std::thread;
 
-use slowcall_record::Ticket;
 use slowcall_record::host::endings;
+use slowcall_record::layout::Call;
 
-use super::seat::{End, Seat, Words};
+use super::seat::{End, Named, Seat, Words, once};
+use super::{Frame, FrameProfiler, quick};
+
+/// A frame that begins in a destructor during a panic is not left by that panic.
+const BEGAN_IN_PANIC: u32 = 1 << 31;
 
 /// An open frame, which ends when this is dropped. It can't be sent to another thread or held across an `await`: use
 /// [`Frame::future`](crate::Frame::future) for that.
@@ -14,13 +18,40 @@ use super::seat::{End, Seat, Words};
 /// If it is dropped while a frame inside it is still open, that one goes on, and this one is counted as untimed.
 #[must_use = "the frame ends when its guard is dropped"]
 pub struct Guard {
-    pub(super) open: Option<(Rc<Seat>, Ticket)>,
-    /// A frame that begins in a destructor during a panic is not left by that panic.
-    pub(super) began_in_panic: bool,
+    /// The number of its frame's store, or zero if it has no frame.
+    store: u32,
+    /// Its depth times the size of a record, and [`BEGAN_IN_PANIC`].
+    top: u32,
+    on_this_thread: PhantomData<*const ()>,
 }
 
 impl Guard {
-    pub(super) const INERT: Self = Self { open: None, began_in_panic: false };
+    pub(super) const INERT: Self = Self::at(0, 0);
+
+    #[inline(always)]
+    const fn at(store: u32, top: u32) -> Self {
+        Self { store, top, on_this_thread: PhantomData }
+    }
+
+    pub(super) fn new(store: u32, depth: usize) -> Self {
+        Self::at(store, (depth * size_of::<Call>()) as u32 | if thread::panicking() { BEGAN_IN_PANIC } else { 0 })
+    }
+
+    /// Opens a frame in a profiler that is in `mode`.
+    #[inline(always)]
+    pub(super) fn open<'a>(mode: u64, frame: &Frame, profiler: impl FnOnce() -> &'a FrameProfiler) -> Self {
+        #[cold]
+        #[inline(never)]
+        fn slowly<'a>(frame: &Frame, profiler: impl FnOnce() -> &'a FrameProfiler) -> Guard {
+            let profiler = profiler();
+            profiler.open(Named::Frame(frame), 0, profiler.is_timed()).0
+        }
+        if mode == 0 {
+            return Self::INERT;
+        }
+        let top = if thread::panicking() { None } else { quick::open(mode, frame) };
+        top.map_or_else(|| slowly(frame, profiler), |top| Self::at((mode >> 32) as u32, top))
+    }
 
     /// Gives the call a description, which is worded at its end and only if it is among the worst.
     ///
@@ -38,20 +69,41 @@ impl Guard {
     #[doc(hidden)]
     #[inline(always)]
     pub fn finish(mut self, is_unwound: bool, describe: impl FnOnce() -> Words) {
-        self.end(End::of_kind(endings::WHOLE, is_unwound), describe);
+        self.end_whole(|_| is_unwound, describe);
     }
 
-    #[inline(always)]
+    /// Gives what [`Seat::leave`] does.
     pub(super) fn end(&mut self, end: End, describe: impl FnOnce() -> Words) -> u64 {
-        self.open.take().map_or(0, |(seat, ticket)| seat.leave(ticket, end, describe))
+        leave(std::mem::take(&mut self.store), self.top, end, None, &mut once(describe))
     }
 
     #[inline(always)]
     fn end_of_scope(&mut self, describe: impl FnOnce() -> Words) {
-        if !cfg!(feature = "off") && self.open.is_some() {
-            self.end(End::of_kind(endings::WHOLE, thread::panicking() && !self.began_in_panic), describe);
+        self.end_whole(|top| thread::panicking() && top & BEGAN_IN_PANIC == 0, describe);
+    }
+
+    #[inline(always)]
+    fn end_whole(&mut self, is_unwound: impl FnOnce(u32) -> bool, describe: impl FnOnce() -> Words) {
+        #[cold]
+        #[inline(never)]
+        fn slowly(store: u32, top: u32, is_unwound: bool, now: Option<u64>, describe: impl FnOnce() -> Words) {
+            leave(store, top, End::of_kind(endings::WHOLE, is_unwound), now, &mut once(describe));
+        }
+        let (store, top) = (std::mem::take(&mut self.store), self.top);
+        if cfg!(feature = "off") || store == 0 {
+            return;
+        }
+        if is_unwound(top) {
+            slowly(store, top, true, None, describe);
+        } else if let Err(now) = quick::close(store, top) {
+            slowly(store, top, false, now, describe);
         }
     }
+}
+
+fn leave(store: u32, top: u32, end: End, now: Option<u64>, describe: &mut dyn FnMut() -> Words) -> u64 {
+    let depth = (top & !BEGAN_IN_PANIC) as usize / size_of::<Call>();
+    Seat::in_store(store).and_then(|seat| Some(seat.leave(seat.ticket_at(depth)?, end, now, describe))).unwrap_or(0)
 }
 
 impl Drop for Guard {
@@ -63,7 +115,7 @@ impl Drop for Guard {
 
 impl std::fmt::Debug for Guard {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Guard").field("is_recording", &self.open.is_some()).finish()
+        formatter.debug_struct("Guard").field("is_recording", &(self.store != 0)).finish()
     }
 }
 

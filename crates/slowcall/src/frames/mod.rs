@@ -1,7 +1,7 @@
 //! Frames: brackets that the program sets itself.
 //!
 //! A [`FrameProfiler`] has one `Store` at a time, which holds recorder memory. Each thread that enters a frame has a
-//! `Seat` in that store, and guards keep their seat alive.
+//! `Seat` in that store, which it keeps for as long as it has a guard there.
 
 mod builder;
 mod frame;
@@ -10,6 +10,7 @@ mod guard;
 #[cfg(feature = "tracing")]
 mod layer;
 mod profiler;
+mod quick;
 mod reports;
 mod seat;
 mod store;

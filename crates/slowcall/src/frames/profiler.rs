@@ -10,6 +10,7 @@ use slowcall_record::host::endings;
 use slowcall_record::layout::call_flags::{RESUMED, SCOPED};
 use slowcall_record::layout::{Misuse, Untimed};
 
+use super::quick::mode;
 use super::seat::{End, Named, Seat, Words};
 use super::store::Store;
 use super::{Builder, Frame, Guard, Profiled};
@@ -17,8 +18,8 @@ use crate::system::{self, ForkLock};
 
 static GLOBAL: LazyLock<FrameProfiler> =
     LazyLock::new(|| FrameProfiler::from_builder(Builder::default().max_depth(128), true));
-/// Apart from [`GLOBAL`], so that a frame that is switched off costs one load.
-static GLOBAL_IS_ENABLED: AtomicBool = AtomicBool::new(true);
+/// A copy of that profiler's mode, so that a frame that is switched off costs one load.
+static GLOBAL_MODE: AtomicU64 = AtomicU64::new(mode::ENABLED);
 
 /// The profiler of [`frame!`](crate::frame) and [`#[profile]`](crate::profile). It holds 4,096 paths, 128 deep.
 ///
@@ -31,7 +32,12 @@ pub fn global() -> &'static FrameProfiler {
 /// Whether the [`global`] profiler records.
 #[inline(always)]
 pub fn is_enabled() -> bool {
-    !cfg!(feature = "off") && GLOBAL_IS_ENABLED.load(Ordering::Relaxed)
+    global_mode() != 0
+}
+
+#[inline(always)]
+pub(super) fn global_mode() -> u64 {
+    if cfg!(feature = "off") { 0 } else { GLOBAL_MODE.load(Ordering::Relaxed) }
 }
 
 /// A call tree of frames, with a stack for each thread. Clones are handles to one tree.
@@ -55,6 +61,8 @@ pub struct FrameProfiler(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     /// The address of the store in `store`, for comparing without the lock.
     pub current: AtomicPtr<Store>,
+    /// The [`mode`] of that store and of the next two fields.
+    mode: AtomicU64,
     is_enabled: AtomicBool,
     is_timed: AtomicBool,
     pub is_global: bool,
@@ -79,9 +87,26 @@ impl Shared {
             if Arc::ptr_eq(store, old) {
                 *store = new;
                 self.current.store(Arc::as_ptr(store).cast_mut(), Ordering::Relaxed);
+                self.publish_mode(store);
             }
             Arc::clone(store)
         })
+    }
+
+    /// Call it with the store's lock held.
+    fn publish_mode(&self, store: &Store) {
+        let timed = if self.is_timed.load(Ordering::Relaxed) { mode::TIMED } else { 0 };
+        let is_enabled = self.is_enabled.load(Ordering::Relaxed);
+        let mode = if is_enabled { u64::from(store.number) << 32 | timed | mode::ENABLED } else { 0 };
+        self.mode.store(mode, Ordering::Relaxed);
+        if self.is_global {
+            GLOBAL_MODE.store(mode, Ordering::Relaxed);
+        }
+    }
+
+    fn set(&self, setting: &AtomicBool, is_on: bool) {
+        setting.store(is_on, Ordering::Relaxed);
+        self.store.with(|store| self.publish_mode(store));
     }
 }
 
@@ -99,8 +124,9 @@ impl FrameProfiler {
     pub(super) fn from_builder(builder: Builder, is_global: bool) -> Self {
         system::watch_forks();
         let store = Arc::new(Store::new(&builder));
-        Self(Arc::new(Shared {
+        let shared = Shared {
             current: AtomicPtr::new(Arc::as_ptr(&store).cast_mut()),
+            mode: AtomicU64::new(0),
             is_enabled: AtomicBool::new(true),
             is_timed: AtomicBool::new(!builder.sampling_only),
             is_global,
@@ -108,7 +134,9 @@ impl FrameProfiler {
             store: ForkLock::new(store),
             sampler: ForkLock::default(),
             interval: AtomicU64::new(0),
-        }))
+        };
+        shared.set(&shared.is_enabled, true);
+        Self(Arc::new(shared))
     }
 
     /// Opens a frame, for [`leave`](Self::leave) to close on the same thread.
@@ -150,7 +178,7 @@ impl FrameProfiler {
             && let Some(seat) = Seat::current(&self.0)
             && let Some(ticket) = seat.ticket_for_leave()
         {
-            seat.leave(ticket, End::of_kind(endings::WHOLE, is_unwound), describe);
+            seat.leave(ticket, End::of_kind(endings::WHOLE, is_unwound), None, describe);
         }
     }
 
@@ -162,7 +190,12 @@ impl FrameProfiler {
     /// The same, without looking the name up each time.
     #[inline(always)]
     pub fn scope(&self, frame: &Frame) -> Guard {
-        self.open(Named::Frame(frame), 0, self.is_timed()).0
+        Guard::open(self.mode(), frame, || self)
+    }
+
+    #[inline(always)]
+    fn mode(&self) -> u64 {
+        if cfg!(feature = "off") { 0 } else { self.0.mode.load(Ordering::Relaxed) }
     }
 
     /// Makes a future one call of a frame, on whichever threads poll it.
@@ -171,7 +204,6 @@ impl FrameProfiler {
     }
 
     /// Gives the guard, and when its frame began.
-    #[inline(always)]
     pub(super) fn open(&self, name: Named, flags: u32, is_timed: bool) -> (Guard, u64) {
         if !self.is_enabled() {
             return (Guard::INERT, 0);
@@ -182,7 +214,8 @@ impl FrameProfiler {
         };
         match seat.enter(name, flags | SCOPED, is_timed) {
             Some((ticket, now)) => {
-                (Guard { open: Some((seat, ticket)), began_in_panic: std::thread::panicking() }, now)
+                seat.offer_shortcut(self.mode());
+                (Guard::new(seat.store.number, ticket.depth()), now)
             }
             None => (Guard::INERT, 0),
         }
@@ -208,10 +241,7 @@ impl FrameProfiler {
 
     /// Switches recording on or off. Frames that are open end as they began.
     pub fn set_enabled(&self, is_enabled: bool) {
-        self.0.is_enabled.store(is_enabled, Ordering::Relaxed);
-        if self.0.is_global {
-            GLOBAL_IS_ENABLED.store(is_enabled, Ordering::Relaxed);
-        }
+        self.0.set(&self.0.is_enabled, is_enabled);
     }
 
     /// Whether it records.
@@ -223,7 +253,7 @@ impl FrameProfiler {
     /// In sampling-only mode frames are counted and no clock is read, so only the sampler says where the time goes.
     /// It is for loops so hot that timing each frame would measure only the timing.
     pub fn set_sampling_only(&self, is_on: bool) {
-        self.0.is_timed.store(!is_on, Ordering::Relaxed);
+        self.0.set(&self.0.is_timed, !is_on);
     }
 
     #[inline(always)]

@@ -15,9 +15,9 @@ use slowcall_record::layout::call_flags::SCOPED;
 use slowcall_record::layout::{Call, Misuse, Untimed};
 use slowcall_record::{Closed, Measure, Offset, Outcome, Owner, Ticket, Writer};
 
-use super::Frame;
 use super::profiler::Shared;
 use super::store::Store;
+use super::{Frame, quick};
 use crate::system;
 
 const LONGEST_DESCRIPTION: usize = 1024;
@@ -42,6 +42,13 @@ impl Drop for Seats {
 
 pub(crate) fn forget_last() {
     LAST.set(ptr::null());
+    quick::forget();
+}
+
+/// Whether the global frames also go into a supervisor's recording.
+#[inline(always)]
+pub(super) fn has_host() -> bool {
+    SLOT.host().is_some()
 }
 
 /// A worst call's description, and its callers as lines of function, file and line number with tabs between.
@@ -84,6 +91,7 @@ pub(super) struct Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
+        quick::forget();
         // SAFETY: it is not used again.
         unsafe { ManuallyDrop::take(self.writer.get_mut()) }.release(Untimed::ProcessEnded);
     }
@@ -111,12 +119,12 @@ impl Seat {
             let mut seats = seats.try_borrow_mut().ok()?;
             forget_last();
             let is_ours = |seat: &Rc<Self>| seat.profiler.as_ptr() == Arc::as_ptr(shared);
-            let previous = seats.iter().find(|seat| is_ours(seat)).cloned();
+            let previous = seats.iter().rfind(|seat| is_ours(seat)).cloned();
             let seat = match previous {
                 Some(seat) if Arc::ptr_eq(&seat.store, &store) => seat,
                 _ => {
                     let dropped = previous.map_or(0, |seat| seat.depth() + seat.dropped_frames.get());
-                    seats.retain(|seat| !is_ours(seat) && seat.profiler.strong_count() > 0);
+                    seats.retain(|seat| (!is_ours(seat) && seat.profiler.strong_count() > 0) || seat.has_guard());
                     seats.push(Rc::new(Self::new(shared, store, dropped)?));
                     Rc::clone(seats.last()?)
                 }
@@ -125,6 +133,33 @@ impl Seat {
             Some(seat)
         };
         SEATS.try_with(find).ok()?
+    }
+
+    /// The calling thread's seat in the store with this number, which may have been replaced.
+    pub fn in_store(number: u32) -> Option<Rc<Self>> {
+        let find =
+            |Seats(seats): &Seats| seats.try_borrow().ok()?.iter().find(|seat| seat.store.number == number).cloned();
+        SEATS.try_with(find).ok()?
+    }
+
+    fn has_guard(&self) -> bool {
+        let is_guarded = |call: &Call| call.flags.get() & SCOPED != 0;
+        self.with_writer(|writer| Some(writer.open_calls().any(is_guarded))).unwrap_or(true)
+    }
+
+    /// Lets the thread's next guarded frames go the quick way, for as long as their profiler is in `mode`.
+    pub fn offer_shortcut(&self, mode: u64) {
+        if self.store.uses_counter
+            && (mode >> 32) as u32 == self.store.number
+            && let Some(shortcut) = self.with_writer(|writer| writer.shortcut())
+        {
+            // SAFETY: it is forgotten when this seat, which keeps the store alive, is dropped, and before a description.
+            unsafe { quick::remember(mode, shortcut) };
+        }
+    }
+
+    pub fn ticket_at(&self, depth: usize) -> Option<Ticket> {
+        self.with_writer(|writer| Some(writer.ticket_at(depth)))
     }
 
     fn new(shared: &Arc<Shared>, store: Arc<Store>, dropped_frames: usize) -> Option<Self> {
@@ -214,9 +249,10 @@ impl Seat {
         })
     }
 
-    /// Closes a frame, and gives the ticks that it lasted, or for a placeholder those of its children.
+    /// Closes a frame, at `now` if the clock has been read already. Gives the ticks that it lasted, or for a placeholder
+    /// those of its children.
     #[inline(always)]
-    pub fn leave(&self, ticket: Ticket, end: End, describe: impl FnOnce() -> Words) -> u64 {
+    pub fn leave(&self, ticket: Ticket, end: End, now: Option<u64>, describe: impl FnOnce() -> Words) -> u64 {
         let ticks = self.with_writer(|writer| {
             let call = writer.top();
             let is_plain = ticket.depth() == writer.depth() && call.token.get() | call.reading.get() == 0;
@@ -227,7 +263,7 @@ impl Seat {
                 writer.leave_untimed(Untimed::SamplingOnly);
                 return None;
             }
-            let closed = writer.close(self.store.now(), outcome(end), Measure::Wall)?;
+            let closed = writer.close(now.unwrap_or_else(|| self.store.now()), outcome(end), Measure::Wall)?;
             if closed.is_worst {
                 self.keep(writer, &closed, end, &self.describe(&mut once(describe)));
             }
@@ -306,6 +342,7 @@ impl Seat {
 
     #[cold]
     fn describe(&self, describe: &mut dyn FnMut() -> Words) -> Words {
+        quick::forget();
         self.is_describing.set(true);
         let words = catch_unwind(AssertUnwindSafe(describe));
         self.is_describing.set(false);
@@ -338,7 +375,7 @@ fn outcome(end: End) -> Outcome {
     if end.is_unwound { Outcome::Unwound } else { Outcome::Returned }
 }
 
-fn once(describe: impl FnOnce() -> Words) -> impl FnMut() -> Words {
+pub(super) fn once(describe: impl FnOnce() -> Words) -> impl FnMut() -> Words {
     let mut describe = Some(describe);
     move || describe.take().map(|describe| describe()).unwrap_or_default()
 }

@@ -70,7 +70,8 @@ fn each_limit_is_reached_but_not_passed() {
     let holes = |count| "{arg0:u8}".repeat(count);
     let loads = |count| format!("{{{}arg0{}:u8}}", "[".repeat(count), "]".repeat(count));
     let letters = |count| "x".repeat(count);
-    let limits: [(fn(usize) -> String, _, _); 3] =
+    type OfSize = fn(usize) -> String;
+    let limits: [(OfSize, _, _); 3] =
         [(holes, MAX_HOLES, "16 holes"), (loads, MAX_STEPS, "8 loads"), (letters, MAX_LENGTH, "1024 bytes")];
     for (template, limit, words) in limits {
         assert!(template(limit).parse::<Template>().is_ok());

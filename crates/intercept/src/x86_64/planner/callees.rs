@@ -21,17 +21,37 @@ pub struct Callees {
 }
 
 impl Planner<'_> {
-    /// Whether the module has a system call instruction, or bytes like one outside any known function.
+    /// Whether the module has a system call instruction, or bytes that could be one outside any known function.
     pub fn makes_system_calls(&self) -> bool {
         const SYSCALL: [u8; 2] = [0x0f, 0x05];
         let is_instruction = |address: u64| match self.image.region(address).filter(|region| region.is_function) {
             Some(region) => self.image.decoder(region.range).into_iter().any(|found| found.code() == Code::Syscall),
-            None => true,
+            None => self.could_be_code(address),
         };
         self.image.code.iter().any(|section| {
             memchr::memmem::find_iter(self.image.bytes(section.clone()), &SYSCALL)
                 .any(|at| is_instruction(section.start + at as u64))
         })
+    }
+
+    /// Whether a program could run from `address` to a return or a jump. Tables of constants among code can't be run.
+    fn could_be_code(&self, address: u64) -> bool {
+        let end = self.image.region(address).map_or(address, |region| region.range.end);
+        for found in self.image.decoder(address..end) {
+            let leaves_code = found.op0_kind() == iced_x86::OpKind::NearBranch64
+                && self.image.region(found.near_branch64()).is_none();
+            if found.is_invalid()
+                || found.is_privileged()
+                || leaves_code
+                || matches!(found.code(), Code::Retfd | Code::Retfd_imm16 | Code::Iretd)
+            {
+                return false;
+            }
+            if !super::instruction::falls_through(&found) {
+                break;
+            }
+        }
+        true
     }
 
     /// The callees of the function around `address`.
