@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -16,15 +15,6 @@ SLOWCALL = TARGET_DIR / "release/slowcall"
 def output(*command: object, stdin: str | None = None, **env: str) -> str:
     words = [str(word) for word in command]
     return subprocess.run(words, input=stdin, env=os.environ | env, check=True, capture_output=True, text=True).stdout
-
-
-def seconds(*command: object, stdin: str | None = None, tries: int = 3) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        output(*command, stdin=stdin)
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(tries))
 
 
 def slowcall(*options: object) -> list[object]:

@@ -7,7 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from common import SLOWCALL, output, seconds, slowcall, table
+from common import SLOWCALL, output, slowcall, table
 
 WORKLOAD = """create table orders(id integer primary key, customer text, amount int);
 with recursive n(i) as (select 1 union all select i + 1 from n where i < 60000)
@@ -18,18 +18,26 @@ select count(*) from orders a join orders b on a.customer = b.customer where a.a
 
 
 def sqlite() -> None:
-    command = ["sqlite3", ":memory:"]
-    bare = seconds(*command, stdin=WORKLOAD)
-    ours = seconds(*slowcall("-f", "*@libsqlite3"), *command, stdin=WORKLOAD)
-    calls = sum(entry["calls"] for entry in json.loads(Path("slowcall.json").read_text())["functions"])
-    theirs = seconds(
-        "uftrace", "record", "--force", "--no-libcall", "--no-event", "-P", ".@libsqlite3", *command, stdin=WORKLOAD
-    )
-    seen = sum(int(line.split()[0]) for line in output("uftrace", "report", "-f", "call").splitlines()[2:])
-    rows = [["Bare", "", bare], ["slowcall", f"{calls:,}", ours], ["uftrace", f"{seen:,}", theirs]]
-    table(
-        ["SQLite, every function hooked", "Calls seen", "Seconds"], ([name, n, f"{time:.2f}"] for name, n, time in rows)
-    )
+    clock = "select julianday() * 86400;"
+
+    def seconds(*prefix: object) -> float:
+        """By the program's own clock, which leaves out each tool's start and its report."""
+        runs = [output(*prefix, "sqlite3", ":memory:", stdin=clock + WORKLOAD + clock).split() for _ in range(7)]
+        return min(float(lines[-1]) - float(lines[0]) for lines in runs)
+
+    def ours(*options: object) -> tuple[int, float]:
+        taken = seconds(*slowcall(*options))
+        return sum(entry["calls"] for entry in json.loads(Path("slowcall.json").read_text())["functions"]), taken
+
+    bare, theirs = seconds(), seconds("uftrace", "record", "--force", "--no-libcall", "--no-event", "-P", ".@libsqlite3")
+    seen = [line.split() for line in output("uftrace", "report", "-f", "call").splitlines()[2:]]
+    rows = {
+        "uftrace, all that it can hook": (sum(int(calls) for calls, *_ in seen), theirs),
+        "slowcall, the same functions": ours(*(f"-f{name}@libsqlite3" for _, name, *_ in seen)),
+        "slowcall, every function": ours("-f", "*@libsqlite3"),
+    }
+    headings = [f"SQLite, {bare:.2f} s bare", "Calls seen", "Added seconds"]
+    table(headings, ([name, f"{calls:,}", f"{taken - bare:.2f}"] for name, (calls, taken) in rows.items()))
 
 
 def redis() -> None:

@@ -95,7 +95,8 @@ impl Thread {
     /// Runs code of the program's, none of whose calls is recorded.
     pub fn call_out<T>(&self, code: impl FnOnce() -> T) -> T {
         let before = self.is_calling_out.replace(true);
-        let fast_epoch = self.fast_epoch.swap(NOT_FAST, Relaxed);
+        let fast_epoch = self.fast_epoch.load(Relaxed);
+        self.fast_epoch.store(NOT_FAST, Relaxed);
         compiler_fence(SeqCst);
         let result = code();
         compiler_fence(SeqCst);

@@ -59,6 +59,10 @@ impl<'a> Region<'a> {
         })
     }
 
+    pub(crate) fn base(self) -> *const u8 {
+        self.base
+    }
+
     /// How many bytes offsets can address.
     pub fn addressable(self) -> usize {
         self.mask as usize + size_of::<Word>()

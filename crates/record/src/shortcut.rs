@@ -2,37 +2,40 @@
 //!
 //! Each method does what [`Writer`] would, or changes nothing and says so.
 
+use core::marker::PhantomData;
+
 use crate::layout::call_flags::{FRAME, NO_ARGUMENTS, SCOPED, UNUSUAL};
 use crate::layout::{Block, Call, Node, Stats, Untimed};
 use crate::writer::CALL;
-use crate::{Half, KEY_MULTIPLIER, Offset, Region, Writer, histogram};
+use crate::{Half, KEY_MULTIPLIER, Offset, Shared, Word, Writer, histogram};
 
-/// A copy of what those steps need from a writer. Only that writer's thread may use it, and not during one of the
-/// writer's own methods. When the writer's table has grown, the copy just finds fewer paths.
+/// A copy of what those steps need from a writer. When the writer's table has grown, the copy just finds fewer paths.
 #[derive(Clone, Copy)]
 pub struct Shortcut<'a> {
-    region: Region<'a>,
-    block: &'a Block,
-    /// One for each multiple of [`CALL`] up to `top_limit`.
-    calls: *const Call,
-    /// One more than `bucket_mask`.
-    buckets: *const Half,
+    base: *const u8,
+    block: *const u8,
+    buckets: *const u8,
     top_limit: u32,
     bucket_mask: u32,
+    memory: PhantomData<&'a [Word]>,
 }
 
 impl<'a> Writer<'a> {
     /// A shortcut to this writer's block.
-    pub fn shortcut(&self) -> Option<Shortcut<'a>> {
-        let calls = self.recorder.calls(self.block_offset);
-        Some(Shortcut {
-            region: self.recorder.region,
-            block: self.block(),
-            calls: calls.as_ptr(),
-            buckets: self.buckets.as_ptr(),
-            top_limit: calls.len().checked_sub(1)? as u32 * CALL,
-            bucket_mask: Some(self.bucket_mask).filter(|&mask| (mask as usize) < self.buckets.len())?,
-        })
+    ///
+    /// # Safety
+    /// The shortcut follows offsets unchecked. So nothing but this crate may ever have written to the region, and it
+    /// may be used only on the writer's thread, while the writer has its seat, and outside the writer's methods.
+    pub unsafe fn shortcut(&self) -> Shortcut<'a> {
+        let base = self.recorder.region.base();
+        Shortcut {
+            base,
+            block: base.wrapping_add(self.block_offset as usize),
+            buckets: base.with_addr(self.first_bucket),
+            top_limit: self.recorder.settings.max_depth * CALL,
+            bucket_mask: self.bucket_mask,
+            memory: PhantomData,
+        }
     }
 }
 
@@ -41,19 +44,19 @@ impl<'a> Shortcut<'a> {
     /// zero leaves it untimed.
     #[inline(always)]
     pub fn open(&self, function: Offset, now: impl FnOnce() -> u64) -> Option<u32> {
-        let top = self.block.top.get().wrapping_add(CALL);
-        let [parent, call] = self.pair(top)?;
+        let block: &Block = self.at(self.block, 0);
+        let below = Some(block.top.get()).filter(|&top| top < self.top_limit)?;
+        let ([parent, call], top) = (self.pair(below), below + CALL);
         let key = Node::key_of(parent.node.get(), function);
         let bucket = (key.wrapping_mul(KEY_MULTIPLIER) >> 48) as u32 & self.bucket_mask;
-        // SAFETY: the mask keeps it within the table.
-        let mut offset = unsafe { &*self.buckets.add(bucket as usize) }.get();
-        let mut node: &Node = self.region.at(offset);
+        let mut offset = self.at::<Half>(self.buckets, bucket as usize * size_of::<Half>()).get();
+        let mut node: &Node = self.at(self.base, offset as usize);
         while node.key.get() != key {
             offset = Some(node.chain.get()).filter(|&next| next < offset)?;
-            node = self.region.at(offset);
+            node = self.at(self.base, offset as usize);
         }
         let now = now();
-        if now != 0 && now >= self.block.upkeep_due.get() {
+        if now != 0 && now >= block.upkeep_due.get() {
             return None;
         }
         let calls = node.calls.get();
@@ -67,35 +70,38 @@ impl<'a> Shortcut<'a> {
         call.serial.set(calls.wrapping_add(1));
         call.slot.set(0);
         call.reading.set(0);
-        self.block.top.set(top);
+        block.top.set(top);
         Some(top)
     }
 
-    /// Closes the frame at `top` if it is the innermost, and is neither the cheapest, a long nor a worst call.
-    /// Otherwise it gives the clock's reading, if it took one.
+    /// Closes the frame at `top`, which [`Shortcut::open`] left untimed, if it is the innermost. Says whether it did.
+    #[inline(always)]
+    pub fn close_untimed(&self, top: u32) -> bool {
+        let Some((block, [_, call])) = self.innermost(top) else { return false };
+        let is_plain = u64::from(call.flags.get() & UNUSUAL) | call.children.get() | call.reading.get() == 0;
+        if is_plain {
+            self.figures(call).1.untimed[Untimed::SamplingOnly as usize].add(1);
+            block.top.set(top - CALL);
+        }
+        is_plain
+    }
+
+    /// Closes the frame at `top` if it is the innermost, is timed, and is neither the cheapest, a long nor a worst
+    /// call. Otherwise it gives the clock's reading, if it took one.
     #[inline(always)]
     pub fn close(&self, top: u32, now: impl FnOnce() -> u64) -> Result<(), Option<u64>> {
-        let [parent, call] = self.pair(top).filter(|_| self.block.top.get() == top).ok_or(None)?;
+        let (block, [parent, call]) = self.innermost(top).ok_or(None)?;
         if u64::from(call.flags.get() & UNUSUAL) | call.token.get() | call.reading.get() != 0 {
             return Err(None);
         }
-        let node: &Node = self.region.at(call.node.get());
-        let (stats, start, children) =
-            (self.region.at::<Stats>(node.stats.get()), call.start.get(), call.children.get());
-        if start == 0 {
-            stats.untimed[Untimed::SamplingOnly as usize].add(1);
-            if children != 0 {
-                parent.children.add(children);
-            }
-            self.block.top.set(top - CALL);
-            return Ok(());
-        }
         let now = now();
-        let elapsed = now.wrapping_sub(start);
+        // An untimed frame starts at zero, which makes it look long.
+        let (elapsed, children) = (now.wrapping_sub(call.start.get()), call.children.get());
+        let (node, stats) = self.figures(call);
         if elapsed > stats.ordinary.get() || elapsed < stats.min.get() || elapsed < children {
             return Err(Some(now));
         }
-        self.block.top.set(top - CALL);
+        block.top.set(top - CALL);
         node.total.add(elapsed);
         node.self_time.add(elapsed - children);
         parent.children.add(elapsed);
@@ -105,12 +111,27 @@ impl<'a> Shortcut<'a> {
         Ok(())
     }
 
-    /// The record at `top`, after its parent's.
     #[inline(always)]
-    fn pair(&self, top: u32) -> Option<&'a [Call; 2]> {
-        let below = top.wrapping_sub(CALL) & !(CALL - 1);
-        const { assert!(CALL.is_power_of_two()) };
-        // SAFETY: both records are among the block's, as `below` is a multiple of their size and less than the limit.
-        (below < self.top_limit).then(|| unsafe { &*self.calls.byte_add(below as usize).cast() })
+    fn innermost(&self, top: u32) -> Option<(&'a Block, [&'a Call; 2])> {
+        let block: &Block = self.at(self.block, 0);
+        (block.top.get() == top && top != 0).then(|| (block, self.pair(top - CALL)))
+    }
+
+    #[inline(always)]
+    fn figures(&self, call: &Call) -> (&'a Node, &'a Stats) {
+        let node: &Node = self.at(self.base, call.node.get() as usize);
+        (node, self.at(self.base, node.stats.get() as usize))
+    }
+
+    #[inline(always)]
+    fn at<T: Shared>(&self, start: *const u8, offset: usize) -> &'a T {
+        // SAFETY: by the promise made for the shortcut, each offset is one that the writer made for a `T`.
+        unsafe { &*start.add(offset).cast() }
+    }
+
+    /// The record at `top`, which is within the limit, and the one above it.
+    #[inline(always)]
+    fn pair(&self, top: u32) -> [&'a Call; 2] {
+        [0, CALL].map(|step| self.at(self.block, size_of::<Block>() + top as usize + step as usize))
     }
 }

@@ -15,10 +15,11 @@ fn record(steps: &[Step], may_cut: bool) -> (Vec<u64>, usize) {
     let memory: Vec<_> = (0..Region::mapping_size(capacity as usize) / 8).map(|_| Word::new(0)).collect();
     let settings = Settings { capacity, max_depth: 4, max_paths: 40, keep: 2, ..Settings::default() };
     let recorder = Recorder::create(Region::new(&memory).unwrap(), settings);
-    let (mut writer, mut now, mut cuts) = (recorder.claim(Owner { tid: 1, pid: 1 }, None).unwrap(), 1, 0);
+    let (mut writer, mut now, mut cuts) = (recorder.claim(Owner { tid: 1, pid: 1 }, None).unwrap(), 1 << 40, 0);
     for &(name, is_timed, ticks) in steps {
         now += ticks;
-        let (shortcut, start) = (writer.shortcut().filter(|_| may_cut), if is_timed { now } else { 0 });
+        // SAFETY: the memory is this writer's alone.
+        let (shortcut, start) = (may_cut.then(|| unsafe { writer.shortcut() }), if is_timed { now } else { 0 });
         let top = (writer.depth() * size_of::<Call>()) as u32;
         match name.map(|name| recorder.frame_for(&[b'a' + name]).unwrap()) {
             Some(function) if shortcut.is_some_and(|shortcut| shortcut.open(function, || start).is_some()) => cuts += 1,
@@ -30,6 +31,9 @@ fn record(steps: &[Step], may_cut: bool) -> (Vec<u64>, usize) {
                 writer.begin(call, start);
             }
             None if shortcut.is_some_and(|shortcut| shortcut.close(top, || now).is_ok()) => cuts += 1,
+            None if writer.top().start.get() == 0 && shortcut.is_some_and(|shortcut| shortcut.close_untimed(top)) => {
+                cuts += 1
+            }
             None if top == 0 => {}
             None if writer.top().start.get() == 0 => writer.leave_untimed(Untimed::SamplingOnly),
             None => {

@@ -119,6 +119,10 @@ pub unsafe extern "C" fn enter() {
         "cmp [rsi + {key}], rax",
         "jne 50f",
         "mov [r10 + {node}], edx",
+        // The return needs the function's figures, which with many functions are in a cold page.
+        "mov eax, [rsi + {stats}]",
+        "add rax, fs:[r11 + {base}]",
+        "prefetcht0 [rax + {ordinary}]",
         // The innermost record must be above the slot on the same stack, or have no slot.
         "lea rax, [rsp + 8]",
         "mov [r10 + {slot}], rax",
@@ -265,6 +269,8 @@ pub unsafe extern "C" fn enter() {
         serial = const offset_of!(Call, serial),
         arguments = const offset_of!(Call, arguments),
         key = const offset_of!(Node, key),
+        stats = const offset_of!(Node, stats),
+        ordinary = const offset_of!(Stats, ordinary),
         chain = const offset_of!(Node, chain),
         calls = const offset_of!(Node, calls),
         total = const offset_of!(Node, total),

@@ -10,7 +10,9 @@ use super::seat::{End, Named, Seat, Words, once};
 use super::{Frame, FrameProfiler, quick};
 
 /// A frame that begins in a destructor during a panic is not left by that panic.
-const BEGAN_IN_PANIC: u32 = 1 << 31;
+const BEGAN_IN_PANIC: u32 = 1;
+/// The quick way opened it without reading the clock.
+const UNTIMED: u32 = quick::mode::TIMED as u32;
 
 /// An open frame, which ends when this is dropped. It can't be sent to another thread or held across an `await`: use
 /// [`Frame::future`](crate::Frame::future) for that.
@@ -20,7 +22,7 @@ const BEGAN_IN_PANIC: u32 = 1 << 31;
 pub struct Guard {
     /// The number of its frame's store, or zero if it has no frame.
     store: u32,
-    /// Its depth times the size of a record, and [`BEGAN_IN_PANIC`].
+    /// Its depth times the size of a record, plus [`BEGAN_IN_PANIC`] and [`UNTIMED`].
     top: u32,
     on_this_thread: PhantomData<*const ()>,
 }
@@ -49,8 +51,8 @@ impl Guard {
         if mode == 0 {
             return Self::INERT;
         }
-        let top = if thread::panicking() { None } else { quick::open(mode, frame) };
-        top.map_or_else(|| slowly(frame, profiler), |top| Self::at((mode >> 32) as u32, top))
+        let top = if mode & quick::mode::TIMED != 0 && thread::panicking() { None } else { quick::open(mode, frame) };
+        top.map_or_else(|| slowly(frame, profiler), |top| Self::at((mode >> 32) as u32, top | !mode as u32 & UNTIMED))
     }
 
     /// Gives the call a description, which is worded at its end and only if it is among the worst.
@@ -89,20 +91,25 @@ impl Guard {
         fn slowly(store: u32, top: u32, is_unwound: bool, now: Option<u64>, describe: impl FnOnce() -> Words) {
             leave(store, top, End::of_kind(endings::WHOLE, is_unwound), now, &mut once(describe));
         }
-        let (store, top) = (std::mem::take(&mut self.store), self.top);
-        if cfg!(feature = "off") || store == 0 {
-            return;
+        // Out of line, so that the rest is small enough to be inlined as a guard's drop.
+        #[inline(never)]
+        fn timed(store: u32, top: u32, is_unwound: impl FnOnce(u32) -> bool, describe: impl FnOnce() -> Words) {
+            if is_unwound(top) {
+                slowly(store, top, true, None, describe);
+            } else if let Err(now) = quick::close(store, top) {
+                slowly(store, top, false, now, describe);
+            }
         }
-        if is_unwound(top) {
-            slowly(store, top, true, None, describe);
-        } else if let Err(now) = quick::close(store, top) {
-            slowly(store, top, false, now, describe);
+        let (store, top) = (std::mem::take(&mut self.store), self.top);
+        if !(cfg!(feature = "off") || store == 0 || (top & UNTIMED != 0 && quick::close_untimed(store, top - UNTIMED)))
+        {
+            timed(store, top, is_unwound, describe);
         }
     }
 }
 
 fn leave(store: u32, top: u32, end: End, now: Option<u64>, describe: &mut dyn FnMut() -> Words) -> u64 {
-    let depth = (top & !BEGAN_IN_PANIC) as usize / size_of::<Call>();
+    let depth = top as usize / size_of::<Call>();
     Seat::in_store(store).and_then(|seat| Some(seat.leave(seat.ticket_at(depth)?, end, now, describe))).unwrap_or(0)
 }
 

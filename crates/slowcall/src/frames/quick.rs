@@ -65,3 +65,9 @@ pub(super) fn close(store: u32, top: u32) -> Result<(), Option<u64>> {
     with_shortcut(|own| (own >> 32) as u32 == store, |shortcut| shortcut.close(top, clock::counter))
         .unwrap_or(Err(None))
 }
+
+/// The same for a frame that [`open`] left untimed. Says whether it closed it.
+#[inline(always)]
+pub(super) fn close_untimed(store: u32, top: u32) -> bool {
+    with_shortcut(|own| (own >> 32) as u32 == store, |shortcut| shortcut.close_untimed(top)) == Some(true)
+}

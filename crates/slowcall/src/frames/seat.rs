@@ -149,12 +149,10 @@ impl Seat {
 
     /// Lets the thread's next guarded frames go the quick way, for as long as their profiler is in `mode`.
     pub fn offer_shortcut(&self, mode: u64) {
-        if self.store.uses_counter
-            && (mode >> 32) as u32 == self.store.number
-            && let Some(shortcut) = self.with_writer(|writer| writer.shortcut())
-        {
-            // SAFETY: it is forgotten when this seat, which keeps the store alive, is dropped, and before a description.
-            unsafe { quick::remember(mode, shortcut) };
+        if self.store.uses_counter && (mode >> 32) as u32 == self.store.number {
+            // SAFETY: the store is private. The shortcut stays on this thread, and is forgotten when this seat, which
+            // keeps the store alive, is dropped, and before a description.
+            self.with_writer::<()>(|writer| unsafe { quick::remember(mode, writer.shortcut()) }.into());
         }
     }
 
