@@ -21,10 +21,14 @@ def slowcall(*options: object) -> list[object]:
     return [SLOWCALL, "run", *options, "--"]
 
 
+def profile() -> dict[str, Any]:
+    return dict(json.loads(Path("slowcall.json").read_text()))
+
+
 def saved(name: str) -> dict[str, Any]:
     """A function of the last profile."""
-    functions = json.loads(Path("slowcall.json").read_text())["functions"]
-    return dict(max((entry for entry in functions if entry["name"] == name), key=lambda entry: entry["calls"]))
+    namesakes = (entry for entry in profile()["functions"] if entry["name"] == name)
+    return dict(max(namesakes, key=lambda entry: entry["calls"]))
 
 
 def table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import frida
-from common import output, saved, slowcall, table
+from common import output, profile, saved, slowcall, table
 
 FIND = "const find = name => Process.mainModule.getExportByName(name);"
 FRIDA_PROFILER = "globalThis.profiler = new Profiler(); profiler.instrument(find('work'), new WallClockSampler());"
@@ -95,34 +95,30 @@ def memory() -> None:
 
 
 def explanations() -> None:
-    def row(name: str, mode: str, count: int) -> list[str]:
-        hooks = ["-f", "work@target", "-f", "steps"]
-        runs = [
-            (best(output, mode, 1, count, tries=1)[0], best(under(*hooks), mode, 1, count, tries=1)[0])
-            for _ in range(9)
-        ]
-        bare, hooked = (min(column) for column in zip(*runs, strict=True))
-        return [name, f"{bare / 1000:.0f}", f"{100 * (hooked / bare - 1):.1f}%"]
+    def row(name: str, mode: str) -> list[str]:
+        [bare], [hooked] = (best(run, mode, tries=9) for run in [output, under("-f", "wait_for@target")])
+        return [name, f"{100 * (hooked - bare):.1f}%"]
 
-    rows = [row("Called rarely", "rare", 2000), row("Slower on every call", "slower", 10000)]
-    table(["With explanations", "µs from call to call", "Slowdown"], rows)
+    rows = [row("is called every 300,000 ticks", "rare"), row("gets slower on every call", "slower")]
+    table(["A function that", "Thread's time in hooks and explanations"], rows)
 
 
 def accuracy() -> None:
-    def errors(nanoseconds: int) -> Iterator[str]:
-        per_step = best(partial(output, STEPS="10000"), "known", 1, 500)[0] / 200000
-        env, count = {"STEPS": str(round(nanoseconds / per_step))}, max(10, 10**7 // nanoseconds)
-        truth = best(partial(output, **env), "known", 1, count)[0] / 20
-        yield f"{truth:,.0f} ns"
-        under("-f", "steps", "-f", "ten_steps")("./target", "known", 1, count, **env)
-        parent = saved("ten_steps")
-        yield from (
-            f"{100 * (figure / truth - 1):+.0f}%" for figure in [saved("steps")["p50"], parent["self"] / count / 10]
-        )
-        output(*UFTRACE, "-P", "^(ten_)?steps$", "./target", "known", 1, count, **env)
-        report = re.findall(r"([\d.]+) +(\w+) +\d+ +(\w*steps)", output("uftrace", "report", "-f", "self,call"))
-        own = {name: float(value) * {"us": 1e3, "ms": 1e6, "s": 1e9}[unit] / count / 10 for value, unit, name in report}
-        yield from (f"{100 * (own[name] / truth - 1):+.0f}%" for name in ["steps", "ten_steps"])
+    """The truth comes from an unhooked copy of the function in the same run."""
 
-    headings = ["True time", "slowcall: median", "parent's self", "uftrace: mean", "parent's self"]
+    def errors(nanoseconds: int) -> Iterator[str]:
+        steps = round(nanoseconds / best(output, "known", 10_000, 500)[0] * 10_000)
+        count = min(100_000, max(20, 10**7 // nanoseconds))
+        median, mean = best(under("-f", "steps", "-f", "ten_steps"), "known", steps, count, tries=1)
+        yield f"{median:,.0f} ns"
+        yield f"{100 * (saved('steps')['p50'] / median - 1):+.0f}%"
+        own_time, cost = saved("ten_steps")["self"] / count / 10, profile()["overhead"]["hook"]
+        corrected = own_time - (cost["total_ps"] - cost["inside_ps"]) / 1000
+        yield from (f"{100 * (figure / mean - 1):+.0f}%" for figure in [own_time, corrected])
+        _, mean = best(partial(output, *UFTRACE, "-P", "^(ten_)?steps$"), "known", steps, count, tries=1)
+        report = re.findall(r"([\d.]+) +(\w+) +\d+ +(\w*steps)", output("uftrace", "report", "-f", "self,call"))
+        own = {name: float(value) * {"us": 1e3, "ms": 1e6, "s": 1e9}[unit] for value, unit, name in report}
+        yield from (f"{100 * (own[name] / count / 10 / mean - 1):+.0f}%" for name in ["steps", "ten_steps"])
+
+    headings = ["True time", "slowcall: median", "parent's self", "corrected", "uftrace: mean", "parent's self"]
     table(headings, (list(errors(nanoseconds)) for nanoseconds in [100, 10_000, 1_000_000]))

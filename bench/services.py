@@ -1,13 +1,12 @@
 """Real programs: SQLite with every function hooked, and Redis under attach."""
 
-import json
 import signal
 import socket
 import subprocess
 import time
 from pathlib import Path
 
-from common import SLOWCALL, output, slowcall, table
+from common import SLOWCALL, output, profile, slowcall, table
 
 WORKLOAD = """create table orders(id integer primary key, customer text, amount int);
 with recursive n(i) as (select 1 union all select i + 1 from n where i < 60000)
@@ -27,9 +26,12 @@ def sqlite() -> None:
 
     def ours(*options: object) -> tuple[int, float]:
         taken = seconds(*slowcall(*options))
-        return sum(entry["calls"] for entry in json.loads(Path("slowcall.json").read_text())["functions"]), taken
+        return sum(entry["calls"] for entry in profile()["functions"]), taken
 
-    bare, theirs = seconds(), seconds("uftrace", "record", "--force", "--no-libcall", "--no-event", "-P", ".@libsqlite3")
+    bare, theirs = (
+        seconds(),
+        seconds("uftrace", "record", "--force", "--no-libcall", "--no-event", "-P", ".@libsqlite3"),
+    )
     seen = [line.split() for line in output("uftrace", "report", "-f", "call").splitlines()[2:]]
     rows = {
         "uftrace, all that it can hook": (sum(int(calls) for calls, *_ in seen), theirs),

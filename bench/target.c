@@ -1,5 +1,7 @@
-// target MODE [THREADS [CALLS]]: prints the ns per call, the ns of a floor, and the peak RSS in kB.
-// `start` prints the time instead. `known` spins for known times. `slower` gets slower on every call.
+// target MODE [THREADS|STEPS [CALLS]]: prints the ns per call, the ns of a floor, and the peak RSS in kB.
+// `start` prints the time instead. `rare` and `slower` print the share of the time spent outside `wait_for`, which
+// is called every 300,000 ticks or gets slower on every call. `known` alternates between `steps` and an unhooked copy, and
+// prints the copy's median and mean ns.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,8 +38,35 @@ static inline __attribute__((always_inline)) long spin(long steps) {
 FUNCTION work(long n, const char *label) { return n * 0x9e3779b9 + label[0] + 100000; }
 FUNCTION parent(long n, const char *label) { return work(n, label) + work(n + 1, label) + work(n + 2, label); }
 FUNCTION dispatch(long count) { long sum = 0; while (count--) sum += many[order[count & 0xffff]](count); return sum; }
-FUNCTION steps(long count) { return spin(count); }
-FUNCTION ten_steps(long count) { long sum = 0; for (int n = 0; n < 10; n++) sum += steps(count), _mm_lfence(); return sum + spin(10 * count); }
+__attribute__((aligned(64))) FUNCTION steps(long count) { return spin(count); }
+__attribute__((aligned(64))) FUNCTION unhooked(long count) { return spin(count); }
+FUNCTION ten_steps(long count) {
+    for (int n = 0; n < 10; n++) sink = steps(count), _mm_lfence(), sink = unhooked(count), _mm_lfence();
+    return 0;
+}
+FUNCTION wait_for(long ticks) { long start = __rdtsc(), waited; while ((waited = __rdtsc() - start) < ticks); return waited; }
+
+static int by_size(const void *a, const void *b) { return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b); }
+
+static void known(long count) {
+    static double each[100000];
+    for (long call = 0; call < calls; call++) {
+        double start = now(CLOCK_MONOTONIC), clock = now(CLOCK_MONOTONIC) - start;
+        for (int n = 0; n < 10; n++) sink = unhooked(count), _mm_lfence();
+        each[call] = (now(CLOCK_MONOTONIC) - start - 2 * clock) / 10;
+        sink = ten_steps(count), _mm_lfence();
+    }
+    qsort(each, calls, sizeof *each, by_size);
+    double sum = 0;
+    for (long call = 0; call < calls; call++) sum += each[call];
+    printf("%f %f\n", each[calls / 2], sum / calls);
+}
+
+static void outside(long first, long step) {
+    long start = __rdtsc(), inside = 0;
+    for (long n = 0; n < 1500; n++) inside += wait_for(first + n * step);
+    printf("%f\n", 1 - (double)inside / (__rdtsc() - start));
+}
 
 static void *measure(void *out) {
     char text[] = "select * from orders", *label = strcmp(mode, "heap") ? text : strdup(text);
@@ -47,9 +76,6 @@ static void *measure(void *out) {
         double start = now(CLOCK_MONOTONIC);
         if (!strcmp(mode, "nested")) for (long n = 0; n < count; n += 4) sum += parent(n, label);
         else if (!strcmp(mode, "many")) sum += dispatch(count);
-        else if (!strcmp(mode, "rare")) for (long n = 0; n < count; n++) sum += work(n, label) + spin(120000);
-        else if (!strcmp(mode, "known")) for (long n = 0; n < count; n++) sum += ten_steps(atol(getenv("STEPS"))), _mm_lfence();
-        else if (!strcmp(mode, "slower")) for (long n = 0; n < count; n++) sum += steps(5000 + 4 * (round * count + n));
         else for (long n = 0; n < count; n++) sum += work(n, label);
         double middle = now(CLOCK_MONOTONIC);
         for (long n = 0; n < 100000; n++) sum += __rdtsc(), sum += __rdtsc();
@@ -64,6 +90,9 @@ int main(int argc, char **argv) {
     if (!strcmp(mode = argv[1], "start")) return printf("%.0f\n", started), sink = work(1, ""), 0;
     int threads = argc > 2 && atoi(argv[2]) == 2 ? 2 : 1;
     if (argc > 3) calls = atol(argv[3]);
+    if (!strcmp(mode, "known")) return known(atol(argv[2])), 0;
+    if (!strcmp(mode, "rare")) return outside(300000, 0), 0;
+    if (!strcmp(mode, "slower")) return outside(10000, 100), 0;
     for (int i = 0; i < 1 << 16; i++) order[i] = rand() % 1000;
     pthread_t ids[2];
     for (int i = 0; i < threads; i++) pthread_create(&ids[i], 0, measure, best[i]);

@@ -8,9 +8,9 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 
-use crate::caller;
 use crate::profile::{CallPath, Profile, os_error};
 use crate::stack::{self, Named};
+use crate::{block, caller};
 
 /// Past this many names, a frame is made afresh each time.
 const MOST_REMEMBERED: usize = 4096;
@@ -27,7 +27,9 @@ pub struct FrameProfiler {
 #[pyclass(frozen, module = "slowcall")]
 pub struct Frame {
     pub named: Arc<Named>,
-    describe: Option<Py<PyAny>>,
+    pub describe: Option<Py<PyAny>>,
+    /// Its `__enter__` and `__exit__`, if it is likely to be reused. They are bound to a twin, which avoids a cycle.
+    pub methods: Option<[Py<PyAny>; 2]>,
 }
 
 /// A clock for tests, which moves only when it is told to.
@@ -50,20 +52,6 @@ impl ManualClock {
 
 #[pymethods]
 impl Frame {
-    fn __enter__(&self, py: Python) {
-        stack::open(py, &self.named, true);
-    }
-
-    #[pyo3(signature = (kind, _error, _trace, /))]
-    fn __exit__(&self, py: Python, kind: &Bound<PyAny>, _error: &Bound<PyAny>, _trace: &Bound<PyAny>) {
-        let words = || {
-            caller::words(py, &self.named.profiler, || {
-                self.describe.as_ref().map(|describe| caller::evaluate(describe.bind(py)))
-            })
-        };
-        stack::close_block(py, &self.named, !kind.is_none(), words);
-    }
-
     fn __traverse__(&self, visit: pyo3::PyVisit) -> Result<(), pyo3::PyTraverseError> {
         visit.call(&self.describe)
     }
@@ -82,7 +70,8 @@ impl FrameProfiler {
         };
         let is_remembered = known.len() < MOST_REMEMBERED && bytes.len() <= MOST_REMEMBERED;
         let named = Arc::new(Named { profiler: self.inner.clone(), frame: slowcall::Frame::named(bytes) });
-        let frame = Bound::new(name.py(), Frame { named, describe: None })?;
+        let twin = Bound::new(name.py(), Frame { named: Arc::clone(&named), describe: None, methods: None })?;
+        let frame = Bound::new(name.py(), Frame { named, describe: None, methods: Some(block::bind(&twin)?) })?;
         if is_remembered {
             known.set_item(name, &frame)?;
         }
@@ -127,7 +116,7 @@ impl FrameProfiler {
         if describe.is_none() {
             Ok(frame)
         } else {
-            Bound::new(name.py(), Frame { named: Arc::clone(&frame.get().named), describe })
+            Bound::new(name.py(), Frame { named: Arc::clone(&frame.get().named), describe, methods: None })
         }
     }
 

@@ -1,5 +1,6 @@
 //! The native part of the Python package. `python/slowcall/_native.pyi` has its types.
 
+mod block;
 mod caller;
 mod calls;
 mod frames;
@@ -14,6 +15,7 @@ use pyo3::prelude::*;
 fn native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<frames::FrameProfiler>()?;
     module.add_class::<frames::Frame>()?;
+    block::install(module.py())?;
     module.add_class::<frames::ManualClock>()?;
     module.add_class::<profile::Profile>()?;
     module.add_class::<profile::CallPath>()?;

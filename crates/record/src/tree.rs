@@ -37,25 +37,35 @@ impl<'a> Writer<'a> {
     /// The function's [`Stats`] in this block, made on first use.
     pub(crate) fn stats_of(&mut self, function: Offset) -> Option<Offset> {
         self.find(OVERFLOW, function).or_else(|| {
-            let bytes = size_of::<Stats>() + self.recorder.settings.keep as usize * size_of::<Worst>();
-            let offset = self.recorder.allocate(bytes, Need::Figures)?;
-            let stats: &Stats = self.recorder.region.at(offset);
-            stats.min.set(u64::MAX);
-            stats.first_start.set(u64::MAX);
+            let offset = self.allocate_stats()?;
             self.link(offset, Node::key_of(OVERFLOW, function), offset);
             Some(offset)
         })
     }
 
-    /// Adds the node of `function` under `parent`, unless the tree is full or the parent itself has no path.
-    pub(crate) fn add_node(&mut self, parent: Offset, function: Offset, stats: Offset) -> Option<Offset> {
+    fn allocate_stats(&self) -> Option<Offset> {
+        let bytes = size_of::<Stats>() + self.recorder.settings.keep as usize * size_of::<Worst>();
+        let offset = self.recorder.allocate(bytes, Need::Figures)?;
+        let stats: &Stats = self.recorder.region.at(offset);
+        stats.min.set(u64::MAX);
+        stats.first_start.set(u64::MAX);
+        Some(offset)
+    }
+
+    /// Adds the node of `function` under `parent`, unless the tree is full.
+    pub(crate) fn add_node(&mut self, parent: Offset, function: Offset) -> Option<Offset> {
         let block = self.block();
         if block.paths.get() >= self.recorder.settings.max_paths {
             return None;
         }
-        let offset = self.recorder.allocate(size_of::<Node>(), Need::Path)?;
+        // A function's first node comes just before its figures, so that a call touches one page rather than two.
+        let (offset, known) = (self.recorder.allocate(size_of::<Node>(), Need::Path)?, self.find(OVERFLOW, function));
+        let stats = known.or_else(|| self.allocate_stats())?;
         self.node(offset).recursive.set(self.is_inside(function).into());
         self.link(offset, Node::key_of(parent, function), stats);
+        if known.is_none() {
+            self.link(stats, Node::key_of(OVERFLOW, function), stats);
+        }
         if parent != ROOT {
             self.node(offset).sibling.set(self.node(parent).child.get());
             self.node(parent).child.set(offset);

@@ -185,17 +185,18 @@ impl<'a> Writer<'a> {
 
     #[cold]
     fn first_call_on_path(&mut self, function: Offset, flags: &mut u32) -> Option<Offset> {
+        let parent = self.top();
+        if parent.flags.get() & FOLDED == 0
+            && let Some(added) = self.add_node(parent.node.get(), function)
+        {
+            return Some(added);
+        }
         let Some(stats) = self.stats_of(function) else {
             self.recorder.count_shared(function, Untimed::OutOfMemory);
             return None;
         };
-        let parent = self.top();
-        let added =
-            if parent.flags.get() & FOLDED == 0 { self.add_node(parent.node.get(), function, stats) } else { None };
-        if added.is_none() {
-            *flags |= UNUSUAL | FOLDED | if self.is_inside(function) { FOLDED_RECURSION } else { 0 };
-        }
-        added.or(Some(stats))
+        *flags |= UNUSUAL | FOLDED | if self.is_inside(function) { FOLDED_RECURSION } else { 0 };
+        Some(stats)
     }
 
     /// Makes a record ready that only marks a place on the stack, if there is room. [`Writer::abandon`] removes it.

@@ -53,7 +53,9 @@ fn table(report: &Report, page: &mut Page, functions: &[&Function], is_rivalled:
     }
 
     let columns = Columns::fitting(rows.iter().map(Vec::as_slice));
-    let remarks = std::iter::once(String::new()).chain(functions.iter().map(|function| remarks(function)));
+    let corrected = overhead::corrected_self_times(report);
+    let remarks = functions.iter().map(|function| remarks(function, corrected.get(&function.id).copied()));
+    let remarks = std::iter::once(String::new()).chain(remarks);
     for (row, remarks) in rows.iter().zip(remarks) {
         let hang = page.cells(GAP, &columns, row);
         page.flow(hang, Style::Warning, &remarks);
@@ -74,7 +76,7 @@ fn figures(function: &Function, rivalled: bool) -> [String; 6] {
     ]
 }
 
-fn remarks(function: &Function) -> String {
+fn remarks(function: &Function, corrected_self: Option<u64>) -> String {
     let some = |calls: u64, what| match calls {
         0 => None,
         _ if calls == function.calls && calls > 1 => Some(format!("all {what}")),
@@ -87,6 +89,7 @@ fn remarks(function: &Function) -> String {
             Role::Idle => Some("idle".to_owned()),
         },
         (function.sampler != "wall").then(|| function.sampler.clone()),
+        corrected_self.map(|time| format!("self ~{} unprofiled", units::time(time))),
         function.per_poll.then(|| "per poll".to_owned()),
         function.busy.map(|busy| format!("busy {}", units::time(busy))),
         function.polls.map(|polls| units::counted(polls, "poll")),

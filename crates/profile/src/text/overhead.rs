@@ -42,6 +42,26 @@ pub(super) fn rivalled(report: &Report) -> HashSet<u32> {
     in_time.filter(|function| is_rivalled(function)).map(|function| function.id).collect()
 }
 
+/// For each caller whose self time is a tenth or more the cost of timing its callees, an estimate of that time without it.
+pub(super) fn corrected_self_times(report: &Report) -> HashMap<u32, u64> {
+    let mut charged: HashMap<u32, u128> = HashMap::new();
+    for path in &report.profile.paths {
+        if let [.., Some(caller), Some(callee)] = path.ids[..]
+            && let Some(callee) = report.names.function(callee)
+            && let Some(overhead) = per_call(report, callee)
+        {
+            let outside = u128::from(overhead.total_ps.saturating_sub(overhead.inside_ps));
+            let sum = charged.entry(caller).or_default();
+            *sum = sum.saturating_add(u128::from(path.calls.min(callee.timed_calls())) * outside);
+        }
+    }
+    let correct = |(id, picoseconds): (u32, u128)| {
+        let (measured, cost) = (report.names.function(id)?.self_time, u64::try_from(picoseconds / 1000).ok()?);
+        (cost >= measured / 10).then_some((id, measured.checked_sub(cost).filter(|&rest| rest > 0)?))
+    };
+    charged.into_iter().filter_map(correct).collect()
+}
+
 /// The sentence that states the cost, if it is known.
 pub(super) fn statement(report: &Report) -> Option<String> {
     let mut rates = Vec::new();
