@@ -168,3 +168,10 @@ def test_peek_finds_the_sql_and_the_redis_command(shop):
     )
     found = shop.slowcall("peek", "-f", "call@redis*", redis.process.pid)
     assert "{[[[arg0+80]]+8]:str}" in found.stdout, found.stdout + found.stderr
+
+
+def test_an_assembly_function_shows_its_registers(shop):
+    code = ".globl bare; .type bare, @function; bare: .cfi_startproc; mov $100000, %eax; ret; .cfi_endproc"
+    bare = shop.write("bare.s", code + '\n.size bare, . - bare\n.section .note.GNU-stack, "", @progbits\n')
+    program = shop.build(shop.write("main.c", "int bare(int); int main(void) { return !bare(0x77); }"), "-g", bare)
+    assert "arg0=0x77" in shop.run(["-f", "bare"], program).stderr

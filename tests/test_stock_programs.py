@@ -2,6 +2,7 @@
 
 import json
 import sys
+from xml.etree import ElementTree
 
 import pytest
 from harness import PROGRAMS, ROOT, SLOWCALL
@@ -130,3 +131,24 @@ def test_rustc_compiles_with_thousands_of_functions_hooked(shop):
         ["-f", "rustc_parse::*", "-f", "rustc_resolve::*", "-f", "rustc_middle::*"], *command
     ).profile
     assert len(profile["functions"]) > 1000 and sum(function["calls"] for function in profile["functions"]) > 1000
+
+
+CPYTHON_MODULES = """
+    threading_local thread threadsignals signal subprocess ctypes fork1 gc generators coroutines exceptions weakref
+    struct re json mmap select contextlib queue threading faulthandler itertools
+"""
+
+
+@pytest.mark.slow
+def test_cpythons_own_tests_with_every_function_hooked(shop):
+    def results(*prefix):
+        modules = [f"test_{name}" for name in CPYTHON_MODULES.split()]
+        process = shop.start(*prefix, sys.executable, "-m", "test", "--junit-xml", "results.xml", *modules)
+        process.communicate(timeout=3000)
+        cases = ElementTree.parse(shop.folder / "results.xml").iter("testcase")
+        failures = {"failure", "error", "skipped"}
+        return {case.get("name"): failures & {part.tag for part in case} for case in cases}
+
+    bare, hooked = results(), results(SLOWCALL, "run", "-f", "*@python3*", "-f", "*@libpython3*", "--")
+    assert len(bare) > 2000 and {name for name in bare if bare[name] != hooked.get(name)} == set()
+    assert share_hooked(shop.load("slowcall.json")) >= 0.98

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::Args;
+use slowcall_profile::units::counted;
 use slowcall_profile::{Function, escape};
 use slowcall_record::Settings;
 
@@ -109,13 +110,14 @@ fn advice(function: &Function) -> String {
     };
     let (width, mut text) = (
         found.iter().map(|(template, _)| template.len()).max().unwrap_or(0),
-        format!("{name}: {} calls watched\n", calls.len()),
+        format!("{name}: {} watched\n", counted(calls.len() as u64, "call")),
     );
     for (template, texts) in &found {
         let mut shown = HashSet::new();
         let examples: Vec<_> =
             texts.iter().rev().copied().filter(|text| shown.insert(*text)).take(MOST_EXAMPLES).collect();
-        let _ = writeln!(text, "  {template:width$}  {:3} calls  {}", texts.len(), examples.join(", "));
+        let _ =
+            writeln!(text, "  {template:width$}  {:>9}  {}", counted(texts.len() as u64, "call"), examples.join(", "));
     }
     text + &format!("Try: --describe '{name}: {best}'\n")
 }

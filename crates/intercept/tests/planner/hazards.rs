@@ -277,3 +277,10 @@ fn a_resolver_names_its_choices() {
     let choices = fixture.planner().indirect_choices(fixture.address("resolver"));
     assert_eq!(choices, [fixture.address("a"), fixture.address("c")]);
 }
+
+#[test]
+fn constants_among_code_are_no_system_call() {
+    let makes = |source| Fixture::assemble(source).planner().makes_system_calls();
+    assert!(makes("function f; syscall; ret; end f") && makes("mov eax, 11; syscall; test eax, eax; ret"));
+    assert!(!makes("function f; mov eax, 0x050f; ret; end f") && !makes(".byte 0x0f, 0x05, 0x09, 0xe6, 0x92, 0x06"));
+}

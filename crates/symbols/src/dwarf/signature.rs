@@ -47,6 +47,10 @@ impl DebugInfo {
         let mut signatures = HashMap::new();
         for (unit, entries) in by_unit {
             let Some(unit) = self.die_at(false, DebugInfoOffset(unit)) else { continue };
+            // An assembler describes its functions as if they took nothing.
+            if unit.attribute(dw::DW_AT_language) == Some(AttributeValue::Language(dw::DW_LANG_Mips_Assembler)) {
+                continue;
+            }
             for (entry, offsets) in self.functions_in(&unit, &entries) {
                 // A linker that folds identical functions leaves several at one address, and any could be meant.
                 let mut all = offsets.into_iter().map(|offset| self.signature(&Die { offset, ..unit.clone() }, entry));
