@@ -16,7 +16,7 @@ pub fn count(number: impl Display) -> String {
 }
 
 /// `1 call` or `2 calls`.
-pub(crate) fn counted(number: impl Display, noun: &str) -> String {
+pub fn counted(number: impl Display, noun: &str) -> String {
     let number = count(number);
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
