@@ -48,7 +48,8 @@ impl DebugInfo {
         for (unit, entries) in by_unit {
             let Some(unit) = self.die_at(false, DebugInfoOffset(unit)) else { continue };
             // An assembler describes its functions as if they took nothing.
-            if unit.attribute(dw::DW_AT_language) == Some(AttributeValue::Language(dw::DW_LANG_Mips_Assembler)) {
+            let root = Die { offset: UnitOffset(unit.unit.header.size_of_header()), ..unit.clone() };
+            if root.attribute(dw::DW_AT_language) == Some(AttributeValue::Language(dw::DW_LANG_Mips_Assembler)) {
                 continue;
             }
             for (entry, offsets) in self.functions_in(&unit, &entries) {
