@@ -38,9 +38,12 @@ impl Session {
             (0..10).all(|_| test().then(|| std::thread::sleep(Duration::from_millis(2))).is_some())
         };
         persists(&|| Arc::strong_count(&self) > 1);
-        let executed = std::mem::take(&mut lock(&self.census).executed);
-        let is_still_in_use = persists(&|| executed.iter().any(|&pid| !Process { pid }.has_ended()))
-            || Arc::into_inner(self).is_none_or(|session| persists(&session.recording.into_use_test()));
+        let is_still_in_use = Arc::into_inner(self).is_none_or(|session| {
+            let executed = std::mem::take(&mut lock(&session.census).executed);
+            persists(&|| executed.iter().any(|&pid| !Process { pid }.has_ended()))
+                || persists(&session.recording.into_use_test())
+                || crate::supervisor::has_late_caller()
+        });
         Finished { profile, is_still_in_use, has_hooks, output }
     }
 }

@@ -8,7 +8,7 @@ use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
@@ -24,6 +24,13 @@ use crate::session::Session;
 const HEARTBEAT: Duration = Duration::from_millis(300);
 /// Strangers can connect too, and get no more threads than this.
 const MOST_UNPROVEN: usize = 512;
+
+static HAS_LATE_CALLER: AtomicBool = AtomicBool::new(false);
+
+/// Whether an agent has called since the session ended, as one does that is about to execute a program.
+pub fn has_late_caller() -> bool {
+    HAS_LATE_CALLER.load(Ordering::Relaxed)
+}
 
 /// A socket that exists only for as long as this process does.
 pub struct Supervisor {
@@ -88,7 +95,8 @@ impl Supervisor {
         self.unproven.fetch_add(1, Ordering::Relaxed);
         let peer = connection.greeting(&self.contact);
         self.unproven.fetch_sub(1, Ordering::Relaxed);
-        let (Ok(peer), Some(session)) = (peer, session.upgrade()) else { return };
+        let Ok(peer) = peer else { return };
+        let Some(session) = session.upgrade() else { return HAS_LATE_CALLER.store(true, Ordering::Relaxed) };
         self.waiting.lock().unwrap_or_else(std::sync::PoisonError::into_inner).push(connection.outbox());
         // A process that dies halfway is no fault of anyone's.
         let _ = conversation::hold(self, &session, &mut connection, peer);
