@@ -133,8 +133,9 @@ def test_rustc_compiles_with_thousands_of_functions_hooked(shop):
     assert len(profile["functions"]) > 1000 and sum(function["calls"] for function in profile["functions"]) > 1000
 
 
+# test_weakref races a thread that collects garbage without pause, which takes too long with everything hooked.
 CPYTHON_MODULES = """
-    threading_local thread threadsignals signal subprocess ctypes fork1 gc generators coroutines exceptions weakref
+    threading_local thread threadsignals signal subprocess ctypes fork1 gc generators coroutines exceptions sort
     struct re json mmap select contextlib queue threading faulthandler itertools
 """
 
