@@ -158,10 +158,12 @@ def test_no_syscalls_survives_strict_seccomp(shop):
 
 
 def test_peek_finds_the_sql_and_the_redis_command(shop):
-    found = shop.slowcall(
-        "peek", "-f", "sqlite3_step", "--", "sqlite3", ":memory:", "select 1;", "select 22;", "select 333;"
-    )
-    assert "--describe 'sqlite3_step: {[arg0+248]:str}'" in found.stdout, found.stdout
+    # Loading the schema gives the columns' names two values, which must not outrank the statements.
+    subprocess.run(["sqlite3", shop.folder / "shop.db", "create table orders(id, amount)"], check=True)
+    queries = [f"select count(amount) from orders where id = {n};" for n in range(9)]
+    found = shop.slowcall("peek", "-f", "sqlite3_step", "--", "sqlite3", "shop.db", *queries)
+    assert "--describe 'sqlite3_step: {[arg0+248]:str}'" in found.stderr, found.stderr
+    assert found.stdout == "0\n" * len(queries)
     redis = Redis(shop)
     shop.start(
         "redis-benchmark", "-p", redis.port, "-l", "-n", "3", "-c", "1", "-t", "set,get,incr", stdout=subprocess.DEVNULL

@@ -1,5 +1,6 @@
 //! `slowcall peek`.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::fmt::Write;
@@ -75,7 +76,12 @@ pub fn peek(Peek { functions, calls, duration, pid, command }: Peek) -> Result<u
     if watched.is_empty() {
         bail!("no call was seen; give the program some work while slowcall watches");
     }
-    output::print(watched.into_iter().map(advice).collect::<Vec<_>>().join("\n"))?;
+    let advice = watched.into_iter().map(advice).collect::<Vec<_>>().join("\n");
+    // Standard output belongs to a program that slowcall started, as under `run`.
+    match pid {
+        Some(_) => output::print(advice)?,
+        None => _ = std::io::Write::write_all(&mut std::io::stderr(), advice.as_bytes()),
+    }
     Ok(0)
 }
 
@@ -89,12 +95,12 @@ fn advice(function: &Function) -> String {
     }
     let distinct = |texts: &[&str]| texts.iter().collect::<HashSet<_>>().len();
     let mut found: Vec<_> = texts.into_iter().collect();
-    // What describes a call is there every time, differs between calls, and is not far from an argument.
+    // What describes a call is there every time, differs from call to call, and is not far from an argument.
     found.sort_by_cached_key(|(template, texts)| {
         (
             texts.len() * 2 < calls.len(),
-            distinct(texts) == 1,
-            usize::MAX - texts.len(),
+            Reverse(distinct(texts).ilog2()),
+            Reverse(texts.len()),
             template.matches('[').count(),
             template.find("arg").map(|at| template.as_bytes()[at + 3]),
             template.len(),
