@@ -23,8 +23,11 @@ pub fn on_return(frame: &mut Return) {
     let mut is_recorded = false;
     if let Some(mut held) = thread.hold(slot) {
         held.each(|lane| {
-            let was_read = handed_slot == slot as u64 && lane.recording.has(lane_options::COUNTER);
-            let now = if was_read { handed_reading } else { lane.recording.now() };
+            let now = match lane.recording {
+                recording if recording.has(lane_options::LISTENERS) => 0,
+                recording if recording.has(lane_options::COUNTER) && handed_slot == slot as u64 => handed_reading,
+                recording => recording.now(),
+            };
             is_recorded |= end_returned(lane, frame, now);
         });
     }

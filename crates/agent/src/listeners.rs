@@ -7,7 +7,6 @@ use slowcall_intercept::gates::Gate;
 use slowcall_intercept::stubs::{Entry, Return};
 use slowcall_protocol::{Attachment, Callback, Invocation};
 use slowcall_record::Word;
-use slowcall_record::layout::Untimed;
 use slowcall_record::layout::call_flags::{PART, TAIL, UNUSUAL};
 use slowcall_record::notes::{self, Kind, NoteWriter};
 
@@ -89,7 +88,7 @@ fn enter_one(attachment: &Attachment, invocation: &mut Invocation, notes: &mut N
 pub fn on_end(lane: &mut Lane, frame: Option<&mut Return>) {
     let call = lane.writer.top();
     let (notes, site) = (lane.writer.notes_of(call), call.reading.get());
-    lane.writer.abandon(lane.writer.depth(), Untimed::CountedOnly);
+    lane.writer.remove_bare();
     let Some(frame) = frame.filter(|_| !notes.is_empty()) else { return };
     // SAFETY: this lane's memory is private, and a site lasts as long as its function, which is returning.
     let site = unsafe { &*(site as *const Site) };

@@ -20,12 +20,12 @@ pub const NOT_FAST: u64 = u64::MAX;
 /// Lives in static TLS, and starts as zeros apart from its first field.
 #[repr(C)]
 pub struct Thread {
-    /// While it equals the process's epoch, the fast path may use `first_writer`.
+    /// While it equals the process's epoch, the fast path may use the first of `writers`.
     fast_epoch: AtomicU64,
     /// An address on the stack of the code that is using the writers, or zero.
     busy: AtomicUsize,
-    /// The writer of lane zero, while `seated` has that lane.
-    first_writer: UnsafeCell<MaybeUninit<Writer<'static>>>,
+    /// The writers of the first lanes, while `seated` has them. The others are made for each use, as static TLS is scarce.
+    writers: [UnsafeCell<MaybeUninit<Writer<'static>>>; 2],
     stack_start: Cell<usize>,
     stack_end: Cell<usize>,
     /// The slot of a return that the fast path handed on, and the counter as it read it.
@@ -34,6 +34,8 @@ pub struct Thread {
     epoch: Cell<u64>,
     /// A mask of the lanes in which it has a seat.
     seated: Cell<u8>,
+    /// It has had a seat in a lane that keeps time by the CPU's counter. Listeners keep none.
+    uses_counter: Cell<bool>,
     /// It has passed its last probe, so it gives its seats back whenever it has no open call.
     pub is_ending: Cell<bool>,
     /// The agent is calling the program's code, and those calls are not the program's.
@@ -54,9 +56,10 @@ pub struct Thread {
 impl Thread {
     pub const FAST_EPOCH_AT: usize = offset_of!(Self, fast_epoch);
     pub const BUSY_AT: usize = offset_of!(Self, busy);
-    pub const WRITER_AT: usize = offset_of!(Self, first_writer);
+    pub const WRITER_AT: usize = offset_of!(Self, writers);
     pub const STACK_START_AT: usize = offset_of!(Self, stack_start);
     pub const STACK_END_AT: usize = offset_of!(Self, stack_end);
+    pub const USES_COUNTER_AT: usize = offset_of!(Self, uses_counter);
     pub const HANDED_ON_AT: usize = offset_of!(Self, handed_on);
 }
 
@@ -189,10 +192,11 @@ impl Held {
             writer.block().flags.set(block_flags::FOREIGN_IDS);
         }
         note_name(&writer);
+        thread.uses_counter.set(thread.uses_counter.get() | share.has(lane_options::COUNTER));
         thread.seats[lane].set(writer.seat() as u16 + 1);
-        if lane == 0 {
+        if let Some(place) = thread.writers.get(lane) {
             // SAFETY: only the holder reaches the writer.
-            unsafe { (*thread.first_writer.get()).write(writer) };
+            unsafe { (*place.get()).write(writer) };
         }
         *self.share(lane) = Some(share);
         thread.seated.set(thread.seated.get() | 1 << lane);
@@ -205,9 +209,9 @@ impl Held {
         let thread = self.0;
         let recording = &**self.share(lane).as_ref().filter(|_| thread.seated.get() & 1 << lane != 0)?;
         let mut other;
-        let writer = if lane == 0 {
+        let writer = if let Some(place) = thread.writers.get(lane) {
             // SAFETY: `claim` wrote it before it marked the lane, and only the holder reaches it.
-            unsafe { (*thread.first_writer.get()).assume_init_mut() }
+            unsafe { (*place.get()).assume_init_mut() }
         } else {
             other = recording.recorder.writer_at(usize::from(thread.seats[lane % LANES].get()).wrapping_sub(1))?;
             &mut other
@@ -257,7 +261,7 @@ impl Held {
 impl Drop for Held {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.0.fast_epoch.load(Relaxed) == NOT_FAST || self.0.is_ending.get() {
+        if (self.0.fast_epoch.load(Relaxed) == NOT_FAST && self.0.uses_counter.get()) || self.0.is_ending.get() {
             self.reconsider_fast_path();
         }
         compiler_fence(SeqCst);

@@ -67,7 +67,8 @@ impl Recording {
 
     /// Has an agent record here, with these [`lane_options`], and gives the lane.
     pub fn open_lane(&self, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
-        let options = options | if self.uses_counter { lane_options::COUNTER } else { 0 };
+        let is_timed = options & lane_options::LISTENERS == 0;
+        let options = options | if self.uses_counter && is_timed { lane_options::COUNTER } else { 0 };
         let reply =
             agent.execute(&Command::OpenLane { size: self.mapping.len() as u64, options }, Some(self.file.as_fd()))?;
         reply.first().copied().ok_or_else(|| io::Error::other("it has no room for another recording"))

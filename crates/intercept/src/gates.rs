@@ -99,8 +99,17 @@ pub struct Gate(u16);
 
 impl Gate {
     /// The gate for a new call that returns to `return_address`. `judge` is asked about a site not seen before.
+    #[inline(always)]
     pub fn for_call(return_address: usize, judge: impl Fn() -> Verdict) -> Result<Self, NoGate> {
         let start = ((return_address as u32).wrapping_mul(HASH_MULTIPLIER) >> HASH_SHIFT) as usize;
+        let gate = Self(TABLE.index[start].load(Acquire));
+        let is_ready =
+            gate.0 != 0 && gate.return_address() == return_address && gate.entry().blocked.load(Acquire) == 0;
+        if is_ready { Ok(gate) } else { Self::search(start, return_address, judge) }
+    }
+
+    #[inline(never)]
+    fn search(start: usize, return_address: usize, judge: impl Fn() -> Verdict) -> Result<Self, NoGate> {
         for place in TABLE.index.get(start..INDEX_LEN - 1).unwrap_or_default() {
             if place.load(Acquire) == 0 {
                 let blocked = match judge() {

@@ -199,12 +199,22 @@ impl<'a> Writer<'a> {
         Some(stats)
     }
 
-    /// Makes a record ready that only marks a place on the stack, if there is room. [`Writer::abandon`] removes it.
+    /// Makes a record ready that only marks a place on the stack, if there is room.
     #[inline(always)]
     pub fn prepare_bare(&mut self, flags: u32) -> Option<&'a Call> {
         let call = self.calls.get(self.depth() + 1)?;
         call.flags.set(flags | BARE);
         Some(call)
+    }
+
+    /// Removes the innermost record, which is bare, and any below it that are accounted for.
+    #[inline(always)]
+    pub fn remove_bare(&mut self) {
+        let below = self.depth().saturating_sub(1);
+        self.block.top.set(below as u32 * CALL);
+        if self.call(below).flags.get() & DEAD != 0 {
+            self.remove_dead();
+        }
     }
 
     /// Lets `take` write notes for a call that is prepared but not begun.
@@ -231,6 +241,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The notes that an open call took at entry.
+    #[inline(always)]
     pub fn notes_of(&self, call: &Call) -> &'a [Word] {
         if call.flags.get() & NOTED == 0 { &[] } else { self.note_words(call.notes_start.get(), call.notes_end.get()) }
     }

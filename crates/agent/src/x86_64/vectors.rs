@@ -1,15 +1,16 @@
 //! Saves the registers that the stubs leave alone, around code that is not the agent's.
 //!
-//! `xsave` costs more than the rest of a hook, so the CPU is asked which state is in use, and it is kept for the calls
-//! that pass wide vectors or return a `long double`.
+//! `xsave` costs more than the rest of a hook, so it is kept for the calls that pass wide vectors or return a
+//! `long double`. Without AVX-512 the registers themselves show that. Otherwise the CPU is asked, which is slower.
 
-use core::arch::naked_asm;
 use core::arch::x86_64::__cpuid_count;
+use core::arch::{asm, naked_asm};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// The x87, AVX and AVX-512 components.
 const COMPONENTS: u32 = 0xe5;
+const AVX: u32 = 4;
 const UPPER_HALVES: u32 = 0x44;
 const EXTRA_REGISTERS: u32 = 0xa0;
 /// Those components end here in the standard layout.
@@ -17,6 +18,7 @@ const AREA: usize = 2688;
 
 const HAS_XSAVE: u32 = 1;
 const SAYS_WHAT_IS_IN_USE: u32 = 2;
+const HAS_ONLY_AVX: u32 = 4;
 static ABILITIES: AtomicU32 = AtomicU32::new(0);
 
 /// Looks at the CPU, which takes long in a virtual machine. Call it before the first use of [`preserving`].
@@ -26,7 +28,15 @@ pub fn prepare() {
     static IS_PREPARED: AtomicU32 = AtomicU32::new(0);
     if IS_PREPARED.swap(1, Relaxed) == 0 && __cpuid_count(1, 0).ecx & OS_HAS_XSAVE != 0 {
         let says = __cpuid_count(0xd, 1).eax & HAS_XGETBV_1 != 0;
-        ABILITIES.store(HAS_XSAVE | if says { SAYS_WHAT_IS_IN_USE } else { 0 }, Relaxed);
+        let enabled: u32;
+        // SAFETY: the instruction exists wherever the OS has xsave, and touches no memory.
+        unsafe { asm!("xgetbv", in("ecx") 0, out("eax") enabled, out("edx") _, options(nomem, nostack)) };
+        let way = match enabled & (UPPER_HALVES | EXTRA_REGISTERS) {
+            AVX => HAS_ONLY_AVX,
+            _ if says => SAYS_WHAT_IS_IN_USE,
+            _ => 0,
+        };
+        ABILITIES.store(HAS_XSAVE | way, Relaxed);
     }
 }
 
@@ -50,12 +60,30 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         ".cfi_offset rbp, -16",
         "mov rbp, rsp",
         ".cfi_def_cfa_register rbp",
-        "test byte ptr [rip + {abilities}], {says}",
-        "jz 3f",
         // The x87 stack is empty while its top is register zero.
         "fnstsw ax",
         "test ah, 0x38",
         "jnz 3f",
+        "test byte ptr [rip + {abilities}], {only_avx}",
+        "jz 5f",
+        // Upper halves that are all zeros need no saving: `vzeroupper` brings them back.
+        "vmovdqu [rsp - 32], ymm15",
+        ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14",
+        "vorps ymm15, ymm15, ymm\\n",
+        ".endr",
+        "vextractf128 xmm15, ymm15, 1",
+        "vptest xmm15, xmm15",
+        "jnz 6f",
+        "vzeroupper",
+        "call rsi",
+        "vzeroupper",
+        "jmp 9f",
+        "6:",
+        "vmovdqu ymm15, [rsp - 32]",
+        "jmp 3f",
+        "5:",
+        "test byte ptr [rip + {abilities}], {says}",
+        "jz 3f",
         "mov ecx, 1",
         "xgetbv",
         "test al, {upper_halves}",
@@ -112,6 +140,7 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         ".cfi_endproc",
         abilities = sym ABILITIES,
         says = const SAYS_WHAT_IS_IN_USE,
+        only_avx = const HAS_ONLY_AVX,
         has_xsave = const HAS_XSAVE,
         upper_halves = const UPPER_HALVES,
         extra_registers = const EXTRA_REGISTERS,

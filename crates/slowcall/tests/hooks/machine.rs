@@ -95,3 +95,33 @@ fn registers_survive_callbacks_that_change_them() {
     }
     assert_eq!((r10, r11, carry, x87, wide), (10, 11, 1, std::f64::consts::PI, [[7; 8]; 2]));
 }
+
+#[test]
+fn each_upper_half_survives_whether_or_not_it_is_zero() {
+    assert!(is_x86_feature_detected!("avx2"), "this test needs a CPU with AVX2");
+    let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
+    let soil = || unsafe {
+        asm!(
+            ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+            r"vpcmpeqd ymm\n, ymm\n, ymm\n",
+            ".endr",
+            clobber_abi("C")
+        );
+    };
+    interceptor.attach(untouched as *const (), &listener(move |_, _| soil(), move |_, _| soil())).unwrap();
+    // In the last round no register has an upper half.
+    for wide in 0..=16 {
+        let expected: [[u64; 4]; 16] = std::array::from_fn(|n| [n as u64, 1, 0, u64::from(n == wide)]);
+        let mut registers = expected;
+        unsafe {
+            asm!(
+                ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", r"vmovdqu ymm\n, [rdi + 32 * \n]", ".endr",
+                "call {}",
+                ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", r"vmovdqu [rdi + 32 * \n], ymm\n", ".endr",
+                "vzeroupper",
+                sym untouched, in("rdi") &raw mut registers, clobber_abi("C"),
+            );
+        }
+        assert_eq!(registers, expected);
+    }
+}
