@@ -2,12 +2,13 @@
 
 import queue
 import re
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import frida
-from common import output, profile, saved, slowcall, table
+from common import ROOT, TARGET_DIR, output, profile, saved, slowcall, table
 
 FIND = "const find = name => Process.mainModule.getExportByName(name);"
 FRIDA_PROFILER = "globalThis.profiler = new Profiler(); profiler.instrument(find('work'), new WallClockSampler());"
@@ -84,6 +85,29 @@ def start() -> None:
         "Frida, one function": partial(under_frida, FRIDA_PROFILER),
     }
     table(["Time to `main`", "ms"], ([name, milliseconds(run)] for name, run in runs.items()))
+
+
+def large() -> None:
+    """The program is slowcall itself, unoptimised and with full debug information."""
+    build = ["cargo", "build", "--locked", "--manifest-path", ROOT / "Cargo.toml", "--bin", "slowcall"]
+    output(*build, "--target-dir", TARGET_DIR / "large", CARGO_PROFILE_DEV_DEBUG="full")
+    program = TARGET_DIR / "large/debug/slowcall"
+    names = [
+        "slowcall::main",
+        "clap_builder::builder::command::Command::_do_parse",
+        "clap_builder::error::Error::print",
+    ]
+
+    def milliseconds(*prefix: object) -> float:
+        words, start = [str(word) for word in [*prefix, program, "--version"]], time.perf_counter()
+        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+            assert process.stdout and process.stdout.readline().startswith(b"slowcall")
+            return (time.perf_counter() - start) * 1000
+
+    runs = {"Bare": [], "slowcall, three functions": slowcall(*(f"-f{name}" for name in names))}
+    rows = [[name, f"{min(milliseconds(*prefix) for _ in range(5)):.0f}"] for name, prefix in runs.items()]
+    assert sum(entry["calls"] for entry in profile()["functions"]) >= len(names)
+    table([f"Time to the first output of a {program.stat().st_size / 1e6:.0f} MB program", "ms"], rows)
 
 
 def memory() -> None:

@@ -13,6 +13,7 @@ from common import ROOT, output
 PARTS = {
     "calls": hooks.calls,
     "start": hooks.start,
+    "large": hooks.large,
     "memory": hooks.memory,
     "explanations": hooks.explanations,
     "accuracy": hooks.accuracy,

@@ -136,7 +136,7 @@ def test_rustc_compiles_with_thousands_of_functions_hooked(shop):
 # test_weakref races a thread that collects garbage without pause, which takes too long with everything hooked.
 CPYTHON_MODULES = """
     threading_local thread threadsignals signal subprocess ctypes fork1 gc generators coroutines exceptions sort
-    struct re json mmap select contextlib queue threading faulthandler itertools
+    struct re fcntl mmap select contextlib queue threading faulthandler dict
 """
 
 
