@@ -61,11 +61,16 @@ def calls() -> None:
         ("Frida's Interceptor, empty C callbacks", partial(under_frida, FRIDA_LISTENER), ["plain"]),
     ]
 
-    def row(name: str, run: Callable[..., str], arguments: list[object]) -> list[str]:
-        (bare, _, _), (hooked, floor, _) = best(output, *arguments), best(run, *arguments)
+    def row(name: str, tries: tuple[list[float], ...]) -> list[str]:
+        bare, _, _, hooked, floor, _ = (min(column) for column in zip(*tries, strict=True))
         return [name, f"{hooked - bare:.0f}", f"{(hooked - bare) / floor:.2f}"]
 
-    table(["A hooked call", "Added ns", "Floors"], (row(*each) for each in rows))
+    # The rows take turns, so that a noisy spell spoils one try of each rather than all of one.
+    turns = [
+        [best(output, *arguments, tries=1) + best(run, *arguments, tries=1) for _, run, arguments in rows]
+        for _ in range(15)
+    ]
+    table(["A hooked call", "Added ns", "Floors"], map(row, (name for name, *_ in rows), zip(*turns, strict=True)))
 
 
 def start() -> None:

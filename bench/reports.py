@@ -50,7 +50,7 @@ def scaling() -> None:
 
 
 def diff() -> None:
-    output("gcc", "-O2", ROOT / "tests/programs/noisy.c", "-o", "noisy")
+    output("gcc", "-O2", "-fno-inline", ROOT / "tests/programs/noisy.c", "-o", "noisy")
 
     def changes(percent: int) -> list[str]:
         for name, extra in [("old.json", 0), ("new.json", percent)]:

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use slowcall::hooks::{Describe, Interceptor, Listener, Profiler, samplers};
 
@@ -16,19 +16,28 @@ fn nanoseconds(work: impl Fn()) -> f64 {
         puffin::GlobalProfiler::lock().new_frame();
         elapsed.as_secs_f64() * 1e9 / f64::from(CALLS)
     };
-    (0..15).map(round).fold(f64::INFINITY, f64::min)
+    (0..3).map(round).fold(f64::INFINITY, f64::min)
+}
+
+/// The best of some tries, which are spread out to outlast a noisy spell.
+fn quietest(measure: impl Fn() -> f64) -> f64 {
+    (0..15).map(|_| (std::thread::sleep(Duration::from_millis(200)), measure()).1).fold(f64::INFINITY, f64::min)
 }
 
 fn floor() -> f64 {
     // SAFETY: the instruction touches no memory.
-    nanoseconds(|| _ = black_box(unsafe { std::arch::x86_64::_rdtsc() ^ std::arch::x86_64::_rdtsc() }))
+    let two_reads = || _ = black_box(unsafe { std::arch::x86_64::_rdtsc() ^ std::arch::x86_64::_rdtsc() });
+    quietest(|| nanoseconds(two_reads))
 }
 
 fn pair(name: &str, work: impl Fn() + Sync) {
-    let on_two = std::thread::scope(|scope| {
-        [(); 2].map(|()| scope.spawn(|| nanoseconds(&work))).map(|thread| thread.join().unwrap())
-    });
-    let (one, two, floor) = (nanoseconds(&work), on_two.iter().sum::<f64>() / 2.0, floor());
+    let on_two = || {
+        std::thread::scope(|scope| {
+            let threads = [(); 2].map(|()| scope.spawn(|| nanoseconds(&work)));
+            threads.map(|thread| thread.join().unwrap()).iter().sum::<f64>() / 2.0
+        })
+    };
+    let (one, two, floor) = (quietest(|| nanoseconds(&work)), quietest(on_two), floor());
     println!("| {name} | {one:.1} | {:.2} | {:.2} |", one / floor, two / floor);
 }
 
@@ -66,7 +75,7 @@ impl Listener for Empty {
 }
 
 fn hooks() -> Result<(), slowcall::hooks::Error> {
-    let call = || nanoseconds(|| _ = black_box(black_box(work as extern "C" fn(u64) -> u64)(7)));
+    let call = || quietest(|| nanoseconds(|| _ = black_box(black_box(work as extern "C" fn(u64) -> u64)(7))));
     let (bare, floor) = (call(), floor());
     let row = |name: &str| {
         let added = call() - bare;

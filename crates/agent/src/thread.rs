@@ -34,7 +34,7 @@ pub struct Thread {
     epoch: Cell<u64>,
     /// A mask of the lanes in which it has a seat.
     seated: Cell<u8>,
-    /// It has had a seat in a lane that keeps time by the CPU's counter. Listeners keep none.
+    /// It has a seat in a lane that keeps time by the CPU's counter. Listeners keep none.
     uses_counter: Cell<bool>,
     /// It has passed its last probe, so it gives its seats back whenever it has no open call.
     pub is_ending: Cell<bool>,
@@ -172,6 +172,8 @@ impl Held {
                 *self.share(lane) = None;
             }
         }
+        let has_counter = |lane| self.share(lane).as_ref().is_some_and(|share| share.has(lane_options::COUNTER));
+        thread.uses_counter.set((0..LANES).any(has_counter));
     }
 
     /// Takes a seat in `lane` unless the thread has one. On failure, gives the recording if there is one.

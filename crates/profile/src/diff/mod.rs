@@ -6,7 +6,7 @@
 
 mod render;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
@@ -69,14 +69,13 @@ impl Profile {
         let (old_names, new_names, absent) = (Names::new(self), Names::new(later), Function::default());
         let mut earlier: HashMap<_, _> =
             self.functions.iter().map(|function| (function.identity(), function)).collect();
+        // A program may have been renamed, as when two builds sit side by side.
+        let staying: HashSet<_> = later.functions.iter().map(Function::identity).collect();
+        let left = self.functions.iter().rev().filter(|old| !staying.contains(&old.identity()));
+        let namesakes: HashMap<_, _> = left.map(|old| ((&old.name, &old.sampler, old.kind), old)).collect();
         let mut pairs = Vec::new();
         for new in &later.functions {
-            // A program may have been renamed, as when two builds sit side by side.
-            let is_namesake =
-                |old: &&Function| (&old.name, &old.sampler, old.kind) == (&new.name, &new.sampler, new.kind);
-            let is_gone =
-                |old: &&Function| !later.functions.iter().any(|function| function.identity() == old.identity());
-            let renamed = || self.functions.iter().filter(is_namesake).find(is_gone).map(Function::identity);
+            let renamed = || namesakes.get(&(&new.name, &new.sampler, new.kind)).map(|old| old.identity());
             let old = earlier.remove(&new.identity()).or_else(|| earlier.remove(&renamed()?));
             pairs.push((new_names.of(new), old.unwrap_or(&absent), new));
         }
