@@ -19,9 +19,14 @@ fn nanoseconds(work: impl Fn()) -> f64 {
     (0..3).map(round).fold(f64::INFINITY, f64::min)
 }
 
-/// The best of some tries, which are spread out to outlast a noisy spell.
+/// The best of some tries, which are spread out to outlast a noisy spell. A core that slept would start slow.
 fn quietest(measure: impl Fn() -> f64) -> f64 {
-    (0..15).map(|_| (std::thread::sleep(Duration::from_millis(200)), measure()).1).fold(f64::INFINITY, f64::min)
+    let start = Instant::now();
+    let at_its_time = |n| {
+        while start.elapsed() < Duration::from_millis(200) * n {}
+        measure()
+    };
+    (0..25).map(at_its_time).fold(f64::INFINITY, f64::min)
 }
 
 fn floor() -> f64 {
