@@ -52,6 +52,8 @@ fn resident_megabytes() -> f64 {
 }
 
 fn frame_memory() {
+    // Tracy starts with the program, and its threads take memory for a while.
+    std::thread::sleep(Duration::from_secs(2));
     println!("\n| Frames' added RSS, MB | After a hundredth | After all |\n|---|--:|--:|");
     let row = |name: &str, count: u32, work: &dyn Fn(u32)| {
         let before = resident_megabytes();
