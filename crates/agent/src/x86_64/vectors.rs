@@ -17,7 +17,8 @@ const EXTRA_REGISTERS: u32 = 0xa0;
 const AREA: usize = 2688;
 
 const HAS_XSAVE: u32 = 1;
-const SAYS_WHAT_IS_IN_USE: u32 = 2;
+/// AVX-512 with 64-bit masks, on a CPU that says which components are in use.
+const HAS_AVX512: u32 = 2;
 const HAS_ONLY_AVX: u32 = 4;
 static ABILITIES: AtomicU32 = AtomicU32::new(0);
 
@@ -25,15 +26,17 @@ static ABILITIES: AtomicU32 = AtomicU32::new(0);
 pub fn prepare() {
     const OS_HAS_XSAVE: u32 = 1 << 27;
     const HAS_XGETBV_1: u32 = 1 << 2;
+    const HAS_AVX512_BW: u32 = 1 << 30;
+    const ALL_VECTORS: u32 = UPPER_HALVES | EXTRA_REGISTERS;
     static IS_PREPARED: AtomicU32 = AtomicU32::new(0);
     if IS_PREPARED.swap(1, Relaxed) == 0 && __cpuid_count(1, 0).ecx & OS_HAS_XSAVE != 0 {
         let says = __cpuid_count(0xd, 1).eax & HAS_XGETBV_1 != 0;
         let enabled: u32;
         // SAFETY: the instruction exists wherever the OS has xsave, and touches no memory.
         unsafe { asm!("xgetbv", in("ecx") 0, out("eax") enabled, out("edx") _, options(nomem, nostack)) };
-        let way = match enabled & (UPPER_HALVES | EXTRA_REGISTERS) {
+        let way = match enabled & ALL_VECTORS {
             AVX => HAS_ONLY_AVX,
-            _ if says => SAYS_WHAT_IS_IN_USE,
+            ALL_VECTORS if says && __cpuid_count(7, 0).ebx & HAS_AVX512_BW != 0 => HAS_AVX512,
             _ => 0,
         };
         ABILITIES.store(HAS_XSAVE | way, Relaxed);
@@ -82,17 +85,13 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         "vmovdqu ymm15, [rsp - 32]",
         "jmp 3f",
         "5:",
-        "test byte ptr [rip + {abilities}], {says}",
+        "test byte ptr [rip + {abilities}], {avx512}",
         "jz 3f",
         "mov ecx, 1",
         "xgetbv",
         "test al, {upper_halves}",
         "jnz 3f",
-        "test al, {extra_registers}",
-        "jnz 2f",
-        "call rsi",
-        "jmp 9f",
-        "2:",
+        // A component that is not in use holds zeros, which the program may count on, so it is put back too.
         "sub rsp, 17 * 64",
         "and rsp, -64",
         ".irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
@@ -108,6 +107,7 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         ".irp n,0,1,2,3,4,5,6,7",
         "kmovq k\\n, [rsp + 8 * \\n]",
         ".endr",
+        "vzeroupper",
         "jmp 9f",
         "3:",
         "sub rsp, {area}",
@@ -139,11 +139,10 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         "ret",
         ".cfi_endproc",
         abilities = sym ABILITIES,
-        says = const SAYS_WHAT_IS_IN_USE,
+        avx512 = const HAS_AVX512,
         only_avx = const HAS_ONLY_AVX,
         has_xsave = const HAS_XSAVE,
         upper_halves = const UPPER_HALVES,
-        extra_registers = const EXTRA_REGISTERS,
         components = const COMPONENTS,
         area = const AREA,
     )

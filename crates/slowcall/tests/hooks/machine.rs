@@ -125,3 +125,29 @@ fn each_upper_half_survives_whether_or_not_it_is_zero() {
         assert_eq!(registers, expected);
     }
 }
+
+#[test]
+fn avx512_registers_that_were_never_used_stay_zero() {
+    #[repr(align(64))]
+    struct EmptyState([u8; 4096]);
+    let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
+    // Other CPUs have no such registers to lose.
+    if !is_x86_feature_detected!("avx512bw") {
+        return;
+    }
+    let soil = || unsafe {
+        asm!("vpternlogd zmm3, zmm3, zmm3, 255", "vmovdqa64 zmm20, zmm3", "kxnorq k2, k2, k2", clobber_abi("C"));
+    };
+    interceptor.attach(untouched as *const (), &listener(move |_, _| soil(), move |_, _| soil())).unwrap();
+    let (empty, mut registers) = (EmptyState([0; 4096]), [7u64; 17]);
+    unsafe {
+        asm!(
+            "vzeroall", "xrstor64 [rsi]",
+            "call {}",
+            "vmovdqu64 [rdi], zmm3", "vmovdqu64 [rdi + 64], zmm20", "kmovq [rdi + 128], k2",
+            sym untouched, in("rdi") &raw mut registers, in("rsi") empty.0.as_ptr(), in("eax") 0xe0, in("edx") 0,
+            clobber_abi("C"),
+        );
+    }
+    assert_eq!(registers, [0; 17]);
+}
