@@ -142,14 +142,18 @@ CPYTHON_MODULES = """
 
 @pytest.mark.slow
 def test_cpythons_own_tests_with_every_function_hooked(shop):
-    def results(*prefix):
+    def results(file, *prefix):
         modules = [f"test_{name}" for name in CPYTHON_MODULES.split()]
-        process = shop.start(*prefix, sys.executable, "-m", "test", "--junit-xml", "results.xml", *modules)
+        process = shop.start(*prefix, sys.executable, "-m", "test", "--junit-xml", file, *modules)
         process.communicate(timeout=3000)
-        cases = ElementTree.parse(shop.folder / "results.xml").iter("testcase")
+        cases = ElementTree.parse(shop.folder / file).iter("testcase")
         failures = {"failure", "error", "skipped"}
         return {case.get("name"): failures & {part.tag for part in case} for case in cases}
 
-    bare, hooked = results(), results(SLOWCALL, "run", "-f", "*@python3*", "-f", "*@libpython3*", "--")
-    assert len(bare) > 2000 and {name for name in bare if bare[name] != hooked.get(name)} == set()
+    bare = results("bare.xml")
+    for module in CPYTHON_MODULES.split():
+        prefixes = (f"test.test_{module}.", f"{module}.test.")
+        assert any(name.startswith(prefixes) and not bare[name] for name in bare), f"nothing passed in test_{module}"
+    hooked = results("hooked.xml", SLOWCALL, "run", "-f", "*@python3*", "-f", "*@libpython3*", "--")
+    assert {name: hooked.get(name) for name in bare if bare[name] != hooked.get(name)} == {}
     assert share_hooked(shop.load("slowcall.json")) >= 0.98
