@@ -152,7 +152,10 @@ impl Seat {
         if self.store.uses_counter && (mode >> 32) as u32 == self.store.number {
             // SAFETY: the store is private. The shortcut stays on this thread, and is forgotten when this seat, which
             // keeps the store alive, is dropped, and before a description.
-            self.with_writer::<()>(|writer| unsafe { quick::remember(mode, writer.shortcut()) }.into());
+            self.with_writer(|writer| unsafe {
+                quick::remember(mode, writer.shortcut());
+                Some(())
+            });
         }
     }
 
