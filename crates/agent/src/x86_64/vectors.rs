@@ -1,7 +1,7 @@
 //! Saves the registers that the stubs leave alone, around code that is not the agent's.
 //!
 //! `xsave` costs more than the rest of a hook, so it is kept for the calls that pass wide vectors or return a
-//! `long double`. Without AVX-512 the registers themselves show that. Otherwise the CPU is asked, which is slower.
+//! `long double`. The registers themselves show that, faster than the CPU's `xgetbv` would.
 
 use core::arch::x86_64::__cpuid_count;
 use core::arch::{asm, naked_asm};
@@ -11,13 +11,12 @@ use core::sync::atomic::Ordering::Relaxed;
 /// The x87, AVX and AVX-512 components.
 const COMPONENTS: u32 = 0xe5;
 const AVX: u32 = 4;
-const UPPER_HALVES: u32 = 0x44;
-const EXTRA_REGISTERS: u32 = 0xa0;
+const AVX512: u32 = 0xe4;
 /// Those components end here in the standard layout.
 const AREA: usize = 2688;
 
 const HAS_XSAVE: u32 = 1;
-/// AVX-512 with 64-bit masks, on a CPU that says which components are in use.
+/// AVX-512 with 64-bit masks.
 const HAS_AVX512: u32 = 2;
 const HAS_ONLY_AVX: u32 = 4;
 static ABILITIES: AtomicU32 = AtomicU32::new(0);
@@ -25,18 +24,15 @@ static ABILITIES: AtomicU32 = AtomicU32::new(0);
 /// Looks at the CPU, which takes long in a virtual machine. Call it before the first use of [`preserving`].
 pub fn prepare() {
     const OS_HAS_XSAVE: u32 = 1 << 27;
-    const HAS_XGETBV_1: u32 = 1 << 2;
     const HAS_AVX512_BW: u32 = 1 << 30;
-    const ALL_VECTORS: u32 = UPPER_HALVES | EXTRA_REGISTERS;
     static IS_PREPARED: AtomicU32 = AtomicU32::new(0);
     if IS_PREPARED.swap(1, Relaxed) == 0 && __cpuid_count(1, 0).ecx & OS_HAS_XSAVE != 0 {
-        let says = __cpuid_count(0xd, 1).eax & HAS_XGETBV_1 != 0;
         let enabled: u32;
         // SAFETY: the instruction exists wherever the OS has xsave, and touches no memory.
         unsafe { asm!("xgetbv", in("ecx") 0, out("eax") enabled, out("edx") _, options(nomem, nostack)) };
-        let way = match enabled & ALL_VECTORS {
+        let way = match enabled & AVX512 {
             AVX => HAS_ONLY_AVX,
-            ALL_VECTORS if says && __cpuid_count(7, 0).ebx & HAS_AVX512_BW != 0 => HAS_AVX512,
+            AVX512 if __cpuid_count(7, 0).ebx & HAS_AVX512_BW != 0 => HAS_AVX512,
             _ => 0,
         };
         ABILITIES.store(HAS_XSAVE | way, Relaxed);
@@ -87,11 +83,6 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         "5:",
         "test byte ptr [rip + {abilities}], {avx512}",
         "jz 3f",
-        "mov ecx, 1",
-        "xgetbv",
-        "test al, {upper_halves}",
-        "jnz 3f",
-        // A component that is not in use holds zeros, which the program may count on, so it is put back too.
         "sub rsp, 17 * 64",
         "and rsp, -64",
         ".irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
@@ -100,6 +91,20 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         ".irp n,0,1,2,3,4,5,6,7",
         "kmovq [rsp + 8 * \\n], k\\n",
         ".endr",
+        // The same test of the first sixteen registers, on all but their two low words.
+        "vporq zmm16, zmm0, zmm1",
+        "vpternlogq zmm16, zmm2, zmm3, 0xfe",
+        "vpternlogq zmm16, zmm4, zmm5, 0xfe",
+        "vpternlogq zmm16, zmm6, zmm7, 0xfe",
+        "vpternlogq zmm16, zmm8, zmm9, 0xfe",
+        "vpternlogq zmm16, zmm10, zmm11, 0xfe",
+        "vpternlogq zmm16, zmm12, zmm13, 0xfe",
+        "vpternlogq zmm16, zmm14, zmm15, 0xfe",
+        "vptestmq k0, zmm16, zmm16",
+        "kmovw eax, k0",
+        "test al, 0xfc",
+        "jnz 2f",
+        "vzeroupper",
         "call rsi",
         ".irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
         "vmovdqa64 zmm\\n, [rsp + 64 * (\\n - 15)]",
@@ -109,6 +114,10 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         ".endr",
         "vzeroupper",
         "jmp 9f",
+        "2:",
+        "vmovdqa64 zmm16, [rsp + 64]",
+        "kmovq k0, [rsp]",
+        "mov rsp, rbp",
         "3:",
         "sub rsp, {area}",
         "and rsp, -64",
@@ -142,7 +151,6 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         avx512 = const HAS_AVX512,
         only_avx = const HAS_ONLY_AVX,
         has_xsave = const HAS_XSAVE,
-        upper_halves = const UPPER_HALVES,
         components = const COMPONENTS,
         area = const AREA,
     )

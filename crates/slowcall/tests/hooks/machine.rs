@@ -151,3 +151,32 @@ fn avx512_registers_that_were_never_used_stay_zero() {
     }
     assert_eq!(registers, [0; 17]);
 }
+
+#[test]
+fn the_top_word_of_each_avx512_register_survives() {
+    let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
+    if !is_x86_feature_detected!("avx512bw") {
+        return;
+    }
+    let soil = || unsafe {
+        asm!("vzeroall", "vpxord zmm16, zmm16, zmm16", "kxorq k0, k0, k0", clobber_abi("C"));
+    };
+    interceptor.attach(untouched as *const (), &listener(move |_, _| soil(), move |_, _| soil())).unwrap();
+    // The stub itself works in zmm16 and k0.
+    for wide in 0..=16 {
+        let expected: [[u64; 8]; 17] = std::array::from_fn(|n| [n as u64, 1, 0, 0, 0, 0, 0, u64::from(n == wide)]);
+        let (mut registers, mut mask) = (expected, 0x1234_5678_9abc_u64);
+        unsafe {
+            asm!(
+                ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16", r"vmovdqu64 zmm\n, [rdi + 64 * \n]", ".endr",
+                "kmovq k0, rsi",
+                "call {}",
+                "kmovq rsi, k0",
+                ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16", r"vmovdqu64 [rdi + 64 * \n], zmm\n", ".endr",
+                "vzeroupper",
+                sym untouched, in("rdi") &raw mut registers, inout("rsi") mask, clobber_abi("C"),
+            );
+        }
+        assert_eq!((registers, mask), (expected, 0x1234_5678_9abc));
+    }
+}
