@@ -24,11 +24,16 @@ TOTAL_MS = 10 + 500 + 40 + 20 + sum(range(1, len(NAMES) + 1))
 def export(shop):
     clock = slowcall.ManualClock()
     frames = slowcall.FrameProfiler(64, clock=clock)
+    from_a_long_path = compile("parse(milliseconds)", "/long" * 30, "eval")
+
+    def parse(milliseconds):
+        with frames.frame("parse", describe=f"{milliseconds} {MARKUP}\n"):
+            clock.advance(milliseconds / 1000)
+
     with frames.frame("serve", describe=MARKUP):
         clock.advance(0.010)
         for milliseconds in [500, 40, 20]:
-            with frames.frame("parse", describe=f"{milliseconds} {MARKUP}\n"):
-                clock.advance(milliseconds / 1000)
+            eval(from_a_long_path, {"parse": parse, "milliseconds": milliseconds})
         for milliseconds, name in enumerate(NAMES, 1):
             with frames.frame(name, describe=MARKUP):
                 clock.advance(milliseconds / 1000)
