@@ -60,7 +60,9 @@ def test_the_program_and_its_children_outlive_slowcall(shop, number):
     process.send_signal(signal.SIGCONT)
     outcome = shop.finish(process)
     assert outcome.stderr == "" if number == signal.SIGKILL else "could not reach slowcall" in outcome.stderr
-    assert set(Path("/dev/shm").iterdir()) == before and not list((shop.folder / "tmp").iterdir())
+    # The whole machine shares that folder, so another test's server may come or go meanwhile.
+    left = {path for path in set(Path("/dev/shm").iterdir()) - before if not path.name.startswith("PostgreSQL.")}
+    assert not left and not list((shop.folder / "tmp").iterdir())
 
 
 def test_children_that_are_lost_are_mentioned(shop):
