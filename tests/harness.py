@@ -10,6 +10,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parent.parent
 RELEASE = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
 SLOWCALL = RELEASE / "slowcall"
@@ -42,6 +44,16 @@ class Outcome:
     stdout: str
     stderr: str
     profile: Profile | None = None
+
+
+def require_cpu(feature):
+    if feature not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip(f"this CPU lacks {feature}")
+
+
+def require_root(purpose):
+    if os.geteuid() != 0:
+        pytest.skip(f"{purpose} needs root")
 
 
 def wait_until(condition):

@@ -10,6 +10,7 @@ A case's leading comments say what to do with it:
   // untimed:  names under `calls` that may have untimed calls
   // expect:   a Python expression over the profile
   // not-with: builds in which the program itself does not work, or loses its point
+  // builds:   the only builds to try, for a case that does not depend on how its code is generated
 """
 
 import shlex
@@ -17,7 +18,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import COMPILERS
+from harness import COMPILERS, require_cpu
 
 CASES = sorted((Path(__file__).parent / "cases").iterdir())
 CLANG = ["-O2", "-Dnoipa=noinline,weak", "-Dnoclone=used", "-w"]
@@ -41,9 +42,9 @@ def words(case, key):
     return [word for line in directives(case, key) for word in shlex.split(line)]
 
 
-def can_run(case, build):
-    has_cpu = "-mavx2" not in words(case, "flags") or " avx2" in Path("/proc/cpuinfo").read_text()
-    return has_cpu and case.suffix in BUILDS[build] and build not in words(case, "not-with")
+def applies(case, build):
+    chosen = words(case, "builds") or BUILDS
+    return case.suffix in BUILDS[build] and build in chosen and build not in words(case, "not-with")
 
 
 @pytest.mark.parametrize(
@@ -52,11 +53,13 @@ def can_run(case, build):
         pytest.param(case, build, id=f"{case.stem}-{build}")
         for case in CASES
         for build in BUILDS
-        if can_run(case, build)
+        if applies(case, build)
     ],
 )
 def test_case(shop, case, build):
     compiler, flags = BUILDS[build][case.suffix], words(case, "flags")
+    if "-mavx2" in flags:
+        require_cpu("avx2")
     if library := words(case, "library"):
         shop.build(case, *flags, *library, "-shared", "-fPIC", compiler=compiler, output="libcase.so")
         flags.append("-Wl,-rpath,$ORIGIN")
