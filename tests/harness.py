@@ -14,7 +14,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 RELEASE = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
-SLOWCALL = RELEASE / "slowcall"
+SLOWCALL = Path(os.environ.get("SLOWCALL_COMMAND", RELEASE / "slowcall"))
 PROGRAMS = ROOT / "tests" / "programs"
 COMPILERS = {".c": ["gcc", "-O2"], ".cpp": ["g++", "-O2"], ".rs": ["rustc", "-O", "--edition=2021"]}
 PATIENCE = 300
