@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use slowcall_intercept::sys::{self, Errno, PAGE};
-use slowcall_intercept::{gates, jumps};
+use slowcall_intercept::{confinement, gates, jumps};
 
 /// A page that every kind of fork hands to the child as zeros.
 #[repr(C, align(4096))]
@@ -38,10 +38,12 @@ pub fn epoch() -> u64 {
 #[cold]
 fn first_epoch() -> u64 {
     let forks = FORKS.fetch_add(1, AcqRel);
-    if avoids_syscalls() {
+    confinement::forget_permits();
+    let asked = if avoids_syscalls() { 0 } else { sys::pid() };
+    if asked == 0 {
         PID.store(jumps::noted_thread_id(), Release);
     } else {
-        PID.store(sys::pid(), Release);
+        PID.store(asked, Release);
         // SAFETY: it takes no arguments and changes nothing. It gives zero for a parent outside the PID namespace.
         if forks > 0 && unsafe { sys::call(libc::SYS_getppid, []) } == Ok(0) {
             IN_NEW_NAMESPACE.store(true, Release);
@@ -71,8 +73,16 @@ pub fn is_in_new_namespace() -> bool {
     IN_NEW_NAMESPACE.load(Acquire)
 }
 
-pub fn avoid_syscalls() {
-    AVOIDS_SYSCALLS.store(true, Release);
+/// The calling thread's id.
+pub fn tid() -> u32 {
+    let asked = if avoids_syscalls() { 0 } else { sys::tid() };
+    // Without libpthread, older C libraries note no id for the only thread.
+    [asked, jumps::noted_thread_id()].into_iter().find(|&tid| tid != 0).unwrap_or_else(pid)
+}
+
+/// Says whether the user has ruled out every system call but those that a controller's commands need.
+pub fn set_avoids_syscalls(avoids: bool) {
+    AVOIDS_SYSCALLS.store(avoids, Release);
 }
 
 pub fn avoids_syscalls() -> bool {
@@ -85,7 +95,7 @@ pub struct Control(());
 impl Control {
     pub fn lock() -> Self {
         while WIPED.locked.swap(true, Acquire) {
-            sys::pause();
+            if avoids_syscalls() { core::hint::spin_loop() } else { sys::pause() }
         }
         Self(())
     }

@@ -142,7 +142,7 @@ pub fn open(control: &Control, file: &Descriptor, size: usize, options: u64) -> 
         memory,
     };
     if recording.has(lane_options::NO_SYSCALLS) {
-        process::avoid_syscalls();
+        process::set_avoids_syscalls(true);
     }
     // SAFETY: no lane points at an empty place, and the lock keeps other writers out.
     unsafe { (*place.recording.get()).write(recording) };
@@ -164,6 +164,7 @@ pub fn close(control: &Control, lane: usize) {
     open.store(ptr::null_mut(), SeqCst);
     if supervised_lane() == lane {
         SUPERVISED_LANE.store(LANES, Release);
+        process::set_avoids_syscalls(false);
     }
     process::advance_epoch();
     let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;

@@ -11,7 +11,7 @@ use slowcall_intercept::sys::{self, Descriptor};
 use slowcall_protocol::Contact;
 
 use crate::x86_64::fast;
-use crate::{modules, process, supervisor};
+use crate::{link_map, process, supervisor};
 
 /// An unlimited stack is taken to be this large.
 const LARGEST_STACK: usize = 1 << 30;
@@ -28,13 +28,15 @@ unsafe extern "C" {
     static __libc_stack_end: usize;
 }
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, *mut *const c_char) = start;
-
+/// The constructor. A second call does nothing.
+///
 /// # Safety
 /// Only the loader may call it.
-unsafe extern "C" fn start(_: c_int, arguments: *const *const c_char, environment: *mut *const c_char) {
+pub unsafe extern "C" fn start(_: c_int, arguments: *const *const c_char, environment: *mut *const c_char) {
+    static WAS_CALLED: AtomicBool = AtomicBool::new(false);
+    if WAS_CALLED.swap(true, Release) {
+        return;
+    }
     // SAFETY: the loader passes the program's own arguments and environment.
     let contact = unsafe { take_contact(environment) };
     if process::start().is_err() {
@@ -60,10 +62,10 @@ unsafe extern "C" fn start(_: c_int, arguments: *const *const c_char, environmen
     HAS_STARTED.store(true, Release);
     supervisor::set_contact(contact.unwrap_or_default(), 0);
     supervisor::report_modules();
-    if let Some(map) = modules::own_link_map() {
-        // SAFETY: the agent is never unloaded, so the loader never frees its name. The name it had is that
-        // of a closed descriptor, which a debugger would look for among its own.
-        unsafe { (*map).name = if contact.is_some() { supervisor::agent_path() } else { c"slowcall-agent".as_ptr() } };
+    // SAFETY: the loader is running a constructor, so it holds its lock or has no other thread.
+    if let Some(map) = unsafe { link_map::all() }.find(|map| map.is_agent()) {
+        // The name that it had is that of a closed descriptor, which a debugger would look for among its own.
+        map.rename(if contact.is_some() { supervisor::agent_path() } else { c"slowcall-agent".as_ptr() });
     }
 }
 

@@ -185,7 +185,7 @@ impl Held {
     #[cold]
     fn claim(&mut self, lane: usize) -> Result<(), Option<Share>> {
         let (thread, share) = (self.0, Share::of(lane).ok_or(None)?);
-        let tid = if process::avoids_syscalls() { jumps::noted_thread_id() } else { sys::tid() };
+        let tid = process::tid();
         let preferred = usize::from(thread.seats[lane].get()).checked_sub(1);
         let Some(writer) = share.recorder.claim(Owner { tid, pid: process::pid() }, preferred) else {
             return Err(Some(share));

@@ -8,10 +8,12 @@
 extern crate std;
 
 pub mod code;
+pub mod confinement;
 pub mod freeze;
 pub mod gates;
 pub mod placement;
 pub mod plan;
+pub mod seccomp;
 pub mod sys;
 pub mod unwind_table;
 mod x86_64;

@@ -2,6 +2,8 @@
 
 use core::ffi::{CStr, c_int, c_long};
 
+use crate::confinement::{self, Permit};
+
 /// The size of a page.
 pub const PAGE: usize = 4096;
 
@@ -16,37 +18,63 @@ impl From<Errno> for std::io::Error {
     }
 }
 
-/// Makes a system call with up to six arguments.
+/// Makes a system call with up to six arguments. One that a known seccomp filter forbids fails with `EPERM` instead.
 ///
 /// # Safety
 /// The call must be sound with these arguments.
 #[inline(always)]
 pub unsafe fn call<const N: usize>(number: c_long, arguments: [usize; N]) -> Result<usize, Errno> {
-    let all = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    let all = padded(arguments);
+    let _permit = Permit::ask(number, &all).ok_or(Errno(libc::EPERM))?;
     // SAFETY: the caller's promise.
-    match unsafe { crate::x86_64::syscall::syscall(number as usize, all) } {
+    unsafe { call_unchecked(number, all) }
+}
+
+/// Makes a system call whatever the filters say, such as one that the program is about to make itself.
+///
+/// # Safety
+/// The call must be sound with these arguments.
+#[inline(always)]
+pub unsafe fn call_unchecked<const N: usize>(number: c_long, arguments: [usize; N]) -> Result<usize, Errno> {
+    // SAFETY: the caller's promise.
+    match unsafe { crate::x86_64::syscall::syscall(number as usize, padded(arguments)) } {
         error @ -4095..0 => Err(Errno(-error as c_int)),
         value => Ok(value as usize),
     }
 }
 
-/// The calling process's id.
+#[inline(always)]
+fn padded<const N: usize>(arguments: [usize; N]) -> [usize; 6] {
+    core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0))
+}
+
+/// The calling process's id, or zero if asking is forbidden.
 pub fn pid() -> u32 {
     // SAFETY: it takes no arguments and changes nothing.
     unsafe { call(libc::SYS_getpid, []) }.unwrap_or(0) as u32
 }
 
-/// The calling thread's id.
+/// The calling thread's id, or zero if asking is forbidden.
 pub fn tid() -> u32 {
     // SAFETY: it takes no arguments and changes nothing.
     unsafe { call(libc::SYS_gettid, []) }.unwrap_or(0) as u32
 }
 
-/// Sleeps for about a tenth of a millisecond.
+static PAUSE: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 50_000 };
+
+/// Sleeps for about a tenth of a millisecond, or spins where sleeping is forbidden.
 pub fn pause() {
-    let time = libc::timespec { tv_sec: 0, tv_nsec: 50_000 };
-    // SAFETY: it only reads `time`.
-    let _ = unsafe { call(libc::SYS_nanosleep, [&raw const time as usize, 0]) };
+    const SPINS: usize = 4000;
+    // SAFETY: it only reads the time.
+    if unsafe { call(libc::SYS_nanosleep, [&raw const PAUSE as usize, 0]) } == Err(Errno(libc::EPERM)) {
+        (0..SPINS).for_each(|_| core::hint::spin_loop());
+    }
+}
+
+/// The same, before the kernel has any of the known filters.
+pub(crate) fn pause_unchecked() {
+    // SAFETY: it only reads the time.
+    let _ = unsafe { call_unchecked(libc::SYS_nanosleep, [&raw const PAUSE as usize, 0]) };
 }
 
 /// A descriptor that is closed when dropped.
@@ -188,10 +216,17 @@ impl Drop for Mapping {
     }
 }
 
+const NO_SUCH_HOW: usize = usize::MAX;
+
+/// Whether [`is_readable`] is allowed to ask the kernel. If not, it calls every page unreadable.
+#[inline]
+pub fn can_test_pages() -> bool {
+    confinement::allows(libc::SYS_rt_sigprocmask, [NO_SUCH_HOW as u64, PAGE as u64, 0, size_of::<u64>() as u64, 0, 0])
+}
+
 /// Whether the page of `address` can be read, found out without touching it.
 #[inline]
 pub fn is_readable(address: usize) -> bool {
-    const NO_SUCH_HOW: usize = usize::MAX;
     let word = address & !(size_of::<u64>() - 1);
     // SAFETY: the kernel copies the signal set in before it rejects the operation, so the call only ever fails: with
     // EFAULT for a bad page and with EINVAL for a good one. A null set would be accepted, so it is ruled out first.

@@ -10,6 +10,7 @@ mod command;
 mod conversation;
 mod hook;
 pub mod recipe;
+pub mod syscalls;
 mod words;
 
 pub use callbacks::{Attachment, Callback, Invocation};

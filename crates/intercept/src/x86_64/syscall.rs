@@ -1,5 +1,8 @@
 //! The system call instruction.
 
+/// How a seccomp filter knows this calling convention.
+pub const AUDIT_ARCH: u32 = 0xc000_003e;
+
 /// # Safety
 /// The call must be sound with these arguments.
 #[inline(always)]
