@@ -1,9 +1,11 @@
 """Each mistake gets one message with its cause and the way out, and the program does not start."""
 
 import os
-import shutil
+import select
+import sys
 
 import pytest
+from harness import SLOWCALL, require_root
 
 MARK = ["touch", "started"]
 
@@ -39,6 +41,48 @@ def test_a_config_file_as_people_save_it(shop):
     assert outcome.status == 2 and "line 2" in outcome.stderr and "keep" in outcome.stderr
 
 
+@pytest.mark.parametrize("text", ["", " \r\n", "# functions = []\n", "\ufeff", "\ufeff# Nothing yet.\r\n"])
+def test_an_empty_config_file_is_refused(shop, text):
+    outcome = shop.run(["--config", shop.write("c.toml", text)], *MARK)
+    assert outcome.status == 2
+    assert "c.toml is empty" in outcome.stderr
+    assert not (shop.folder / "started").exists()
+
+
+def test_an_empty_config_file_beside_a_chosen_function_is_only_mentioned(shop):
+    outcome = shop.run(["--config", shop.write("c.toml", ""), "-f", "malloc"], "sh", "-c", "echo started >&2")
+    assert outcome.status == 0
+    assert outcome.stderr.index("c.toml is empty") < outcome.stderr.index("started")
+
+
+def next_message(process):
+    assert select.select([process.stderr], [], [], 30)[0], "slowcall said nothing"
+    return process.stderr.readline()
+
+
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [(["-f", "handel"], 125), (["-f", "handle", "-f", "handel"], 0), (["-f", "handle", "--idle", "handel"], 0)],
+)
+def test_a_name_that_matches_nothing_is_warned_of_while_the_program_runs(shop, options, status):
+    process = shop.start(SLOWCALL, "run", *options, "--", shop.build("serve.c"))
+    assert "warning: No function matches `handel`. Did you mean handle" in next_message(process)
+    assert shop.finish(process).status == status
+
+
+def test_a_library_can_bring_a_name_after_the_warning(shop):
+    shop.build(shop.write("plugin.c", "int arrive(int n) { return n * n + 1000; }"), "-shared", "-fPIC")
+    script = "import ctypes; input(); ctypes.CDLL('./plugin').arrive()"
+    process = shop.start(SLOWCALL, "run", "-f", "arrive", "--", sys.executable, "-c", script)
+    assert "loaded later may still bring it" in next_message(process)
+    outcome = shop.finish(process, "\n")
+    assert (outcome.status, outcome.profile.function("arrive")["calls"], outcome.profile["notes"]) == (0, 1, [])
+
+
+def test_a_name_that_matches_gets_no_warning(shop):
+    assert "warning" not in shop.run(["-f", "handle"], shop.build("serve.c"), "600").stderr
+
+
 def test_a_pattern_that_matches_nothing(shop):
     outcome = shop.run(["-f", "handel"], shop.build("serve.c"), input="0\n")
     assert outcome.status == 125 and "Did you mean handle" in outcome.stderr
@@ -52,8 +96,7 @@ def truncated(shop):
 
 
 def setuid(shop):
-    if os.geteuid() != 0:
-        return shutil.which("su")
+    require_root("giving a program to another user")
     program = shop.build("serve.c")
     os.chown(program, 65534, -1)
     program.chmod(0o4755)
@@ -91,7 +134,7 @@ def test_programs_that_cannot_be_profiled(shop, make, status, cause):
     [
         (lambda text: text[: len(text) // 2], "cut off"),
         (lambda text: '{"traceEvents": []}', "not a slowcall profile"),
-        (lambda text: '{"format": 99}', "99"),
+        (lambda text: '{"format": 99}', "format 99"),
     ],
 )
 def test_profiles_that_cannot_be_read(shop, change, cause):

@@ -59,7 +59,10 @@ def test_the_program_and_its_children_outlive_slowcall(shop, number):
     assert [ask(process, line) for line in ["1", "spawn", "spawn"]] == ["1", "0 spawn", "0 spawn"]
     process.send_signal(signal.SIGCONT)
     outcome = shop.finish(process)
-    assert outcome.stderr == "" if number == signal.SIGKILL else "could not reach slowcall" in outcome.stderr
+    if number == signal.SIGKILL:
+        assert outcome.stderr == ""
+    else:
+        assert "could not reach slowcall" in outcome.stderr
     # The whole machine shares that folder, so another test's server may come or go meanwhile.
     left = {path for path in set(Path("/dev/shm").iterdir()) - before if not path.name.startswith("PostgreSQL.")}
     assert not left and not list((shop.folder / "tmp").iterdir())
@@ -72,7 +75,30 @@ def test_children_that_are_lost_are_mentioned(shop):
     (shop.folder / "hold").write_text("")
     assert "not followed" in outcome.stderr and "statically linked" in outcome.stderr
     assert "outlived" in outcome.stderr
-    assert "outlived" not in shop.run(HANDLE, "sh", "-c", f"{serve} 0; {serve} 0").stderr
+    complete = shop.run(HANDLE, "sh", "-c", f"{serve} 0; {serve} 0").profile
+    assert (complete.function("handle")["calls"], complete["notes"]) == (2, [])
+
+
+WAYS_TO_OUTLIVE = ["daemon", "double-fork", "exec-first", "exec-later", "spawn"]
+
+
+@pytest.mark.parametrize("way", WAYS_TO_OUTLIVE)
+def test_a_child_that_runs_on_is_mentioned(shop, way):
+    process = shop.start(SLOWCALL, "run", "-f", "finish@outliving", "--", shop.build("outliving.c"), way, "hold")
+    process.wait()
+    assert "outlived" in shop.finish(process).stderr
+
+
+@pytest.mark.parametrize("way", WAYS_TO_OUTLIVE)
+def test_a_child_that_ends_as_the_report_is_made_is_counted_or_mentioned(shop, way):
+    program = shop.build("outliving.c")
+    counted = 0
+    for microseconds in [0, 1000, 3000, 10_000, 30_000, 100_000, 105_000]:
+        outcome = shop.run(["-f", "finish@outliving"], program, way, microseconds)
+        calls = outcome.profile.function("finish")["calls"]
+        assert calls == 1 or "outlived" in outcome.stderr, microseconds
+        counted += calls
+    assert counted > 0
 
 
 def test_periodic_saves_and_expiry(shop):
@@ -90,10 +116,17 @@ def test_periodic_saves_and_expiry(shop):
 
 
 def test_the_warm_up_is_left_out(shop):
-    process, _ = serving(shop, "--after", "2s")
-    ask(process, "2500")
-    wait_until(lambda: ask(process, "1") and ask(process, "200"))
-    assert '"2500"' not in shop.finish(process).profile.descriptions("handle")
+    process, _ = serving(shop, "--after", "3s", "--every", "50ms", "--keep", "1000")
+
+    def has_recorded_a_call():
+        ask(process, "20")
+        profile = shop.load("slowcall.json")
+        return profile and any(function["calls"] for function in profile["functions"])
+
+    ask(process, "0")
+    wait_until(has_recorded_a_call)
+    ask(process, "1")
+    assert set(shop.finish(process).profile.descriptions("handle")) == {'"20"', '"1"'}
 
 
 @pytest.mark.parametrize("way", ["debuglink", "debuginfod", "exported", "address"])
@@ -128,7 +161,9 @@ def test_control_bytes_never_reach_the_terminal_and_colour_obeys_no_color(shop):
         return os.read(primary, 1 << 16).decode()
 
     assert "\x1b[" in on_terminal() and "\x1b[2J" not in on_terminal()
-    assert not set("\x1b\x07\u202e") & set(on_terminal(NO_COLOR="1"))
+    plain = on_terminal(NO_COLOR="1")
+    assert "[2J" in plain
+    assert not set("\x1b\x07\u202e") & set(plain)
 
 
 def test_list_says_what_can_be_hooked(shop):

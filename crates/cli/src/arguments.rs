@@ -37,3 +37,17 @@ pub enum Command {
     /// Print the manual page, for `man -l -`
     Manual,
 }
+
+impl Command {
+    /// How many descriptors it may hold at once, at the least.
+    pub fn descriptors_needed(&self) -> usize {
+        match self {
+            // The recording, the agent, the socket, one connection with its files, and a save.
+            Self::Run(_) | Self::Attach(_) | Self::Top(_) | Self::Peek(_) => 8,
+            // A module, and the files of its debug information.
+            Self::List(_) => 3,
+            Self::Report(_) | Self::Diff(_) | Self::Merge(_) | Self::Check(_) => 1,
+            Self::Completions(_) | Self::Manual => 0,
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::output;
+use crate::{limits, output};
 
 /// The command line is wrong.
 pub const USAGE: u8 = 2;
@@ -43,6 +43,9 @@ pub fn report(error: anyhow::Error) -> u8 {
             message += if message.is_empty() { "" } else { ": " };
             message += &cause;
         }
+    }
+    if let Some(remedy) = limits::remedy(&message) {
+        message = format!("{message}; {remedy}");
     }
     output::say(&message);
     error.downcast_ref::<Failure>().map_or(OWN, |failure| failure.status)

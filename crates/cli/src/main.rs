@@ -4,6 +4,7 @@ mod arguments;
 mod attach;
 mod commands;
 mod failure;
+mod limits;
 mod metrics;
 mod options;
 mod output;
@@ -15,12 +16,24 @@ mod top;
 
 use std::process::ExitCode;
 
+use anyhow::{Context, Result};
 use clap::Parser;
 
 use crate::arguments::{Arguments, Command};
 
 fn main() -> ExitCode {
-    let status = match Arguments::parse().command {
+    limits::adapt();
+    ExitCode::from(execute().unwrap_or_else(failure::report))
+}
+
+fn execute() -> Result<u8> {
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command,
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => return output::unless_reader_left(help.print()).context("cannot write the output").map(|()| 0),
+    };
+    limits::require_descriptors(command.descriptors_needed())?;
+    match command {
         Command::Run(run) => commands::run::run(*run),
         Command::Attach(attach) => commands::attach::attach(*attach),
         Command::Top(top) => commands::attach::top(*top),
@@ -32,6 +45,5 @@ fn main() -> ExitCode {
         Command::Report(report) => commands::report::report(report),
         Command::Merge(merge) => commands::report::merge(merge),
         Command::Check(check) => commands::report::check(check),
-    };
-    ExitCode::from(status.unwrap_or_else(failure::report))
+    }
 }

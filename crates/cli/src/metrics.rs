@@ -19,8 +19,11 @@ use crate::session::Session;
 const LONGEST_CONNECTION: Duration = Duration::from_secs(30);
 /// Past this many the oldest is dropped, so that silent ones can use up neither descriptors nor a scraper's turn.
 const MOST_CONNECTIONS: usize = 128;
+/// Those of the session, and beside them a listener, the event loop and one scraper.
+const LEAST_DESCRIPTORS: usize = 16;
 
 pub fn bind(address: &str) -> Result<TcpListener> {
+    crate::limits::require_descriptors(LEAST_DESCRIPTORS)?;
     let full = if address.parse::<u16>().is_ok() { format!("127.0.0.1:{address}") } else { address.to_owned() };
     match TcpListener::bind(&full) {
         Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => {
@@ -35,6 +38,8 @@ pub fn serve(listener: TcpListener, session: &Arc<Session>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;
     let (listener, session) =
         (runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?, Arc::downgrade(session));
+    // The rest are for hooking and saving.
+    let most_connections = (crate::limits::free_descriptors(4 * MOST_CONNECTIONS) / 4).max(1);
     let accept = async move {
         let mut connections = std::collections::VecDeque::<tokio::task::JoinHandle<_>>::new();
         loop {
@@ -51,7 +56,7 @@ pub fn serve(listener: TcpListener, session: &Arc<Session>) -> Result<()> {
                 .serve_connection(TokioIo::new(stream), service);
             connections.retain(|task| !task.is_finished());
             connections.push_back(tokio::spawn(tokio::time::timeout(LONGEST_CONNECTION, connection)));
-            connections.drain(..connections.len().saturating_sub(MOST_CONNECTIONS)).for_each(|oldest| oldest.abort());
+            connections.drain(..connections.len().saturating_sub(most_connections)).for_each(|oldest| oldest.abort());
         }
     };
     std::thread::Builder::new().spawn(move || runtime.block_on(accept))?;

@@ -35,9 +35,14 @@ pub fn while_saying<T>(what: &str, work: impl FnOnce() -> T) -> T {
 /// Writes to standard output. A reader that has had enough is no error.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut out = io::stdout().lock();
-    match out.write_all(bytes.as_ref()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
-        _ => Ok(()),
+    unless_reader_left(out.write_all(bytes.as_ref()).and_then(|()| out.flush())).context("cannot write the output")
+}
+
+/// The result of a write, with a broken pipe taken as success.
+pub fn unless_reader_left(written: io::Result<()>) -> io::Result<()> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
     }
 }
 

@@ -26,6 +26,28 @@ pub(crate) fn memory_file(name: &CStr, flags: u32) -> io::Result<File> {
     }
 }
 
+/// In bytes. It holds for files in memory too.
+fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: it writes only `limit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
+    limit.rlim_cur
+}
+
+/// Fails if a file of this size would raise `SIGXFSZ`, which would end a program that uses the library.
+pub(crate) fn check_file_size(what: &str, bytes: u64) -> io::Result<()> {
+    let limit = file_size_limit();
+    if bytes <= limit {
+        return Ok(());
+    }
+    let message = format!(
+        "{what} is a file of {} KiB in memory, and the limit on file size is {} KiB; raise `ulimit -f`",
+        bytes.div_ceil(1024),
+        limit / 1024
+    );
+    Err(io::Error::new(io::ErrorKind::FileTooLarge, message))
+}
+
 pub(crate) fn seal(file: &File, seals: i32) -> io::Result<()> {
     // SAFETY: it only restricts a file of ours.
     if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) } == 0 {
@@ -37,6 +59,7 @@ pub(crate) fn seal(file: &File, seals: i32) -> io::Result<()> {
 
 /// The agent in a file that nobody can change: processes of other users get to hold it too.
 pub fn agent_file() -> io::Result<File> {
+    check_file_size("the agent", AGENT_LIBRARY.len() as u64)?;
     // Kernels before 6.3 refuse the flag, and later ones may be set to need it.
     let mut file = memory_file(c"slowcall-agent", libc::MFD_EXEC).or_else(|_| memory_file(c"slowcall-agent", 0))?;
     file.write_all(AGENT_LIBRARY)?;

@@ -26,6 +26,7 @@ mod shown;
 mod signature;
 mod spec;
 mod targets;
+mod unmatched;
 
 pub use agent::{AGENT_LIBRARY, Agent, agent_file};
 pub use calibrate::hook_overhead;

@@ -1,8 +1,8 @@
 //! Recorder memory that other processes can be given.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 
 use memmap2::MmapRaw;
 use slowcall_protocol::{Command, lane_options};
@@ -10,7 +10,7 @@ use slowcall_read::{Origin, Timebase, counter_is_reliable};
 use slowcall_record::{Recorder, Region, Settings, Word, clock};
 
 use crate::Agent;
-use crate::agent::{memory_file, seal};
+use crate::agent::{check_file_size, memory_file, seal};
 
 /// A recording's memory and its clock.
 #[derive(Debug)]
@@ -26,6 +26,7 @@ pub struct Recording {
 impl Recording {
     /// Starts one. The rate of the clock in `settings` is ignored.
     pub fn new(mut settings: Settings) -> io::Result<Self> {
+        Self::check_capacity(settings.capacity)?;
         let file = memory_file(c"slowcall-recording", 0)?;
         file.set_len(Region::mapping_size(settings.capacity as usize) as u64)?;
         // A target that shrank the file would make the reader fault.
@@ -38,6 +39,11 @@ impl Recording {
         let origin = Origin::now(|| now(uses_counter));
         settings.ticks_per_microsecond = origin.rough_ticks_per_microsecond(|| now(uses_counter));
         Ok(Self { recorder: Recorder::create(region, settings), mapping, file, uses_counter, origin })
+    }
+
+    /// Fails unless the limit on file size allows a recording of this capacity.
+    pub fn check_capacity(capacity: u32) -> io::Result<()> {
+        check_file_size("the recording", Region::mapping_size(capacity as usize) as u64)
     }
 
     /// Its memory.
@@ -67,18 +73,31 @@ impl Recording {
 
     /// Has an agent record here, with these [`lane_options`], and gives the lane.
     pub fn open_lane(&self, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
+        self.open_lane_on(&self.file, agent, options)
+    }
+
+    /// The same, so that [`Recording::is_mapped_by_agents`] knows of the agent's process and of all its forks.
+    pub fn open_tracked_lane(&self, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
+        // A lock belongs to an open file description, which lasts as long as any mapping that was made from it.
+        let reopened =
+            File::options().read(true).write(true).open(format!("/proc/self/fd/{}", self.file.as_raw_fd()))?;
+        reopened.lock_shared()?;
+        self.open_lane_on(&reopened, agent, options)
+    }
+
+    /// Whether any process can still record through a tracked lane.
+    pub fn is_mapped_by_agents(&self) -> bool {
+        let locked = self.file.try_lock();
+        let _ = self.file.unlock();
+        matches!(locked, Err(TryLockError::WouldBlock))
+    }
+
+    fn open_lane_on(&self, file: &File, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
         let is_timed = options & lane_options::LISTENERS == 0;
         let options = options | if self.uses_counter && is_timed { lane_options::COUNTER } else { 0 };
         let reply =
-            agent.execute(&Command::OpenLane { size: self.mapping.len() as u64, options }, Some(self.file.as_fd()))?;
+            agent.execute(&Command::OpenLane { size: self.mapping.len() as u64, options }, Some(file.as_fd()))?;
         reply.first().copied().ok_or_else(|| io::Error::other("it has no room for another recording"))
-    }
-
-    /// Ends the recording on this side, and gives a test of whether any process still has it mapped.
-    pub fn into_use_test(self) -> impl Fn() -> bool {
-        let Self { file, mapping, .. } = self;
-        drop(mapping);
-        move || seal(&file, libc::F_SEAL_WRITE).is_err_and(|error| error.raw_os_error() == Some(libc::EBUSY))
     }
 }
 

@@ -10,6 +10,8 @@ use crate::escape::escape_path;
 
 /// Linux's own limit on a chain of symbolic links.
 const MAX_LINKS: usize = 40;
+/// The same on every Unix. It has no [`ErrorKind`].
+const EMFILE: i32 = 24;
 
 /// Why a file could not be written. The message is complete: it names the file, the cause and the way out.
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +36,11 @@ fn explain(cause: &io::Error) -> String {
         ErrorKind::IsADirectory => "it is a directory; add a file name".into(),
         ErrorKind::PermissionDenied => "permission denied for it or its directory; choose another path".into(),
         ErrorKind::StorageFull => "the device is full; free some space, or choose another path".into(),
+        ErrorKind::QuotaExceeded => "your disk quota is full; free some space, or choose another path".into(),
+        ErrorKind::FileTooLarge => "it would pass the limit on file size; raise `ulimit -f`".into(),
+        _ if cfg!(unix) && cause.raw_os_error() == Some(EMFILE) => {
+            "no descriptor is free; raise the limit on open files, `ulimit -n`".into()
+        }
         _ => format!("{cause}; choose another path"),
     }
 }
@@ -78,7 +85,8 @@ pub fn check_writable(path: impl AsRef<Path>) -> Result<(), SaveError> {
             pipe if is_pipe(&pipe) => Ok(()),
             _ => append_to(path).map(drop),
         },
-        Destination::File(target) => Draft::beside(&target).map(drop),
+        // A full disk still takes an empty file.
+        Destination::File(target) => Draft::beside(&target).and_then(|(_draft, mut file)| file.write_all(b"\n")),
     });
     checked.map_err(|cause| SaveError { path: path.to_owned(), cause })
 }

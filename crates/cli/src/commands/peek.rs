@@ -12,6 +12,7 @@ use slowcall_profile::units::counted;
 use slowcall_profile::{Function, escape};
 use slowcall_record::Settings;
 
+use super::run;
 use crate::attach::{Attached, Reach};
 use crate::options::{Options, quantity};
 use crate::output;
@@ -65,11 +66,12 @@ pub fn peek(Peek { functions, calls, duration, pid, command }: Peek) -> Result<u
         {}
         attached.finish()
     } else {
-        let (session, child) = super::run::start(configuration, &command, None)?;
-        while child.wait(TICK)?.is_none() {
-            session.tick();
+        let ended = run::profile(configuration, &command, None)?;
+        // Where nothing was hooked, the error says it.
+        if ended.was_outlived && ended.finished.check().is_ok() {
+            output::say(run::OUTLIVED);
         }
-        session.finish(|_| ())
+        ended.finished
     };
     finished.check()?;
     let watched: Vec<_> = finished.profile.functions.iter().filter(|function| !function.worst.is_empty()).collect();

@@ -10,6 +10,7 @@ use slowcall_template::split_rule;
 
 use super::Options;
 use crate::failure::usage;
+use crate::output;
 
 const LARGEST_FILE: u64 = 1 << 20;
 const PRESETS: [(&str, &str); 3] = [
@@ -37,10 +38,24 @@ impl Options {
             })?;
             all.absorb(parse(name, text)?);
         }
+        let mut empty_files = Vec::new();
         for path in &self.config {
-            all.absorb(parse(&path.display().to_string(), &read(path)?)?);
+            let name = path.display().to_string();
+            let text = read(path)?;
+            if is_empty(&text) {
+                empty_files.push(name);
+            } else {
+                all.absorb(parse(&name, &text)?);
+            }
         }
         all.absorb(self);
+        for name in empty_files {
+            let problem = format!("the configuration file {name} is empty: it sets no option");
+            if all.functions.is_empty() {
+                return Err(usage(format!("{problem}; add a line such as functions = [\"handle\"], or drop --config")));
+            }
+            output::say(&problem);
+        }
         Ok(all)
     }
 
@@ -70,15 +85,21 @@ fn read(path: &Path) -> Result<String> {
     let read = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
     match read.map_err(|error| usage(format!("cannot read {name}: {error}")))? as u64 {
         ..=LARGEST_FILE => {
-            String::from_utf8(bytes).map_err(|_| usage(format!("{name} is not UTF-8 text; save it as UTF-8")))
+            let text =
+                str::from_utf8(&bytes).map_err(|_| usage(format!("{name} is not UTF-8 text; save it as UTF-8")))?;
+            Ok(text.trim_start_matches('\u{feff}').to_owned())
         }
         _ => Err(usage(format!("{name} is over 1 MiB, which no configuration needs; is it the right file?"))),
     }
 }
 
+/// Whether it holds nothing but blanks and comments.
+fn is_empty(text: &str) -> bool {
+    text.parse::<toml::Table>().is_ok_and(|table| table.is_empty())
+}
+
 fn parse(name: &str, text: &str) -> Result<Options> {
-    let options: Options =
-        toml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| usage(format!("{name}: {error}")))?;
+    let options: Options = toml::from_str(text).map_err(|error| usage(format!("{name}: {error}")))?;
     super::rules::spec(&options).map_err(|error| usage(format!("{name}: {error}")))?;
     Ok(options)
 }

@@ -10,11 +10,12 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use serde::Deserialize;
-use slowcall_control::{Spec, TextLimit};
+use slowcall_control::{Recording, Spec, TextLimit};
 use slowcall_protocol::lane_options;
 use slowcall_record::{Region, Settings};
 
 use crate::failure::usage;
+use crate::output;
 
 const LONGEST_TEXT: usize = 16 << 10;
 const DEEPEST: usize = 8;
@@ -145,7 +146,10 @@ impl Options {
                 return Err(usage(format!("--memory is {memory}; give from 1M to 2G")));
             }
             settings.capacity = bytes as u32;
+        } else {
+            settings.capacity = default_capacity();
         }
+        Recording::check_capacity(settings.capacity)?;
         if let Some(rule) = spec.samplers.iter().find(|rule| options.no_syscalls && rule.value.needs_syscalls()) {
             return Err(usage(format!(
                 "the {} sampler needs system calls; choose another, or drop --no-syscalls",
@@ -171,6 +175,22 @@ impl Options {
             metrics_args: options.metrics_args,
         })
     }
+}
+
+/// The recording is a file, so the limit on file size may allow less than usual.
+fn default_capacity() -> u32 {
+    let usual = Settings::default().capacity;
+    let mut allowed = usual;
+    while Recording::check_capacity(allowed).is_err() {
+        if allowed / 2 < Settings::MIN_CAPACITY {
+            return allowed;
+        }
+        allowed /= 2;
+    }
+    if allowed < usual {
+        output::say(&format!("the limit on file size (`ulimit -f`) lowers --memory to {}M", allowed >> 20));
+    }
+    allowed
 }
 
 fn last_word(word: &str) -> Result<[u8; 8]> {

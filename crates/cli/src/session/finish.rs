@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use slowcall_profile::{Kind, Profile, escape, text};
@@ -12,10 +12,11 @@ use super::{Session, lock};
 use crate::output;
 use crate::process::Process;
 
+/// How long the report waits for children that outlive the program.
+const CHILDRENS_GRACE: Duration = Duration::from_millis(100);
+
 pub struct Finished {
     pub profile: Profile,
-    /// Whether some process still has the recording mapped.
-    pub is_still_in_use: bool,
     has_hooks: bool,
     output: Option<PathBuf>,
 }
@@ -32,19 +33,26 @@ impl Session {
         if profile.functions.iter().any(|function| function.kind == Kind::Hook && function.calls > 0) {
             profile.overhead.hook = slowcall_control::hook_overhead().ok();
         }
-        let (has_hooks, output) = (self.hooker.has_hooks(), self.output.clone());
-        // A conversation or a killed child that is on its way out gets a moment to go.
-        let persists = |test: &dyn Fn() -> bool| {
-            (0..10).all(|_| test().then(|| std::thread::sleep(Duration::from_millis(2))).is_some())
-        };
-        persists(&|| Arc::strong_count(&self) > 1);
-        let is_still_in_use = Arc::into_inner(self).is_none_or(|session| {
-            let executed = std::mem::take(&mut lock(&session.census).executed);
-            persists(&|| executed.iter().any(|&pid| !Process { pid }.has_ended()))
-                || persists(&session.recording.into_use_test())
-                || crate::supervisor::has_late_caller()
-        });
-        Finished { profile, is_still_in_use, has_hooks, output }
+        Finished { profile, has_hooks: self.hooker.has_hooks(), output: self.output.clone() }
+    }
+
+    /// Gives the children of a program that has ended a moment to end too, and says whether they all did. If so,
+    /// nothing can be recorded any more, and a profile that is taken afterwards is complete.
+    pub fn wait_for_children(&self) -> bool {
+        let start = Instant::now();
+        while self.has_living_process() {
+            if start.elapsed() >= CHILDRENS_GRACE {
+                return false;
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        true
+    }
+
+    fn has_living_process(&self) -> bool {
+        // During an `exec` a process has no mapping. It may enter or leave that state while it is being looked for.
+        let has_executed = || lock(&self.census).executed.iter().any(|&pid| !Process { pid }.has_ended());
+        has_executed() || self.recording.is_mapped_by_agents() || has_executed()
     }
 }
 

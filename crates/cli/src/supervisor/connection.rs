@@ -93,6 +93,10 @@ impl Connection {
         let mut pieces = [IoSliceMut::new(&mut count)];
         let message =
             recvmsg::<()>(self.0.stream.as_raw_fd(), &mut pieces, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
+        // The kernel drops a descriptor for which this process has no free number.
+        if message.flags.contains(MsgFlags::MSG_CTRUNC) {
+            return Err(io::Error::from_raw_os_error(libc::EMFILE));
+        }
         for control in message.cmsgs()? {
             if let ControlMessageOwned::ScmRights(numbers) = control {
                 // SAFETY: the kernel has just made these descriptors for us.

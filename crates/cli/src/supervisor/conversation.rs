@@ -14,8 +14,10 @@ use slowcall_symbols::{Program, Refusal};
 
 use super::Supervisor;
 use super::connection::{Connection, Peer};
-use crate::output;
 use crate::session::Session;
+use crate::{limits, output};
+
+const NO_FREE_DESCRIPTOR: &str = "the process had no free descriptor (raise its limit on open files, `ulimit -n`)";
 
 pub(super) fn hold(
     supervisor: &Supervisor,
@@ -74,11 +76,15 @@ fn hook(
         }
         let foreign = if peer.is_in_other_namespace { lane_options::FOREIGN_IDS } else { 0 };
         let options = session.configuration.lane_options | lane_options::FOLLOW_EXEC | foreign;
-        let opened = session.recording.open_lane(connection, options);
-        session
-            .set_lane(opened.inspect_err(|error| {
-                session.hooker.note(format!("Process {} was not profiled: {error}.", peer.pid))
-            })?);
+        match session.recording.open_tracked_lane(connection, options) {
+            Ok(lane) => session.set_lane(lane),
+            Err(error) => {
+                let is_short = limits::is_out_of_descriptors(peer.pid);
+                let reason = if is_short { NO_FREE_DESCRIPTOR.to_owned() } else { error.to_string() };
+                session.hooker.note(format!("Process {} was not profiled: {reason}.", peer.pid));
+                return Err(error);
+            }
+        }
     }
     let installation = Installation { image, first_new, lane: session.lane(), are_relocated: is_start, patch: true };
     output::while_saying("looking for the functions to hook", || {
@@ -97,9 +103,12 @@ fn open_module(session: &Session, peer: Peer, path: &[u8], file: Option<File>) -
         ([], Some(file)) => fs::read_link(own_path(file)).unwrap_or_default(),
         _ => OsStr::from_bytes(path).into(),
     };
-    let object = file
-        .ok_or_else(|| "cannot be read".to_owned())
-        .and_then(|file| Object::of(file, &path).map_err(|error| error.to_string()));
+    let unreadable = || match limits::is_out_of_descriptors(peer.pid) {
+        true => format!("could not be opened, as {NO_FREE_DESCRIPTOR}"),
+        false => "cannot be read".to_owned(),
+    };
+    let object =
+        file.ok_or_else(unreadable).and_then(|file| Object::of(file, &path).map_err(|error| error.to_string()));
     let name = if path.as_os_str().is_empty() {
         format!("The program of process {}", peer.pid)
     } else {

@@ -1,5 +1,6 @@
 //! Answers the agents of all the processes of one recording.
 
+mod admission;
 mod connection;
 mod conversation;
 
@@ -9,13 +10,14 @@ use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use slowcall_protocol::Contact;
 
+use self::admission::Admission;
 use self::connection::{Connection, Outbox};
 pub use self::conversation::first_library;
 use crate::session::Session;
@@ -25,13 +27,6 @@ const HEARTBEAT: Duration = Duration::from_millis(300);
 /// Strangers can connect too, and get no more threads than this.
 const MOST_UNPROVEN: usize = 512;
 
-static HAS_LATE_CALLER: AtomicBool = AtomicBool::new(false);
-
-/// Whether an agent has called since the session ended, as one does that is about to execute a program.
-pub fn has_late_caller() -> bool {
-    HAS_LATE_CALLER.load(Ordering::Relaxed)
-}
-
 /// A socket that exists only for as long as this process does.
 pub struct Supervisor {
     pub contact: Contact,
@@ -40,6 +35,9 @@ pub struct Supervisor {
     /// Connections that have not given the secret yet.
     unproven: AtomicUsize,
     waiting: Mutex<Vec<Weak<Outbox>>>,
+    has_answered: AtomicBool,
+    /// Whether connections have ever had to queue for want of descriptors.
+    has_run_short: AtomicBool,
 }
 
 impl Supervisor {
@@ -58,6 +56,8 @@ impl Supervisor {
             listener: listener.context("cannot open a socket for the agent")?,
             unproven: AtomicUsize::new(0),
             waiting: Mutex::default(),
+            has_answered: AtomicBool::new(false),
+            has_run_short: AtomicBool::new(false),
         })
     }
 
@@ -66,29 +66,52 @@ impl Supervisor {
     }
 
     /// Answers agents from now on, each on a thread of its own.
-    pub fn serve(self, session: &Arc<Session>) -> Result<()> {
-        let (supervisor, session) = (Arc::new(self), Arc::downgrade(session));
+    pub fn serve(self, session: &Arc<Session>) -> Result<Arc<Self>> {
+        let supervisor = Arc::new(self);
+        let session = Arc::downgrade(session);
+        let admission = Arc::new(Admission::new());
+        let accepting = Arc::clone(&supervisor);
+        thread::Builder::new().spawn(move || accepting.accept_forever(&admission, &session))?;
         let beating = Arc::clone(&supervisor);
         thread::Builder::new().spawn(move || {
             loop {
-                let Ok((stream, _)) = supervisor.listener.accept() else {
+                thread::sleep(HEARTBEAT);
+                beating.waiting().retain(|outbox| outbox.upgrade().inspect(|outbox| outbox.beat()).is_some());
+            }
+        })?;
+        Ok(supervisor)
+    }
+
+    /// Whether the program has been let go, and no process is waiting for its hooks just now.
+    pub fn is_settled(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed) && self.waiting().iter().all(|outbox| outbox.strong_count() == 0)
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Vec<Weak<Outbox>>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn accept_forever(self: Arc<Self>, admission: &Arc<Admission>, session: &Weak<Session>) {
+        loop {
+            let (permit, was_full) = admission.admit();
+            self.has_run_short.fetch_or(was_full, Ordering::Relaxed);
+            let stream = match self.listener.accept() {
+                Ok((stream, _)) => stream,
+                Err(error) => {
+                    self.has_run_short.fetch_or(error.raw_os_error() == Some(libc::EMFILE), Ordering::Relaxed);
                     thread::sleep(HEARTBEAT / 10);
                     continue;
-                };
-                if supervisor.unproven.load(Ordering::Relaxed) < MOST_UNPROVEN {
-                    let (supervisor, session) = (Arc::clone(&supervisor), Weak::clone(&session));
-                    drop(thread::Builder::new().spawn(move || supervisor.talk(Connection::new(stream), &session)));
                 }
+            };
+            if self.unproven.load(Ordering::Relaxed) < MOST_UNPROVEN {
+                let supervisor = Arc::clone(&self);
+                let session = Weak::clone(session);
+                drop(thread::Builder::new().spawn(move || {
+                    supervisor.talk(Connection::new(stream), &session);
+                    drop(permit);
+                }));
             }
-        })?;
-        thread::Builder::new().spawn(move || {
-            loop {
-                thread::sleep(HEARTBEAT);
-                let mut waiting = beating.waiting.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-                waiting.retain(|outbox| outbox.upgrade().inspect(|outbox| outbox.beat()).is_some());
-            }
-        })?;
-        Ok(())
+        }
     }
 
     fn talk(&self, mut connection: Connection, session: &Weak<Session>) {
@@ -96,9 +119,19 @@ impl Supervisor {
         let peer = connection.greeting(&self.contact);
         self.unproven.fetch_sub(1, Ordering::Relaxed);
         let Ok(peer) = peer else { return };
-        let Some(session) = session.upgrade() else { return HAS_LATE_CALLER.store(true, Ordering::Relaxed) };
-        self.waiting.lock().unwrap_or_else(std::sync::PoisonError::into_inner).push(connection.outbox());
-        // A process that dies halfway is no fault of anyone's.
-        let _ = conversation::hold(self, &session, &mut connection, peer);
+        let Some(session) = session.upgrade() else { return };
+        self.waiting().push(connection.outbox());
+        let held = conversation::hold(self, &session, &mut connection, peer);
+        self.has_answered.store(true, Ordering::Relaxed);
+        // Otherwise the process died halfway, which is no fault of anyone's.
+        if let Err(error) = held
+            && (error.raw_os_error() == Some(libc::EMFILE) || self.has_run_short.load(Ordering::Relaxed))
+        {
+            session.hooker.note(
+                "Programs or libraries may have gone unhooked, because slowcall was short of descriptors; raise the \
+                 limit on open files, `ulimit -n`."
+                    .into(),
+            );
+        }
     }
 }

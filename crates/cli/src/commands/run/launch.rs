@@ -136,6 +136,7 @@ impl Executable {
         let ForkResult::Parent { child } = unsafe { fork() }.context("cannot start a process")? else {
             let inherited = INHERITED.load(Ordering::Relaxed);
             let on_pipe = if inherited & SIGPIPE_WAS_IGNORED == 0 { SigHandler::SigDfl } else { SigHandler::SigIgn };
+            crate::limits::restore();
             // SAFETY: these put back what this process inherited, and nothing of ours runs afterwards.
             unsafe {
                 let _ = (signal(Signal::SIGCHLD, on_child), signal(Signal::SIGPIPE, on_pipe), mask.thread_set_mask());

@@ -5,14 +5,23 @@ pub mod launch;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
 
 use self::launch::{Child, Executable};
 use crate::options::{Configuration, Options};
-use crate::session::{Session, TICK};
+use crate::output;
+use crate::session::{Finished, Session, TICK};
 use crate::supervisor::Supervisor;
+
+/// Time for a wrapper such as `env` or a script to start the real program, before a name counts as unmatched.
+const START_UP: Duration = Duration::from_millis(200);
+
+pub const OUTLIVED: &str = "Some of the program's children outlived it, so their later calls are missing. Keep a \
+                            server in the foreground, or use `slowcall attach`.";
 
 /// Start a program and profile it, with its children
 #[derive(Args)]
@@ -34,38 +43,60 @@ pub struct Run {
 }
 
 pub fn run(Run { output, command, options }: Run) -> Result<u8> {
-    let (session, child) = start(options.check()?, &command, Some(output))?;
-    let status = loop {
-        match child.wait(TICK)? {
-            Some(status) => break status,
-            None => session.tick(),
-        }
-    };
-    let mut finished = session.finish(|_| ());
-    finished.profile.exit_status = Some(status.into());
-    if finished.is_still_in_use {
-        finished.profile.notes.push(
-            "Some of the program's children outlived it and run on, so their later calls are missing. Keep a server in \
-             the foreground, or use `slowcall attach`."
-                .into(),
-        );
-    }
-    finished.deliver()?;
-    Ok(status)
+    let ended = profile(options.check()?, &command, Some(output))?;
+    ended.finished.deliver()?;
+    Ok(ended.status)
 }
 
-/// Starts a command with the agent in it. No other thread may be running yet.
-pub fn start(
-    configuration: Configuration,
-    command: &[OsString],
-    output: Option<PathBuf>,
-) -> Result<(Arc<Session>, Child)> {
+/// A run whose program has ended.
+pub struct Ended {
+    pub finished: Finished,
+    /// The program's, as a shell gives it.
+    pub status: u8,
+    pub was_outlived: bool,
+}
+
+/// Runs a command to its end with the agent in it. No other thread may be running yet.
+pub fn profile(configuration: Configuration, command: &[OsString], output: Option<PathBuf>) -> Result<Ended> {
     let executable = Executable::find(command)?;
     executable.check_requirements(&configuration.spec)?;
     let words = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let (session, supervisor) = (Session::new(configuration, words, output)?, Supervisor::new()?);
+    let session = Session::new(configuration, words, output)?;
+    let supervisor = Supervisor::new()?;
     let child = executable.launch(&supervisor)?;
-    supervisor.serve(&session)?;
+    let supervisor = supervisor.serve(&session)?;
     session.start_threads()?;
-    Ok((session, child))
+
+    let (status, warning) = wait(&child, &session, &supervisor)?;
+    let was_outlived = !session.wait_for_children();
+    // The warning must not cut into the report.
+    let mut finished = session.finish(|_| drop(warning.map(JoinHandle::join)));
+    finished.profile.exit_status = Some(status.into());
+    if was_outlived {
+        finished.profile.notes.push(OUTLIVED.into());
+    }
+    Ok(Ended { finished, status, was_outlived })
+}
+
+/// Gives the program's status, and the thread that warns of unmatched patterns if the program ran long enough for one.
+fn wait(child: &Child, session: &Arc<Session>, supervisor: &Supervisor) -> Result<(u8, Option<JoinHandle<()>>)> {
+    let start = Instant::now();
+    let mut warning = None;
+    loop {
+        if let Some(status) = child.wait(TICK)? {
+            return Ok((status, warning));
+        }
+        session.tick();
+        if warning.is_none() && start.elapsed() >= START_UP && supervisor.is_settled() {
+            let session = Arc::clone(session);
+            // Near names can take long to find, and signals must be passed on meanwhile.
+            warning = thread::Builder::new().spawn(move || warn_of_unmatched(&session)).ok();
+        }
+    }
+}
+
+fn warn_of_unmatched(session: &Session) {
+    for message in session.hooker.unmatched_so_far() {
+        output::say(&format!("warning: {message} A library or a program that is loaded later may still bring it."));
+    }
 }

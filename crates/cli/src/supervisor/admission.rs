@@ -1,0 +1,42 @@
+//! Keeps the connections that are served at once within the descriptors that slowcall may open.
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use crate::limits;
+
+/// A connection's socket, a module's file, and the files of debug information that it leads to.
+const DESCRIPTORS_PER_CONNECTION: usize = 4;
+const MOST_CONNECTIONS: usize = 1024;
+
+pub struct Admission {
+    free_places: Mutex<usize>,
+    on_release: Condvar,
+}
+
+/// The right to serve one connection.
+pub struct Permit(Arc<Admission>);
+
+impl Admission {
+    /// Half of the descriptors that are free now are left for saving, metrics and `/proc`.
+    pub fn new() -> Self {
+        let share = 2 * DESCRIPTORS_PER_CONNECTION;
+        let places = limits::free_descriptors(MOST_CONNECTIONS * share) / share;
+        Self { free_places: Mutex::new(places.max(1)), on_release: Condvar::new() }
+    }
+
+    /// Waits for a free place. Also says whether there was none at first.
+    pub fn admit(self: &Arc<Self>) -> (Permit, bool) {
+        let free = self.free_places.lock().unwrap_or_else(PoisonError::into_inner);
+        let was_full = *free == 0;
+        let mut free = self.on_release.wait_while(free, |free| *free == 0).unwrap_or_else(PoisonError::into_inner);
+        *free -= 1;
+        (Permit(Arc::clone(self)), was_full)
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        *self.0.free_places.lock().unwrap_or_else(PoisonError::into_inner) += 1;
+        self.0.on_release.notify_one();
+    }
+}
