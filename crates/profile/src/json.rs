@@ -51,8 +51,9 @@ impl Profile {
             Some(b'{') => {}
             Some(_) => return Err(ParseError::Foreign),
         }
-        let profile = serde_json::from_slice(&json).map_err(|error| diagnose(&json, &error))?;
+        let mut profile = serde_json::from_slice(&json).map_err(|error| diagnose(&json, &error))?;
         validate::ids(&profile).map_err(ParseError::Damaged)?;
+        profile.supply_missing_causes();
         Ok(profile)
     }
 

@@ -14,6 +14,7 @@ mod budget;
 mod comparable;
 mod diff;
 mod escape;
+mod explain;
 mod export;
 mod histogram;
 mod json;
@@ -30,7 +31,6 @@ mod timeline;
 mod tree;
 pub mod units;
 mod validate;
-mod why;
 
 pub use budget::{Breach, Budget, BudgetError, Verdict};
 pub use comparable::Incomparable;

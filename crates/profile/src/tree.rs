@@ -29,6 +29,10 @@ impl Node<'_> {
         self.total.max(self.below)
     }
 
+    pub(crate) fn children_time(&self) -> u64 {
+        self.below
+    }
+
     pub(crate) fn all_samples(&self) -> u64 {
         self.samples.saturating_add(self.samples_below)
     }

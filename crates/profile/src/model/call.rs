@@ -70,12 +70,22 @@ pub struct WorstCall {
     /// Its callers, innermost first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stack: Vec<StackFrame>,
-    /// Why it was slow, as [`Profile::explain`](crate::Profile::explain) words it.
+    /// Why it was slow, as [`Profile::explain`](super::Profile::explain) puts it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub why: String,
+    /// The cause alone, formatted. Empty if none was found, and `None` if none was looked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cause: Option<String>,
     /// In a merged profile, the profile that it came from.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub origin: String,
+}
+
+impl WorstCall {
+    /// Its cause, for reports that show the cost by itself.
+    pub(crate) fn cause(&self) -> Option<&str> {
+        self.cause.as_deref().filter(|cause| !cause.is_empty())
+    }
 }
 
 /// What one worst call spent in a function that it called directly.

@@ -35,6 +35,17 @@ pub enum Role {
     Idle,
 }
 
+/// How a function's costs relate to the clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CostKind {
+    /// They grow for as long as the call is open.
+    WallTime,
+    /// They grow while its thread is on a CPU.
+    CpuTime,
+    /// They count something else, such as allocations.
+    Other,
+}
+
 /// A hooked function or a named frame. The default is measured by the `wall` sampler, in `ns`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -154,8 +165,23 @@ impl Default for Function {
 impl Function {
     /// Sets `p50` to `p999` from the histogram, kept within `min` and `max`, which must already be set.
     pub fn fill_percentiles(&mut self) {
-        [self.p50, self.p90, self.p99, self.p999] = [0.5, 0.9, 0.99, 0.999]
-            .map(|fraction| self.histogram.percentile_within(fraction, self.min, self.max).unwrap_or(0));
+        self.p50 = self.percentile(0.5).unwrap_or(0);
+        self.p90 = self.percentile(0.9).unwrap_or(0);
+        self.p99 = self.percentile(0.99).unwrap_or(0);
+        self.p999 = self.percentile(0.999).unwrap_or(0);
+    }
+
+    /// The cost that `fraction` (0 to 1) of the calls did not exceed. `None` if no call was measured.
+    pub(crate) fn percentile(&self, fraction: f64) -> Option<u64> {
+        self.histogram.percentile_within(fraction, self.min, self.max)
+    }
+
+    pub(crate) fn cost_kind(&self) -> CostKind {
+        match self.sampler.as_str() {
+            "wall" | "cycles" => CostKind::WallTime,
+            "cpu" | "user" | "busy-cycles" => CostKind::CpuTime,
+            _ => CostKind::Other,
+        }
     }
 
     /// Whether any call has a cost. If none has, its figures are zero for want of a measurement.

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::call::{Child, InFlight, Os, Outcome, Span, StackFrame, WorstCall};
+pub(crate) use self::function::CostKind;
 pub use self::function::{Function, Group, Inlined, Kind, Role};
 pub use self::thread::{Thread, ThreadFunction};
 use crate::json::FormatTag;

@@ -54,7 +54,6 @@ export function headline(entry, select) {
       quiet(overMedian(call.cost, entry.p50)),
     ),
     html("p", {}, html("code", {}, described(call))),
-    // The sentence starts with the cost, which is already there.
-    html("p", { class: "quiet" }, (call.why ?? "").split("; ").slice(1).join("; ")),
+    html("p", { class: "quiet" }, call.cause ?? ""),
   );
 }

@@ -1,0 +1,200 @@
+//! An explanation as data. Times are in wall nanoseconds.
+
+use crate::model::{Child, Function};
+
+/// All that is known about why one call cost what it did.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Explanation {
+    pub(crate) cost: u64,
+    pub(crate) unit: String,
+    pub(crate) comparison: Comparison,
+    pub(crate) cause: Option<Cause>,
+    /// The call stands out, and was its process's first call of the function.
+    pub(crate) is_first_call: bool,
+}
+
+/// How a call's cost compares with its function's median.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Comparison {
+    OnlyCall,
+    ZeroMedian,
+    Medians(f64),
+}
+
+impl Comparison {
+    /// The cost over the median. It is infinite where there is no usual cost.
+    pub(crate) fn ratio(self) -> f64 {
+        match self {
+            Self::Medians(ratio) => ratio,
+            Self::OnlyCall | Self::ZeroMedian => f64::INFINITY,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Cause {
+    /// Where the time went, and what the thread was doing. Each list has its longest first, and one may be empty.
+    Delay {
+        sites: Vec<Site>,
+        activities: Vec<Activity>,
+        /// The activities are proven to have happened in the sites.
+        coincide: bool,
+    },
+    /// For a cost that is not a time: a callee was called far more often than usual.
+    RepeatedCalls { callee: String, calls: CallCount },
+}
+
+/// A place, and the call's time there.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Site {
+    pub(crate) place: Place,
+    pub(crate) time: u64,
+    /// The true time may be noticeably longer.
+    pub(crate) is_lower_bound: bool,
+}
+
+impl Site {
+    pub(crate) fn total(sites: &[Self]) -> u64 {
+        sites.iter().map(|site| site.time).fold(0, u64::saturating_add)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Place {
+    /// The function itself, and any callees that were not profiled.
+    OwnCode,
+    Callee(Callee),
+}
+
+impl Place {
+    pub(crate) fn callee_kind(&self) -> Option<CalleeKind> {
+        match self {
+            Self::OwnCode => None,
+            Self::Callee(callee) => Some(callee.kind),
+        }
+    }
+
+    pub(crate) fn blocks(&self) -> bool {
+        matches!(self.callee_kind(), Some(CalleeKind::Wait | CalleeKind::Lock))
+    }
+
+    /// Whether a usual call hardly goes there.
+    pub(crate) fn is_unusual(&self) -> bool {
+        match self {
+            Self::OwnCode => false,
+            Self::Callee(callee) => callee.is_unusual || callee.kind == CalleeKind::Collector,
+        }
+    }
+}
+
+/// The innermost profiled function that is proven to hold the time.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Callee {
+    /// The functions between the slow call and this callee, outermost first.
+    pub(crate) callers: Vec<String>,
+    pub(crate) name: String,
+    /// A second function with the same callers, where the two share the time.
+    pub(crate) sibling: Option<String>,
+    pub(crate) kind: CalleeKind,
+    /// How often its caller called it, if that is known.
+    pub(crate) calls: Option<CallCount>,
+    /// It, or one of its callers, was called far more often than usual.
+    pub(crate) is_unusual: bool,
+    pub(crate) usual_leaf: Option<UsualLeaf>,
+}
+
+/// What a function's time means for its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CalleeKind {
+    Code,
+    /// Its time is taken off its callers' costs.
+    Idle,
+    /// A blocking call other than a lock.
+    Wait,
+    Lock,
+    /// An interpreter's garbage collector.
+    Collector,
+}
+
+/// Where a callee's time goes over the whole run. It is given when the call itself has no figures below that callee.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct UsualLeaf {
+    /// From the callee's child down to the leaf.
+    pub(crate) path: Vec<String>,
+    pub(crate) percent: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct CallCount {
+    pub(crate) calls: u64,
+    /// `None` if the caller has no other calls to compare with.
+    pub(crate) usual: Option<f64>,
+}
+
+impl CallCount {
+    pub(crate) fn of(child: &Child, caller: &Function) -> Self {
+        Self { calls: child.calls, usual: (caller.timed_calls() > 1).then_some(child.usual_calls) }
+    }
+
+    pub(crate) fn is_unusual(self) -> bool {
+        self.calls as f64 > 2.0 * self.usual.unwrap_or(0.0)
+    }
+}
+
+/// A state of the thread, and the call's time in that state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Activity {
+    pub(crate) state: State,
+    pub(crate) time: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Running,
+    /// On the CPU, with enough page faults to account for some of the time.
+    RunningWithFaults {
+        faults: u64,
+    },
+    /// On the CPU, with enough page faults to account for most of the time.
+    Faulting {
+        faults: u64,
+    },
+    Waiting,
+    /// It both waited and was preempted, but too seldom for the preemptions to account for the time.
+    ProbablyWaiting,
+    /// Every wait was for a major page fault.
+    PagingIn {
+        faults: u64,
+    },
+    /// Off the CPU, for reasons that the counts can't tell apart. A count too low to matter is zero.
+    OffCpu {
+        waits: u64,
+        preemptions: u64,
+        major_faults: u64,
+    },
+    Preempted {
+        preemptions: u64,
+    },
+    /// Off the CPU with no context switch, as when a hypervisor takes the CPU away.
+    Stolen,
+    /// An async call was being polled.
+    Busy {
+        polls: Option<u64>,
+    },
+    /// An async call was suspended.
+    BetweenPolls {
+        busy: u64,
+        polls: Option<u64>,
+    },
+}
+
+impl State {
+    pub(crate) fn is_waiting(self) -> bool {
+        matches!(self, Self::Waiting | Self::ProbablyWaiting | Self::PagingIn { .. } | Self::BetweenPolls { .. })
+    }
+
+    /// Whether it befalls whatever code is running, so that naming the place would blame innocent code.
+    pub(crate) fn strikes_anywhere(self) -> bool {
+        matches!(self, Self::Preempted { .. } | Self::Stolen)
+    }
+}

@@ -1,0 +1,146 @@
+//! Turns an explanation into a sentence.
+
+use super::cause::{Activity, CallCount, Callee, CalleeKind, Cause, Comparison, Explanation, Place, Site, State};
+use crate::units;
+
+/// A longer chain of callees loses its middle.
+const LONGEST_CHAIN: usize = 4;
+
+/// The cost, how far it stands out, and the cause.
+pub(super) fn sentence(explanation: &Explanation) -> String {
+    let cost = units::cost(explanation.cost, &explanation.unit);
+    let comparison = match explanation.comparison {
+        Comparison::OnlyCall => "the only call".to_owned(),
+        Comparison::ZeroMedian => "with a median of 0".to_owned(),
+        Comparison::Medians(ratio) => format!("{} the median", units::multiple(ratio)),
+    };
+    let cause = cause(explanation);
+    if cause.is_empty() { format!("{cost}, {comparison}") } else { format!("{cost}, {comparison}; {cause}") }
+}
+
+/// The cause alone, for reports that show the cost by itself. Empty if there is none.
+pub(super) fn cause(explanation: &Explanation) -> String {
+    let mut clauses = Vec::new();
+    match &explanation.cause {
+        Some(Cause::Delay { sites, activities, coincide }) => clauses.push(delay(sites, activities, *coincide)),
+        Some(Cause::RepeatedCalls { callee, calls }) => clauses.push(format!("it called {callee} {}", count(*calls))),
+        None => {}
+    }
+    if explanation.is_first_call {
+        clauses.push("the first call in its process".to_owned());
+    }
+    clauses.join("; ")
+}
+
+fn delay(sites: &[Site], activities: &[Activity], coincide: bool) -> String {
+    if sites.is_empty() {
+        return timed_activities(activities, " of it");
+    }
+    let time = Site::total(sites);
+    let at_least = if sites.iter().any(|site| site.is_lower_bound) { "at least " } else { "" };
+    let places: Vec<_> = sites.iter().map(|site| place(&site.place)).collect();
+    let places = format!("{at_least}{} of it in {}", units::time(time), places.join(" and "));
+    match activities {
+        [] => places,
+        _ if !coincide => format!("{places}; in the whole call, {}", timed_activities(activities, "")),
+        [activity] => {
+            let is_lock = sites.iter().all(|site| site.place.callee_kind() == Some(CalleeKind::Lock));
+            let object = if is_lock && activity.state == State::Waiting { " for a lock" } else { "" };
+            // An activity that lasted about as long as the stay in the sites needs no figure of its own.
+            let is_as_long = activity.time.abs_diff(time) <= time / 4;
+            let activity = if is_as_long { state(activity.state) } else { timed_activities(activities, "") };
+            format!("{places}, {activity}{object}")
+        }
+        _ => format!("{places}, {}", timed_activities(activities, "")),
+    }
+}
+
+/// Each activity after its time. `after_first_time` follows the first time only.
+fn timed_activities(activities: &[Activity], after_first_time: &str) -> String {
+    let mut parts = Vec::new();
+    for activity in activities {
+        let after_time = if parts.is_empty() { after_first_time } else { "" };
+        parts.push(format!("{}{after_time} {}", units::time(activity.time), state(activity.state)));
+    }
+    let has_comma = parts.first().is_some_and(|first| first.contains(", "));
+    parts.join(if has_comma { ", and " } else { " and " })
+}
+
+fn place(place: &Place) -> String {
+    match place {
+        Place::OwnCode => "its own code".to_owned(),
+        Place::Callee(callee) if callee.kind == CalleeKind::Collector => {
+            format!("garbage collection ({})", callee_path(callee))
+        }
+        Place::Callee(callee) => {
+            let mut text = callee_path(callee);
+            if let Some(calls) = callee.calls.filter(|calls| callee.callers.is_empty() || calls.is_unusual()) {
+                text += &format!(" {}", count(calls));
+            }
+            if let Some(leaf) = &callee.usual_leaf {
+                text += &format!(", which over the whole run spends {}% in {}", leaf.percent, chain(leaf.path.iter()));
+            }
+            text
+        }
+    }
+}
+
+fn callee_path(callee: &Callee) -> String {
+    match &callee.sibling {
+        Some(sibling) => format!("{} > ({} and {sibling})", chain(callee.callers.iter()), callee.name),
+        None => chain(callee.callers.iter().chain([&callee.name])),
+    }
+}
+
+fn chain<'a>(names: impl Iterator<Item = &'a String>) -> String {
+    let mut names: Vec<_> = names.map(String::as_str).collect();
+    if names.len() > LONGEST_CHAIN {
+        names.splice(1..=names.len() - LONGEST_CHAIN + 1, ["..."]);
+    }
+    names.join(" > ")
+}
+
+fn count(count: CallCount) -> String {
+    let calls = units::counted(count.calls, "call");
+    match count.usual {
+        Some(usual) => format!("({calls}, usually {})", units::mean(usual)),
+        None => format!("({calls})"),
+    }
+}
+
+fn state(state: State) -> String {
+    match state {
+        State::Running => "running on CPU".to_owned(),
+        State::RunningWithFaults { faults } => {
+            format!("running on CPU, partly in {}", units::counted(faults, "page fault"))
+        }
+        State::Faulting { faults } => format!("on CPU with {}", units::counted(faults, "page fault")),
+        State::Waiting => "waiting off CPU".to_owned(),
+        State::ProbablyWaiting => "off CPU, probably waiting".to_owned(),
+        State::PagingIn { faults } => format!("waiting off CPU for {}", units::counted(faults, "major page fault")),
+        State::OffCpu { waits, preemptions, major_faults } => {
+            let mut events = vec![format!("waited {}", times(waits))];
+            if major_faults > 0 {
+                events.push(format!("had {}", units::counted(major_faults, "major page fault")));
+            }
+            if preemptions > 0 {
+                events.push(format!("preempted {}", times(preemptions)));
+            }
+            format!("off CPU ({})", events.join(", "))
+        }
+        State::Preempted { preemptions } => format!("off CPU, preempted {}", times(preemptions)),
+        State::Stolen => "off CPU with no context switch".to_owned(),
+        State::Busy { polls } => format!("busy{}", in_polls(polls)),
+        State::BetweenPolls { busy, polls } => {
+            format!("waiting between polls (busy {}{})", units::time(busy), in_polls(polls))
+        }
+    }
+}
+
+fn in_polls(polls: Option<u64>) -> String {
+    polls.map(|polls| format!(" in {}", units::counted(polls, "poll"))).unwrap_or_default()
+}
+
+fn times(count: u64) -> String {
+    if count == 1 { "once".to_owned() } else { units::counted(count, "time") }
+}
