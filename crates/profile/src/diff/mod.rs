@@ -1,26 +1,20 @@
-//! What changed between two profiles.
-//!
-//! A percentile has shifted if two things hold. Its confidence intervals in the two profiles, which come from order
-//! statistics, do not overlap. And it has moved by more than two runs of one program commonly differ, since a machine
-//! drifts in ways that no number of calls averages out. A single worst call is shown, and is never evidence.
+//! What changed between two profiles. A single worst call is shown, and is never evidence.
 
 mod render;
+mod significance;
+mod tail;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
-use crate::comparable::Samplers;
+use self::significance::{PERCENTILES, ratio};
+use self::tail::{P999, TAIL_PERCENTILES, TailPercentile};
+use crate::comparable::{Incomparable, Samplers};
+use crate::model::{Function, Profile};
 use crate::names::Names;
-use crate::{Function, Incomparable, Profile};
-
-/// Standard deviations for a confidence of 99.9%.
-const CONFIDENCE: f64 = 3.3;
-/// Each percentile's name, its fraction, the least ratio that is a shift, and the most calls that count as independent:
-/// neighbouring calls meet the same noise.
-const PERCENTILES: [(&str, f64, f64, u64); 3] =
-    [("p50", 0.5, 1.15, 1000), ("p90", 0.9, 1.5, 1000), ("p99", 0.99, 3.0, 2000)];
-const LEAST_RATIO_OF_CALLS: f64 = 1.1;
 
 /// The result of [`Profile::diff`]. It displays as a table.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -40,7 +34,8 @@ pub struct Change {
     pub name: String,
     /// The unit of its costs.
     pub unit: String,
-    /// Its calls and percentiles, then its worst call's cost.
+    /// Its calls and percentiles, then its worst call's cost. Percentiles beyond p99 are there only if the tail of
+    /// some function has shifted, and then every change has the same ones.
     pub figures: Vec<Shift>,
     /// The descriptions of its worst call, before and after.
     pub worst: [String; 2],
@@ -50,7 +45,7 @@ pub struct Change {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Shift {
-    /// `calls`, `p50`, `p90`, `p99` or `max`.
+    /// `calls`, `p50`, `p90`, `p99`, a rarer percentile such as `p99.9`, or `max`.
     pub figure: &'static str,
     /// In the earlier profile, if it was measured.
     pub old: Option<u64>,
@@ -60,81 +55,105 @@ pub struct Shift {
     pub significant: bool,
 }
 
+/// One function in both profiles.
+struct Pair<'a> {
+    name: String,
+    old: &'a Function,
+    new: &'a Function,
+}
+
 impl Profile {
     /// What changed from this profile to a later one. It fails if they measure a function with different samplers.
     pub fn diff(&self, later: &Self) -> Result<Diff, Incomparable> {
         let mut samplers = Samplers::default();
         samplers.admit("the old profile", self)?;
         samplers.admit("the new profile", later)?;
-        let (old_names, new_names, absent) = (Names::new(self), Names::new(later), Function::default());
-        let mut earlier: HashMap<_, _> =
-            self.functions.iter().map(|function| (function.identity(), function)).collect();
-        // A program may have been renamed, as when two builds sit side by side.
-        let staying: HashSet<_> = later.functions.iter().map(Function::identity).collect();
-        let left = self.functions.iter().rev().filter(|old| !staying.contains(&old.identity()));
-        let namesakes: HashMap<_, _> = left.map(|old| ((&old.name, &old.sampler, old.kind), old)).collect();
-        let mut pairs = Vec::new();
-        for new in &later.functions {
-            let renamed = || namesakes.get(&(&new.name, &new.sampler, new.kind)).map(|old| old.identity());
-            let old = earlier.remove(&new.identity()).or_else(|| earlier.remove(&renamed()?));
-            pairs.push((new_names.of(new), old.unwrap_or(&absent), new));
+        let absent = Function::default();
+        let pairs = pair_functions(self, later, &absent);
+        let shifted_tails: Vec<_> = pairs.iter().map(|pair| tail::shifted(pair.old, pair.new)).collect();
+        let tail_columns = tail_columns(&shifted_tails);
+
+        let mut changes = Vec::new();
+        for (pair, shifted_tail) in pairs.iter().zip(shifted_tails) {
+            let change = Change::between(pair, &tail_columns, shifted_tail);
+            if change.figures.iter().any(|shift| shift.significant) {
+                changes.push(change);
+            }
         }
-        let gone = self.functions.iter().filter(|old| earlier.contains_key(&old.identity()));
-        pairs.extend(gone.map(|old| (old_names.of(old), old, &absent)));
-        pairs.retain(|(_, old, new)| old.calls > 0 || new.calls > 0);
-        let compared = pairs.len();
-        let mut changes: Vec<_> =
-            pairs.into_iter().filter_map(|(name, old, new)| Change::between(name, old, new)).collect();
         changes.sort_by(|left, right| right.size().total_cmp(&left.size()));
-        Ok(Diff { unchanged: compared - changes.len(), changes })
+        Ok(Diff { unchanged: pairs.len() - changes.len(), changes })
     }
+}
+
+/// The functions that either profile called. `absent` stands in where one profile lacks a function.
+fn pair_functions<'a>(earlier: &'a Profile, later: &'a Profile, absent: &'a Function) -> Vec<Pair<'a>> {
+    let mut unpaired: HashMap<_, _> = earlier.functions.iter().map(|old| (old.identity(), old)).collect();
+    // A program may have been renamed, as when two builds sit side by side.
+    let staying: HashSet<_> = later.functions.iter().map(Function::identity).collect();
+    let departed = earlier.functions.iter().rev().filter(|old| !staying.contains(&old.identity()));
+    let namesakes: HashMap<_, _> = departed.map(|old| ((&old.name, &old.sampler, old.kind), old)).collect();
+
+    let mut pairs = Vec::new();
+    let new_names = Names::new(later);
+    for new in &later.functions {
+        let renamed = || namesakes.get(&(&new.name, &new.sampler, new.kind)).map(|old| old.identity());
+        let old = unpaired.remove(&new.identity()).or_else(|| unpaired.remove(&renamed()?));
+        pairs.push(Pair { name: new_names.of(new), old: old.unwrap_or(absent), new });
+    }
+    let old_names = Names::new(earlier);
+    for old in earlier.functions.iter().filter(|old| unpaired.contains_key(&old.identity())) {
+        pairs.push(Pair { name: old_names.of(old), old, new: absent });
+    }
+    pairs.retain(|pair| pair.old.calls > 0 || pair.new.calls > 0);
+    pairs
+}
+
+/// The percentiles beyond p99 that every change shows, commonest first.
+fn tail_columns(shifted_tails: &[Option<TailPercentile>]) -> Vec<TailPercentile> {
+    let shifted: HashSet<_> = shifted_tails.iter().flatten().map(|percentile| percentile.name).collect();
+    if shifted.is_empty() {
+        return Vec::new();
+    }
+    let mut columns = TAIL_PERCENTILES.to_vec();
+    columns.retain(|column| column.name == P999.name || shifted.contains(column.name));
+    columns.sort_by(|left, right| left.fraction.total_cmp(&right.fraction));
+    columns
 }
 
 impl Change {
-    fn between(name: String, old: &Function, new: &Function) -> Option<Self> {
-        let beyond_chance =
-            old.calls.abs_diff(new.calls) as f64 > CONFIDENCE * (old.calls as f64 + new.calls as f64).sqrt();
-        let significant =
-            old.calls.min(new.calls) == 0 || (beyond_chance && ratio(old.calls, new.calls) >= LEAST_RATIO_OF_CALLS);
+    fn between(pair: &Pair, tail_columns: &[TailPercentile], shifted_tail: Option<TailPercentile>) -> Self {
+        let Pair { old, new, .. } = *pair;
+        let percentile = |figure, fraction, significant| Shift {
+            figure,
+            old: old.percentile(fraction),
+            new: new.percentile(fraction),
+            significant,
+        };
+        let max = |function: &Function| function.is_measured().then_some(function.max);
+        let worst = |function: &Function| function.worst.first().map(|call| call.description.clone());
+
+        let significant = significance::calls_have_changed(old.calls, new.calls);
         let mut figures = vec![Shift { figure: "calls", old: Some(old.calls), new: Some(new.calls), significant }];
-        for (figure, fraction, least_ratio, most_calls) in PERCENTILES {
-            let at = |function: &Function, fraction| {
-                function.histogram.percentile_within(fraction, function.min, function.max)
-            };
-            let bound = |function: &Function, side: f64| {
-                let calls = function.histogram.count().min(most_calls) as f64;
-                let fraction = fraction + side * CONFIDENCE * (fraction * (1.0 - fraction) / calls).sqrt();
-                (0.0..1.0).contains(&fraction).then(|| at(function, fraction))?
-            };
-            let is_below = |low, high| bound(low, 1.0).zip(bound(high, -1.0)).is_some_and(|(low, high)| low < high);
-            let (before, after) = (at(old, fraction), at(new, fraction));
-            let is_large = before.zip(after).is_some_and(|(before, after)| ratio(before, after) >= least_ratio);
-            figures.push(Shift {
-                figure,
-                old: before,
-                new: after,
-                significant: is_large && (is_below(old, new) || is_below(new, old)),
-            });
+        for column in &PERCENTILES {
+            figures.push(percentile(column.name, column.fraction, column.has_shifted(old, new)));
         }
-        let [before, after] = [old, new].map(|function| function.is_measured().then_some(function.max));
-        figures.push(Shift { figure: "max", old: before, new: after, significant: false });
-        let worst =
-            [old, new].map(|function| function.worst.first().map(|call| call.description.clone()).unwrap_or_default());
-        let unit = if new.calls > 0 { new } else { old }.unit.clone();
-        figures.iter().any(|shift| shift.significant).then_some(Self { name, unit, figures, worst })
+        for column in tail_columns {
+            let significant = shifted_tail.is_some_and(|shifted| shifted.name == column.name);
+            figures.push(percentile(column.name, column.fraction, significant));
+        }
+        figures.push(Shift { figure: "max", old: max(old), new: max(new), significant: false });
+        Self {
+            name: pair.name.clone(),
+            unit: if new.calls > 0 { new.unit.clone() } else { old.unit.clone() },
+            figures,
+            worst: [worst(old).unwrap_or_default(), worst(new).unwrap_or_default()],
+        }
     }
 
+    /// The greatest ratio among its significant shifts.
     fn size(&self) -> f64 {
-        let sizes = self
-            .figures
-            .iter()
-            .filter(|shift| shift.significant)
-            .filter_map(|shift| Some(ratio(shift.old?, shift.new?)));
-        sizes.filter(|size| size.is_finite()).fold(0.0, f64::max)
+        let significant = self.figures.iter().filter(|shift| shift.significant);
+        let ratios = significant.filter_map(|shift| Some(ratio(shift.old?, shift.new?)));
+        ratios.filter(|ratio| ratio.is_finite()).fold(0.0, f64::max)
     }
-}
-
-/// The larger over the smaller.
-fn ratio(one: u64, other: u64) -> f64 {
-    one.max(other) as f64 / one.min(other) as f64
 }

@@ -7,8 +7,6 @@ use unicode_width::UnicodeWidthStr;
 use super::{Change, Diff, Shift};
 use crate::{escape, json, units};
 
-const HEADINGS: [&str; 6] = ["function", "calls", "p50", "p90", "p99", "max"];
-
 impl Diff {
     /// The same fields as this type has.
     pub fn to_json(&self) -> String {
@@ -20,10 +18,17 @@ impl Diff {
         let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
         let mut text = format!("{}\n", self.summary());
         if !self.changes.is_empty() {
-            text += &format!("\n{}|---|--:|--:|--:|--:|--:|\n", row(HEADINGS.map(String::from).into()));
+            let headings = self.headings();
+            let alignments = "--:|".repeat(headings.len() - 1);
+            text += &format!("\n{}|---|{alignments}\n", row(headings));
             text.extend(self.changes.iter().map(|change| row(change.cells(literal, |cell| format!("**{cell}**")))));
         }
         self.worst_calls().fold(text, |text, line| format!("{text}\n{}\n", literal(&line)))
+    }
+
+    fn headings(&self) -> Vec<String> {
+        let figures = self.changes.iter().take(1).flat_map(|change| &change.figures).map(|shift| shift.figure);
+        ["function"].into_iter().chain(figures).map(String::from).collect()
     }
 
     fn summary(&self) -> String {
@@ -54,9 +59,9 @@ impl fmt::Display for Diff {
             .changes
             .iter()
             .map(|change| change.cells(|text| escape(text).into_owned(), |cell| format!("{cell} !")));
-        let rows: Vec<Vec<String>> = [HEADINGS.map(String::from).into()].into_iter().chain(changes).collect();
-        let widths: Vec<_> =
-            (0..HEADINGS.len()).map(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0)).collect();
+        let rows: Vec<Vec<String>> = [self.headings()].into_iter().chain(changes).collect();
+        let widest = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
+        let widths: Vec<_> = (0..).map_while(widest).collect();
         for row in &rows {
             let line: String = row
                 .iter()
@@ -72,25 +77,27 @@ impl fmt::Display for Diff {
 
 impl Change {
     fn cells(&self, quote: impl Fn(&str) -> String, stress: impl Fn(String) -> String) -> Vec<String> {
-        let cell = |&Shift { figure, old, new, significant }: &Shift| {
-            let show =
-                |value: Option<u64>| {
-                    quote(&value.map_or("-".into(), |value| {
-                        units::cost(value, if figure == "calls" { "" } else { &self.unit })
-                    }))
-                };
-            let change = old
-                .zip(new)
-                .filter(|&(old, new)| significant && old > 0 && new > 0)
-                .map(|(old, new)| new as f64 / old as f64 * 100.0 - 100.0);
-            let text = if old == new { show(new) } else { format!("{} → {}", show(old), show(new)) };
-            if significant {
-                stress(text + &change.map(|percent| format!(" ({percent:+.0}%)")).unwrap_or_default())
-            } else {
-                text
+        let mut cells = vec![quote(&self.name)];
+        for shift in &self.figures {
+            let unit = if shift.figure == "calls" { "" } else { &self.unit };
+            let show = |value: Option<u64>| quote(&value.map_or("-".into(), |value| units::cost(value, unit)));
+            let mut text = show(shift.new);
+            if shift.old != shift.new {
+                text = format!("{} → {text}", show(shift.old));
             }
-        };
-        [quote(&self.name)].into_iter().chain(self.figures.iter().map(cell)).collect()
+            cells.push(if shift.significant { stress(text + &shift.percentage()) } else { text });
+        }
+        cells
+    }
+}
+
+impl Shift {
+    /// Such as ` (+30%)`. Empty unless both figures are above zero.
+    fn percentage(&self) -> String {
+        match (self.old, self.new) {
+            (Some(old @ 1..), Some(new @ 1..)) => format!(" ({:+.0}%)", new as f64 / old as f64 * 100.0 - 100.0),
+            _ => String::new(),
+        }
     }
 }
 
