@@ -7,11 +7,12 @@ use slowcall_profile::Role;
 use slowcall_symbols::{EntryKind, Target as Reference};
 
 use crate::targets::Target;
-use crate::{Hooker, Installation, Object};
+use crate::{Hooker, Installation, Object, Use};
 
 impl Hooker {
     /// Adds the callees of `timed`, which are targets with their modules' indices, as deep as the spec says.
     pub(crate) fn add_callees(&self, at: Installation, timed: &mut Vec<(usize, Target)>) {
+        add_old_versions(timed);
         let addresses = |(index, target): &(usize, Target)| {
             target.function.entries.iter().map(|entry| (*index, entry.address)).collect::<Vec<_>>()
         };
@@ -59,7 +60,17 @@ impl Hooker {
                     )
                 }));
             }
+            add_old_versions(&mut timed[start..]);
             level = start..timed.len();
+        }
+    }
+}
+
+/// Has the timed functions count the calls that an old symbol version answers without the current one.
+fn add_old_versions(timed: &mut [(usize, Target)]) {
+    for (_, target) in timed.iter_mut().filter(|(_, target)| !matches!(target.custom, Some(Use::Listen))) {
+        if let Some(function) = target.function.with_old_versions() {
+            target.function = Arc::new(function);
         }
     }
 }
@@ -74,7 +85,14 @@ impl Object {
             let callees = self.study(|planner| planner.callees(piece));
             let through_slots: Vec<_> = callees.slots.iter().filter_map(|&slot| module.slot_target(slot)).collect();
             unfollowed += callees.indirect + (callees.slots.len() - through_slots.len()) as u64;
+            let is_tail_call = |&&jump: &&u64| module.entry_kind(jump) != EntryKind::NotCalled;
+            unfollowed += callees.indirect_jumps.iter().filter(is_tail_call).count() as u64;
             references.extend(through_slots);
+            // The loader may bind a library's call of its own function to another module's.
+            let ways_out = callees.calls.iter().chain(&callees.jumps);
+            let slots = callees.slots.iter().filter(|&&slot| module.slot_target(slot).is_some());
+            references
+                .extend(ways_out.chain(slots).filter_map(|&way| module.interposable_name(way)).map(Reference::Import));
             references.extend(callees.calls.iter().filter_map(|&address| module.call_target(address)));
             for address in callees.jumps {
                 match module.call_target(address) {

@@ -86,10 +86,53 @@ impl Signature {
         let Some(mut info) = (!entries.is_empty()).then(|| object.debug_info()).flatten() else {
             return HashMap::new();
         };
+        let mut signatures = info.signatures(entries);
+        forget_dropped_results(object, &mut signatures);
         let place = |(entry, signature)| {
             (entry, object.study(|planner| Placer { module: &object.module, planner, entry }.signature(signature)))
         };
-        info.signatures(entries).into_iter().map(place).collect()
+        signatures.into_iter().map(place).collect()
+    }
+}
+
+/// Takes the result from each function whose compiler may have stopped computing it.
+fn forget_dropped_results(object: &'static Object, signatures: &mut HashMap<u64, symbols::Signature>) {
+    let entries: Vec<u64> =
+        signatures.iter().filter(|(_, signature)| signature.result.is_some()).map(|(&entry, _)| entry).collect();
+    if entries.is_empty() {
+        return;
+    }
+    let global = object.module.global_functions(&entries);
+    let local: Vec<u64> = entries.into_iter().filter(|entry| !global.contains(entry)).collect();
+    if local.is_empty() {
+        return;
+    }
+    let functions = object.module.functions_at(&local);
+    let clones: Vec<u64> =
+        functions.iter().flat_map(|function| &function.entries).filter(|e| e.reshaped).map(|e| e.address).collect();
+    let mut doubtful = Vec::new();
+    for (&entry, signature) in signatures.iter_mut() {
+        let Some(result) = signature.result.map(|kind| &signature.types[kind]) else { continue };
+        if clones.contains(&entry) {
+            signature.result = None;
+        } else if signature.may_drop_result && !global.contains(&entry) && result_place(result).is_some() {
+            doubtful.push((entry, matches!(result, Type::Float(_))));
+        }
+    }
+    let delivered = object.study(|planner| planner.delivered_results(&doubtful));
+    for (entry, _) in doubtful.iter().filter(|(entry, _)| !delivered.contains(entry)) {
+        signatures.entry(*entry).and_modify(|signature| signature.result = None);
+    }
+}
+
+/// Where a result of this type is, if it comes in one register.
+fn result_place(kind: &Type) -> Option<Place> {
+    match kind {
+        Type::Float(4 | 8) => Some(Place::word(Base::FloatReturn)),
+        Type::Integer { size: ..=8, .. } | Type::Bool | Type::Char(_) | Type::Enum { .. } | Type::Pointer { .. } => {
+            Some(Place::word(Base::Return))
+        }
+        _ => None,
     }
 }
 
@@ -101,7 +144,7 @@ struct Placer<'a> {
 
 impl Placer<'_> {
     fn signature(&self, signature: symbols::Signature) -> Signature {
-        let symbols::Signature { parameters, result, frame_base, types } = signature;
+        let symbols::Signature { parameters, result, frame_base, types, .. } = signature;
         let place = |parameter: symbols::Parameter| {
             let place = parameter.location.and_then(|(validity, pieces)| self.place(validity, &pieces, frame_base));
             (parameter.name, parameter.kind, Place::Scattered(place.unwrap_or_default()))
@@ -115,15 +158,7 @@ impl Placer<'_> {
                 *place = Place::Scattered(Bytes::default());
             }
         }
-        let result = result.and_then(|kind| match types[kind] {
-            Type::Float(4 | 8) => Some((kind, Place::word(Base::FloatReturn))),
-            Type::Integer { size: ..=8, .. }
-            | Type::Bool
-            | Type::Char(_)
-            | Type::Enum { .. }
-            | Type::Pointer { .. } => Some((kind, Place::word(Base::Return))),
-            _ => None,
-        });
+        let result = result.and_then(|kind| Some((kind, result_place(&types[kind])?)));
         Signature {
             parameters,
             result,

@@ -6,6 +6,7 @@ use std::io;
 use std::ops::{Deref, Range};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use memmap2::Mmap;
 use object::elf::{self, Dyn64, DynamicTag, FileHeader64, ProgramHeader64, ProgramType, SectionHeader64};
@@ -13,6 +14,9 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTa
 use object::{CompressedData, CompressionFormat, LittleEndian, Pod};
 
 pub(crate) const LE: LittleEndian = LittleEndian;
+/// Deflate can't do better than this, and no real DWARF comes close in any format.
+const HIGHEST_COMPRESSION_RATIO: u64 = 1032;
+
 pub(crate) type Header = FileHeader64<LittleEndian>;
 pub(crate) type Section = SectionHeader64<LittleEndian>;
 
@@ -53,6 +57,8 @@ pub(crate) struct Elf {
     data: Box<dyn Deref<Target = [u8]> + Send + Sync>,
     pub header: Header,
     program_headers: Vec<ProgramHeader64<LittleEndian>>,
+    /// The debug sections that had to be inflated or joined, by their indices.
+    assembled: OnceLock<Vec<OnceLock<Vec<u8>>>>,
 }
 
 /// Opens a file for reading without waiting on it, should it be a FIFO.
@@ -95,7 +101,7 @@ impl Elf {
             return Err(Error::OtherCpu(if header.is_big_endian() { machine.0.swap_bytes() } else { machine.0 }));
         }
         let program_headers = header.program_headers(LE, &*data).map_err(|_| Error::Corrupt("program headers"))?;
-        Ok(Self { program_headers: program_headers.to_vec(), header, data: Box::new(data) })
+        Ok(Self { program_headers: program_headers.to_vec(), header, data: Box::new(data), assembled: OnceLock::new() })
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -161,6 +167,12 @@ impl Elf {
         ranges
     }
 
+    /// The sections of PLT stubs.
+    pub fn stub_ranges(&self) -> Vec<Range<u64>> {
+        let sections = [".plt", ".plt.got", ".plt.sec", ".iplt"].into_iter().filter_map(|name| self.section(name));
+        sections.map(|section| section.sh_addr(LE)..section.sh_addr(LE).saturating_add(section.sh_size(LE))).collect()
+    }
+
     /// Empty when the section headers are absent or damaged: the loader does without them, and so can we.
     pub fn sections(&self) -> SectionTable<'_, Header> {
         self.header.sections(LE, self.bytes()).unwrap_or_default()
@@ -175,14 +187,67 @@ impl Elf {
         self.section(name)?.data(LE, self.bytes()).ok()
     }
 
-    /// A `.debug_*` section as it is stored, compressed in either the standard or the older GNU way.
+    /// The first `.debug_*` section with this name, as it is stored.
     pub fn debug_section(&self, name: &str) -> Option<CompressedData<'_>> {
-        let Some(section) = self.section(name) else {
-            let stored = self.section_bytes(&name.replacen('.', ".z", 1))?;
-            let (size, data) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
-            let uncompressed_size = u64::from_be_bytes(*size);
-            return Some(CompressedData { format: CompressionFormat::Zlib, data, uncompressed_size });
-        };
+        self.debug_sections(name).next().map(|(_, stored)| stored)
+    }
+
+    /// The contents of the `.debug_*` sections with this name; empty if there is none, or if one is damaged.
+    ///
+    /// No linker has joined the sections of a `.dwo` file, where gcc gives each type unit its own.
+    pub fn debug_bytes(&self, name: &str) -> &[u8] {
+        let mut parts = self.debug_sections(name).peekable();
+        let Some((index, first)) = parts.next() else { return &[] };
+        if first.format == CompressionFormat::None && parts.peek().is_none() {
+            return first.data;
+        }
+        let slots = self.assembled.get_or_init(|| vec![OnceLock::new(); self.sections().len()]);
+        slots[index].get_or_init(|| {
+            let parts: Vec<_> = [first].into_iter().chain(parts.map(|(_, part)| part)).collect();
+            self.join(&parts).unwrap_or_default()
+        })
+    }
+
+    fn join(&self, parts: &[CompressedData]) -> Option<Vec<u8>> {
+        let stored_size = parts.iter().try_fold(0_usize, |sum, part| sum.checked_add(part.data.len()))?;
+        if stored_size > self.bytes().len() {
+            return None;
+        }
+        let mut joined = Vec::new();
+        for part in parts {
+            if part.uncompressed_size / HIGHEST_COMPRESSION_RATIO > part.data.len() as u64 {
+                return None;
+            }
+            match part.decompress().ok()? {
+                Cow::Owned(bytes) if joined.is_empty() => joined = bytes,
+                bytes => joined.extend_from_slice(&bytes),
+            }
+        }
+        Some(joined)
+    }
+
+    /// Each with its index. They may be compressed in either the standard or the older GNU way, as `.zdebug_*`.
+    fn debug_sections(&self, name: &str) -> impl Iterator<Item = (usize, CompressedData<'_>)> {
+        let sections = self.sections();
+        let stem = name.trim_start_matches('.').as_bytes();
+        sections.iter().enumerate().filter_map(move |(index, section)| {
+            let stored = match sections.section_name(LE, section).ok()? {
+                _ if section.sh_type(LE) == elf::SHT_NOBITS => None,
+                [b'.', found @ ..] if found == stem => self.stored_section(section),
+                [b'.', b'z', found @ ..] if found == stem => self.stored_gnu_section(section),
+                _ => None,
+            };
+            Some((index, stored?))
+        })
+    }
+
+    fn stored_gnu_section(&self, section: &Section) -> Option<CompressedData<'_>> {
+        let stored = section.data(LE, self.bytes()).ok()?;
+        let (size, data) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
+        Some(CompressedData { format: CompressionFormat::Zlib, data, uncompressed_size: u64::from_be_bytes(*size) })
+    }
+
+    fn stored_section(&self, section: &Section) -> Option<CompressedData<'_>> {
         let stored = section.data(LE, self.bytes()).ok()?;
         let Some((header, ..)) = section.compression(LE, self.bytes()).ok()? else {
             return Some(CompressedData::none(stored));
@@ -194,11 +259,6 @@ impl Elf {
         };
         let data = stored.get(size_of_val(header)..)?;
         Some(CompressedData { format, data, uncompressed_size: header.ch_size.get(LE) })
-    }
-
-    /// Empty if the section is missing or damaged.
-    pub fn inflate_debug_section(&self, name: &str) -> Cow<'_, [u8]> {
-        self.debug_section(name).and_then(|section| section.decompress().ok()).unwrap_or_default()
     }
 
     /// The values of the dynamic entries with this tag, in order.
@@ -232,5 +292,63 @@ impl Elf {
 
     pub fn build_id(&self) -> Option<&[u8]> {
         self.note(b"GNU", elf::NT_GNU_BUILD_ID.0).filter(|id| !id.is_empty())
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    /// A file that has nothing but these sections.
+    pub fn file_with(sections: &[(&str, &[u8])]) -> Elf {
+        const HEADER_SIZE: usize = 64;
+        let mut names = b"\0".to_vec();
+        let mut name_offsets = Vec::new();
+        for (name, _) in sections {
+            name_offsets.push(names.len() as u32);
+            names.extend(name.bytes().chain([0]));
+        }
+        name_offsets.push(0);
+        let mut bytes = vec![0; HEADER_SIZE];
+        let mut headers = vec![0; HEADER_SIZE];
+        let contents = sections.iter().map(|&(_, content)| content).chain([&names[..]]);
+        for (name, content) in name_offsets.into_iter().zip(contents) {
+            let mut header = [0; HEADER_SIZE];
+            header[..4].copy_from_slice(&name.to_le_bytes());
+            header[4..8].copy_from_slice(&elf::SHT_STRTAB.0.to_le_bytes());
+            header[24..32].copy_from_slice(&bytes.len().to_le_bytes());
+            header[32..40].copy_from_slice(&content.len().to_le_bytes());
+            headers.extend(header);
+            bytes.extend(content);
+        }
+        let headers_offset = bytes.len();
+        let names_index = sections.len() as u8 + 1;
+        bytes[..7].copy_from_slice(b"\x7fELF\x02\x01\x01");
+        bytes[18..20].copy_from_slice(&elf::EM_X86_64.0.to_le_bytes());
+        bytes[40..48].copy_from_slice(&headers_offset.to_le_bytes());
+        bytes[58..64].copy_from_slice(&[HEADER_SIZE as u8, 0, names_index + 1, 0, names_index, 0]);
+        bytes.extend(headers);
+        Elf::parse(bytes).unwrap()
+    }
+
+    /// One stored block that holds `a`, claiming to inflate to `size` bytes.
+    fn compressed(size: u64) -> Vec<u8> {
+        [&b"ZLIB"[..], &size.to_be_bytes(), b"\x78\x01\x01\x01\x00\xfe\xffa\x00\x62\x00\x62"].concat()
+    }
+
+    #[test]
+    fn debug_sections_of_one_name_are_joined() {
+        let file = file_with(&[(".debug_info.dwo", b"ab"), (".debug_str.dwo", b"x"), (".debug_info.dwo", b"cd")]);
+        assert_eq!(file.debug_bytes(".debug_info.dwo"), b"abcd");
+    }
+
+    #[test]
+    fn a_compressed_section_is_inflated() {
+        assert_eq!(file_with(&[(".zdebug_str", &compressed(1))]).debug_bytes(".debug_str"), b"a");
+    }
+
+    #[test]
+    fn a_section_that_lies_about_its_size_is_empty() {
+        assert_eq!(file_with(&[(".zdebug_str", &compressed(1 << 40))]).debug_bytes(".debug_str"), b"");
     }
 }

@@ -1,5 +1,6 @@
 //! An executable or shared library, and where its symbols come from.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::fs::{self, File};
 use std::ops::Range;
@@ -12,6 +13,7 @@ use object::elf::{DF_TEXTREL, DT_FLAGS, DT_SONAME, DT_TEXTREL, PT_GNU_EH_FRAME};
 use object::read::elf::SectionHeader;
 
 use crate::debug_file::{self, Search};
+use crate::dwarf::Companions;
 use crate::elf::{self, Elf, Error, Segment};
 use crate::pattern::{Pattern, is_loader_name};
 use crate::references::Pointer;
@@ -28,7 +30,9 @@ pub struct Module {
     pub(crate) real_path: PathBuf,
     soname: Option<String>,
     pub(crate) code: Vec<Range<u64>>,
+    stubs: Vec<Range<u64>>,
     debug_file: OnceLock<Search>,
+    pub(crate) companions: Companions,
     mini_debug_info: OnceLock<Option<Elf>>,
     pub(crate) frames: OnceLock<Vec<Frame>>,
     pub(crate) function_ranges: OnceLock<Vec<Range<u64>>>,
@@ -54,7 +58,9 @@ impl Module {
             real_path: real_path.unwrap_or_else(|_| path.into()),
             soname,
             code: elf.code_ranges(),
+            stubs: elf.stub_ranges(),
             elf,
+            companions: Companions::default(),
             debug_file: OnceLock::new(),
             mini_debug_info: OnceLock::new(),
             frames: OnceLock::new(),
@@ -152,6 +158,16 @@ impl Module {
         found
     }
 
+    /// Those of these functions that other object files could call, so that their compiler could not see every caller.
+    pub fn global_functions(&self, addresses: &[u64]) -> HashSet<u64> {
+        let wanted: HashSet<u64> = addresses.iter().copied().collect();
+        let symbols = self.tables(false).into_iter().flat_map(Table::symbols);
+        symbols
+            .filter(|symbol| !symbol.local && wanted.contains(&symbol.address))
+            .map(|symbol| symbol.address)
+            .collect()
+    }
+
     /// Whether this text is in the name of one of its dynamic symbols.
     pub fn mentions(&self, text: &str) -> bool {
         Table::dynsym(&self.elf).is_some_and(|table| memchr::memmem::find(table.strings, text.as_bytes()).is_some())
@@ -182,9 +198,17 @@ impl Module {
         names.any(|name| pattern.admits_file(name))
     }
 
+    /// mold gives PLT stubs symbols, but a stub is no function of this module.
     #[inline]
     pub(crate) fn is_function(&self, symbol: &Symbol) -> bool {
-        matches!(symbol.kind, Kind::Function | Kind::Indirect | Kind::Label) && self.code_at(symbol.address).is_some()
+        matches!(symbol.kind, Kind::Function | Kind::Indirect | Kind::Label)
+            && self.code_at(symbol.address).is_some()
+            && !self.is_stub(symbol.address)
+    }
+
+    #[inline]
+    pub(crate) fn is_stub(&self, address: u64) -> bool {
+        self.stubs.iter().any(|stubs| stubs.contains(&address))
     }
 
     #[inline]

@@ -19,6 +19,10 @@ const JUMP: u8 = 0xe9;
 const SHORT_JUMP: u8 = 0xeb;
 const JUMP_THROUGH_SLOT: &[u8] = &[0xff, 0x25];
 const BND_PREFIX: &[u8] = &[0xf2];
+/// `mov $index, %r11d`, with which mold's stubs tell the loader their symbol.
+const LOAD_INDEX: &[u8] = &[0x41, 0xbb];
+/// `mov slot(%rip), %r11`, with which a stub starts that jumps through a retpoline.
+const LOAD_SLOT: &[u8] = &[0x4c, 0x8b, 0x1d];
 
 /// What code refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +83,14 @@ impl Module {
             .then(|| self.read_slot(slot, Table::dynsym(&self.elf).as_ref()))?
     }
 
+    /// The raw name that the loader looks up for a PLT stub or a GOT slot. A module that comes earlier may define it too.
+    pub fn interposable_name(&self, stub_or_slot: u64) -> Option<&str> {
+        let slot = if self.is_stub(stub_or_slot) { self.slot_of_stub(stub_or_slot)? } else { stub_or_slot };
+        let pointers = self.pointers();
+        let index = pointers.binary_search_by_key(&slot, |pointer| pointer.slot).ok()?;
+        Table::dynsym(&self.elf)?.name(pointers[index].symbol)
+    }
+
     /// The addresses of the functions that it exports under these raw names, each with the index of its name.
     pub fn exported(&self, names: &[&str]) -> Vec<(usize, u64)> {
         let wanted: HashMap<_, _> = names.iter().enumerate().map(|(index, &name)| (name, index)).collect();
@@ -89,8 +101,11 @@ impl Module {
 
     fn slot_of_stub(&self, stub: u64) -> Option<u64> {
         let code = self.elf.bytes_from(stub)?;
-        let jump = [ENDBR64, BND_PREFIX].iter().fold(code, |rest, prefix| rest.strip_prefix(*prefix).unwrap_or(rest));
-        let operand = jump.strip_prefix(JUMP_THROUGH_SLOT)?;
+        let body = code.strip_prefix(ENDBR64).unwrap_or(code);
+        let jump = body.strip_prefix(LOAD_INDEX).and_then(|rest| rest.get(size_of::<u32>()..)).unwrap_or(body);
+        let jump = jump.strip_prefix(BND_PREFIX).unwrap_or(jump);
+        let loaded = || body.strip_prefix(LOAD_SLOT).filter(|_| self.is_stub(stub));
+        let operand = jump.strip_prefix(JUMP_THROUGH_SLOT).or_else(loaded)?;
         relative(stub + (code.len() - operand.len()) as u64, operand)
     }
 

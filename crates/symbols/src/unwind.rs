@@ -121,7 +121,8 @@ impl Module {
         let mut spans = BTreeMap::<_, u64>::new();
         while let Some(row) = rows.next_row().ok()? {
             let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
-            *spans.entry((register != X86_64::RSP, offset)).or_default() += row.end_address() - row.start_address();
+            let span = spans.entry((register != X86_64::RSP, offset)).or_default();
+            *span = span.saturating_add(row.end_address().checked_sub(row.start_address())?);
         }
         // A prologue's steps are short, and a path that needs no frame may be long.
         let ((is_framed, depth), _) =

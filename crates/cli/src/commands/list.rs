@@ -51,14 +51,17 @@ pub fn list(List { functions, program, pid }: List) -> Result<u8> {
         for copy in &inlined {
             let (into, keep) =
                 (copy.into.iter().take(3).cloned().collect::<Vec<_>>().join(", "), copy.language.keep_hint());
+            // The attribute would keep only the code that builds the future.
+            let remedy = if copy.is_async_body { String::new() } else { format!("; mark it {keep} to keep it") };
+            let is_builder = copy.is_async_body && found.iter().any(|f| f.name == copy.name && !f.per_poll);
             match rows.iter_mut().find(|(name, _)| *name == copy.name) {
+                Some((_, remark)) if is_builder => {
+                    *remark = format!("{remark} (only builds its future; the body was inlined into {into})")
+                }
                 Some((_, remark)) => {
                     *remark = format!("{remark} (also inlined into {into}, where its calls are not seen)")
                 }
-                None => rows.push((
-                    copy.name.clone(),
-                    format!("can't be hooked: it was inlined into {into}; mark it {keep} to keep it"),
-                )),
+                None => rows.push((copy.name.clone(), format!("can't be hooked: it was inlined into {into}{remedy}"))),
             }
         }
         let matches =

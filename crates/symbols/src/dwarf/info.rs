@@ -1,32 +1,51 @@
 //! A module's DWARF, opened for questions about single addresses.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 
+use addr2line::{LookupContinuation, LookupResult};
 use gimli::{
-    AttributeValue, DebugInfoOffset, Dwarf, EndianSlice, LittleEndian, UnitHeader, UnitOffset, constants as dw,
+    AttributeValue, DebugInfoOffset, DebugTypeSignature, Dwarf, DwoId, Section, SectionId, UnitHeader, UnitOffset,
+    UnitType, constants as dw,
 };
 
-use crate::debug_file;
-use crate::elf::Elf;
+use super::files::{self, SplitUnit, open_unit};
 use crate::module::Module;
 use crate::names::Name;
 
-pub(super) type Reader = EndianSlice<'static, LittleEndian>;
+pub(super) type Reader = files::Reader<'static>;
 type Unit = gimli::Unit<Reader>;
 
 /// Bounds the chains of references, which a corrupt file can make circular.
 pub(super) const LONGEST_CHAIN: usize = 32;
 
+/// An index into [`DebugInfo::files`].
+pub(super) type FileId = usize;
+const MAIN: FileId = 0;
+const SUPPLEMENT: FileId = 1;
+
+/// Tells an entry from all others: its file, its section and its offset there.
+pub(super) type DieKey = (FileId, SectionId, usize);
+
 /// The debug information of a module that is never closed.
 pub struct DebugInfo {
-    pub(super) context: addr2line::Context<Reader>,
-    pub(super) dwarf: Arc<Dwarf<Reader>>,
-    /// Of the file itself and of its supplement, in order of offset.
-    headers: [Vec<UnitHeader<Reader>>; 2],
-    units: HashMap<(bool, usize), Arc<Unit>>,
+    module: &'static Module,
+    context: addr2line::Context<Reader>,
+    /// The main file, its supplement, and then each split unit that has been needed.
+    files: Vec<File>,
+    units: HashMap<DieKey, Arc<Unit>>,
+    split_units: HashMap<DwoId, Option<Die>>,
+    packaged_types: HashMap<DebugTypeSignature, FileId>,
+    /// Whether a unit describes any types, by the key of its root.
+    pub(super) typed_units: HashMap<DieKey, bool>,
+}
+
+/// A set of sections within which offsets are valid.
+struct File {
+    dwarf: Arc<Dwarf<Reader>>,
+    /// Of `.debug_info`, in order of offset.
+    headers: Vec<UnitHeader<Reader>>,
+    type_units: HashMap<DebugTypeSignature, (UnitHeader<Reader>, UnitOffset)>,
 }
 
 /// A function and a place in it.
@@ -44,43 +63,48 @@ pub struct SourceFrame {
 #[derive(Clone)]
 pub(super) struct Die {
     pub unit: Arc<Unit>,
-    pub in_supplement: bool,
+    pub file: FileId,
     pub offset: UnitOffset,
 }
 
 impl Module {
-    /// Opens its DWARF. Sections that have to be inflated are never freed, so ask once.
+    /// Opens its DWARF.
     pub fn debug_info(&'static self) -> Option<DebugInfo> {
-        let load = |file: &'static Elf| {
-            let Ok(dwarf) = Dwarf::load(|id| {
-                let bytes = match file.inflate_debug_section(id.name()) {
-                    Cow::Borrowed(bytes) => bytes,
-                    Cow::Owned(bytes) => bytes.leak(),
-                };
-                Ok::<_, Infallible>(EndianSlice::new(bytes, LittleEndian))
-            });
-            dwarf
-        };
-        let (file, path) = self.dwarf_file()?;
-        let mut dwarf = load(file);
-        if let Some(supplement) = debug_file::supplement(file, path) {
-            dwarf.set_sup(load(Box::leak(Box::new(supplement))));
+        let main = Arc::new(self.load_dwarf(|_| true)?);
+        let supplement = main.sup.clone().unwrap_or_default();
+        Some(DebugInfo {
+            module: self,
+            context: addr2line::Context::from_arc_dwarf(Arc::clone(&main)).ok()?,
+            files: vec![File::new(main), File::new(supplement)],
+            units: HashMap::new(),
+            split_units: HashMap::new(),
+            packaged_types: HashMap::new(),
+            typed_units: HashMap::new(),
+        })
+    }
+}
+
+impl File {
+    fn new(dwarf: Arc<Dwarf<Reader>>) -> Self {
+        let headers: Vec<_> = files::headers(&dwarf).collect();
+        // DWARF 4 has a section for type units, and DWARF 5 puts them among the others.
+        let mut apart = dwarf.type_units();
+        let mut type_units = HashMap::new();
+        for header in std::iter::from_fn(|| apart.next().ok()?).chain(headers.iter().copied()) {
+            if let UnitType::Type { type_signature, type_offset }
+            | UnitType::SplitType { type_signature, type_offset } = header.type_()
+            {
+                type_units.insert(type_signature, (header, type_offset));
+            }
         }
-        let headers_of = |dwarf: &Dwarf<Reader>| {
-            let mut units = dwarf.units();
-            std::iter::from_fn(|| units.next().ok()?).collect()
-        };
-        let headers = [headers_of(&dwarf), dwarf.sup().map(headers_of).unwrap_or_default()];
-        let dwarf = Arc::new(dwarf);
-        let context = addr2line::Context::from_arc_dwarf(Arc::clone(&dwarf)).ok()?;
-        Some(DebugInfo { context, dwarf, headers, units: HashMap::new() })
+        Self { dwarf, headers, type_units }
     }
 }
 
 impl DebugInfo {
     /// The functions that the code at `address` belongs to: those that were inlined, innermost first, then the real one.
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
-        let Ok(mut frames) = self.context.find_frames(address).skip_all_loads() else { return Vec::new() };
+        let Ok(mut frames) = self.complete(self.context.find_frames(address)) else { return Vec::new() };
         let next = || {
             let frame = frames.next().ok()??;
             let raw = frame.function.as_ref().and_then(|function| function.raw_name().ok());
@@ -93,28 +117,89 @@ impl DebugInfo {
         std::iter::from_fn(next).take(LONGEST_CHAIN).collect()
     }
 
-    /// The entry at an offset in `.debug_info`.
-    pub(super) fn die_at(&mut self, in_supplement: bool, offset: DebugInfoOffset) -> Option<Die> {
-        let headers = &self.headers[usize::from(in_supplement)];
-        let header = *headers[..headers.partition_point(|header| header.offset().0 <= offset.0)].last()?;
-        let key = (in_supplement, header.offset().0);
-        if !self.units.contains_key(&key) {
-            self.units.insert(key, Arc::new(self.file(in_supplement)?.unit(header).ok()?));
+    /// Gives a lookup the split units that it asks for.
+    fn complete<L: LookupContinuation<Buf = Reader>>(&self, mut lookup: LookupResult<L>) -> L::Output {
+        loop {
+            match lookup {
+                LookupResult::Output(output) => return output,
+                LookupResult::Load { load, continuation } => {
+                    let unit = self.module.split_unit(&load.parent, load.dwo_id);
+                    lookup = continuation.resume(unit.map(starting_with_unit).map(Arc::new));
+                }
+            }
         }
-        let offset = UnitOffset(offset.0 - header.offset().0);
-        Some(Die { unit: Arc::clone(&self.units[&key]), in_supplement, offset })
     }
 
-    pub(super) fn file(&self, in_supplement: bool) -> Option<&Dwarf<Reader>> {
-        if in_supplement { self.dwarf.sup() } else { Some(&self.dwarf) }
+    /// The root of the unit that describes the code at `address`.
+    pub(super) fn unit_at(&mut self, address: u64) -> Option<Die> {
+        let found = self.complete(self.context.find_dwarf_and_unit(address))?;
+        let header = found.header;
+        let Some(id) = found.dwo_id else { return self.root_of(MAIN, header) };
+        if let Some(known) = self.split_units.get(&id) {
+            return known.clone();
+        }
+        // `found` has the skeleton's base addresses.
+        let split = self.module.split_unit(&self.files[MAIN].dwarf, id)?;
+        let unit = split.open(found.unit).map(Arc::new);
+        let file = self.add_file(split.dwarf);
+        let root = unit.map(|unit| Die { offset: unit.header.root_offset(), unit, file });
+        if let Some(root) = &root {
+            self.units.insert(unit_key(file, &root.unit.header), Arc::clone(&root.unit));
+        }
+        self.split_units.insert(id, root.clone());
+        root
+    }
+
+    fn add_file(&mut self, dwarf: Dwarf<Reader>) -> FileId {
+        self.files.push(File::new(Arc::new(dwarf)));
+        self.files.len() - 1
+    }
+
+    fn root_of(&mut self, file: FileId, header: UnitHeader<Reader>) -> Option<Die> {
+        let key = unit_key(file, &header);
+        if !self.units.contains_key(&key) {
+            self.units.insert(key, Arc::new(open_unit(&self.files[file].dwarf, header)?));
+        }
+        Some(Die { unit: Arc::clone(&self.units[&key]), file, offset: header.root_offset() })
+    }
+
+    /// The entry at an offset in `.debug_info`.
+    fn die_at(&mut self, file: FileId, offset: DebugInfoOffset) -> Option<Die> {
+        let headers = &self.files[file].headers;
+        let header = *headers[..headers.partition_point(|header| header.offset().0 <= offset.0)].last()?;
+        Some(Die { offset: UnitOffset(offset.0 - header.offset().0), ..self.root_of(file, header)? })
+    }
+
+    /// The type that a type unit defines. It is in the file that refers to it, or has its own part of the package.
+    fn type_with(&mut self, signature: DebugTypeSignature, referrer: FileId) -> Option<Die> {
+        let is_near = self.files[referrer].type_units.contains_key(&signature);
+        let file = if is_near { referrer } else { self.packaged_type(signature)? };
+        let &(header, offset) = self.files[file].type_units.get(&signature)?;
+        Some(Die { offset, ..self.root_of(file, header)? })
+    }
+
+    fn packaged_type(&mut self, signature: DebugTypeSignature) -> Option<FileId> {
+        if let Some(&file) = self.packaged_types.get(&signature) {
+            return Some(file);
+        }
+        let dwarf = self.module.package()?.find_tu(signature, &self.files[MAIN].dwarf).ok()??;
+        let file = self.add_file(dwarf);
+        self.packaged_types.insert(signature, file);
+        Some(file)
+    }
+
+    /// The sections that an entry's attributes point into.
+    pub(super) fn dwarf_of(&self, die: &Die) -> &Dwarf<Reader> {
+        &self.files[die.file].dwarf
     }
 
     /// The entry that an attribute of `die` refers to.
     pub(super) fn follow(&mut self, die: &Die, name: gimli::DwAt) -> Option<Die> {
         match die.attribute(name)? {
             AttributeValue::UnitRef(offset) => Some(Die { offset, ..die.clone() }),
-            AttributeValue::DebugInfoRef(offset) => self.die_at(die.in_supplement, offset),
-            AttributeValue::DebugInfoRefSup(offset) => self.die_at(true, offset),
+            AttributeValue::DebugInfoRef(offset) => self.die_at(die.file, offset),
+            AttributeValue::DebugInfoRefSup(offset) => self.die_at(SUPPLEMENT, offset),
+            AttributeValue::DebugTypesRef(signature) => self.type_with(signature, die.file),
             _ => None,
         }
     }
@@ -134,19 +219,41 @@ impl DebugInfo {
 
     pub(super) fn name_of(&mut self, die: &Die) -> Option<String> {
         let die = self.holder_of(die, dw::DW_AT_name)?;
-        let name = self.file(die.in_supplement)?.attr_string(&die.unit, die.attribute(dw::DW_AT_name)?).ok()?;
-        Some(name.to_string_lossy().into_owned())
+        self.text(&die, dw::DW_AT_name)
+    }
+
+    pub(super) fn text(&self, die: &Die, name: gimli::DwAt) -> Option<String> {
+        let text = self.dwarf_of(die).attr_string(&die.unit, die.attribute(name)?).ok()?;
+        Some(text.to_string_lossy().into_owned())
     }
 
     pub(super) fn type_of(&mut self, die: &Die) -> Option<Die> {
         let holder = self.holder_of(die, dw::DW_AT_type)?;
-        self.follow(&holder, dw::DW_AT_type)
+        let kind = self.follow(&holder, dw::DW_AT_type)?;
+        // A type that has a unit of its own leaves a stub in the units that use it.
+        self.follow(&kind, dw::DW_AT_signature).or(Some(kind))
     }
 }
 
+fn unit_key(file: FileId, header: &UnitHeader<Reader>) -> DieKey {
+    (file, header.section(), header.offset().0)
+}
+
+/// addr2line takes the first unit that it is given for the split one.
+fn starting_with_unit(SplitUnit { mut dwarf, header }: SplitUnit<'static>) -> Dwarf<Reader> {
+    dwarf.debug_info = dwarf.debug_info.reader().range_from(header.offset().0..).into();
+    dwarf
+}
+
 impl Die {
-    pub fn key(&self) -> (bool, usize) {
-        (self.in_supplement, self.unit.header.offset().0.wrapping_add(self.offset.0))
+    pub fn key(&self) -> DieKey {
+        let (file, section, start) = unit_key(self.file, &self.unit.header);
+        (file, section, start.wrapping_add(self.offset.0))
+    }
+
+    /// The entry of its whole unit.
+    pub fn root(&self) -> Self {
+        Self { offset: self.unit.header.root_offset(), ..self.clone() }
     }
 
     pub fn tag(&self) -> Option<gimli::DwTag> {

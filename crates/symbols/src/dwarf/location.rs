@@ -59,7 +59,7 @@ impl DebugInfo {
         if let AttributeValue::Exprloc(expression) = value {
             return Some((Validity::Body, pieces(expression, die, is_bool)?));
         }
-        let mut list = self.file(die.in_supplement)?.attr_locations(&die.unit, value).ok()??;
+        let mut list = self.dwarf_of(die).attr_locations(&die.unit, value).ok()??;
         // gcc gives an empty range to the value of a parameter that the first instruction already changes.
         let ranges =
             std::iter::from_fn(|| list.next().ok()?).filter(|item| item.range.begin >= entry || item.range.end > entry);

@@ -1,25 +1,24 @@
 //! DWARF: where a function went when it was inlined, and in the modules below, its parameters and source lines.
 
+mod files;
 mod info;
 mod location;
 mod scan;
 mod signature;
 mod types;
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::convert::Infallible;
-use std::path::Path;
 
-use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
+use gimli::{LittleEndian, SectionId};
 
-use crate::debug_file;
+use crate::debug_file::Supplement;
 use crate::elf::Elf;
 use crate::module::Module;
 use crate::names::matches_raw;
 use crate::pattern::Pattern;
 use crate::prefilter;
 use crate::select::Wanted;
+pub(crate) use files::Companions;
 pub use info::{DebugInfo, SourceFrame};
 pub use location::{FrameBase, Location, Piece, Validity};
 use scan::{Identity, Index};
@@ -54,6 +53,10 @@ pub struct Inlined {
     pub copies: usize,
     /// The real functions that hold the copies, those with the most first.
     pub into: Vec<String>,
+    /// Whether the copies are of the body of a Rust `async fn`.
+    pub is_async_body: bool,
+    /// Whether it is the compiler's own, or a wrapper such as those of `_FORTIFY_SOURCE`.
+    pub is_artificial: bool,
 }
 
 /// A source language.
@@ -86,24 +89,46 @@ impl Module {
         self.dwarf_file().is_some()
     }
 
-    /// Says that its DWARF is damaged, if not even the list of its units can be read. Compressed DWARF is not looked at.
+    /// Says which part of its DWARF is missing or damaged, if any is.
     pub fn debug_info_problem(&self) -> Option<String> {
-        let section = self.dwarf_file()?.0.debug_section(".debug_info")?;
-        let mut units = gimli::DebugInfo::new(section.data, LittleEndian).units();
-        let is_damaged = section.format == object::CompressionFormat::None
-            && std::iter::from_fn(|| units.next().transpose()).any(|unit| unit.is_err());
-        is_damaged.then(|| {
-            format!("The debug information of {} is damaged, so arguments show as registers; rebuild it.", self.name())
-        })
+        let name = self.name();
+        if self.has_damaged_units() {
+            return Some(format!(
+                "The debug information of {name} is damaged, so arguments show as registers; rebuild it."
+            ));
+        }
+        let (path, others) = match self.supplement() {
+            Supplement::Missing(path) => (path.as_path(), 0),
+            _ => self.missing_dwo_files().split_first().map(|(&first, rest)| (first, rest.len()))?,
+        };
+        let others = if others == 0 { String::new() } else { format!(" (as are {others} more)") };
+        Some(format!(
+            "Debug information of {name} is in {path:?}, which is missing or from another build{others}, so some \
+             arguments and inlined calls are unknown; restore it, or rebuild {name}."
+        ))
     }
 
-    /// The uncompressed size of the DWARF that [`Module::inlined`] may read. Nothing is inflated to learn it.
+    /// Whether not even the list of units can be read. Compressed DWARF is not looked at.
+    fn has_damaged_units(&self) -> bool {
+        let Some(section) = self.dwarf_file().and_then(|(file, _)| file.debug_section(".debug_info")) else {
+            return false;
+        };
+        let mut units = gimli::DebugInfo::new(section.data, LittleEndian).units();
+        section.format == object::CompressionFormat::None
+            && std::iter::from_fn(|| units.next().transpose()).any(|unit| unit.is_err())
+    }
+
+    /// The uncompressed size of the DWARF that [`Module::inlined`] may read.
     pub fn debug_info_size(&self) -> u64 {
-        let Some((file, path)) = self.dwarf_file() else { return 0 };
-        let supplement = debug_file::supplement(file, path);
-        let files = [file].into_iter().chain(&supplement);
-        let sections = files.flat_map(|file| SECTIONS.iter().filter_map(|id| file.debug_section(id.name())));
-        sections.fold(0, |total, section| total.saturating_add(section.uncompressed_size))
+        let size_in = |file: &Elf, name: Option<&str>| Some(file.debug_section(name?)?.uncompressed_size);
+        let mut sizes = Vec::new();
+        for file in self.whole_files() {
+            sizes.extend(SECTIONS.iter().filter_map(|id| size_in(file, Some(id.name()))));
+        }
+        for file in self.split_files() {
+            sizes.extend(SECTIONS.iter().filter_map(|id| size_in(file, id.dwo_name())));
+        }
+        sizes.into_iter().fold(0, u64::saturating_add)
     }
 
     /// The functions that match one of `wanted` and none of `skip` and have inlined copies, sorted by name.
@@ -112,46 +137,36 @@ impl Module {
     pub fn inlined(&self, wanted: &[Pattern], skip: &[Pattern]) -> Vec<Inlined> {
         let mut wanted = self.applicable(wanted);
         wanted.retain(|wanted| wanted.pattern.address.is_none());
-        let Some((file, path)) = (!wanted.is_empty()).then(|| self.dwarf_file()).flatten() else { return Vec::new() };
-        let supplement = debug_file::supplement(file, path);
-        let strings = file.inflate_debug_section(".debug_str");
-        let shared_strings = supplement.as_ref().map(|file| file.inflate_debug_section(".debug_str"));
-        let shared_strings = shared_strings.unwrap_or_default();
         wanted.retain(|wanted| {
             let mut words = wanted.filter.certain_words().filter(|word| word.len() >= SHORTEST_SHARED_STRING);
-            words.all(|word| prefilter::occurs(word, &strings) || prefilter::occurs(word, &shared_strings))
+            words.all(|word| self.dwarf_mentions(word))
         });
         if wanted.is_empty() {
             return Vec::new();
         }
-        let sections = load(file, &strings);
-        let shared_sections = supplement.as_ref().map(|file| load(file, &shared_strings));
-        let dwarf = sections.borrow_with_sup(shared_sections.as_ref(), |bytes| EndianSlice::new(bytes, LittleEndian));
-        let index = Index::scan(&dwarf, |address| self.code_at(address).is_some());
+        let Some(dwarf) = self.load_dwarf(|id| SECTIONS.contains(&id)) else { return Vec::new() };
+        let index = Index::scan(self, &dwarf);
         let skip: Vec<_> = skip.iter().filter(|pattern| self.is_admitted_by(pattern)).collect();
         summarise(&index, &wanted, &skip)
     }
 
-    fn dwarf_file(&self) -> Option<(&Elf, &Path)> {
-        let has_dwarf = |(file, _): &(&Elf, &Path)| file.debug_section(".debug_info").is_some();
-        let separate = || self.debug_search().found.as_ref().map(|(file, path)| (file, path.as_path()));
-        Some((&self.elf, self.real_path.as_path())).filter(has_dwarf).or_else(|| separate().filter(has_dwarf))
+    fn dwarf_mentions(&self, word: &str) -> bool {
+        let is_in = |file: &Elf, section| prefilter::occurs(word, file.debug_bytes(section));
+        // In a split unit, gcc leaves even a long name in its entry if nothing else shares it.
+        self.whole_files().any(|file| is_in(file, ".debug_str"))
+            || self.split_files().any(|file| is_in(file, ".debug_str.dwo") || is_in(file, ".debug_info.dwo"))
     }
-}
 
-fn load<'a>(file: &'a Elf, strings: &'a [u8]) -> DwarfSections<Cow<'a, [u8]>> {
-    let Ok(sections) = DwarfSections::load(|id| {
-        Ok::<_, Infallible>(match id {
-            SectionId::DebugStr => Cow::Borrowed(strings),
-            _ if SECTIONS.contains(&id) => file.inflate_debug_section(id.name()),
-            _ => Cow::default(),
-        })
-    });
-    sections
+    /// The files of DWARF that is not split: the main one and its supplement.
+    fn whole_files(&self) -> impl Iterator<Item = &Elf> {
+        self.dwarf_file().map(|(file, _)| file).into_iter().chain(self.supplement().file())
+    }
 }
 
 struct Tally {
     language: Language,
+    is_async_body: bool,
+    is_artificial: bool,
     patterns: BTreeSet<usize>,
     copies_by_holder: BTreeMap<String, usize>,
 }
@@ -182,6 +197,8 @@ fn summarise(index: &Index, wanted: &[Wanted], skip: &[&Pattern]) -> Vec<Inlined
         }
         let tally = tallies.entry(function.name.clone()).or_insert_with(|| Tally {
             language: function.language,
+            is_async_body: function.is_async_body,
+            is_artificial: function.is_artificial,
             patterns: BTreeSet::new(),
             copies_by_holder: BTreeMap::new(),
         });
@@ -189,12 +206,12 @@ fn summarise(index: &Index, wanted: &[Wanted], skip: &[&Pattern]) -> Vec<Inlined
         let holder = name_of(copy.holder).unwrap_or_else(|| format!("{:#x}", copy.holder_address));
         *tally.copies_by_holder.entry(holder).or_default() += 1;
     }
-    let finish = |(name, Tally { language, patterns, copies_by_holder })| {
+    let finish = |(name, Tally { language, is_async_body, is_artificial, patterns, copies_by_holder })| {
         let copies = copies_by_holder.values().sum();
         let mut holders = Vec::from_iter(copies_by_holder);
         holders.sort_by_key(|&(_, copies)| std::cmp::Reverse(copies));
         let into = holders.into_iter().map(|(holder, _)| holder).collect();
-        Inlined { name, patterns: Vec::from_iter(patterns), language, copies, into }
+        Inlined { name, patterns: Vec::from_iter(patterns), language, copies, into, is_async_body, is_artificial }
     };
     tallies.into_iter().map(finish).collect()
 }

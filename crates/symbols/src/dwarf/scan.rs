@@ -3,16 +3,18 @@
 
 use std::collections::HashSet;
 
-use gimli::{AttributeValue, DwLang, Dwarf, EndianSlice, LittleEndian, Unit, constants as dw};
+use gimli::{AttributeValue, DwLang, Dwarf, Unit, UnitType, constants as dw};
 
 use super::Language;
+use super::files::{Reader, first_address, headers, open_unit};
+use crate::module::Module;
 use crate::names::{Name, cpp, rust};
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
-
-/// An entry's offset in `.debug_info`, plus `SUPPLEMENT` if it is in the file shared through `dwz`.
+/// An entry's offset in `.debug_info`, plus a multiple of `FILE_SPAN` that tells its file.
 pub(super) type Key = u64;
-const SUPPLEMENT: Key = 1 << 63;
+const FILE_SPAN: Key = 1 << 40;
+const MAIN: Key = 0;
+const SUPPLEMENT: Key = FILE_SPAN;
 
 /// A line and a column.
 type Position = [u32; 2];
@@ -31,6 +33,7 @@ struct Declaration<'a> {
     raw: Option<&'a str>,
     position: Position,
     language: Language,
+    is_artificial: bool,
 }
 
 pub(super) struct InlinedCopy {
@@ -49,6 +52,7 @@ pub(super) struct Identity<'a> {
     pub position: Position,
     pub language: Language,
     pub is_async_body: bool,
+    pub is_artificial: bool,
 }
 
 #[derive(Default)]
@@ -69,17 +73,26 @@ struct Context {
 }
 
 impl<'a> Index<'a> {
-    pub fn scan(dwarf: &Dwarf<Reader<'a>>, is_code: impl Fn(u64) -> bool) -> Self {
+    /// Reads `dwarf`, which is the module's, and the files that it refers to.
+    pub fn scan(module: &'a Module, dwarf: &Dwarf<Reader<'a>>) -> Self {
+        let is_code = |address| module.code_at(address).is_some();
         let mut index = Self::default();
-        for (dwarf, file) in [(dwarf, 0)].into_iter().chain(dwarf.sup().map(|shared| (shared, SUPPLEMENT))) {
-            let mut headers = dwarf.units();
-            while let Ok(Some(header)) = headers.next() {
-                // A damaged unit gives what it can, and the others are still worth reading.
-                if let Some(unit) = open_unit(dwarf, header) {
+        let mut last_file = SUPPLEMENT;
+        for (dwarf, file) in [(dwarf, MAIN)].into_iter().chain(dwarf.sup().map(|shared| (shared, SUPPLEMENT))) {
+            let with_code = headers(dwarf).filter(|header| !matches!(header.type_(), UnitType::Type { .. }));
+            // A damaged unit gives what it can, and the others are still worth reading.
+            for unit in with_code.filter_map(|header| open_unit(dwarf, header)) {
+                let Some(split) = unit.dwo_id.and_then(|id| module.split_unit(dwarf, id)) else {
                     index.scan_unit(dwarf, &unit, file, &is_code).ok();
+                    continue;
+                };
+                if let Some(unit) = split.open(&unit) {
+                    last_file = last_file.wrapping_add(FILE_SPAN);
+                    index.scan_unit(&split.dwarf, &unit, last_file, &is_code).ok();
                 }
             }
         }
+        index.declarations.sort_by_key(|declaration| declaration.key);
         index
     }
 
@@ -112,8 +125,16 @@ impl<'a> Index<'a> {
                 || matches!(tag, dw::DW_TAG_subprogram | dw::DW_TAG_inlined_subroutine | dw::DW_TAG_compile_unit)
             {
                 let scope = context.scope;
-                let mut entry =
-                    Declaration { key, scope, origin: None, name: None, raw: None, position: [0; 2], language };
+                let mut entry = Declaration {
+                    key,
+                    scope,
+                    origin: None,
+                    name: None,
+                    raw: None,
+                    position: [0; 2],
+                    language,
+                    is_artificial: false,
+                };
                 let mut address = None;
                 for specification in abbreviation.attributes() {
                     let attribute = entries.read_attribute(*specification)?;
@@ -123,6 +144,7 @@ impl<'a> Index<'a> {
                         dw::DW_AT_linkage_name | dw::DW_AT_MIPS_linkage_name => entry.raw = string(attribute.value()),
                         dw::DW_AT_decl_line | dw::DW_AT_call_line => entry.position[0] = number(),
                         dw::DW_AT_decl_column | dw::DW_AT_call_column => entry.position[1] = number(),
+                        dw::DW_AT_artificial => entry.is_artificial = true,
                         dw::DW_AT_language => language = language_of(DwLang(number() as u16)),
                         dw::DW_AT_abstract_origin | dw::DW_AT_specification => {
                             entry.origin = match attribute.value() {
@@ -196,7 +218,8 @@ impl<'a> Index<'a> {
             name.truncate(name.len() - rust::CLOSURE.len());
         }
         let first = |axis: usize| self.origins(key).map(|entry| entry.position[axis]).find(|&at| at != 0).unwrap_or(0);
-        Some(Identity { name, raw, position: [first(0), first(1)], language, is_async_body })
+        let is_artificial = self.origins(key).any(|entry| entry.is_artificial);
+        Some(Identity { name, raw, position: [first(0), first(1)], language, is_async_body, is_artificial })
     }
 
     /// gcc gives no mangled name to a function with internal linkage.
@@ -214,45 +237,6 @@ impl<'a> Index<'a> {
     fn origins(&self, key: Key) -> impl Iterator<Item = &Declaration<'a>> {
         let find = |key: Key| Some(&self.declarations[self.declarations.binary_search_by_key(&key, |d| d.key).ok()?]);
         std::iter::successors(find(key), move |entry| find(entry.origin?)).take(LONGEST_CHAIN)
-    }
-}
-
-/// Like `Dwarf::unit`, which would also parse the line table.
-fn open_unit<'a>(dwarf: &Dwarf<Reader<'a>>, header: gimli::UnitHeader<Reader<'a>>) -> Option<Unit<Reader<'a>>> {
-    let mut unit = Unit {
-        abbreviations: dwarf.abbreviations(&header).ok()?,
-        header,
-        name: None,
-        comp_dir: None,
-        low_pc: 0,
-        str_offsets_base: gimli::DebugStrOffsetsBase(0),
-        addr_base: gimli::DebugAddrBase(0),
-        loclists_base: gimli::DebugLocListsBase(0),
-        rnglists_base: gimli::DebugRngListsBase(0),
-        line_program: None,
-        dwo_id: None,
-    };
-    let root = unit.entry(unit.header.root_offset()).ok()?;
-    for attribute in root.attrs() {
-        match attribute.value() {
-            AttributeValue::DebugStrOffsetsBase(base) => unit.str_offsets_base = base,
-            AttributeValue::DebugAddrBase(base) => unit.addr_base = base,
-            AttributeValue::DebugRngListsBase(base) => unit.rnglists_base = base,
-            _ => {}
-        }
-    }
-    unit.low_pc = root.attr_value(dw::DW_AT_low_pc).and_then(|value| first_address(dwarf, &unit, value)).unwrap_or(0);
-    Some(unit)
-}
-
-pub(super) fn first_address<'a>(
-    dwarf: &Dwarf<Reader<'a>>,
-    unit: &Unit<Reader<'a>>,
-    value: AttributeValue<Reader<'a>>,
-) -> Option<u64> {
-    match dwarf.attr_ranges(unit, value).ok()? {
-        Some(mut ranges) => Some(ranges.next().ok()??.begin),
-        None => dwarf.attr_address(unit, value).ok()?,
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use gimli::{AttributeValue, DebugInfoOffset, UnitOffset, constants as dw};
+use gimli::{AttributeValue, UnitOffset, constants as dw};
 
-use super::info::{DebugInfo, Die};
+use super::files::first_address;
+use super::info::{DebugInfo, Die, DieKey};
 use super::location::{FrameBase, Piece, Validity, frame_base};
-use super::scan::first_address;
 use super::types::{Type, TypeId, TypeReader};
 
 const MOST_CHILDREN: usize = 1024;
@@ -16,8 +16,12 @@ const MOST_CHILDREN: usize = 1024;
 pub struct Signature {
     /// In the order of the source.
     pub parameters: Vec<Parameter>,
-    /// The type of its result, unless it has none or the optimiser may have dropped it.
+    /// The type of its result, unless it has none or the compiler says that it changed the calling convention.
     pub result: Option<TypeId>,
+    /// Whether its compiler may stop computing a local function's result and leave no mark. gcc renames the function.
+    pub may_drop_result: bool,
+    /// Whether it returns a Rust future: that of an `async fn` or an `async` block, or a boxed one.
+    pub returns_future: bool,
     /// What its frame's offsets are from.
     pub frame_base: Option<FrameBase>,
     /// The types that the rest refers to.
@@ -38,24 +42,22 @@ pub struct Parameter {
 impl DebugInfo {
     /// The signatures of the functions that start at these addresses, where there is one.
     pub fn signatures(&mut self, entries: &[u64]) -> HashMap<u64, Signature> {
-        let mut by_unit = HashMap::<usize, Vec<u64>>::new();
+        let mut by_unit = HashMap::<DieKey, (Die, Vec<u64>)>::new();
         for &entry in entries {
-            if let Some(unit) = self.context.find_dwarf_and_unit(entry).skip_all_loads() {
-                by_unit.entry(unit.header.offset().0).or_default().push(entry);
+            if let Some(unit) = self.unit_at(entry) {
+                by_unit.entry(unit.key()).or_insert((unit, Vec::new())).1.push(entry);
             }
         }
         let mut signatures = HashMap::new();
-        for (unit, entries) in by_unit {
-            let Some(unit) = self.die_at(false, DebugInfoOffset(unit)) else { continue };
+        for (unit, entries) in by_unit.into_values() {
             // An assembler describes its functions as if they took nothing.
-            let root = Die { offset: UnitOffset(unit.unit.header.size_of_header()), ..unit.clone() };
-            if root.attribute(dw::DW_AT_language) == Some(AttributeValue::Language(dw::DW_LANG_Mips_Assembler)) {
+            if unit.attribute(dw::DW_AT_language) == Some(AttributeValue::Language(dw::DW_LANG_Mips_Assembler)) {
                 continue;
             }
             for (entry, offsets) in self.functions_in(&unit, &entries) {
                 // A linker that folds identical functions leaves several at one address, and any could be meant.
                 let mut all = offsets.into_iter().map(|offset| self.signature(&Die { offset, ..unit.clone() }, entry));
-                let first = all.next().filter(|first| all.all(|other| other == *first));
+                let first = all.next().filter(|first| all.all(|other| other == *first)).flatten();
                 signatures.extend(first.map(|signature| (entry, signature)));
             }
         }
@@ -76,7 +78,7 @@ impl DebugInfo {
                 for specification in abbreviation.attributes() {
                     let attribute = cursor.read_attribute(*specification)?;
                     if matches!(attribute.name(), dw::DW_AT_low_pc | dw::DW_AT_ranges)
-                        && let Some(entry) = first_address(&self.dwarf, &unit.unit, attribute.value())
+                        && let Some(entry) = first_address(self.dwarf_of(unit), &unit.unit, attribute.value())
                         && entries.contains(&entry)
                     {
                         found.entry(entry).or_default().push(offset);
@@ -90,9 +92,21 @@ impl DebugInfo {
         found
     }
 
-    fn signature(&mut self, function: &Die, entry: u64) -> Signature {
+    /// Whether the unit that declares `function` was built with more than line tables, which name no parameters.
+    fn is_fully_described(&mut self, function: &Die) -> bool {
+        if self.holder_of(function, dw::DW_AT_prototyped).is_some() || self.type_of(function).is_some() {
+            return true;
+        }
+        let unit = self.holder_of(function, dw::DW_AT_name).unwrap_or_else(|| function.clone()).root();
+        *self.typed_units.entry(unit.key()).or_insert_with(|| mentions_types(&unit))
+    }
+
+    fn signature(&mut self, function: &Die, entry: u64) -> Option<Signature> {
         let mut types = TypeReader::new();
         let concrete = parameters_of(function);
+        if concrete.is_empty() && !self.is_fully_described(function) {
+            return None;
+        }
         let origins: Vec<_> =
             concrete.iter().map(|die| self.follow(die, dw::DW_AT_abstract_origin).map(|die| die.key())).collect();
         // A clone lists its parameters in an order of its own, and may leave some out.
@@ -114,8 +128,35 @@ impl DebugInfo {
         let is_rewritten = convention.and_then(|die| die.attribute(dw::DW_AT_calling_convention))
             == Some(AttributeValue::CallingConvention(dw::DW_CC_nocall));
         let result = Some(types.type_of(self, function)).filter(|&kind| kind != 0 && !is_rewritten);
-        Signature { parameters, result, frame_base: frame_base(function), types: types.finish(self) }
+        let result_name = self.type_of(function).and_then(|kind| self.name_of(&kind));
+        let producer = self.text(&function.root(), dw::DW_AT_producer).unwrap_or_default();
+        Some(Signature {
+            parameters,
+            result,
+            may_drop_result: !producer.starts_with("GNU "),
+            returns_future: result_name.is_some_and(|name| is_future(&name)),
+            frame_base: frame_base(function),
+            types: types.finish(self),
+        })
     }
+}
+
+fn is_future(type_name: &str) -> bool {
+    // rustc puts `dyn Future + Send` in parentheses.
+    let inner = type_name.trim_start_matches("Pin<alloc::boxed::Box<").trim_start_matches('(');
+    ["{async_fn_env#", "{async_block_env#", "dyn core::future::future::Future<"]
+        .iter()
+        .any(|start| inner.starts_with(start))
+}
+
+fn mentions_types(unit: &Die) -> bool {
+    let mut entries = unit.unit.entries();
+    while let Ok(Some(entry)) = entries.next_dfs() {
+        if entry.attr_value(dw::DW_AT_type).is_some() {
+            return true;
+        }
+    }
+    false
 }
 
 fn parameters_of(function: &Die) -> Vec<Die> {
@@ -125,4 +166,21 @@ fn parameters_of(function: &Die) -> Vec<Die> {
         _ => Vec::new(),
     };
     function.children(MOST_CHILDREN).into_iter().flat_map(unpack).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_future;
+
+    #[test]
+    fn a_boxed_future_is_one() {
+        assert!(is_future(
+            "Pin<alloc::boxed::Box<(dyn core::future::future::Future<Output=()> + core::marker::Send)>>"
+        ));
+    }
+
+    #[test]
+    fn a_handle_to_a_running_future_is_none() {
+        assert!(!is_future("JoinHandle<shop::login::{async_fn_env#0}>"));
+    }
 }

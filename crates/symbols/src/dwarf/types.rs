@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use gimli::{AttributeValue, constants as dw};
 
-use super::info::{DebugInfo, Die, LONGEST_CHAIN};
+use super::info::{DebugInfo, Die, DieKey, LONGEST_CHAIN};
 
 /// Types are read breadth first, so those that this leaves out are the furthest from any parameter.
 const MOST_TYPES: usize = 1500;
@@ -78,7 +78,7 @@ pub struct Field {
 
 pub(super) struct TypeReader {
     types: Vec<Type>,
-    ids: HashMap<(bool, usize), TypeId>,
+    ids: HashMap<DieKey, TypeId>,
     unread: VecDeque<(TypeId, Die)>,
 }
 

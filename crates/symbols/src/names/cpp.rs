@@ -12,6 +12,7 @@ const DEEPEST_NESTING: u32 = 192;
 
 /// Longest first, so that the first match is the whole operator.
 const OPERATORS: [&str; 13] = ["<=>", "<<=", ">>=", "->*", "()", "[]", "<<", ">>", "<=", ">=", "->", "<", ">"];
+const QUALIFIERS: [&str; 5] = [" const", " volatile", " restrict", " &&", " &"];
 
 /// The readable name of a mangled symbol without a suffix. A thunk is named after the function that it stands for.
 pub(super) fn readable(raw: &str) -> Option<String> {
@@ -58,15 +59,27 @@ pub(crate) fn simplify(mut text: &str) -> String {
         } else if next == '<' || next == '(' || text.starts_with("[abi:") {
             name.truncate(name.trim_end().len());
             text = split_bracket(text).1;
-            while let Some(rest) = [" const", " volatile", " &&", " &"].iter().find_map(|q| text.strip_prefix(q)) {
-                text = rest;
-            }
+            text = skip_qualifiers(text);
+        } else if next == ' ' && ends_segment(skip_qualifiers(text)) {
+            // The demangler keeps the qualifiers of a local class's method, and so of a lambda, without its parameters.
+            text = skip_qualifiers(text);
         } else {
             name.push(next);
             text = &text[next.len_utf8()..];
         }
     }
     name
+}
+
+fn skip_qualifiers(mut text: &str) -> &str {
+    while let Some(rest) = QUALIFIERS.iter().find_map(|qualifier| text.strip_prefix(qualifier)) {
+        text = rest;
+    }
+    text
+}
+
+fn ends_segment(rest: &str) -> bool {
+    rest.is_empty() || rest.starts_with("::")
 }
 
 fn ends_with_keyword(name: &str) -> bool {

@@ -7,6 +7,8 @@ use std::borrow::Cow;
 
 use crate::pattern::Pattern;
 
+const COROUTINE_FRAME: &str = ".Frame.";
+
 /// A raw symbol's readable name, and what its mangling and suffix say about its code.
 #[derive(Clone, Debug)]
 pub(crate) struct Name<'a> {
@@ -26,7 +28,9 @@ pub(crate) struct Suffix {
     /// The tail of a function, split off so that its head could be inlined.
     pub part: bool,
     pub reshaped: bool,
-    /// Code that is no copy of the function, such as an OpenMP region or a coroutine's `.resume`.
+    /// The body of a C++ coroutine, which is called each time that it is resumed.
+    pub resumes: bool,
+    /// Code that is no copy of the function, such as an OpenMP region or a coroutine's `.destroy`.
     foreign: bool,
 }
 
@@ -49,7 +53,11 @@ impl<'a> Name<'a> {
     }
 
     pub fn is_matched_by(&self, pattern: &Pattern) -> bool {
-        pattern.matches_name(&self.readable) || matches_raw(pattern, self.raw)
+        let names_body = || {
+            let suffix = &self.raw[self.origin.len()..];
+            pattern.name.contains('.') && pattern.matches_name(&format!("{}{suffix}", self.readable))
+        };
+        pattern.matches_name(&self.readable) || matches_raw(pattern, self.raw) || self.suffix.resumes && names_body()
     }
 }
 
@@ -66,8 +74,11 @@ pub(crate) fn clone_origin(raw: &str) -> Option<&str> {
 }
 
 fn split_suffix(raw: &str) -> (&str, &str) {
+    // gcc passes a coroutine's body a frame, and the mangled name of that type has a dot of its own.
+    let frame_end =
+        || raw.rfind(COROUTINE_FRAME).filter(|_| raw.starts_with("_Z")).map(|at| at + COROUTINE_FRAME.len() - 1);
     let first_dot = || raw.find('.').filter(|&dot| dot > 0);
-    raw.split_at(rust::legacy_length(raw).or_else(first_dot).unwrap_or(raw.len()))
+    raw.split_at(rust::legacy_length(raw).or_else(frame_end).or_else(first_dot).unwrap_or(raw.len()))
 }
 
 impl Suffix {
@@ -77,6 +88,7 @@ impl Suffix {
             match word {
                 "cold" | "__part" | "eh" => suffix.fragment = true,
                 "part" => (suffix.part, suffix.reshaped) = (true, true),
+                "resume" | "actor" => (suffix.resumes, suffix.part, suffix.reshaped) = (true, true, true),
                 "constprop" | "isra" | "clone" | "specialized" | "argelim" | "argprom" => suffix.reshaped = true,
                 "llvm" | "lto_priv" | "localalias" | "__uniq" | "ifunc" => {}
                 // ThinLTO may write its hash in hexadecimal.
@@ -101,4 +113,55 @@ fn split_bracket(text: &str) -> (&str, &str) {
         }
     }
     (&text[1..], "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn readable(raw: &str) -> String {
+        Name::new(raw).readable.into_owned()
+    }
+
+    #[test]
+    fn a_lambda_has_one_name_whether_or_not_it_is_mutable() {
+        assert_eq!(readable("_ZZ4mainENKUliE_clEi"), "main::{lambda#1}::operator()");
+        assert_eq!(readable("_ZZ4mainENUliE_clEi"), "main::{lambda#1}::operator()");
+    }
+
+    #[test]
+    fn a_local_class_s_method_loses_its_qualifiers() {
+        assert_eq!(readable("_ZZ4mainENVKR5Local3getEv"), "main::Local::get");
+    }
+
+    #[test]
+    fn a_conversion_keeps_the_const_of_its_type() {
+        assert_eq!(readable("_ZNK4TextcvPKcEv"), "Text::operator char const*");
+    }
+
+    #[test]
+    fn a_coroutine_s_body_is_named_after_the_coroutine() {
+        for raw in ["_Z5fetchi.resume", "_Z5fetchi.actor", "_Z5fetchPZ5fetchiE15_Z5fetchi.Frame.actor"] {
+            let name = Name::new(raw);
+            assert_eq!((&*name.readable, name.suffix.resumes), ("fetch", true), "{raw}");
+        }
+    }
+
+    #[test]
+    fn a_coroutine_s_body_can_be_asked_for_alone() {
+        let pattern = "fetch.resume".parse().unwrap();
+        assert!(Name::new("_Z5fetchi.resume").is_matched_by(&pattern));
+        assert!(!Name::new("_Z5fetchi").is_matched_by(&pattern));
+    }
+
+    #[test]
+    fn the_code_that_destroys_a_coroutine_is_another_function() {
+        assert_eq!(readable("_Z5fetchPZ5fetchiE15_Z5fetchi.Frame.destroy"), "fetch.destroy");
+    }
+
+    #[test]
+    fn a_clone_has_its_function_s_name_but_not_its_arguments() {
+        let name = Name::new("store.constprop.0.isra.0");
+        assert_eq!((&*name.readable, name.suffix.reshaped), ("store", true));
+    }
 }

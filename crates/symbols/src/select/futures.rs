@@ -36,6 +36,9 @@ pub(super) fn name_bodies(module: &Module, tables: &[Table], wanted: &[Wanted], 
         let parent = named.name.readable.strip_suffix(CLOSURE).filter(|parent| !parent.ends_with(CLOSURE));
         async_fns.extend(parent.filter(|_| named.per_poll).filter(is_wanted).map(str::to_owned));
     }
+    for named in found.iter_mut() {
+        named.has_async_block = async_fns.contains(&*named.name.readable);
+    }
     for named in found.iter() {
         let is_call = |target: &Target| match *target {
             Target::Address(address) => range_at(module.function_ranges(), address).is_some_and(|r| r.start == address),

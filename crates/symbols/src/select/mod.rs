@@ -20,12 +20,17 @@ pub struct Function {
     pub aliases: Vec<String>,
     /// Every raw name of its addresses, sorted and without versions.
     pub symbols: Vec<String>,
-    /// Whether it is the body of a Rust `async fn` or block, which is called once for each poll.
+    /// Whether it is the body of a Rust `async fn` or block, which is called once for each poll, or a C++ coroutine,
+    /// which is called once to start it and once for each resumption.
     pub per_poll: bool,
+    /// Whether it is a Rust function with an `async` block, which it may return rather than run.
+    pub has_async_block: bool,
     /// The indices of the wanted patterns that matched, ascending.
     pub patterns: Vec<usize>,
     /// Where calls arrive, in order of address. Never empty.
     pub entries: Vec<Entry>,
+    /// The old symbol versions that pass some of their calls on to `entries`, and answer others themselves.
+    old_versions: Vec<Entry>,
 }
 
 /// One way into a [`Function`].
@@ -43,6 +48,23 @@ pub struct Entry {
 }
 
 impl Function {
+    /// The function with every version among its entries, if some are left out of them. Those that the old versions
+    /// call become parts, so this is only for a user that can tell a part's callers apart.
+    pub fn with_old_versions(&self) -> Option<Self> {
+        if self.old_versions.is_empty() {
+            return None;
+        }
+        let current = self.entries.iter().map(|&entry| Entry { part: true, ..entry });
+        let mut entries: Vec<_> = current.chain(self.old_versions.iter().copied()).collect();
+        entries.sort_by_key(|entry| entry.address);
+        Some(Self { entries, old_versions: Vec::new(), ..self.clone() })
+    }
+
+    /// Whether it is a Rust function that is not itself the body of a future.
+    pub fn may_build_future(&self) -> bool {
+        !self.per_poll && self.symbols.iter().any(|raw| Name::new(raw).is_rust)
+    }
+
     /// Whether `pattern` matches any of its names or addresses. `module` is the one it was selected from.
     pub fn matches(&self, pattern: &Pattern, module: &Module) -> bool {
         module.is_admitted_by(pattern)
@@ -57,6 +79,7 @@ struct Named<'a> {
     symbol: Symbol<'a>,
     name: Name<'a>,
     per_poll: bool,
+    has_async_block: bool,
 }
 
 /// One selected address, with all its names.
@@ -117,8 +140,7 @@ impl Module {
         let covers =
             |symbol: &Symbol| address.wrapping_sub(symbol.address) < symbol.size.max(1) && self.is_function(symbol);
         let symbols = self.tables(false).into_iter().flat_map(Table::symbols).filter(covers);
-        let named =
-            symbols.filter_map(|symbol| Some(Named { symbol, name: Name::new(symbol.name()?), per_poll: false }));
+        let named = symbols.filter_map(|symbol| Some(Named::new(symbol, Name::new(symbol.name()?))));
         named
             .min_by(|left, right| left.obscurity().cmp(&right.obscurity()))
             .map(|named| named.name.readable.into_owned())
@@ -153,7 +175,7 @@ impl Module {
                     name.is_matched_by(pattern) || parent.is_some_and(|parent| pattern.matches_name(parent))
                 };
                 if !name.suffix.fragment && by_name().any(is_wanted) {
-                    found.push(Named { symbol, name, per_poll: false });
+                    found.push(Named::new(symbol, name));
                 }
             }
         }
@@ -182,7 +204,7 @@ impl Module {
             let Some(raw) = symbol.name().filter(|&raw| seen.insert((symbol.address, raw))) else { continue };
             match Name::new(raw) {
                 name if name.suffix.fragment => fragments.push(symbol.address),
-                name => site.symbols.push(Named { symbol, name, per_poll: false }),
+                name => site.symbols.push(Named::new(symbol, name)),
             }
         }
         sites.retain(|address, site| !site.symbols.is_empty() || !fragments.contains(address));
@@ -206,7 +228,7 @@ impl Module {
             let (owner, patterns) = (original.owner.clone(), original.patterns.clone());
             let site = sites.entry(symbol.address).or_default();
             if site.symbols.is_empty() {
-                site.symbols.push(Named { symbol, name, per_poll: false });
+                site.symbols.push(Named::new(symbol, name));
             }
             if site.symbols.iter().all(|named| named.name.is_clone()) {
                 site.owner = owner;
@@ -220,12 +242,15 @@ impl Module {
         all.sort_by_key(|named| named.obscurity());
         let mut listed = HashSet::from([name.as_str()]);
         let aliases = all.iter().map(|named| &*named.name.readable).filter(|alias| listed.insert(alias));
+        let (entries, old_versions) = forwarding::entries(self, &name, sites);
         Function {
             aliases: aliases.map(str::to_owned).collect(),
             symbols: sorted_set(all.iter().map(|named| named.name.raw.to_owned())),
-            per_poll: all.iter().any(|named| named.per_poll),
+            has_async_block: all.iter().any(|named| named.has_async_block),
+            per_poll: all.iter().any(|named| named.per_poll || named.name.suffix.resumes),
             patterns: sorted_set(sites.values().flat_map(|site| site.patterns.iter().copied())),
-            entries: forwarding::entries(self, &name, sites),
+            entries,
+            old_versions,
             name,
         }
     }
@@ -258,9 +283,13 @@ impl Site<'_> {
     }
 }
 
-impl Named<'_> {
+impl<'a> Named<'a> {
+    fn new(symbol: Symbol<'a>, name: Name<'a>) -> Self {
+        Self { symbol, name, per_poll: false, has_async_block: false }
+    }
+
     /// Orders names from the most public to the least: `strchr`, then the weak `index`, then `__GI_strchr`.
-    fn obscurity(&self) -> impl Ord + use<'_> {
+    fn obscurity(&self) -> impl Ord + use<'_, 'a> {
         let (Symbol { exported, superseded, local, weak, .. }, name) = (self.symbol, &*self.name.readable);
         let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
         (underscores, !exported, superseded, local, weak, name.len(), name)

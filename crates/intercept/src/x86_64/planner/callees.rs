@@ -1,11 +1,12 @@
 //! What a function calls, read from its code.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 use std::vec::Vec;
 
-use iced_x86::{Code, InstructionInfoFactory, OpAccess, OpKind, Register};
+use iced_x86::{Code, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
-use super::{Planner, instruction};
+use super::{Planner, instruction, tables};
 
 /// The ways out of one function.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +19,8 @@ pub struct Callees {
     pub slots: Vec<u64>,
     /// How many of its calls have a target that is worked out at run time.
     pub indirect: u64,
+    /// The addresses of its jumps through a pointer that are no `switch`. Where its frame is gone, they are tail calls.
+    pub indirect_jumps: Vec<u64>,
 }
 
 impl Planner<'_> {
@@ -58,28 +61,62 @@ impl Planner<'_> {
     pub fn callees(&self, address: u64) -> Callees {
         let mut callees = Callees::default();
         let Some(function) = self.image.function_from(address) else { return callees };
-        let (mut loaded, mut factory) = (HashMap::<Register, u64>::new(), InstructionInfoFactory::new());
-        for instruction in
-            self.image.decoder(function.start..function.end.min(function.start + super::image::MAX_DECODED))
-        {
-            let slot = match instruction.op0_kind() {
-                OpKind::Register if instruction.op_count() == 1 => loaded.get(&instruction.op0_register()).copied(),
-                _ => instruction.is_ip_rel_memory_operand().then(|| instruction.ip_rel_memory_address()),
+        let code = function.start..function.end.min(function.start + super::image::MAX_DECODED);
+        let has_cases = LazyCell::new(|| !tables::cases(&self.image, &code).is_empty());
+        let mut contents = HashMap::<Register, Content>::new();
+        let mut factory = InstructionInfoFactory::new();
+        for instruction in self.image.decoder(code.clone()) {
+            let pointer = match instruction.op0_kind() {
+                OpKind::Register => contents.get(&instruction.op0_register()).copied(),
+                _ => loaded_by(&instruction),
             };
-            match (instruction::branch_target(&instruction), instruction.code()) {
-                (Some(target), _) if instruction::is_call(&instruction) => drop(callees.calls.insert(target)),
-                (Some(target), _) if !function.contains(&target) => drop(callees.jumps.insert(target)),
-                (_, Code::Call_rm64 | Code::Jmp_rm64) if slot.is_some() => callees.slots.extend(slot),
-                (_, Code::Call_rm64) => callees.indirect += 1,
+            match (instruction::branch_target(&instruction), instruction.code(), pointer) {
+                (Some(target), ..) if instruction::is_call(&instruction) => drop(callees.calls.insert(target)),
+                (Some(target), ..) if !function.contains(&target) => drop(callees.jumps.insert(target)),
+                (_, Code::Call_rm64 | Code::Jmp_rm64, Some(Content::Slot(slot))) => callees.slots.push(slot),
+                (_, Code::Call_rm64, _) => callees.indirect += 1,
+                (_, Code::Jmp_rm64, Some(Content::Sum)) => {}
+                (_, Code::Jmp_rm64, Some(Content::TableEntry)) if *has_cases => {}
+                (_, Code::Jmp_rm64, _) => callees.indirect_jumps.push(instruction.ip()),
                 _ => {}
             }
-            let written =
-                factory.info(&instruction).used_registers().iter().filter(|used| used.access() != OpAccess::Read);
-            written.for_each(|used| _ = loaded.remove(&used.register().full_register()));
-            if let (Code::Mov_r64_rm64, Some(slot)) = (instruction.code(), slot) {
-                loaded.insert(instruction.op0_register(), slot);
+            for used in factory.info(&instruction).used_registers() {
+                if used.access() != OpAccess::Read {
+                    contents.remove(&used.register().full_register());
+                }
+            }
+            if instruction::is_call(&instruction) {
+                contents.remove(&Register::RAX);
+            }
+            let content = match instruction.mnemonic() {
+                Mnemonic::Mov => loaded_by(&instruction),
+                Mnemonic::Add => Some(Content::Sum),
+                Mnemonic::Lea if instruction.memory_index() != Register::None => Some(Content::Sum),
+                _ => None,
+            };
+            if let Some(content) = content.filter(|_| instruction.op0_register().is_gpr64()) {
+                contents.insert(instruction.op0_register(), content);
             }
         }
         callees
+    }
+}
+
+/// Where the address of a call or a jump came from.
+#[derive(Clone, Copy)]
+enum Content {
+    /// From the pointer at this address.
+    Slot(u64),
+    /// From an array of pointers, to either cases or functions.
+    TableEntry,
+    /// From adding an offset to a base, as a position-independent `switch` does.
+    Sum,
+}
+
+fn loaded_by(instruction: &Instruction) -> Option<Content> {
+    if instruction.is_ip_rel_memory_operand() {
+        Some(Content::Slot(instruction.ip_rel_memory_address()))
+    } else {
+        (instruction.memory_index() != Register::None).then_some(Content::TableEntry)
     }
 }

@@ -22,6 +22,7 @@ mod patch;
 mod prologue;
 mod refusal;
 mod relocate;
+mod results;
 mod scan;
 mod survey;
 mod tables;
