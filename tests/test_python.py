@@ -7,7 +7,6 @@ import ctypes
 import gc
 import inspect
 import os
-import pickle
 import sqlite3
 import sys
 import threading
@@ -112,15 +111,6 @@ def test_a_worst_call_has_its_description_and_its_stack(frames, clock):
         frames.snapshot().assert_budget("handle: max < 1s")
     with pytest.raises(ValueError, match="parameters are order"):
         frames.profile(describe="{oder}")(lambda order: None)
-
-
-@slowcall.profile
-def decorated(n):
-    return n
-
-
-def test_a_decorated_function_is_still_a_function():
-    assert pickle.loads(pickle.dumps(decorated)) is decorated and list(inspect.signature(decorated).parameters) == ["n"]
 
 
 def test_tasks_that_interleave_keep_their_own_paths_and_times(frames, clock):

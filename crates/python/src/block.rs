@@ -97,13 +97,13 @@ unsafe extern "C" fn exit(this: *mut PyObject, arguments: *mut *mut PyObject, co
     let frame = unsafe { Borrowed::from_ptr(Python::assume_attached(), this).cast_unchecked::<Frame>() };
     let (py, Frame { named, describe, .. }) = (frame.py(), frame.get());
     if count != 3 {
-        Python::attach(|py| {
+        caller::attached(py, |py| {
             PyTypeError::new_err("__exit__ takes an exception's type, value and traceback").restore(py)
         });
         return null_mut();
     }
     let words = || {
-        Python::attach(|py| {
+        caller::attached(py, |py| {
             caller::words(py, &named.profiler, || describe.as_ref().map(|describe| caller::evaluate(describe.bind(py))))
         })
     };

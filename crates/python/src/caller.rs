@@ -1,19 +1,28 @@
 //! The Python code that is calling us.
 
 use std::cell::Cell;
-use std::fmt::Write;
 
 use pyo3::prelude::*;
 use pyo3::{ffi, intern};
 use slowcall::__private::{Misuse, Words};
 
 const MOST_CALLERS: usize = 32;
+/// `CODE_NAME` in `_wrapper.py`.
+const WRAPPER_NAME: &str = "<slowcall>";
 /// `CO_GENERATOR`, `CO_COROUTINE`, `CO_ITERABLE_COROUTINE` and `CO_ASYNC_GENERATOR`.
 const CAN_SUSPEND: u32 = 0x20 | 0x80 | 0x100 | 0x200;
 
 thread_local! {
     /// Code objects and whether they can be suspended. Each is kept alive, so that its address stays its own.
     static KNOWN_CODE: [Cell<(*mut ffi::PyObject, bool)>; 64] = const { [const { Cell::new((std::ptr::null_mut(), false)) }; 64] };
+}
+
+/// Tells PyO3 that the thread is attached, in a function that the interpreter called without going through it.
+///
+/// [`Python::attach`] would panic in a finalizer that runs at shutdown.
+pub fn attached<T>(_proof: Python, work: impl FnOnce(Python) -> T) -> T {
+    // SAFETY: the thread is attached already, so this only counts one more use of its state.
+    unsafe { Python::attach_unchecked(work) }
 }
 
 pub fn current_frame(py: Python<'_>) -> Option<Borrowed<'_, '_, PyAny>> {
@@ -68,18 +77,22 @@ pub fn words<'py>(
         None
     });
     let mut stack = String::new();
-    let mut add = |frame: Bound<PyAny>| {
-        let code = frame.getattr(intern!(py, "f_code"))?;
-        let name = code.getattr(intern!(py, "co_qualname")).or_else(|_| code.getattr(intern!(py, "co_name")))?;
-        let [name, file] =
-            [name, code.getattr(intern!(py, "co_filename"))?].map(|text| text.to_string().replace(['\t', '\n'], " "));
-        if !file.ends_with("slowcall/_decorator.py") {
-            let _ = writeln!(stack, "{name}\t{file}\t{}", frame.getattr(intern!(py, "f_lineno"))?);
-        }
-        PyResult::Ok(())
-    };
-    let _ = frames(py).take(MOST_CALLERS).try_for_each(&mut add);
+    let callers = frames(py).map_while(|frame| caller_line(&frame).ok()).flatten();
+    stack.extend(callers.take(MOST_CALLERS));
     Words { description: description.unwrap_or_default(), stack }
+}
+
+/// A frame's function, file and line number, unless it is the decorator's own.
+fn caller_line(frame: &Bound<PyAny>) -> PyResult<Option<String>> {
+    let py = frame.py();
+    let field = |text: Bound<PyAny>| text.to_string().replace(['\t', '\n'], " ");
+    let code = frame.getattr(intern!(py, "f_code"))?;
+    let name = field(code.getattr(intern!(py, "co_qualname")).or_else(|_| code.getattr(intern!(py, "co_name")))?);
+    if name == WRAPPER_NAME {
+        return Ok(None);
+    }
+    let file = field(code.getattr(intern!(py, "co_filename"))?);
+    Ok(Some(format!("{name}\t{file}\t{}\n", frame.getattr(intern!(py, "f_lineno"))?)))
 }
 
 /// What a `describe` that is a callable or a text comes to.

@@ -58,7 +58,7 @@ impl Frame {
 }
 
 impl FrameProfiler {
-    fn undescribed<'py>(&self, name: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Frame>> {
+    pub fn undescribed<'py>(&self, name: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Frame>> {
         let known = self.known.bind(name.py());
         if let Some(frame) = known.get_item(name)? {
             return Ok(frame.cast_into()?);
@@ -107,6 +107,15 @@ impl FrameProfiler {
 
     fn __copy__(this: Py<Self>) -> Py<Self> {
         this
+    }
+
+    /// The global profiler is pickled by name.
+    fn __reduce__(&self) -> PyResult<&'static str> {
+        if self.inner == *slowcall::global() {
+            Ok("frames")
+        } else {
+            Err(PyTypeError::new_err("only the global profiler, slowcall.frames, can be pickled"))
+        }
     }
 
     /// A context manager for a frame. `describe` is a text, or a callable that runs only for a worst call.

@@ -111,7 +111,8 @@ impl Profiler {
             Some(callable) => {
                 let callable = callable.unbind();
                 Describe::values(capture.unwrap_or(REGISTERS), move |values| {
-                    Python::attach(|py| word(callable.bind(py), values))
+                    Python::try_attach(|py| word(callable.bind(py), values))
+                        .unwrap_or_else(|| "<the interpreter is shutting down>".into())
                 })
             }
         };

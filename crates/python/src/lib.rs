@@ -1,13 +1,17 @@
 //! The native part of the Python package. `python/slowcall/_native.pyi` has its types.
 
 mod block;
+mod c_stack;
 mod caller;
-mod calls;
+mod decorated;
 mod frames;
 #[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
 mod hooks;
+mod polled;
 mod profile;
 mod stack;
+#[cfg(thread_exit_unwinds)]
+mod thread_exit;
 
 use pyo3::prelude::*;
 
@@ -19,8 +23,8 @@ fn native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<frames::ManualClock>()?;
     module.add_class::<profile::Profile>()?;
     module.add_class::<profile::CallPath>()?;
-    module.add_class::<calls::Profiled>()?;
-    module.add_class::<calls::Polled>()?;
+    decorated::register(module)?;
+    module.add_class::<polled::Polled>()?;
     module.add_function(wrap_pyfunction!(stack::on_garbage_collection, module)?)?;
     #[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
     hooks::register(module)?;

@@ -1,4 +1,4 @@
-"""The decorator. What runs on every call of a plain function is native."""
+"""The decorator: what it accepts, and how it describes a call."""
 
 import functools
 import inspect
@@ -7,69 +7,69 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _native
-
-Describe = Callable[[tuple[Any, ...], dict[str, Any] | None], str]
+from ._wrapper import Parameters, is_wrapper, wrap
 
 
 def decorate(
-    profiler: _native.FrameProfiler,
-    function: Callable[..., Any] | None,
-    name: str | None,
-    describe: str | Callable[..., str] | None,
+    profiler: _native.FrameProfiler, target: Any, name: str | None, describe: str | Callable[..., str] | None
 ) -> Any:
-    if function is None:
-        return lambda function: decorate(profiler, function, name, describe)
-    if isinstance(function, (staticmethod, classmethod)):
-        return type(function)(decorate(profiler, function.__func__, name, describe))
-    if not callable(function):
+    decorator = functools.partial(decorate, profiler, name=name, describe=describe)
+    if target is None:
+        return decorator
+    if isinstance(target, (staticmethod, classmethod)):
+        method = type(target)(decorator(target.__func__))
+        vars(method).update(vars(target))
+        return method
+    if isinstance(target, functools.cached_property):
+        return type(target)(decorator(target.func))
+    if isinstance(target, property):
+        return _decorate_property(target, decorator)
+    if not callable(target):
         raise TypeError("profile takes a function; to name the frame, write @profile(name=...)")
-    frame = profiler.frame(name or str(getattr(function, "__qualname__", repr(function))))
-    words = None if describe is None else _describer(function, describe)
 
-    async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        return await _native.Polled(frame, function(*args, **kwargs), words, args, kwargs)
-
-    def generator(*args: Any, **kwargs: Any) -> Any:
-        return (yield from _native.Polled(frame, function(*args, **kwargs), words, args, kwargs))
-
-    async def async_generator(*args: Any, **kwargs: Any) -> Any:
-        inner = function(*args, **kwargs)
-        call = _native.Polled(frame, None, words, args, kwargs)
-        step = inner.asend(None)
-        while True:
-            try:
-                item = await call.step(step)
-            except StopAsyncIteration:
-                return
-            try:
-                step = inner.asend((yield item))
-            except GeneratorExit:
-                await call.step(inner.aclose())
-                call.close()
-                raise
-            except BaseException as error:
-                step = inner.athrow(error)
-
-    if inspect.iscoroutinefunction(function):
-        return functools.wraps(function)(coroutine)
-    if inspect.isgeneratorfunction(function):
-        return functools.wraps(function)(generator)
-    if inspect.isasyncgenfunction(function):
-        return functools.wraps(function)(async_generator)
-    return functools.wraps(function)(_native.Profiled(frame, function, words))
+    parameters = Parameters.of(target)
+    words = None
+    if describe is not None:
+        if isinstance(describe, str):
+            describe = _formatter(target, describe)
+        elif not _takes_the_same(describe, target):
+            # It must get the arguments just as they were passed: by position or by name, and with no default added.
+            parameters = Parameters()
+        words = functools.partial(_describe_values, describe, parameters)
+    name = name or str(getattr(target, "__qualname__", None) or repr(target))
+    return wrap(target, parameters, _native.Decoration(profiler, name, words), is_described=words is not None)
 
 
-def _describer(function: Callable[..., Any], describe: str | Callable[..., str]) -> Describe:
-    if not isinstance(describe, str):
-        return lambda args, kwargs: describe(*args, **(kwargs or {}))
+def _decorate_property(target: property, decorator: Callable[[Any], Any]) -> property:
+    """An accessor that is decorated already stays as it is, since `@name.setter` brings the getter along."""
+    if target.fget and not is_wrapper(target.fget):
+        target = target.getter(decorator(target.fget))
+    if target.fset and not is_wrapper(target.fset):
+        target = target.setter(decorator(target.fset))
+    if target.fdel and not is_wrapper(target.fdel):
+        target = target.deleter(decorator(target.fdel))
+    return target
+
+
+def _takes_the_same(describe: Callable[..., str], function: Callable[..., Any]) -> bool:
+    has_defaults = getattr(function, "__defaults__", None) or getattr(function, "__kwdefaults__", None)
+    return not has_defaults and Parameters.of(describe) == Parameters.of(function)
+
+
+def _describe_values(describe: Callable[..., str], parameters: Parameters, values: tuple[Any, ...]) -> str:
+    args, kwargs = parameters.arguments(values)
+    return describe(*args, **kwargs)
+
+
+def _formatter(function: Callable[..., Any], template: str) -> Callable[..., str]:
     signature = inspect.signature(function)
-    for _, field, _, _ in string.Formatter().parse(describe):
+    for _, field, _, _ in string.Formatter().parse(template):
         if field is not None and field.partition(".")[0].partition("[")[0] not in signature.parameters:
             raise ValueError(f"describe names {{{field}}}, but the parameters are {', '.join(signature.parameters)}")
 
-    def words(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> str:
-        bound = signature.bind(*args, **(kwargs or {}))
+    def describe(*args: Any, **kwargs: Any) -> str:
+        bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        return describe.format_map(bound.arguments)
+        return template.format_map(bound.arguments)
 
-    return words
+    return describe

@@ -1,9 +1,13 @@
 import os
 from collections.abc import Callable, Generator
+from functools import cached_property
 from types import TracebackType
 from typing import Any, TypeVar, final, overload
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Function = TypeVar(
+    "_Function", bound=Callable[..., Any] | property | classmethod[Any, Any, Any] | cached_property[Any]
+)
+_Result = TypeVar("_Result")
 _Path = str | os.PathLike[str]
 
 @final
@@ -105,20 +109,17 @@ class Profiler:
     ) -> None: ...
 
 @final
-class Profiled:
-    def __new__(cls, frame: Frame, function: Callable[..., Any], describe: Callable[..., str] | None) -> Profiled: ...
-    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+class Decoration:
+    def __new__(
+        cls, profiler: FrameProfiler, name: str, describe: Callable[[tuple[Any, ...]], str] | None
+    ) -> Decoration: ...
+
+def begin_call(decoration: Decoration, values: tuple[Any, ...] | None = None, /) -> object: ...
+def end_call(call: object, result: _Result, /) -> _Result: ...
 
 @final
 class Polled:
-    def __new__(
-        cls,
-        frame: Frame,
-        inner: Any,
-        describe: Callable[..., str] | None,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> Polled: ...
+    def __new__(cls, decoration: Decoration, inner: Any, values: tuple[Any, ...] | None) -> Polled: ...
     def step(self, awaitable: Any) -> Polled: ...
     def close(self) -> None: ...
     def __await__(self) -> Generator[Any, Any, Any]: ...
