@@ -5,6 +5,7 @@
 // calls: Client::fetch=3
 // expect: function("Client::fetch")["max"] > 15e6
 // expect: function("Client::fetch")["per_poll"]
+// expect: "nlined" not in stderr
 #include <coroutine>
 #include <unistd.h>
 

@@ -195,6 +195,12 @@ fn summarise(index: &Index, wanted: &[Wanted], skip: &[&Pattern]) -> Vec<Inlined
         if copy.position == function.position && name_of(copy.caller).as_ref() == Some(&function.name) {
             continue;
         }
+        // A coroutine's start may hold a copy of its body, and is hooked under the same name. gcc may mark the body
+        // only as artificial.
+        let is_own = |holder: String| holder.trim_end_matches(".destroy") == function.name;
+        if (function.is_coroutine_body || function.is_artificial) && name_of(copy.holder).is_some_and(is_own) {
+            continue;
+        }
         let tally = tallies.entry(function.name.clone()).or_insert_with(|| Tally {
             language: function.language,
             is_async_body: function.is_async_body,

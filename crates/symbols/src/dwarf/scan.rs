@@ -52,6 +52,7 @@ pub(super) struct Identity<'a> {
     pub position: Position,
     pub language: Language,
     pub is_async_body: bool,
+    pub is_coroutine_body: bool,
     pub is_artificial: bool,
 }
 
@@ -210,6 +211,7 @@ impl<'a> Index<'a> {
             (Language::Other, Some(_)) => Language::Cpp,
             (stated, _) => stated,
         };
+        let is_coroutine_body = demangled.as_ref().is_some_and(|name| name.suffix.resumes);
         let mut name = match demangled {
             Some(name) => name.readable.into_owned(),
             None => self.qualified_name(named?, language),
@@ -219,7 +221,15 @@ impl<'a> Index<'a> {
         }
         let first = |axis: usize| self.origins(key).map(|entry| entry.position[axis]).find(|&at| at != 0).unwrap_or(0);
         let is_artificial = self.origins(key).any(|entry| entry.is_artificial);
-        Some(Identity { name, raw, position: [first(0), first(1)], language, is_async_body, is_artificial })
+        Some(Identity {
+            name,
+            raw,
+            position: [first(0), first(1)],
+            language,
+            is_async_body,
+            is_coroutine_body,
+            is_artificial,
+        })
     }
 
     /// gcc gives no mangled name to a function with internal linkage.
