@@ -4,20 +4,23 @@
 //! code   thunk, body, thunk, body, …
 //! data   Chunk, Site, Site, …, the plans' bytes
 //! ```
+//!
+//! Its cells are a run of the agent's own, after those of every other chunk.
 
 use core::ops::Range;
 use core::ptr;
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr};
 
-use slowcall_intercept::code::{CodeWriter, NearMemory};
+use slowcall_intercept::code::{self, CodeWriter, NearMemory};
 use slowcall_intercept::placement::Placement;
-use slowcall_intercept::plan::{Edit, Plan};
+use slowcall_intercept::plan::{Cell, Edit, Plan};
 use slowcall_intercept::sys::Mapping;
 use slowcall_protocol::{Failure, Hook};
 
-use crate::process::Control;
+use crate::process::{self, Control};
 use crate::site::Site;
+use crate::x86_64::cells;
 
 #[repr(C, align(64))]
 struct Chunk {
@@ -26,6 +29,7 @@ struct Chunk {
     /// In order of address.
     sites: &'static [Site],
     memory: NearMemory,
+    cells_end: usize,
 }
 
 static NEWEST: AtomicPtr<Chunk> = AtomicPtr::new(ptr::null_mut());
@@ -52,12 +56,40 @@ pub fn forget(_: &Control, module: &Range<u64>) {
     while let Some(chunk) = unsafe { link.load(Acquire).as_ref() } {
         if chunk.module.start < module.end && module.start < chunk.module.end {
             link.store(chunk.older.load(Acquire), Release);
-            // SAFETY: the chunk is out of the list, and the only code that led to it is gone.
-            drop(unsafe { ptr::read(&chunk.memory) });
+            if !process::avoids_syscalls() {
+                // SAFETY: the chunk is out of the list, and the only code that led to it is gone.
+                drop(unsafe { ptr::read(&chunk.memory) });
+            }
         } else {
             link = &chunk.older;
         }
     }
+}
+
+/// The cells that no chunk has.
+fn free_cells(control: &Control) -> Range<usize> {
+    static ARE_EXECUTABLE: AtomicBool = AtomicBool::new(false);
+    let pages = cells::pages();
+    // SAFETY: no cell has been given out yet.
+    if !ARE_EXECUTABLE.load(Acquire) && unsafe { code::map_code_over(pages.clone()) }.is_err() {
+        return pages.start..pages.start;
+    }
+    ARE_EXECUTABLE.store(true, Release);
+    // Some unwinders look a byte before an address, so the first cell stays empty.
+    chunks(control).map(|chunk| chunk.cells_end).fold(pages.start + Cell::SIZE, usize::max)..pages.end
+}
+
+/// The entries of `hooks` that can have the cell they need.
+fn within_cells<'a>(
+    hooks: impl Iterator<Item = (Hook<'a>, Plan<'a>)> + Clone,
+    cells: &Range<usize>,
+) -> impl Iterator<Item = (Hook<'a>, Plan<'a>)> + Clone {
+    let mut left = cells.len() / Cell::SIZE;
+    hooks.filter(move |(_, plan)| {
+        let rest = left.checked_sub(plan.cell().is_some().into());
+        left = rest.unwrap_or(0);
+        rest.is_some()
+    })
 }
 
 /// One module's new hooks.
@@ -73,7 +105,7 @@ impl Batch<'_> {
     pub fn install(&self, control: &Control, writer: Option<&CodeWriter>, mut report: impl FnMut(Failure)) {
         let failure = self.add_chunk(control, writer).err();
         for hook in Hook::list(self.hooks) {
-            let site = find(control, self.bias.wrapping_add(hook.entry)).ok_or(failure.unwrap_or(Failure::CodeDiffers));
+            let site = find(control, self.bias.wrapping_add(hook.entry)).ok_or(failure.unwrap_or(Failure::OutOfCells));
             let patched = site.and_then(|site| patch(site, writer).map(|()| site.add_roles(control, self.lane, &hook)));
             report(patched.err().unwrap_or(Failure::None));
         }
@@ -85,6 +117,9 @@ impl Batch<'_> {
         let is_new =
             |hook: &Hook| find(control, self.bias.wrapping_add(hook.entry)).is_none_or(|site| !is_usable(site, hook));
         let new = Hook::list(self.hooks).filter(is_new).filter_map(|hook| Some((hook, Plan::parse(hook.plan)?)));
+        let has_cells = new.clone().any(|(_, plan)| plan.cell().is_some());
+        let cells = if has_cells { free_cells(control) } else { 0..0 };
+        let new = within_cells(new, &cells);
         let (mut count, mut code_len, mut plans_len) = (0, 0, 0);
         for (hook, plan) in new.clone() {
             (count, code_len) = (count + 1, code_len + Placement::code_len(&plan));
@@ -102,10 +137,21 @@ impl Batch<'_> {
         let data = memory.data.address();
         let first_site = (data + size_of::<Chunk>()) as *mut Site;
         let (mut code_at, mut plan_at) = (0, data + plans_at);
+        let mut cells_end = cells.start;
         for (index, (hook, plan)) in new.enumerate() {
             let site = first_site.wrapping_add(index);
-            let placement =
-                Placement { bias: self.bias, code: (memory.code.address() + code_at) as u64, data: site as u64 };
+            let placement = Placement {
+                bias: self.bias,
+                code: (memory.code.address() + code_at) as u64,
+                data: site as u64,
+                cell: plan.cell().map_or(0, |_| cells_end as u64),
+            };
+            if let Some(cell) = placement.cell_bytes(&plan) {
+                cells_end += Cell::SIZE;
+                // SAFETY: the cell is free, so nothing leads to it.
+                let written = writer.map(|writer| unsafe { writer.write(placement.cell as usize, &cell) });
+                written.transpose().or(Err(Failure::NotWritable))?;
+            }
             placement.write_code(&plan, code.get_mut(code_at..).unwrap_or_default()).or(Err(Failure::OutOfReach))?;
             // SAFETY: the data pages were sized for these very sites and plans, and outlive every use of them.
             unsafe {
@@ -123,7 +169,7 @@ impl Batch<'_> {
         unsafe {
             let sites = core::slice::from_raw_parts(first_site, count);
             let older = AtomicPtr::new(NEWEST.load(Acquire));
-            (data as *mut Chunk).write(Chunk { older, module: self.span.clone(), sites, memory });
+            (data as *mut Chunk).write(Chunk { older, module: self.span.clone(), sites, memory, cells_end });
         }
         NEWEST.store(data as *mut Chunk, Release);
         Ok(())

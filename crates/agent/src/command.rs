@@ -110,7 +110,7 @@ pub fn execute(control: &Control, command: &[u64], file: Option<&Descriptor>, re
         Command::Scratch { size } => reply.extend(injected::scratch(control, size as usize)),
         Command::OpenDoor => reply.extend(injected::open_door(control)),
         Command::Sites => chunk::sites(control).for_each(|site| {
-            let placement = [site.placement.bias, site.placement.code, site.placement.data];
+            let placement = site.placement.to_words();
             SiteRecord { placement, is_wanted: site.has_role(), plan: site.plan }.write(reply);
         }),
     }

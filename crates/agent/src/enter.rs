@@ -35,7 +35,7 @@ pub fn on_entry(site: &Site, entry: &mut Entry) {
         }
         match thread.hold(entry.slot()) {
             Some(mut held) => open_in_all_lanes(&mut held, site, entry),
-            None => count_without_writer(site, Untimed::Interrupted),
+            None => count_without_writer(site, thread.why_not_held()),
         }
     }
     if let Some((probe, argument)) = site.probe() {

@@ -12,8 +12,8 @@ use slowcall_record::layout::block_flags::EXECUTING;
 
 use crate::link::Link;
 use crate::recording::Share;
-use crate::supervisor;
 use crate::thread::Thread;
+use crate::{restrictions, supervisor};
 
 const PRELOAD: &[u8] = b"LD_PRELOAD=";
 
@@ -28,8 +28,6 @@ pub struct Exec {
 
 pub fn follow(exec: &Exec, slot: usize, is_borrowed: bool) {
     let thread = Thread::current();
-    // A search of `PATH` mostly names files that are not there.
-    let Some(file) = exec.open_file() else { return };
     let mark = |is_executing: bool| {
         let Some(mut held) = (!is_borrowed).then(|| thread.hold(slot)).flatten() else { return };
         held.each(|lane| {
@@ -39,8 +37,14 @@ pub fn follow(exec: &Exec, slot: usize, is_borrowed: bool) {
         });
     };
     let follows = Share::supervised().is_some_and(|(_, share)| share.has(lane_options::FOLLOW_EXEC));
-    let prepared = if follows { prepare(exec, &file, thread) } else { None };
-    drop(file);
+    let is_left_out = follows && !restrictions::may_follow_exec();
+    let mut prepared = None;
+    if follows && !is_left_out {
+        // A search of `PATH` mostly names files that are not there.
+        let Some(file) = exec.open_file() else { return };
+        prepared = prepare(exec, &file, thread);
+    }
+    restrictions::count_left_out(is_left_out.into());
     if is_borrowed {
         thread.expect_borrower(1);
     }
@@ -53,6 +57,7 @@ pub fn follow(exec: &Exec, slot: usize, is_borrowed: bool) {
     // Only a failure comes back, and the hooked function would not tell of it.
     exec.call(exec.environment);
     mark(false);
+    restrictions::count_left_out(-i32::from(is_left_out));
 }
 
 /// Frees the environment that was made for the last `exec`.
@@ -152,9 +157,12 @@ impl Exec {
         // SAFETY: it is the call that the program asked for. A filter may allow only the older system call.
         let _ = unsafe {
             if self.directory == libc::AT_FDCWD as usize && self.flags == 0 {
-                sys::call(libc::SYS_execve, [self.path, self.arguments, environment])
+                sys::call_unchecked(libc::SYS_execve, [self.path, self.arguments, environment])
             } else {
-                sys::call(libc::SYS_execveat, [self.directory, self.path, self.arguments, environment, self.flags])
+                sys::call_unchecked(
+                    libc::SYS_execveat,
+                    [self.directory, self.path, self.arguments, environment, self.flags],
+                )
             }
         };
     }

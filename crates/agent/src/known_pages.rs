@@ -14,6 +14,9 @@ use libc::{
 use slowcall_intercept::stubs::Entry;
 use slowcall_intercept::sys::{self, PAGE};
 
+use crate::process;
+use crate::thread::Thread;
+
 /// The system call behind each of [`slowcall_protocol::REMAPPERS`]. The last takes it as its first argument.
 const NUMBERS: [c_long; 9] =
     [SYS_mmap, SYS_munmap, SYS_mprotect, SYS_mremap, SYS_brk, SYS_shmdt, SYS_madvise, SYS_pkey_mprotect, ANY];
@@ -96,6 +99,23 @@ pub fn intercept(index: usize, entry: &mut Entry) {
     }
 }
 
+/// Whether a call that is not harmless may leave an unreadable page within some thread's stack.
+fn may_make_guard(number: c_long, pages: &Range<usize>, third: usize) -> bool {
+    const MADV_GUARD_INSTALL: i32 = 102;
+    match number {
+        libc::SYS_mprotect | libc::SYS_pkey_mprotect => true,
+        libc::SYS_mmap => third as i32 & libc::PROT_READ == 0,
+        libc::SYS_madvise => third as i32 == MADV_GUARD_INSTALL,
+        libc::SYS_munmap => Thread::current().stack().range().contains(&pages.start),
+        _ => false,
+    }
+}
+
+/// Whether the remapper with this index is `syscall`, which can make any system call.
+pub fn is_any_call(index: usize) -> bool {
+    NUMBERS.get(index) == Some(&ANY)
+}
+
 /// # Safety
 /// Only [`intercept`] may lead to it.
 unsafe extern "C" fn wrap<const INDEX: usize>(
@@ -109,11 +129,21 @@ unsafe extern "C" fn wrap<const INDEX: usize>(
 ) -> usize {
     // SAFETY: `intercept` stored the body of a function that takes at most seven integers.
     let body = unsafe { core::mem::transmute::<usize, Wrapper>(BODIES[INDEX].load(Acquire)) };
-    CHANGES.fetch_add(1, SeqCst);
-    // SAFETY: it is the call that the program made.
-    let result = unsafe { body(a, b, c, d, e, f, g) };
     let (number, [address, len, third, flags]) =
         if NUMBERS[INDEX] == ANY { (a as c_long, [b, c, d, e]) } else { (NUMBERS[INDEX], [a, b, c, d]) };
+    let pages = address..address.saturating_add(len);
+    let note_guard = || {
+        if may_make_guard(number, &pages, third) {
+            Thread::current().stack().note_guard(&pages);
+            process::advance_epoch();
+        }
+    };
+    CHANGES.fetch_add(1, SeqCst);
+    note_guard();
+    // SAFETY: it is the call that the program made.
+    let result = unsafe { body(a, b, c, d, e, f, g) };
+    // Another thread may have checked its stack meanwhile.
+    note_guard();
     match number {
         _ if result == usize::MAX => {}
         libc::SYS_mmap if flags as i32 & libc::MAP_ANONYMOUS == 0 => exclude(result..result.saturating_add(len)),

@@ -13,6 +13,7 @@ pub mod tag {
     pub const STRINGS: usize = 5;
     pub const SYMBOLS: usize = 6;
     pub const INIT: usize = 12;
+    pub const DEBUG: usize = 21;
     pub const GNU_HASH: usize = 0x6fff_fef5;
     pub const FLAGS_1: usize = 0x6fff_fffb;
 }
@@ -53,9 +54,14 @@ unsafe extern "C" {
 /// # Safety
 /// No module may come or go while the results are in use.
 pub unsafe fn all<'a>() -> impl Iterator<Item = &'a LinkMap> {
-    // SAFETY: by the caller's promise the lists stay whole. `next` is read only where the version has it.
-    let namespaces = core::iter::successors(Some(&raw const _r_debug), |&namespace| unsafe {
-        ((*namespace).version >= 2).then(|| (*namespace).next).filter(|next| !next.is_null())
+    // A program that names `_r_debug` has only a copy of its first fields. Its dynamic section leads to the original.
+    // SAFETY: by the caller's promise the lists stay whole.
+    let program = unsafe { _r_debug.first.as_ref() };
+    let original = program.and_then(|program| program.value_of(tag::DEBUG)).filter(|&address| address != 0);
+    let first = original.map_or(&raw const _r_debug, |address| address as *const Namespace);
+    // SAFETY: as above. `next` is read only in the loader's own structures, and where their version has it.
+    let namespaces = core::iter::successors(Some(first), move |&namespace| unsafe {
+        (original.is_some() && (*namespace).version >= 2).then(|| (*namespace).next).filter(|next| !next.is_null())
     });
     // SAFETY: as above.
     namespaces.flat_map(|namespace| unsafe {

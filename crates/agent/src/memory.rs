@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use slowcall_intercept::sys::PAGE;
+use slowcall_intercept::sys::{self, PAGE};
 use slowcall_protocol::lane_options;
 
 use crate::known_pages;
@@ -21,9 +21,11 @@ impl Memory {
     /// `slot` is an address in the caller's frame.
     #[inline(always)]
     pub fn new(lane: &Lane, slot: usize) -> Self {
-        let stack = lane.thread.stack();
-        let end = if stack.contains(&slot) { stack.end } else { (slot + 1).next_multiple_of(PAGE) };
-        Self { stack: slot..end, pages: [slot / PAGE; 4], may_probe: !lane.recording.has(lane_options::NO_SYSCALLS) }
+        Self {
+            stack: slot..lane.thread.stack().readable_end(slot),
+            pages: [slot / PAGE; 4],
+            may_probe: !lane.recording.has(lane_options::NO_SYSCALLS),
+        }
     }
 
     /// The rest of the stack from the slot up, as far as it is known.
@@ -33,7 +35,7 @@ impl Memory {
 
     /// Whether an address that [`Memory::readable_from`] refuses is known to be bad.
     pub fn knows_bad_addresses(&self) -> bool {
-        self.may_probe
+        self.may_probe && sys::can_test_pages()
     }
 
     /// How many bytes can be read from `address` without another check. Zero if none can.

@@ -1,11 +1,14 @@
 //! What the agent does on the events that it watches for.
 
 use slowcall_intercept::gates::Gate;
-use slowcall_intercept::jumps;
+use slowcall_intercept::pointer_guard::PointerGuard;
 use slowcall_intercept::stubs::Entry;
+use slowcall_intercept::{jumps, sys};
 use slowcall_protocol::{MALLOC_BYTES, MALLOCS, Probe};
+use slowcall_record::layout::Untimed;
 
 use crate::exec::{self, Exec};
+use crate::restrictions::Restriction;
 use crate::thread::{self, Lane, Thread};
 use crate::x86_64::fast::Stubs;
 use crate::{known_pages, process, stacks, supervisor};
@@ -30,14 +33,26 @@ pub fn fire(probe: Probe, argument: u64, entry: &mut Entry, is_borrowed: bool) {
     match probe {
         Probe::Exec => exec(at_cwd, first, second, third, 0),
         Probe::ExecAt => exec(first, second, third, fourth, fifth),
+        // The function turns these down itself.
+        Probe::ExecDescriptor if (first as i32) < 0 || second == 0 || third == 0 => {}
         Probe::ExecDescriptor => exec(first, c"".as_ptr() as usize, second, third, libc::AT_EMPTY_PATH as usize),
         Probe::ProcessExit if is_borrowed => thread.expect_borrower(1),
-        Probe::Remap => known_pages::intercept(argument as usize, entry),
+        Probe::Remap => {
+            if known_pages::is_any_call(argument as usize) {
+                before_system_call(first as i64, [second, third, fourth], slot, is_borrowed);
+            }
+            known_pages::intercept(argument as usize, entry);
+        }
+        Probe::SystemCall => before_system_call(argument as i64, [first, second, third], slot, is_borrowed),
         _ if is_borrowed => {}
         Probe::None => {}
-        // SAFETY: the function's first argument is a `jmp_buf`, which it is about to read itself.
-        Probe::LongJump => jump(unsafe { jumps::longjmp_landing(first) }, stacks::jump),
-        // SAFETY: likewise, with a `ucontext_t`.
+        // SAFETY: the controller gave `_setjmp` of the same C library.
+        Probe::LongJump => match thread.call_out(|| unsafe { PointerGuard::learn(argument as usize) }) {
+            // SAFETY: the function's first argument is a `jmp_buf`, which it is about to read itself.
+            Some(guard) => jump(unsafe { guard.landing(first) }, stacks::jump),
+            None => drop(each_lane(&mut |lane| stacks::give_up_open_calls(lane, Untimed::StackSwitch))),
+        },
+        // SAFETY: the function's first argument is a `ucontext_t`, which it is about to read itself.
         Probe::SetContext => jump(unsafe { jumps::context_landing(first) }, stacks::jump),
         Probe::SwapContext => {
             // SAFETY: as above, for its second argument.
@@ -70,6 +85,32 @@ pub fn fire(probe: Probe, argument: u64, entry: &mut Entry, is_borrowed: bool) {
         }
         Probe::ModulesChanged => supervisor::report_modules(),
         Probe::Allocate | Probe::Reallocate => count_allocation(thread, probe, argument, entry),
+    }
+}
+
+fn before_system_call(number: i64, arguments: [usize; 3], slot: usize, is_borrowed: bool) {
+    let thread = Thread::current();
+    if number == libc::SYS_sigaltstack && !is_borrowed {
+        note_signal_stack(thread, arguments[0], slot);
+    }
+    let Some(restriction) = Restriction::made_by(number, arguments) else { return };
+    if restriction.takes_counter() {
+        if !is_borrowed && let Some(mut held) = thread.hold(slot) {
+            held.each(|lane| stacks::give_up_open_calls(lane, Untimed::NoClock));
+        }
+        thread.lose_clock();
+    }
+    restriction.obey();
+}
+
+fn note_signal_stack(thread: &'static Thread, address: usize, slot: usize) {
+    // Holding the thread has it learn its own stack, and the signal stack that it had before.
+    drop(thread.hold(slot));
+    let on_stack = slot..thread.stack().readable_end(slot);
+    let is_readable = |byte| on_stack.contains(&byte) || (!process::avoids_syscalls() && sys::is_readable(byte));
+    if address != 0 && is_readable(address) && is_readable(address.wrapping_add(size_of::<libc::stack_t>() - 1)) {
+        // SAFETY: both ends have been found readable, and any bytes are a valid value.
+        thread.stack().note_signal_stack(&unsafe { (address as *const libc::stack_t).read_unaligned() });
     }
 }
 

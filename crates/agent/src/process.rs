@@ -95,7 +95,8 @@ pub struct Control(());
 impl Control {
     pub fn lock() -> Self {
         while WIPED.locked.swap(true, Acquire) {
-            if avoids_syscalls() { core::hint::spin_loop() } else { sys::pause() }
+            // A sleep would spoil the restart of the system call that a borrowed thread was in.
+            if avoids_syscalls() { core::hint::spin_loop() } else { sys::yield_cpu() }
         }
         Self(())
     }

@@ -54,7 +54,7 @@ impl Site {
             thunk_words: [placement.data as usize, fast::enter as *const () as usize],
             fast: AtomicU64::new(NOT_FAST),
             text: AtomicU64::new(0),
-            body: placement.body() as usize,
+            body: placement.start() as usize,
             lanes: AtomicU8::new(0),
             probe: AtomicU8::new(Probe::None as u8),
             counters: AtomicU32::new(0),

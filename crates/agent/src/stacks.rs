@@ -3,12 +3,7 @@
 //! A call is closed as unwound only when a probe has shown that it was. A record that is merely found to be out of
 //! place becomes untimed, and leaves an orphan on its gate in case the call returns after all.
 
-use core::mem::MaybeUninit;
-use core::ops::Range;
-
 use slowcall_intercept::gates::{Gate, STUB_CALL_END};
-use slowcall_intercept::sys;
-use slowcall_protocol::lane_options;
 use slowcall_record::layout::Untimed;
 use slowcall_record::layout::call_flags::{DEAD, FENCE, FRAME, TAIL};
 
@@ -44,6 +39,9 @@ pub fn settle(lane: &mut Lane, slot: usize, token: Option<u64>) -> Standing {
         }
         if above == slot && token == Some(top.token.get()) {
             return Standing::TailCall;
+        }
+        if stack.signal_stack().contains(&slot) && !stack.signal_stack().contains(&above) {
+            return Standing::OnOtherStack;
         }
         match (stack.contains(&above), stack.contains(&slot)) {
             (true, true) if slot < above => return Standing::Nested,
@@ -83,20 +81,20 @@ fn fence(lane: &mut Lane, token: u64, flags: u32) {
     if lane.writer.depth() > lane.recording.recorder.settings().max_depth as usize / 2 {
         let is_fence = |&depth: &usize| lane.writer.call(depth).flags.get() & FENCE != 0;
         if let Some(first) = (1..=lane.writer.depth()).find(is_fence) {
-            give_up_from(lane, first + 1);
+            give_up_from(lane, first + 1, Untimed::StackSwitch);
         }
     }
     let top = lane.writer.top();
     if lane.writer.depth() > 0 && top.flags.get() & FENCE == 0 && !lane.writer.fence(token, flags) {
-        give_up_from(lane, 1);
+        give_up_from(lane, 1, Untimed::StackSwitch);
     }
 }
 
 /// Gives up the hooked calls and fences from `first` on.
-fn give_up_from(lane: &mut Lane, first: usize) {
+fn give_up_from(lane: &mut Lane, first: usize, reason: Untimed) {
     for depth in (first..=lane.writer.depth()).rev() {
         if depth <= lane.writer.depth() && lane.writer.call(depth).flags.get() & FRAME == 0 {
-            give_up(lane, depth, Untimed::StackSwitch);
+            give_up(lane, depth, reason);
         }
     }
 }
@@ -114,12 +112,15 @@ fn resume_at(lane: &mut Lane, landing: usize) -> bool {
         let call = lane.writer.call(depth);
         call.flags.get() & (FENCE | DEAD) == FENCE && call.token.get() == landing as u64
     };
-    (1..=lane.writer.depth()).rev().find(was_left_there).map(|depth| give_up_from(lane, depth)).is_some()
+    let Some(depth) = (1..=lane.writer.depth()).rev().find(was_left_there) else { return false };
+    give_up_from(lane, depth, Untimed::StackSwitch);
+    true
 }
 
 /// The thread jumps from `here` to `landing`, which is either further up its stack or on another.
 pub fn jump(lane: &mut Lane, here: usize, landing: usize) {
     let stack = lane.thread.stack();
+    let handler_stack = stack.signal_stack();
     let is_one_stack = match (stack.contains(&here), stack.contains(&landing)) {
         (true, true) => here < landing,
         (false, false) => {
@@ -131,12 +132,17 @@ pub fn jump(lane: &mut Lane, here: usize, landing: usize) {
     };
     if is_one_stack {
         unwind(lane, |slot| (here..landing).contains(&slot));
-    } else if let Some(handler_stack) = signal_stack(lane).filter(|handler_stack| handler_stack.contains(&here)) {
-        unwind(lane, |slot| handler_stack.contains(&slot) || (stack.start..landing).contains(&slot));
+    } else if handler_stack.contains(&here) {
+        unwind(lane, |slot| handler_stack.contains(&slot) || (stack.range().start..landing).contains(&slot));
     } else if !resume_at(lane, landing) {
         // Coroutines built on `longjmp` resume where `setjmp` was called, which is not known here.
-        give_up_from(lane, lane.writer.depth() + 1 - lane.writer.open_calls().count());
+        give_up_open_calls(lane, Untimed::StackSwitch);
     }
+}
+
+/// Stops timing the hooked calls on the stack that is running.
+pub fn give_up_open_calls(lane: &mut Lane, reason: Untimed) {
+    give_up_from(lane, lane.writer.depth() + 1 - lane.writer.open_calls().count(), reason);
 }
 
 /// An exception thrown at `here` lands in the frame whose stack pointer is `landing`, or up to a word less: a gate's
@@ -167,17 +173,4 @@ pub fn unwind(lane: &mut Lane, is_left: impl Fn(usize) -> bool) {
             lane.writer.abandon(depth, Untimed::CrossesFrame);
         }
     }
-}
-
-fn signal_stack(lane: &Lane) -> Option<Range<usize>> {
-    if lane.writer.depth() == 0 || lane.recording.has(lane_options::NO_SYSCALLS) {
-        return None;
-    }
-    let mut current = MaybeUninit::<libc::stack_t>::uninit();
-    // SAFETY: with no new stack it only fills in `current`, all of it when it succeeds.
-    let current = unsafe {
-        sys::call(libc::SYS_sigaltstack, [0, current.as_mut_ptr() as usize]).ok()?;
-        current.assume_init()
-    };
-    Some(current.ss_sp as usize..current.ss_sp as usize + current.ss_size)
 }

@@ -37,8 +37,9 @@ pub unsafe extern "C" fn start(_: c_int, arguments: *const *const c_char, enviro
     if WAS_CALLED.swap(true, Release) {
         return;
     }
-    // SAFETY: the loader passes the program's own arguments and environment.
-    let contact = unsafe { take_contact(environment) };
+    // SAFETY: the loader passes the program's own arguments and environment. It has no other thread if the agent was
+    // preloaded. The entries that ask for that outlast start-up only where the loader ignores them as insecure.
+    let contact = unsafe { (libc::getauxval(libc::AT_SECURE) == 0).then(|| take_contact(environment)).flatten() };
     if process::start().is_err() {
         return;
     }

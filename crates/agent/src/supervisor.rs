@@ -11,7 +11,7 @@ use crate::link::Link;
 use crate::modules::{self, Change};
 use crate::process::Control;
 use crate::recording::Share;
-use crate::{command, known_pages, start};
+use crate::{command, known_pages, restrictions, start};
 
 static CONTACT: [AtomicU64; 5] = [const { AtomicU64::new(0) }; 5];
 static IMAGE: AtomicU64 = AtomicU64::new(0);
@@ -76,7 +76,7 @@ pub fn report_modules() {
     // Outer `None`: not needed so far. Inner `None`: tried and failed.
     let mut conversation: Option<Option<Link>> = None;
     modules::rescan(&control, |change| {
-        let link = conversation.get_or_insert_with(connect);
+        let link = conversation.get_or_insert_with(|| restrictions::may_hook_library().then(connect).flatten());
         if link.as_mut().and_then(|link| report(link, change)).is_none() {
             *link = None;
         }

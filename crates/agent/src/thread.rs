@@ -2,7 +2,6 @@
 
 use core::cell::{Cell, UnsafeCell};
 use core::mem::{MaybeUninit, offset_of};
-use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU64, AtomicUsize, compiler_fence};
 
@@ -11,8 +10,9 @@ use slowcall_protocol::{COUNTERS, LANES, lane_options};
 use slowcall_record::layout::{Untimed, block_flags};
 use slowcall_record::{Owner, Writer};
 
+use crate::own_stack::OwnStack;
 use crate::recording::{Recording, Share};
-use crate::{process, start, x86_64};
+use crate::{process, restrictions, start, x86_64};
 
 /// A [`Thread::fast_epoch`] that no epoch equals. Every thread starts with it.
 pub const NOT_FAST: u64 = u64::MAX;
@@ -26,8 +26,7 @@ pub struct Thread {
     busy: AtomicUsize,
     /// The writers of the first lanes, while `seated` has them. The others are made for each use, as static TLS is scarce.
     writers: [UnsafeCell<MaybeUninit<Writer<'static>>>; 2],
-    stack_start: Cell<usize>,
-    stack_end: Cell<usize>,
+    stack: OwnStack,
     /// The slot of a return that the fast path handed on, and the counter as it read it.
     pub handed_on: Cell<[u64; 2]>,
     /// The epoch that `shares` are from.
@@ -36,6 +35,8 @@ pub struct Thread {
     seated: Cell<u8>,
     /// It has a seat in a lane that keeps time by the CPU's counter. Listeners keep none.
     uses_counter: Cell<bool>,
+    /// It may not read the CPU's counter, so its calls are only counted.
+    has_no_clock: Cell<bool>,
     /// It has passed its last probe, so it gives its seats back whenever it has no open call.
     pub is_ending: Cell<bool>,
     /// The agent is calling the program's code, and those calls are not the program's.
@@ -57,8 +58,9 @@ impl Thread {
     pub const FAST_EPOCH_AT: usize = offset_of!(Self, fast_epoch);
     pub const BUSY_AT: usize = offset_of!(Self, busy);
     pub const WRITER_AT: usize = offset_of!(Self, writers);
-    pub const STACK_START_AT: usize = offset_of!(Self, stack_start);
-    pub const STACK_END_AT: usize = offset_of!(Self, stack_end);
+    pub const STACK_START_AT: usize = offset_of!(Self, stack) + OwnStack::START_AT;
+    pub const STACK_END_AT: usize = offset_of!(Self, stack) + OwnStack::END_AT;
+    pub const READABLE_FROM_AT: usize = offset_of!(Self, stack) + OwnStack::READABLE_FROM_AT;
     pub const USES_COUNTER_AT: usize = offset_of!(Self, uses_counter);
     pub const HANDED_ON_AT: usize = offset_of!(Self, handed_on);
 }
@@ -73,11 +75,11 @@ impl Thread {
 
     /// The stack that the thread was made with. It is empty until the thread has first been held.
     #[inline(always)]
-    pub fn stack(&self) -> Range<usize> {
-        self.stack_start.get()..self.stack_end.get()
+    pub fn stack(&self) -> &OwnStack {
+        &self.stack
     }
 
-    /// Takes the writers for code whose frame is at `address`, unless that code interrupted their user.
+    /// Takes the writers for code whose frame is at `address`, unless [`Thread::why_not_held`].
     #[inline(always)]
     pub fn hold(&'static self, address: usize) -> Option<Held> {
         let busy = self.busy.load(Relaxed);
@@ -92,7 +94,19 @@ impl Thread {
         if self.epoch.get() != epoch {
             held.catch_up(epoch);
         }
-        Some(held)
+        (!self.has_no_clock.get()).then_some(held)
+    }
+
+    /// Why [`Thread::hold`] gave nothing.
+    pub fn why_not_held(&self) -> Untimed {
+        if self.has_no_clock.get() { Untimed::NoClock } else { Untimed::Interrupted }
+    }
+
+    /// The thread is about to lose the CPU's counter, which no stub may read from now on.
+    pub fn lose_clock(&self) {
+        self.has_no_clock.set(true);
+        self.uses_counter.set(false);
+        self.fast_epoch.store(NOT_FAST, Relaxed);
     }
 
     /// Runs code of the program's, none of whose calls is recorded.
@@ -128,7 +142,8 @@ impl Thread {
     #[cold]
     fn check_borrower(&self) -> bool {
         process::epoch();
-        let is_child = sys::pid() != process::pid();
+        // Where the kernel can't be asked, a child's calls pass for its parent's.
+        let is_child = !process::avoids_syscalls() && ![0, process::pid()].contains(&sys::pid());
         if !is_child {
             self.spawn_checks.set(self.spawn_checks.get().saturating_sub(1));
             crate::exec::free_pages(self);
@@ -158,11 +173,11 @@ impl Held {
     fn catch_up(&mut self, epoch: u64) {
         let thread = self.0;
         thread.fast_epoch.store(NOT_FAST, Relaxed);
-        if thread.stack_end.get() == 0 {
-            let stack = jumps::thread_stack().unwrap_or_else(start::main_stack);
-            thread.stack_start.set(stack.start);
-            thread.stack_end.set(stack.end);
+        if thread.stack.range().end == 0 {
+            thread.stack.learn(jumps::thread_stack().unwrap_or_else(start::main_stack));
+            thread.has_no_clock.set(thread.has_no_clock.get() || !restrictions::may_read_counter());
         }
+        thread.stack.forget_readable_pages();
         // After a fork the seats are still the parent's.
         let has_forked = process::forked_between(thread.epoch.replace(epoch), epoch);
         for (lane, seat) in thread.seats.iter().enumerate() {
@@ -173,7 +188,7 @@ impl Held {
             }
         }
         let has_counter = |lane| self.share(lane).as_ref().is_some_and(|share| share.has(lane_options::COUNTER));
-        thread.uses_counter.set((0..LANES).any(has_counter));
+        thread.uses_counter.set(!thread.has_no_clock.get() && (0..LANES).any(has_counter));
     }
 
     /// Takes a seat in `lane` unless the thread has one. On failure, gives the recording if there is one.
@@ -272,11 +287,13 @@ impl Drop for Held {
 }
 
 impl Thread {
-    /// Frees the writers from a user that a jump to `landing` leaves behind.
+    /// Frees the writers if a signal handler interrupted their user, and now jumps past that user to `landing`.
     pub fn leave_user_behind(&self, landing: usize) {
-        let (busy, stack) = (self.busy.load(Relaxed), self.stack());
+        let busy = self.busy.load(Relaxed);
+        let stack = self.stack();
         let is_same_stack = stack.contains(&busy) == stack.contains(&landing);
-        if if is_same_stack { busy < landing } else { stack.contains(&landing) } {
+        let is_left_behind = if is_same_stack { busy < landing } else { stack.contains(&landing) };
+        if is_left_behind {
             self.busy.store(0, Relaxed);
         }
     }

@@ -143,13 +143,12 @@ impl Hooker {
         let mut counted = Vec::new();
         // The first allocator in load order is the one that is used, and it may call a later one.
         let allocator = at.image.0.iter().position(|loaded| !self.selection(loaded.object).allocators.is_empty());
-        let libc = self.index_of_libc(at.image).filter(|_| self.remembers_pages(at.image));
         for (index, loaded) in at.image.0.iter().enumerate().skip(at.first_new) {
             let selection = self.selection(loaded.object);
             for found in selection
                 .probes
                 .iter()
-                .chain(selection.remappers.iter().filter(|_| libc == Some(index)))
+                .chain(&selection.remappers)
                 .chain(selection.allocators.iter().filter(|_| allocator == Some(index)))
             {
                 let probe = (found.name, found.probe, found.argument_at(loaded.bias));
@@ -158,7 +157,7 @@ impl Hooker {
             timed.extend(selection.targets.iter().map(|target| (index, target.clone())));
             for (rule, function) in &selection.counted {
                 let is_safe = |entry: &&Entry| {
-                    !matches!(treatment(&loaded.object.module, &function.symbols, entry.address), Treatment::Skip(_))
+                    !matches!(treatment(loaded.object, &function.symbols, entry.address), Treatment::Skip(_))
                 };
                 let entries = function.entries.iter().filter(|entry| !entry.part).filter(is_safe);
                 counted.extend(entries.map(|&entry| (index, entry, self.counter_of(*rule))));
@@ -202,7 +201,11 @@ impl Hooker {
     ) -> io::Result<Vec<(u64, Option<String>)>> {
         let loaded @ Loaded { object, bias } = at.image.0[index];
         let treatment_of =
-            |(target, entry): &(Target, Entry)| treatment(&object.module, &target.function.symbols, entry.address);
+            |(target, entry): &(Target, Entry)| match treatment(object, &target.function.symbols, entry.address) {
+                Treatment::ReadsReturnAddress if self.spec.any_caller || target.custom.is_some() => Treatment::Time,
+                Treatment::ReadsReturnAddress => Treatment::Count,
+                other => other,
+            };
         let treatments: HashMap<u64, Treatment> = wanted
             .iter()
             .filter_map(|(&address, roles)| Some((address, treatment_of(roles.timed.as_ref()?))))
@@ -298,6 +301,7 @@ fn reason_for(failure: u64) -> Option<&'static str> {
             "its code in memory is not that of its file; remove any breakpoint or other tool's hook on it"
         }
         Some(Failure::OutOfReach) => "there is no free memory within 2 GiB of it; raise the limit on address space",
+        Some(Failure::OutOfCells) => "too many of the hooked functions start by reading memory; hook fewer",
         Some(Failure::NotWritable) => {
             "the process may not write to its own code; use `slowcall attach`, which writes from outside"
         }

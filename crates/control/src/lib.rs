@@ -21,6 +21,7 @@ mod policy;
 mod probes;
 mod recipes;
 mod recording;
+mod runtimes;
 mod sampler;
 mod shown;
 mod signature;

@@ -25,6 +25,7 @@ pub struct Object {
     makes_system_calls: OnceLock<bool>,
     has_allocator: OnceLock<bool>,
     is_agent: OnceLock<bool>,
+    pub(crate) managed_code: OnceLock<crate::runtimes::ManagedCode>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
     /// The source frames at the addresses that have been asked about.
     pub(crate) frames: Mutex<HashMap<u64, Vec<SourceFrame>>>,
@@ -57,6 +58,7 @@ impl Object {
             makes_system_calls: OnceLock::new(),
             has_allocator: OnceLock::new(),
             is_agent: OnceLock::new(),
+            managed_code: OnceLock::new(),
             debug_info: OnceLock::new(),
             frames: Mutex::default(),
         };

@@ -30,9 +30,8 @@ impl Patches {
     pub fn of(sites: &[u64], code: &dyn Code, restore: bool) -> io::Result<Self> {
         let (mut patching, mut restoring) = (Self::default(), Self::default());
         for site in SiteRecord::list(sites).filter(|site| site.is_wanted || restore) {
-            let [bias, at, data] = site.placement;
-            let (placement, plan) =
-                (Placement { bias, code: at, data }, Plan::parse(site.plan).ok_or(io::ErrorKind::InvalidData)?);
+            let placement @ Placement { bias, code: at, .. } = Placement::from_words(site.placement);
+            let plan = Plan::parse(site.plan).ok_or(io::ErrorKind::InvalidData)?;
             let edits: Vec<Edit> = placement.edits(&plan).flatten().collect();
             let holds = |edit: &Edit, bytes: &[u8]| {
                 let mut found = vec![0; bytes.len()];
@@ -50,6 +49,7 @@ impl Patches {
                 let mut generated = vec![0; Placement::code_len(&plan)];
                 placement.write_code(&plan, &mut generated).map_err(io::Error::other)?;
                 code.write(at, &generated)?;
+                placement.cell_bytes(&plan).map_or(Ok(()), |cell| code.write(placement.cell, &cell))?;
                 let moves =
                     plan.moves().map(|(from, offset)| (bias.wrapping_add(from), placement.body() + offset as u64));
                 patching.moves.extend(moves);

@@ -5,11 +5,9 @@ use slowcall_symbols::Module;
 
 use crate::policy::LOOK_AT_CALLER;
 
-const IN_LIBC: [(&str, Probe); 17] = [
-    ("longjmp", Probe::LongJump),
-    ("_longjmp", Probe::LongJump),
-    ("siglongjmp", Probe::LongJump),
-    ("__longjmp_chk", Probe::LongJump),
+const LONG_JUMPS: [&str; 4] = ["longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"];
+const SYSTEM_CALLS: [(&str, i64); 2] = [("prctl", libc::SYS_prctl), ("sigaltstack", libc::SYS_sigaltstack)];
+const IN_LIBC: [(&str, Probe); 14] = [
     ("swapcontext", Probe::SwapContext),
     ("setcontext", Probe::SetContext),
     ("pthread_exit", Probe::ThreadExit),
@@ -19,6 +17,7 @@ const IN_LIBC: [(&str, Probe); 17] = [
     ("posix_spawn", Probe::Spawn),
     ("posix_spawnp", Probe::Spawn),
     ("pidfd_spawn", Probe::Spawn),
+    ("pidfd_spawnp", Probe::Spawn),
     ("clone", Probe::Clone),
     ("execve", Probe::Exec),
     ("execveat", Probe::ExecAt),
@@ -49,7 +48,11 @@ pub(crate) struct Found {
 impl Found {
     /// Its argument in a process, where an address is moved by the bias.
     pub fn argument_at(&self, bias: u64) -> u64 {
-        if self.probe == Probe::LandingPad { self.argument.wrapping_add(bias) } else { self.argument }
+        if matches!(self.probe, Probe::LandingPad | Probe::LongJump) {
+            self.argument.wrapping_add(bias)
+        } else {
+            self.argument
+        }
     }
 }
 
@@ -60,6 +63,10 @@ pub(crate) fn standing(module: &Module) -> Vec<Found> {
     if module.soname().is_some_and(is_glibc) {
         wanted.extend(IN_LIBC.map(|(name, probe)| (name, probe, 0)));
         wanted.extend(LOOK_AT_CALLER.map(|name| (name, Probe::LooksAtCaller, 0)));
+        wanted.extend(SYSTEM_CALLS.map(|(name, number)| (name, Probe::SystemCall, number as u64)));
+        if let [(_, setjmp), ..] = module.raw_functions(&["_setjmp"])[..] {
+            wanted.extend(LONG_JUMPS.map(|name| (name, Probe::LongJump, setjmp)));
+        }
     } else if module.is_loader() {
         wanted.push(("_dl_debug_state", Probe::ModulesChanged, 0));
     } else if let [(0, entry), (1, argument)] = module.raw_functions(&["_Unwind_SetIP", "_Unwind_GetCFA"])[..] {

@@ -55,6 +55,8 @@ pub struct Spec {
     pub depth: usize,
     /// Whether to hook the C library's blocking calls.
     pub waits: bool,
+    /// Whether to time the functions that read their own return address, which then get a gate's.
+    pub any_caller: bool,
     /// How many calls to search for texts, instead of describing any.
     pub explore: u32,
     /// Whether to record argument values.
@@ -84,6 +86,7 @@ impl Default for Spec {
             requirements: Vec::new(),
             depth: 0,
             waits: false,
+            any_caller: false,
             explore: 0,
             arguments: true,
             text_limit: TextLimit { bytes: 256, last_word: None },

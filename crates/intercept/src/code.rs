@@ -47,6 +47,17 @@ fn map_near(target: &Range<usize>, len: usize, protection: i32) -> Option<Mappin
     })
 }
 
+/// Replaces pages with zeros that are readable and executable.
+///
+/// # Safety
+/// Nothing may be using the pages.
+pub unsafe fn map_code_over(pages: Range<usize>) -> Result<(), Errno> {
+    let protection = (libc::PROT_READ | libc::PROT_EXEC) as usize;
+    let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED) as usize;
+    // SAFETY: the caller's promise.
+    unsafe { sys::call(libc::SYS_mmap, [pages.start, pages.len(), protection, flags, usize::MAX, 0]) }.map(drop)
+}
+
 /// Writes to this process's executable pages.
 ///
 /// It goes through `/proc/self/mem`, as a debugger does, which works where a policy forbids writable code. A process

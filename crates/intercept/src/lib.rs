@@ -20,4 +20,4 @@ mod x86_64;
 
 #[cfg(feature = "planner")]
 pub use x86_64::{injection, planner};
-pub use x86_64::{jumps, stubs, traced};
+pub use x86_64::{jumps, pointer_guard, stubs, traced};

@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use crate::plan::{Edit, OutOfReach, Plan};
+use crate::plan::{Cell, Edit, OutOfReach, Plan};
 use crate::stubs::{self, THUNK_SIZE};
 
 const BODY_AT: usize = THUNK_SIZE.next_multiple_of(16);
@@ -16,9 +16,31 @@ pub struct Placement {
     pub code: u64,
     /// Two words: the one that the thunk pushes, and the address of the entry stub.
     pub data: u64,
+    /// The plan's cell, or zero if it has none.
+    pub cell: u64,
 }
 
 impl Placement {
+    /// Its fields in order.
+    pub fn to_words(self) -> [u64; 4] {
+        [self.bias, self.code, self.data, self.cell]
+    }
+
+    /// The inverse of [`Placement::to_words`].
+    pub fn from_words([bias, code, data, cell]: [u64; 4]) -> Self {
+        Self { bias, code, data, cell }
+    }
+
+    /// Where a call of the unhooked function starts.
+    pub fn start(&self) -> u64 {
+        if self.cell == 0 { self.body() } else { self.cell }
+    }
+
+    /// What goes in the cell, if the plan has one.
+    pub fn cell_bytes(&self, plan: &Plan) -> Option<[u8; Cell::SIZE]> {
+        plan.cell().map(|cell| cell.bytes(self.cell, self.body(), self.bias))
+    }
+
     /// The size of a plan's thunk and body.
     pub fn code_len(plan: &Plan) -> usize {
         (BODY_AT + plan.body_len()).next_multiple_of(16)

@@ -4,11 +4,13 @@
 //! addresses are relative to the module until a load bias is added.
 //!
 //! ```text
-//! header   entry: u64, replaces one instruction: u8, body bytes: u16, fixups: u16, moves: u16, edits: u16
+//! header   entry: u64, replaces one instruction: u8, body bytes: u16, fixups: u16, moves: u16, edits: u16,
+//!          cells: u16, which is 0 or 1
 //! body     the displaced instructions, with blanks for the fixups
 //! fixup    offset in the body: u16, span: u8, target: u64
 //! move     offset from the entry: u16, offset in the body: u16
 //! edit     address: u64, length: u8, aim: u8, offset in the body: u16, original: [u8; 15], replacement: [u8; 15]
+//! cell     origin: u64, onward: u16, detour: u16, code: [u8; 40]
 //! ```
 //!
 //! A fixup's span is the distance from its 32-bit field to the end of its instruction, or zero for a 64-bit address.
@@ -33,6 +35,7 @@ pub(crate) const AIM_BODY: u8 = 2;
 const FIXUP_LEN: usize = 11;
 const MOVE_LEN: usize = 4;
 const EDIT_LEN: usize = 12 + 2 * MAX_EDIT_LEN;
+const CELL_LEN: usize = 12 + Cell::CODE_LEN;
 
 /// The thunk or the body lies too far from the module for a 32-bit displacement, or the body's buffer is too short.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +75,57 @@ pub struct Edit {
     pub replacement: Bytes,
 }
 
+/// A second copy of the body's first instructions, for memory that has an unwind rule. Calls start there when one of
+/// those instructions can fault, so that a signal handler can still unwind to the function's callers.
+///
+/// ```text
+///  0  the instructions, unchanged but for one short branch to the detour
+///     jmp [onward target]
+/// 34  jmp [detour target]
+/// 40  onward target, detour target, and the distance from the copy to the original
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cell {
+    pub(crate) code: [u8; Self::CODE_LEN],
+    /// The address of the first original instruction, relative to the module.
+    pub(crate) origin: u64,
+    /// The offsets in the body that the two jumps lead to.
+    pub(crate) onward: usize,
+    pub(crate) detour: usize,
+}
+
+impl Cell {
+    /// Its size and alignment in memory.
+    pub const SIZE: usize = 64;
+    /// Where the jump is that a branch out of the copy goes through.
+    pub const DETOUR_AT: usize = 34;
+    /// Where the distance is.
+    pub const DISTANCE_AT: usize = 56;
+    pub(crate) const CODE_LEN: usize = 40;
+    pub(crate) const ONWARD_TARGET_AT: usize = 40;
+    pub(crate) const DETOUR_TARGET_AT: usize = 48;
+
+    fn read(record: &[u8; CELL_LEN]) -> Option<Self> {
+        let mut reader = Reader(record);
+        Some(Self { origin: reader.address()?, onward: reader.size()?, detour: reader.size()?, code: reader.array()? })
+    }
+
+    /// Its bytes, for when it is at `address`.
+    pub fn bytes(&self, address: u64, body_address: u64, bias: u64) -> [u8; Self::SIZE] {
+        let words = [
+            (Self::ONWARD_TARGET_AT, body_address.wrapping_add(self.onward as u64)),
+            (Self::DETOUR_TARGET_AT, body_address.wrapping_add(self.detour as u64)),
+            (Self::DISTANCE_AT, self.origin.wrapping_add(bias).wrapping_sub(address)),
+        ];
+        let mut out = [0; Self::SIZE];
+        let _ = put(&mut out, 0, &self.code);
+        for (offset, word) in words {
+            let _ = put(&mut out, offset, &word.to_le_bytes());
+        }
+        out
+    }
+}
+
 /// A checked view of a plan's bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan<'a> {
@@ -81,6 +135,7 @@ pub struct Plan<'a> {
     fixups: &'a [[u8; FIXUP_LEN]],
     moves: &'a [[u8; MOVE_LEN]],
     edits: &'a [[u8; EDIT_LEN]],
+    cells: &'a [[u8; CELL_LEN]],
 }
 
 impl<'a> Plan<'a> {
@@ -90,6 +145,7 @@ impl<'a> Plan<'a> {
         let entry = reader.address()?;
         let replaces_one_instruction = reader.byte()? != 0;
         let (body, fixups, moves, edits) = (reader.size()?, reader.size()?, reader.size()?, reader.size()?);
+        let cells = reader.size()?;
         let plan = Self {
             entry,
             replaces_one_instruction,
@@ -97,9 +153,12 @@ impl<'a> Plan<'a> {
             fixups: reader.records(fixups)?,
             moves: reader.records(moves)?,
             edits: reader.records(edits)?,
+            cells: reader.records(cells)?,
         };
         let sound = reader.0.is_empty()
             && edits > 0
+            && cells <= 1
+            && plan.cell().is_none_or(|cell| cell.onward < body && cell.detour < body)
             && plan.fixups.iter().all(|record| Fixup::read(record).is_some_and(|fixup| fixup.end() <= body))
             && plan.moves.iter().all(|record| read_move(record).is_some_and(|(_, offset)| offset < body))
             && plan.edits.iter().all(|record| UnplacedEdit::read(record).is_some_and(|edit| edit.body_offset < body));
@@ -109,6 +168,11 @@ impl<'a> Plan<'a> {
     /// The function's address, relative to its module.
     pub fn entry(&self) -> u64 {
         self.entry
+    }
+
+    /// Its cell, if it needs one.
+    pub fn cell(&self) -> Option<Cell> {
+        Cell::read(self.cells.first()?)
     }
 
     /// How many bytes [`write_body`](Self::write_body) writes.

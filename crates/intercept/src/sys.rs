@@ -60,6 +60,22 @@ pub fn tid() -> u32 {
     unsafe { call(libc::SYS_gettid, []) }.unwrap_or(0) as u32
 }
 
+/// Lets another thread run, where that is allowed.
+pub fn yield_cpu() {
+    // SAFETY: it takes no arguments and changes nothing.
+    let _ = unsafe { call(libc::SYS_sched_yield, []) };
+}
+
+/// Copies from this process's own memory as far as that is readable, and gives the number of bytes. Unlike a check and
+/// then a read, it is safe against another thread that unmaps the pages.
+pub fn read_own_memory(pid: u32, address: usize, out: &mut [u8]) -> usize {
+    let local = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
+    let remote = libc::iovec { iov_base: address as *mut _, iov_len: out.len() };
+    let arguments = [pid as usize, &raw const local as usize, 1, &raw const remote as usize, 1, 0];
+    // SAFETY: it writes at most `out`.
+    unsafe { call(libc::SYS_process_vm_readv, arguments) }.unwrap_or(0)
+}
+
 static PAUSE: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 50_000 };
 
 /// Sleeps for about a tenth of a millisecond, or spins where sleeping is forbidden.

@@ -7,7 +7,7 @@ numbered! {
     Probe {
         /// There is none.
         None,
-        /// The `longjmp` family.
+        /// The `longjmp` family. The argument is `_setjmp`.
         LongJump,
         /// `_Unwind_SetIP`, by which a personality routine picks a landing pad. The argument is `_Unwind_GetCFA`.
         LandingPad,
@@ -37,6 +37,8 @@ numbered! {
         ModulesChanged,
         /// One of [`crate::REMAPPERS`].
         Remap,
+        /// A function that only makes one system call that the agent must know of. The argument is the call's number.
+        SystemCall,
         /// An allocator. The argument is a mask of the arguments whose product is the size.
         Allocate,
         /// `realloc`, which may jump on to `malloc`.
@@ -55,6 +57,8 @@ numbered! {
         OutOfReach,
         /// The process may not write to its code.
         NotWritable,
+        /// It needs a cell, and none is left.
+        OutOfCells,
     }
 }
 
@@ -126,8 +130,8 @@ impl<'a> Hook<'a> {
 /// All that it takes to patch a site or to restore it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SiteRecord<'a> {
-    /// The bias, the code's address and the data's, as in a placement.
-    pub placement: [u64; 3],
+    /// The words of its placement.
+    pub placement: [u64; 4],
     /// Whether any lane or listener has a use for it.
     pub is_wanted: bool,
     /// The bytes of its plan.

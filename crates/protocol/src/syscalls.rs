@@ -13,6 +13,8 @@ pub enum Purpose {
     Conversation,
     /// Within a hook. If it fails, a figure or a value is left out.
     Hook,
+    /// Only under `peek`.
+    Peek,
     /// Only when the program uses the library.
     Library,
     /// The program's own `exec`, made in its stead.
@@ -70,7 +72,7 @@ pub const SYSCALLS: &[Syscall] = table! {
     SetUp SYS_madvise(0, 0, libc::MADV_DONTDUMP);
     SetUp SYS_prlimit64(0, libc::RLIMIT_STACK);
     SetUp SYS_getpid();
-    SetUp SYS_nanosleep();
+    SetUp SYS_sched_yield();
     SetUp SYS_rt_sigprocmask(usize::MAX, 0, 0, 8);
     SetUp SYS_close(DESCRIPTOR);
     Attach SYS_socketpair(libc::AF_UNIX, STREAM);
@@ -97,7 +99,10 @@ pub const SYSCALLS: &[Syscall] = table! {
     Hook SYS_getrusage(libc::RUSAGE_THREAD);
     Hook SYS_clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID);
     Hook SYS_sigaltstack();
+    Hook SYS_nanosleep();
     Hook SYS_rt_sigprocmask(usize::MAX, 0, 0, 8);
+    Peek SYS_process_vm_readv(0, 0, 1, 0, 1);
+    Library SYS_nanosleep();
     Library SYS_membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
     Library SYS_membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     Exec SYS_execve();

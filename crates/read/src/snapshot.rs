@@ -222,6 +222,7 @@ fn key_of(reason: Untimed) -> Option<&'static str> {
         Untimed::Interrupted => "interrupted",
         Untimed::OutOfMemory => "out_of_memory",
         Untimed::VforkChild => "vfork_child",
+        Untimed::NoClock => "no_clock",
         Untimed::TooDeep => "too_deep",
         Untimed::TailCallLoop => "tail_call_loop",
         Untimed::StackSwitch => "stack_switch",

@@ -14,6 +14,7 @@ mod dwarf;
 mod elf;
 mod glob;
 #[cfg(feature = "elf")]
+mod labels;
 mod module;
 #[cfg(feature = "elf")]
 mod names;

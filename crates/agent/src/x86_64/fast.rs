@@ -248,6 +248,7 @@ pub unsafe extern "C" fn enter() {
         busy = const Thread::BUSY_AT,
         stack_start = const Thread::STACK_START_AT,
         stack_end = const Thread::STACK_END_AT,
+        readable_from = const Thread::READABLE_FROM_AT,
         block = const Thread::WRITER_AT + Writer::BLOCK_AT,
         top_limit = const Thread::WRITER_AT + Writer::TOP_LIMIT_AT,
         buckets = const Thread::WRITER_AT + Writer::BUCKETS_AT,

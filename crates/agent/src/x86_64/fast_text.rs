@@ -22,7 +22,7 @@ macro_rules! note_text {
          jae 81f
          cmp rsi, rsp
          jb 81f
-         cmp rsp, fs:[r11 + {stack_start}]
+         cmp rsp, fs:[r11 + {readable_from}]
          jae 82f
          81:
          mov rdx, rsi

@@ -1,5 +1,6 @@
 //! Everything in the agent that knows the x86-64 instruction set.
 
+pub mod cells;
 pub mod fast;
 mod fast_text;
 mod runtime;

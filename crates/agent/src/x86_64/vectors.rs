@@ -8,8 +8,10 @@ use core::arch::{asm, naked_asm};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
-/// The x87, AVX and AVX-512 components.
-const COMPONENTS: u32 = 0xe5;
+/// The x87, AVX, AVX-512 and APX components.
+const COMPONENTS: u32 = 0xe5 | APX;
+/// Registers r16 to r31. Only `xsave` saves them here.
+const APX: u32 = 1 << 19;
 const AVX: u32 = 4;
 const AVX512: u32 = 0xe4;
 /// Those components end here in the standard layout.
@@ -30,7 +32,7 @@ pub fn prepare() {
         let enabled: u32;
         // SAFETY: the instruction exists wherever the OS has xsave, and touches no memory.
         unsafe { asm!("xgetbv", in("ecx") 0, out("eax") enabled, out("edx") _, options(nomem, nostack)) };
-        let way = match enabled & AVX512 {
+        let way = match enabled & (AVX512 | APX) {
             AVX => HAS_ONLY_AVX,
             AVX512 if __cpuid_count(7, 0).ebx & HAS_AVX512_BW != 0 => HAS_AVX512,
             _ => 0,
@@ -59,6 +61,8 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         ".cfi_offset rbp, -16",
         "mov rbp, rsp",
         ".cfi_def_cfa_register rbp",
+        "sub rsp, 16",
+        "stmxcsr [rbp - 8]",
         // The x87 stack is empty while its top is register zero.
         "fnstsw ax",
         "test ah, 0x38",
@@ -117,7 +121,7 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         "2:",
         "vmovdqa64 zmm16, [rsp + 64]",
         "kmovq k0, [rsp]",
-        "mov rsp, rbp",
+        "lea rsp, [rbp - 16]",
         "3:",
         "sub rsp, {area}",
         "and rsp, -64",
@@ -141,7 +145,14 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         "emms",
         "call rsi",
         "fxrstor64 [rsp]",
+        // Arithmetic sets the exception flags. Loading them is slow, so it is done only if they have changed.
         "9:",
+        "stmxcsr [rbp - 4]",
+        "mov eax, [rbp - 8]",
+        "cmp eax, [rbp - 4]",
+        "je 8f",
+        "ldmxcsr [rbp - 8]",
+        "8:",
         "leave",
         ".cfi_def_cfa rsp, 8",
         ".cfi_restore rbp",

@@ -106,8 +106,7 @@ fn rows(object: &'static Object, functions: &[Function]) -> Vec<(String, String)
     object.plans(&functions.iter().flat_map(direct).collect::<Vec<_>>());
     let row = |function: &Function| {
         let entries = direct(function);
-        let treatments: Vec<_> =
-            entries.iter().map(|&address| treatment(&object.module, &function.symbols, address)).collect();
+        let treatments: Vec<_> = entries.iter().map(|&address| treatment(object, &function.symbols, address)).collect();
         let problem = |(treatment, plan): (&Treatment, Result<_, slowcall_intercept::planner::Refusal>)| match treatment
         {
             Treatment::Skip(reason) => Some((*reason).to_owned()),
@@ -119,7 +118,7 @@ fn rows(object: &'static Object, functions: &[Function]) -> Vec<(String, String)
             Some(problem) => {
                 format!("{} of its {} copies can't be hooked: {problem}", problems.len(), function.entries.len())
             }
-            None if treatments.contains(&Treatment::Count) => {
+            None if treatments.contains(&Treatment::Count) || treatments.contains(&Treatment::ReadsReturnAddress) => {
                 "counted but not timed: it must see its real return address".into()
             }
             None if entries.len() < function.entries.len() => "chosen for the CPU when it is loaded (IFUNC)".into(),

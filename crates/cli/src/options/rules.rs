@@ -34,6 +34,7 @@ pub(super) fn spec(options: &Options) -> Result<Spec> {
         samplers,
         requirements: options.require.iter().map(requirement).collect::<Result<_>>()?,
         waits: options.waits,
+        any_caller: options.any_caller,
         arguments: !options.no_args,
         ..Spec::default()
     })

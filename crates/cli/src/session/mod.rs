@@ -2,6 +2,7 @@
 
 mod census;
 mod finish;
+mod restrictions;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -136,6 +137,7 @@ impl Session {
                 "The recording's memory ran out, so some calls are untimed or under _overflow; raise --memory.".into(),
             );
         }
+        profile.notes.extend(restrictions::notes(recorder.header(), self.configuration.lane_options));
         if let missed @ 1.. = recorder.header().supervisor_missed.get() {
             profile.notes.push(format!(
                 "Programs or libraries went unhooked {missed} times, because their process could not reach slowcall: it \

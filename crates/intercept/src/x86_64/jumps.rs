@@ -1,4 +1,4 @@
-//! Where glibc keeps stack pointers: in a `jmp_buf`, in a `ucontext_t` and in its record of a thread.
+//! Where glibc keeps stack pointers: in a `ucontext_t` and in its record of a thread.
 
 use core::arch::asm;
 use core::ops::Range;
@@ -17,18 +17,6 @@ pub fn noted_thread_id() -> u32 {
     const THREAD_ID_AT: usize = 0x2d0;
     // SAFETY: the field is in the control block, at an offset that has not changed since glibc 2.5.
     unsafe { read(thread_pointer() + THREAD_ID_AT) as u32 }
-}
-
-/// The stack pointer that a `longjmp` to `buffer` sets. glibc stores it mixed with a guard from the control block.
-///
-/// # Safety
-/// `buffer` must be the address of a `jmp_buf`.
-pub unsafe fn longjmp_landing(buffer: usize) -> usize {
-    const STACK_POINTER_AT: usize = 6 * 8;
-    const GUARD_AT: usize = 0x30;
-    // SAFETY: the caller's promise, and the guard is in the control block's fixed header.
-    let (mixed, guard) = unsafe { (read(buffer + STACK_POINTER_AT), read(thread_pointer() + GUARD_AT)) };
-    mixed.rotate_right(17) ^ guard
 }
 
 /// The stack pointer that a switch to `context` sets.

@@ -6,6 +6,7 @@ pub mod injection;
 pub mod jumps;
 #[cfg(feature = "planner")]
 pub mod planner;
+pub mod pointer_guard;
 pub mod stubs;
 pub(crate) mod syscall;
 pub mod traced;

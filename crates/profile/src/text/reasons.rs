@@ -19,7 +19,11 @@ pub(super) fn untimed(key: &str) -> &str {
         "out_of_gates" => "Called from more places than the profiler can track. Profile fewer functions.",
         "out_of_memory" => "The profiler's memory was full. Raise --memory, or profile fewer functions.",
         "vfork_child" => "Made in a vfork child, which shares its parent's memory until it calls exec.",
-        "counted_only" => "The function returns twice or is part of the unwinder, so it can only be counted.",
+        "no_clock" => "The thread forbade itself the CPU's time-stamp counter, which every clock needs.",
+        "counted_only" => {
+            "The function returns twice, is part of the unwinder or reads its return address, so it is only counted. \
+             Use --any-caller if it only reads that address, and a wrong one does no harm."
+        }
         "process_ended" => "The process ended or called exec before the call returned.",
         "sampling_only" => "Sampling-only mode reads no clock. Turn it off to time each call.",
         "clock_went_backwards" => "The clock read less at the return than at the entry.",

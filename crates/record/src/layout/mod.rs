@@ -48,6 +48,10 @@ pub struct Header {
     pub supervisor_silent: Half,
     /// How many programs and libraries went unhooked because the supervisor could not be asked.
     pub supervisor_missed: Half,
+    /// How many went unhooked because their process was not to make the system calls for asking.
+    pub left_out_for_syscalls: Half,
+    /// Nonzero once a process has forbidden itself a system call that hooks make.
+    pub hooks_confined: Half,
     /// Nonzero while new calls are not to be recorded at all.
     pub paused: Half,
     /// The bytes that explanations have taken.

@@ -9,6 +9,8 @@ pub enum Untimed {
     OutOfMemory,
     /// A child that borrows its parent's memory made it.
     VforkChild,
+    /// Its thread has forbidden itself the CPU's counter.
+    NoClock,
     /// Too many calls were open.
     TooDeep,
     /// Its function was already in the same chain of tail calls.
@@ -39,10 +41,11 @@ pub enum Untimed {
 
 impl Untimed {
     /// Every reason, in the order of its counter.
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 17] = [
         Self::Interrupted,
         Self::OutOfMemory,
         Self::VforkChild,
+        Self::NoClock,
         Self::TooDeep,
         Self::TailCallLoop,
         Self::StackSwitch,
@@ -58,5 +61,5 @@ impl Untimed {
         Self::InFlight,
     ];
     /// How many of the first reasons can be counted without a block.
-    pub const SHARED: usize = 3;
+    pub const SHARED: usize = 4;
 }

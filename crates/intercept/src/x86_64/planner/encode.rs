@@ -14,6 +14,7 @@ pub(super) fn encode(image: &Image, patch: &Patch) -> Vec<u8> {
     out.extend(patch.entry.to_le_bytes());
     out.push(patch.replaces_one_instruction.into());
     out.extend([body.code.len(), body.fixups.len(), body.moves.len(), patch.edits.len()].into_iter().flat_map(size));
+    out.extend(size(patch.cell.is_some().into()));
     out.extend(&body.code);
     for fixup in &body.fixups {
         out.extend(size(fixup.offset));
@@ -36,6 +37,11 @@ pub(super) fn encode(image: &Image, patch: &Patch) -> Vec<u8> {
         for bytes in [image.bytes(edit.range()), &edit.replacement] {
             out.extend(bytes.iter().copied().chain(std::iter::repeat(0)).take(MAX_EDIT_LEN));
         }
+    }
+    if let Some(cell) = &patch.cell {
+        out.extend(cell.origin.to_le_bytes());
+        out.extend([cell.onward, cell.detour].into_iter().flat_map(size));
+        out.extend(cell.code);
     }
     out
 }

@@ -7,11 +7,12 @@
 //! - `survey` confirms those suspicions on demand, with a `listing` of just the functions that hold them.
 //! - `padding` finds filler that never runs, and `claims` remembers the bytes that earlier plans depend on.
 //! - `patch` tries each way of patching a function and keeps the least intrusive.
-//! - `relocate` builds the body, and `encode` writes the bytes that [`Plan`](crate::plan::Plan) reads.
+//! - `relocate` builds the body, `cell` the copy of it that can be unwound, and `encode` writes the bytes that [`Plan`](crate::plan::Plan) reads.
 
 #![forbid(unsafe_code)]
 
 mod callees;
+mod cell;
 mod claims;
 mod encode;
 mod image;
@@ -23,6 +24,7 @@ mod prologue;
 mod refusal;
 mod relocate;
 mod results;
+mod return_slot;
 mod scan;
 mod survey;
 mod tables;
@@ -35,6 +37,7 @@ use claims::Claims;
 pub use image::Image;
 pub use prologue::{Origin, Prologue};
 pub use refusal::Refusal;
+pub use return_slot::SlotUse;
 use survey::Survey;
 
 /// Plans the hooks of one module, so that no two of them get in each other's way.

@@ -15,7 +15,8 @@ use super::instruction::{self, NEAR_JUMP, NEAR_JUMP_LEN, SHORT_JUMP, SHORT_JUMP_
 use super::listing::{Kind, Listing, Reference};
 use super::relocate::Body;
 use super::survey::Survey;
-use super::{Refusal, padding, scan};
+use super::{Refusal, cell, padding, scan};
+use crate::plan::Cell;
 
 /// The most that is copied of a loop at the start of a function.
 const MAX_LOOP: u64 = 256;
@@ -52,6 +53,7 @@ impl Edit {
 pub(super) struct Patch {
     pub entry: u64,
     pub body: Body,
+    pub cell: Option<Cell>,
     /// In the order they are applied, so the entry's is last.
     pub edits: Vec<Edit>,
     pub replaces_one_instruction: bool,
@@ -202,7 +204,8 @@ impl<'a> Function<'a> {
         };
         let replaces_one_instruction = displaced.len() == 1 && reaimed.is_empty();
         let edits = hops.edits.into_iter().chain(reaimed).chain([jump]).collect();
-        Ok(Patch { entry: self.entry, body, edits, replaces_one_instruction, end, cost })
+        let cell = cell::build(self.survey.image, &displaced, &body);
+        Ok(Patch { entry: self.entry, body, cell, edits, replaces_one_instruction, end, cost })
     }
 
     /// The instructions that must move for a jump that ends at `jump_end`, and any more up to `copy_until`.

@@ -33,6 +33,8 @@ pub(super) struct Body {
     pub fixups: Vec<Fixup>,
     /// The address of each displaced instruction, and the offset of its copy.
     pub moves: Vec<(u64, usize)>,
+    /// The offset of the jump back to the function, if it ends with one.
+    pub resumes_at: Option<usize>,
 }
 
 impl Body {
@@ -59,6 +61,7 @@ impl Body {
             body.aim(field, body.moves[index].1);
         }
         if let Some(resume) = resume {
+            body.resumes_at = Some(body.code.len());
             body.branch(&[NEAR_JUMP], resume);
         }
         Ok(body)
