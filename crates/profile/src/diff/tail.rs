@@ -110,24 +110,25 @@ impl Tails<'_> {
     fn worst_calls_blame_program(&self, threshold: u64) -> bool {
         let waited_before = self.lighter.worst.iter().filter_map(|call| call.os).any(|os| os.voluntary_switches > 0);
         let mostly_reach = |function: &Function, cost: u64| {
-            let reaching = function.worst.iter().filter(|call| own_cost(function, call, waited_before) >= cost);
-            2 * reaching.count() > function.worst.len()
+            let known: Vec<_> =
+                function.worst.iter().filter_map(|call| own_cost(function, call, waited_before)).collect();
+            2 * known.iter().filter(|&&own| own >= cost).count() > known.len()
         };
         mostly_reach(self.heavier, threshold) && !mostly_reach(self.lighter, threshold.div_ceil(DRIFT))
     }
 }
 
-/// The part of a call's cost that the scheduler can't have caused. It is zero if unknown.
-fn own_cost(function: &Function, call: &WorstCall, waiting_is_usual: bool) -> u64 {
+/// The part of a call's cost that the scheduler can't have caused. `None` without the system's figures.
+fn own_cost(function: &Function, call: &WorstCall, waiting_is_usual: bool) -> Option<u64> {
     if function.cost_kind() != CostKind::WallTime {
-        return call.cost;
+        return Some(call.cost);
     }
-    let (Some(os), Some(wall)) = (call.os, call.wall(function)) else { return 0 };
-    let active = wall.saturating_sub(call.idle);
+    let os = call.os?;
+    let active = call.wall(function)?.saturating_sub(call.idle);
     if only_waited(os) && (!waiting_is_usual || active >= LONG_WAKE_UP) {
-        return call.cost;
+        return Some(call.cost);
     }
-    (call.cost as f64 * os.cpu.min(active) as f64 / active as f64) as u64
+    Some((call.cost as f64 * os.cpu.min(active) as f64 / active as f64) as u64)
 }
 
 fn only_waited(os: Os) -> bool {

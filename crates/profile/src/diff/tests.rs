@@ -152,6 +152,13 @@ mod tail {
     }
 
     #[test]
+    fn worst_calls_without_system_figures_do_not_outvote_the_others() {
+        let mut new = with_worst(run(&[(99_970, 2 * US), (30, 4 * MS)]), ran(4 * MS));
+        new.functions[0].worst[..3].iter_mut().for_each(|call| call.os = None);
+        assert_eq!(significant(&quiet(), &new), ["p99.99"]);
+    }
+
+    #[test]
     fn calls_as_rare_as_preemptions_are_a_shift_if_they_began_to_wait() {
         let new = with_worst(run(&[(99_970, 2 * US), (30, 4 * MS)]), waited());
         assert_eq!(significant(&quiet(), &new), ["p99.99"]);
