@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::shorten::shorten;
+
 /// A whole number with commas between thousands.
 pub fn count(number: impl Display) -> String {
     let digits = number.to_string();
@@ -45,7 +47,7 @@ pub fn cost(figure: u64, unit: &str) -> String {
         "ns" => time(figure),
         "bytes" => scaled(figure, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]),
         "count" | "" => count(figure),
-        _ => format!("{} {}", count(figure), crate::text::shorten(unit, LONGEST_UNIT)),
+        _ => format!("{} {}", count(figure), shorten(unit, LONGEST_UNIT)),
     }
 }
 

@@ -4,8 +4,8 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use std::fmt;
 use std::str::FromStr;
 
-use super::quantity::Quantity;
-use super::quote;
+use crate::quantity::Quantity;
+use crate::shorten::quote;
 use crate::{Function, units};
 
 /// Each sign, with how a figure may compare with the limit. A sign comes before any shorter one that it starts with.

@@ -3,7 +3,6 @@
 mod condition;
 #[cfg(feature = "budget-files")]
 mod file;
-mod quantity;
 mod verdict;
 
 use std::fmt;
@@ -13,6 +12,7 @@ use slowcall_symbols::Pattern;
 
 use self::condition::Condition;
 pub use self::verdict::{Breach, Verdict};
+use crate::shorten::quote;
 use crate::{Function, Profile, Role, escape};
 
 /// A limit on one figure of every function that a pattern matches. It parses from `PATTERN: FIGURE < LIMIT`.
@@ -106,10 +106,4 @@ impl Profile {
 
 fn parse_pattern(text: &str, place: &str) -> Result<Pattern, BudgetError> {
     text.trim().parse::<Pattern>().map_err(|error| BudgetError { place: place.to_owned(), problem: error.to_string() })
-}
-
-/// Enough of the user's text to find it by.
-fn quote(text: &str) -> String {
-    const LONGEST: usize = 120;
-    crate::text::shorten(text.trim(), LONGEST)
 }

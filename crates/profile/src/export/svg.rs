@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::Weight;
 use super::markup::Text;
 use crate::names::Names;
-use crate::text::shorten;
+use crate::shorten::shorten;
 use crate::tree::{self, TOP};
 use crate::{Profile, units};
 

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use super::page::{self, Cell, Columns, GAP, Page, Style};
+use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, facts, functions, groups, left_out, units};
+use crate::shorten::shorten;
 use crate::{Function, Outcome, Role, WorstCall};
 
 const USUAL_FUNCTIONS: usize = 5;
@@ -95,7 +96,7 @@ fn worst(report: &Report, page: &mut Page, threads: &Threads, function: &Functio
         let since_start = call.started.checked_sub(report.profile.started).filter(|_| report.profile.started > 0);
         // Runs that were merged began at different times, so a call is placed by its origin.
         let place = match since_start {
-            _ if !call.origin.is_empty() => page::shorten(&call.origin, WIDEST_ORIGIN),
+            _ if !call.origin.is_empty() => shorten(&call.origin, WIDEST_ORIGIN),
             Some(at) => format!("at {}", units::time(at)),
             None => String::new(),
         };
@@ -125,7 +126,7 @@ fn in_flight(report: &Report, page: &mut Page, threads: &Threads) {
     let shown = report.limit(USUAL_IN_FLIGHT);
     let rows = calls.iter().take(shown).map(|call| {
         const WIDEST_NAME: usize = 32;
-        let name = page::shorten(call.path.last().map_or("", String::as_str), WIDEST_NAME);
+        let name = shorten(call.path.last().map_or("", String::as_str), WIDEST_NAME);
         Entry {
             cells: vec![
                 Cell::right(Style::Strong, &units::time(call.elapsed)),
@@ -220,10 +221,6 @@ impl<'a> Threads<'a> {
             (true, true) if tid != pid => format!("pid {pid} tid {tid}"),
             (true, _) => format!("pid {pid}"),
         };
-        if self.names_differ && !name.is_empty() {
-            format!("{id} {}", page::shorten(name, WIDEST_THREAD_NAME))
-        } else {
-            id
-        }
+        if self.names_differ && !name.is_empty() { format!("{id} {}", shorten(name, WIDEST_THREAD_NAME)) } else { id }
     }
 }

@@ -1,7 +1,8 @@
 //! The lines under a worst call: its cause, and the facts behind that.
 
-use super::page::{self, GAP, Page, Style};
+use super::page::{GAP, Page, Style};
 use super::{Report, units};
+use crate::shorten::shorten;
 use crate::{Os, StackFrame, WorstCall};
 
 const USUAL_CHILDREN: usize = 3;
@@ -38,7 +39,7 @@ fn breakdown(report: &Report, call: &WorstCall) -> String {
     parts.extend(call.children.iter().take(shown).map(|child| {
         let calls = if child.calls == 1 { String::new() } else { format!(" x{}", units::count(child.calls)) };
         let (total, usual) = (units::time(child.total), units::time(child.usual_total));
-        format!("{}{calls} {total} (usually {usual})", page::shorten(&child.name, WIDEST_NAME))
+        format!("{}{calls} {total} (usually {usual})", shorten(&child.name, WIDEST_NAME))
     }));
     if call.children.len() > shown {
         parts.push(format!("{} more", call.children.len() - shown));
@@ -65,7 +66,7 @@ fn system(os: Os) -> String {
 fn stack(report: &Report, frames: &[StackFrame]) -> String {
     let shown = report.limit(USUAL_FRAMES);
     let described = frames.iter().take(shown).map(|frame| {
-        let name = page::shorten(&frame.function, WIDEST_NAME);
+        let name = shorten(&frame.function, WIDEST_NAME);
         match (frame.file.as_deref().and_then(|path| path.rsplit('/').next()), frame.line) {
             (Some(file), Some(line)) => format!("{name} ({file}:{line})"),
             _ => name,

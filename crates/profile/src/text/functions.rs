@@ -1,7 +1,8 @@
 //! The table of functions and the lines under it.
 
-use super::page::{self, Cell, Columns, GAP, Page, Style};
+use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, overhead, units, was_called};
+use crate::shorten::shorten;
 use crate::{Function, Role};
 
 const USUAL_ROWS: usize = 15;
@@ -49,7 +50,7 @@ fn table(report: &Report, page: &mut Page, functions: &[&Function], is_rivalled:
     let name_room = page.room_after(GAP + figures_width).clamp(NARROWEST_NAME, WIDEST_NAME);
     rows[0].insert(0, Cell::left(Style::Dim, "function"));
     for (row, function) in rows[1..].iter_mut().zip(functions) {
-        row.insert(0, Cell::left(Style::Name, &page::shorten(&report.label(function), name_room)));
+        row.insert(0, Cell::left(Style::Name, &shorten(&report.label(function), name_room)));
     }
 
     let columns = Columns::fitting(rows.iter().map(Vec::as_slice));

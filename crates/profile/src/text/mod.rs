@@ -6,16 +6,16 @@ mod facts;
 mod functions;
 mod groups;
 mod overhead;
-pub(crate) mod page;
+mod page;
 mod reasons;
 mod tree;
 
 use std::collections::HashSet;
 use std::fmt;
 
-pub(crate) use self::page::shorten;
 use self::page::{Page, Style};
 use crate::names::Names;
+use crate::shorten::shorten;
 use crate::{Function, Profile, Sort, units};
 
 /// How to lay the report out. The default is plain text for a file or a pipe.
@@ -136,5 +136,5 @@ fn header(report: &Report, page: &mut Page) {
         facts += &format!(", exit {status}");
     }
     let room = page.room_after(page::width(&facts) + 2).clamp(SHORTEST_COMMAND, LONGEST_COMMAND);
-    page.paragraph(0, Style::Strong, &format!("{}: {facts}", page::shorten(&profile.title(), room)));
+    page.paragraph(0, Style::Strong, &format!("{}: {facts}", shorten(&profile.title(), room)));
 }

@@ -1,9 +1,10 @@
 //! Lays text out in columns and wraps it. Everything on the page passes through here, and is escaped here.
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::Options;
-use crate::escape;
+use crate::escape::escape;
+use crate::shorten::fitting;
 
 const NARROWEST_PAGE: usize = 60;
 /// Text that has less room than this beside its columns goes under them.
@@ -169,26 +170,4 @@ impl Page {
 /// How many columns the text takes on the page.
 pub(super) fn width(text: &str) -> usize {
     escape(text).width()
-}
-
-/// Cuts the middle out of text that is wider than `room`, since names differ at either end.
-pub(crate) fn shorten(text: &str, room: usize) -> String {
-    let text = escape(text);
-    if text.width() <= room {
-        return text.into_owned();
-    }
-    let room = room.saturating_sub(1);
-    let head = &text[..fitting(text.chars(), room / 2)];
-    let tail = &text[text.len() - fitting(text.chars().rev(), room - room / 2)..];
-    format!("{head}…{tail}")
-}
-
-/// The length in bytes of as many of the characters as fit in `room` columns.
-fn fitting(characters: impl Iterator<Item = char>, room: usize) -> usize {
-    let mut used = 0;
-    let fits = |character: &char| {
-        used += character.width().unwrap_or(0);
-        used <= room
-    };
-    characters.take_while(fits).map(char::len_utf8).sum()
 }

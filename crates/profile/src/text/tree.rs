@@ -6,6 +6,7 @@ use std::collections::BinaryHeap;
 use super::page::{self, Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, units};
 use crate::OVERFLOW;
+use crate::shorten::shorten;
 use crate::tree::{self, Node, TOP};
 
 const USUAL_ROWS: usize = 20;
@@ -43,7 +44,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         let name = report.names.of_step(node.name, node.id);
         let room = page.room_after(GAP + columns.width() + page::width(guides)).max(NARROWEST_NAME);
         page.flow(hang, Style::Dim, guides);
-        page.flow(hang, if node.is_overflow() { Style::Warning } else { Style::Name }, &page::shorten(&name, room));
+        page.flow(hang, if node.is_overflow() { Style::Warning } else { Style::Name }, &shorten(&name, room));
         if node.is_incomplete() {
             page.flow(hang, Style::Dim, " (open or untimed)");
         }
