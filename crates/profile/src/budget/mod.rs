@@ -3,6 +3,8 @@
 mod condition;
 #[cfg(feature = "budget-files")]
 mod file;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use std::fmt;

@@ -1,6 +1,8 @@
 //! Joins the profiles of many runs or hosts.
 
 mod function;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
