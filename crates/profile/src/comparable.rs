@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::{Function, Kind, Profile, escape};
+use crate::escape::escape;
+use crate::model::{Function, Kind, Profile};
 
 /// What makes a function one and the same in two profiles.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use serde::de::{Error as _, IgnoredAny};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::error::Category;
 use serde_json::ser::Formatter;
 
 use crate::escape::{acts_on_terminal, escape};
-use crate::{FORMAT, Profile, validate};
+use crate::model::{FORMAT, Profile};
+use crate::validate;
 
 /// The largest profile that is read, in bytes: 1 GiB.
 pub const MAX_SIZE: u64 = 1 << 30;
@@ -120,25 +121,6 @@ fn brief(error: &serde_json::Error) -> String {
     match message.char_indices().nth(LONGEST) {
         Some((end, _)) => format!("{}... at line {} column {}", escape(&message[..end]), error.line(), error.column()),
         None => escape(&message).into_owned(),
-    }
-}
-
-/// The `format` field. It is always saved as [`FORMAT`], and no other number is read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct FormatTag;
-
-impl Serialize for FormatTag {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_u32(FORMAT)
-    }
-}
-
-impl<'de> Deserialize<'de> for FormatTag {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match u32::deserialize(deserializer)? {
-            FORMAT => Ok(Self),
-            other => Err(D::Error::custom(format_args!("format {other} is not supported"))),
-        }
     }
 }
 

@@ -1,5 +1,12 @@
 //! Internal to slowcall: the profile model and its reports.
 //!
+//! Modules import in one direction, and by their own paths rather than through this file's exports:
+//!
+//! 1. `model` is the data. `escape`, `shorten`, `units` and `quantity` deal in text and know no profile.
+//! 2. `tree`, `timeline`, `names`, `comparable`, `validate` and `select` are views of one profile.
+//! 3. `explain` finds causes. `json`, `load` and `save` read and write files.
+//! 4. `since`, `merge`, `diff`, `budget` and `text` build on those, and `export` on `text` too.
+//!
 //! ```
 //! use slowcall_profile::{Profile, text};
 //!
@@ -16,14 +23,12 @@ mod diff;
 mod escape;
 mod explain;
 mod export;
-mod histogram;
 mod json;
 mod load;
 mod merge;
 mod model;
 mod names;
 pub mod quantity;
-mod registers;
 mod save;
 mod select;
 mod shorten;
@@ -39,12 +44,11 @@ pub use comparable::Incomparable;
 pub use diff::{Change, Diff, Shift};
 pub use escape::escape;
 pub use export::{Format, MissingWeight, RenderOptions, UnknownFormat, UnknownWeight, Weight};
-pub use histogram::{Bucket, Histogram};
 pub use json::{MAX_SIZE, ParseError};
 pub use load::LoadError;
 pub use model::{
-    CallOverhead, CallPath, Child, FORMAT, Function, Group, InFlight, Inlined, Kind, OVERFLOW, Os, Outcome, Overhead,
-    Profile, Role, Sampling, Skipped, Span, StackFrame, Thread, ThreadFunction, WorstCall,
+    Bucket, CallOverhead, CallPath, Child, FORMAT, Function, Group, Histogram, InFlight, Inlined, Kind, OVERFLOW, Os,
+    Outcome, Overhead, Profile, Role, Sampling, Skipped, Span, StackFrame, Thread, ThreadFunction, WorstCall,
 };
 pub use save::{SaveError, check_writable, write_whole};
 pub use select::{Sort, UnknownSort};

@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::escape::escape_path;
-use crate::json::starts_foreign;
-use crate::{MAX_SIZE, ParseError, Profile};
+use crate::json::{MAX_SIZE, ParseError, starts_foreign};
+use crate::model::Profile;
 
 /// Enough to refuse a device or a stream of something else without reading it to the limit.
 const HEAD: u64 = 64;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Function, Profile};
+use crate::model::{Function, Profile};
 
 pub(crate) struct Names<'a> {
     by_id: HashMap<u32, &'a Function>,

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::str::FromStr;
 
-use crate::{CallPath, Function, Profile, escape};
+use crate::escape::escape;
+use crate::model::{CallPath, Function, Profile};
 
 /// The figure that ranks functions, largest first. It parses from `max`, `p99`, `total`, `self` or `calls`.
 ///

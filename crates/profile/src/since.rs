@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Bucket, Function, Histogram, Profile};
+use crate::model::{Bucket, Function, Histogram, Profile};
 
 impl Profile {
     /// What has been recorded since an earlier snapshot of the same recording. The least and greatest costs are those

@@ -1,6 +1,6 @@
 //! A worst call's timeline, in a form that every viewer accepts.
 
-use crate::{Function, WorstCall};
+use crate::model::{Function, WorstCall};
 
 /// A span that lies within its parent and after its elder siblings.
 pub(crate) struct Nested<'a> {

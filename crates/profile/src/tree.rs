@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{OVERFLOW, Profile};
+use crate::model::{OVERFLOW, Profile};
 
 /// The node above the roots.
 pub(crate) const TOP: usize = 0;

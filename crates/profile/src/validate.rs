@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::Profile;
+use crate::model::Profile;
 
 /// The error says which row is wrong.
 pub(crate) fn ids(profile: &Profile) -> Result<(), String> {

@@ -4,9 +4,10 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use std::fmt;
 use std::str::FromStr;
 
+use crate::model::Function;
 use crate::quantity::Quantity;
 use crate::shorten::quote;
-use crate::{Function, units};
+use crate::units;
 
 /// Each sign, with how a figure may compare with the limit. A sign comes before any shorter one that it starts with.
 const SIGNS: [(&str, &[Ordering]); 8] = [

@@ -14,8 +14,9 @@ use slowcall_symbols::Pattern;
 
 use self::condition::Condition;
 pub use self::verdict::{Breach, Verdict};
+use crate::escape::escape;
+use crate::model::{Function, Profile, Role};
 use crate::shorten::quote;
-use crate::{Function, Profile, Role, escape};
 
 /// A limit on one figure of every function that a pattern matches. It parses from `PATTERN: FIGURE < LIMIT`.
 #[derive(Clone, Debug, PartialEq)]

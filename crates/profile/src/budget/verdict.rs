@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use super::Budget;
-use crate::{Function, WorstCall, escape, units};
+use crate::escape::escape;
+use crate::model::{Function, WorstCall};
+use crate::units;
 
 /// How many of one budget's breaches are printed.
 const SHOWN_BREACHES: usize = 10;

@@ -5,7 +5,8 @@ use std::fmt;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Change, Diff, Shift};
-use crate::{escape, json, units};
+use crate::escape::escape;
+use crate::{json, units};
 
 impl Diff {
     /// The same fields as this type has.

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::Weight;
 use super::stacks::Frames;
-use crate::{Profile, escape};
+use crate::escape::escape;
+use crate::model::Profile;
 
 pub(super) fn render(profile: &Profile, weight: Weight) -> String {
     let mut frames = Frames::new(profile);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::escape;
+use crate::escape::escape;
 
 /// A form that a profile can be rendered in. It parses from its [`name`](Self::name).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use crate::escape;
+use crate::escape::escape;
 
 /// Displays as character data that is safe in an element or a quoted attribute.
 ///

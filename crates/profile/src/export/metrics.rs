@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Function, Profile, WorstCall, escape, units};
+use crate::escape::escape;
+use crate::model::{Function, Profile, WorstCall};
+use crate::units;
 
 /// The specification's limit on the characters in the names and values of an exemplar's labels.
 const LONGEST_EXEMPLAR: usize = 128;

@@ -18,7 +18,9 @@ use std::path::Path;
 
 pub use self::format::{Format, UnknownFormat};
 pub use self::weight::{MissingWeight, UnknownWeight, Weight};
-use crate::{Profile, SaveError, text, write_whole};
+use crate::model::Profile;
+use crate::save::{SaveError, write_whole};
+use crate::text;
 
 /// How to render a profile. Each format reads the options that concern it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

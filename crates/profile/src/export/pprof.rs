@@ -9,7 +9,8 @@ use prost::Message;
 
 use super::Weight;
 use super::stacks::Frames;
-use crate::{Profile, escape};
+use crate::escape::escape;
+use crate::model::Profile;
 
 #[derive(Message)]
 struct Proto {

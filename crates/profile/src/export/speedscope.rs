@@ -4,7 +4,9 @@ use serde::Serialize;
 
 use super::Weight;
 use super::stacks::Frames;
-use crate::{Function, Profile, escape, json, units};
+use crate::escape::escape;
+use crate::model::{Function, Profile};
+use crate::{json, units};
 
 #[derive(Serialize)]
 struct File<'a> {

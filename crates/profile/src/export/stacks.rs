@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::model::{CallPath, Profile};
 use crate::names::Names;
-use crate::{CallPath, Profile};
 
 pub(super) struct Frame<'a> {
     pub(super) name: String,

@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 
 use super::Weight;
 use super::markup::Text;
+use crate::model::Profile;
 use crate::names::Names;
 use crate::shorten::shorten;
 use crate::tree::{self, TOP};
-use crate::{Profile, units};
+use crate::units;
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 10.0;

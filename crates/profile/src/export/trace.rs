@@ -6,8 +6,10 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::model::{Function, Profile, WorstCall};
 use crate::names::Names;
-use crate::{Function, Profile, Sort, WorstCall, units};
+use crate::select::Sort;
+use crate::units;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -2,8 +2,9 @@
 
 use std::str::FromStr;
 
+use crate::escape::escape;
+use crate::model::{CallPath, Profile};
 use crate::tree::Node;
-use crate::{CallPath, Profile, escape};
 
 /// What gives a stack its width in a flame graph. It parses from `samples` or `self`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::markup::Text;
+use crate::model::{Profile, ThreadFunction};
 use crate::names::Names;
-use crate::{Profile, ThreadFunction};
 
 /// libxml2 refuses a document nested over 256 deep, and the indentation of a chain grows with its square.
 const LONGEST_CHAIN: usize = 250;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::{add, add_counts, keep_distinct};
-use crate::{Function, Group};
+use crate::model::{Function, Group};
 
 /// The length of the worst list when a profile kept every call, and so does not show its limit.
 const USUAL_KEEP: usize = 5;

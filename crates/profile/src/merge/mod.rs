@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use self::function::Sum;
 use crate::comparable::{Identity, Incomparable, Samplers};
-use crate::{CallPath, Profile, Sampling, units};
+use crate::model::{CallPath, Profile, Sampling};
+use crate::units;
 
 impl Profile {
     /// Joins profiles, each given with a name such as its file's. They are taken one at a time, so they need not all be

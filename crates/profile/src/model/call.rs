@@ -26,7 +26,7 @@ pub struct WorstCall {
     /// What it was working on. Empty if nothing describes it.
     pub description: String,
     /// Its first argument registers at entry.
-    #[serde(with = "crate::registers", skip_serializing_if = "Vec::is_empty")]
+    #[serde(with = "super::registers", skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<u64>,
     /// How it ended.
     pub outcome: Outcome,
@@ -177,7 +177,7 @@ pub struct InFlight {
     /// What it was working on. Empty if nothing describes it.
     pub description: String,
     /// Its first argument registers at entry.
-    #[serde(with = "crate::registers", skip_serializing_if = "Vec::is_empty")]
+    #[serde(with = "super::registers", skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<u64>,
     /// The descriptions of the open calls above it, outermost first.
     pub context: Vec<String>,

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
-use crate::{Histogram, WorstCall};
+use super::{Histogram, WorstCall, is_default};
 
 /// How a function's calls were noticed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -2,7 +2,10 @@
 
 mod call;
 mod function;
+mod histogram;
+mod registers;
 mod thread;
+mod version;
 
 use std::collections::BTreeMap;
 
@@ -11,11 +14,10 @@ use serde::{Deserialize, Serialize};
 pub use self::call::{Child, InFlight, Os, Outcome, Span, StackFrame, WorstCall};
 pub(crate) use self::function::CostKind;
 pub use self::function::{Function, Group, Inlined, Kind, Role};
+pub use self::histogram::{Bucket, Histogram};
 pub use self::thread::{Thread, ThreadFunction};
-use crate::json::FormatTag;
-
-/// The version of the saved format that this build writes, and the highest that it reads.
-pub const FORMAT: u32 = 1;
+pub use self::version::FORMAT;
+use self::version::FormatTag;
 
 /// The name of the path that holds the calls for which the tree had no room.
 pub const OVERFLOW: &str = "_overflow";

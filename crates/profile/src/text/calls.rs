@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, facts, functions, groups, left_out, units};
+use crate::model::{Function, Outcome, Role, WorstCall};
 use crate::shorten::shorten;
-use crate::{Function, Outcome, Role, WorstCall};
 
 const USUAL_FUNCTIONS: usize = 5;
 const USUAL_IN_FLIGHT: usize = 8;

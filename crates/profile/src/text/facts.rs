@@ -2,8 +2,8 @@
 
 use super::page::{GAP, Page, Style};
 use super::{Report, units};
+use crate::model::{Os, StackFrame, WorstCall};
 use crate::shorten::shorten;
-use crate::{Os, StackFrame, WorstCall};
 
 const USUAL_CHILDREN: usize = 3;
 const USUAL_FRAMES: usize = 4;

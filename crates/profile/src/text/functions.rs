@@ -2,8 +2,8 @@
 
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, overhead, units, was_called};
+use crate::model::{Function, Role};
 use crate::shorten::shorten;
-use crate::{Function, Role};
 
 const USUAL_ROWS: usize = 15;
 /// Up to this many functions that were never called are named. More are only counted.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, units};
-use crate::{Function, Group};
+use crate::model::{Function, Group};
 
 const USUAL_ROWS: usize = 8;
 

@@ -14,9 +14,11 @@ use std::collections::HashSet;
 use std::fmt;
 
 use self::page::{Page, Style};
+use crate::model::{Function, Profile};
 use crate::names::Names;
+use crate::select::Sort;
 use crate::shorten::shorten;
-use crate::{Function, Profile, Sort, units};
+use crate::units;
 
 /// How to lay the report out. The default is plain text for a file or a pipe.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use super::page::{self, Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, units};
-use crate::OVERFLOW;
+use crate::model::OVERFLOW;
 use crate::shorten::shorten;
 use crate::tree::{self, Node, TOP};
 

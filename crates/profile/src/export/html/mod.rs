@@ -5,8 +5,10 @@ use serde::Serialize;
 use super::Weight;
 use super::markup::Text;
 use super::stacks::Frames;
+use crate::model::{Function, InFlight, Profile};
 use crate::names::Names;
-use crate::{Function, InFlight, Profile, Sort, json, text, tree};
+use crate::select::Sort;
+use crate::{json, text, tree};
 
 const STYLE: &str = include_str!("report.css");
 const BODY: &str = include_str!("body.html");
