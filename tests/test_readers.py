@@ -86,28 +86,32 @@ def test_perfetto(shop, export):
     assert found["faults"] == [] and max(duration for _, duration in found["roots"]) == TOTAL_MS * 10**6
 
 
-def test_xml_and_svg_are_well_formed_and_keep_text_as_text(export):
+def test_xml_is_well_formed_and_keeps_text_as_text(export):
     assert ElementTree.parse(export("out.xml")).find("thread/node/worst-case").text == MARKUP
+
+
+def test_svg_is_well_formed_and_keeps_text_as_text(export):
     assert any(title.startswith(MARKUP) for title in titles(export("out.svg").read_text()))
 
 
 def test_the_html_report_in_chromium(shop, export):
     page = export("out.html")
     found = browser(shop, "report", page)
-    assert (found["errors"], found["requests"], found["foreign"], found["overflows"]) == (
-        [],
-        [f"file://{page}"],
-        0,
-        False,
-    )
+    assert found["errors"] == []
+    assert found["requests"] == [f"file://{page}"]
+    assert found["foreign"] == 0
+    assert found["overflows"] is False
     assert "598 ms" in found["headlines"][0] and MARKUP in found["text"]
-    assert (found["byMax"][:2], found["byCalls"][0], found["searched"]) == (["serve", "parse"], "parse", ["parse"])
+    assert found["byMax"][:2] == ["serve", "parse"]
+    assert found["byCalls"][0] == "parse"
+    assert found["searched"] == ["parse"]
     assert [summary.split(" ms")[0] for summary in found["opened"]] == ["500", "40.0"]
     assert found["zoomed"] == ["all", "serve", "parse"]
 
 
 def test_prometheus_answers_across_two_processes(shop):
-    program, (*ports, web) = shop.build("serve.c"), [free_port() for _ in range(3)]
+    program = shop.build("serve.c")
+    *ports, web = [free_port() for _ in range(3)]
     for port, lines, more in zip(ports, ["0\n" * 90, "300\n" * 10], [[], ["--metrics-args"]], strict=True):
         options = [
             "-f",
@@ -163,4 +167,5 @@ def test_prometheus_answers_across_two_processes(shop):
         (ports[0], False),
         (ports[1], True),
     }
-    [connection.close() for connection in silent]
+    for connection in silent:
+        connection.close()

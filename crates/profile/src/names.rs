@@ -44,13 +44,13 @@ impl<'a> Names<'a> {
 impl Profile {
     /// The command line, or the product's name if there is none.
     pub(crate) fn title(&self) -> String {
-        let word = |word: &String| match word.is_empty() || word.contains(char::is_whitespace) {
-            true => format!("'{word}'"),
-            false => word.clone(),
+        let quoted = |argument: &String| {
+            let needs_quotes = argument.is_empty() || argument.contains(char::is_whitespace);
+            if needs_quotes { format!("'{argument}'") } else { argument.clone() }
         };
         if self.command.is_empty() {
             return "slowcall".to_owned();
         }
-        self.command.iter().map(word).collect::<Vec<_>>().join(" ")
+        self.command.iter().map(quoted).collect::<Vec<_>>().join(" ")
     }
 }

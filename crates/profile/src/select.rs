@@ -13,7 +13,7 @@ use crate::model::{CallPath, Function, Profile};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Sort {
-    /// The dearest call.
+    /// The costliest call.
     #[default]
     Max,
     /// The 99th percentile.
@@ -108,7 +108,9 @@ impl Profile {
             thread.functions.retain_mut(|share| {
                 share.root |= orphans.contains(&share.id);
                 share.dearest_child = share.dearest_child.and_then(|old| new_ids.get(&old).copied());
-                new_ids.get(&share.id).map(|&new| share.id = new).is_some()
+                let Some(&new) = new_ids.get(&share.id) else { return false };
+                share.id = new;
+                true
             });
         }
     }

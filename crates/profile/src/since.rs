@@ -9,58 +9,71 @@ impl Profile {
     /// of the histogram's buckets, unless a worst call gives one exactly. Groups and threads are left out.
     #[must_use]
     pub fn since(&self, earlier: &Self) -> Self {
-        let before: HashMap<_, _> = earlier.functions.iter().map(|function| (function.identity(), function)).collect();
+        let functions: HashMap<_, _> =
+            earlier.functions.iter().map(|function| (function.identity(), function)).collect();
         let rows: HashMap<_, _> = earlier.paths.iter().map(|row| (&row.path, row)).collect();
         let mut later = self.clone();
-        (later.threads, later.duration) = (Vec::new(), self.duration.saturating_sub(earlier.duration));
+        later.threads.clear();
+        subtract(&mut later.duration, earlier.duration);
         for function in &mut later.functions {
-            if let Some(before) = before.get(&function.identity()) {
+            if let Some(before) = functions.get(&function.identity()) {
                 function.subtract(before, earlier.started.saturating_add(earlier.duration));
             }
         }
         for row in &mut later.paths {
             if let Some(before) = rows.get(&row.path) {
-                let figures = [&mut row.calls, &mut row.total, &mut row.self_time, &mut row.samples];
-                subtract(figures, [before.calls, before.total, before.self_time, before.samples]);
+                subtract(&mut row.calls, before.calls);
+                subtract(&mut row.total, before.total);
+                subtract(&mut row.self_time, before.self_time);
+                subtract(&mut row.samples, before.samples);
             }
         }
         later
     }
 }
 
-fn subtract<const N: usize>(figures: [&mut u64; N], amounts: [u64; N]) {
-    figures.into_iter().zip(amounts).for_each(|(figure, amount)| *figure = figure.saturating_sub(amount));
-}
-
 impl Function {
+    /// `moment` is when `before` was taken, in Unix nanoseconds.
     fn subtract(&mut self, before: &Self, moment: u64) {
-        let figures = [&mut self.calls, &mut self.unwound, &mut self.untimed, &mut self.total, &mut self.self_time];
-        subtract(figures, [before.calls, before.unwound, before.untimed, before.total, before.self_time]);
-        // The clock's rate is measured anew for each snapshot, so the bounds of a bucket can move a little.
-        let (mut buckets, middle) =
-            (self.histogram.buckets().to_vec(), |bucket: &Bucket| bucket.low.midpoint(bucket.high));
-        for old in before.histogram.buckets() {
-            let next = buckets.partition_point(|bucket| middle(bucket) < middle(old));
-            let near = buckets.iter_mut().take(next + 1).skip(next.saturating_sub(1));
-            if let Some(bucket) = near.min_by_key(|bucket| middle(bucket).abs_diff(middle(old))) {
-                bucket.count = bucket.count.saturating_sub(old.count);
-            }
-        }
-        buckets.retain(|bucket| bucket.count > 0);
+        subtract(&mut self.calls, before.calls);
+        subtract(&mut self.unwound, before.unwound);
+        subtract(&mut self.untimed, before.untimed);
+        subtract(&mut self.total, before.total);
+        subtract(&mut self.self_time, before.self_time);
+        self.histogram = subtract_histogram(&self.histogram, &before.histogram);
         self.worst.retain(|call| call.started.saturating_add(call.elapsed.unwrap_or(call.cost)) >= moment);
-        let (low, high) = buckets.first().zip(buckets.last()).map_or((0, 0), |(first, last)| (first.low, last.high));
-        let exact = self
-            .worst
-            .first()
-            .zip(buckets.last())
-            .filter(|(call, last)| call.cost >= last.low)
-            .map(|(call, _)| call.cost);
-        self.max = exact.unwrap_or(high.min(self.max));
-        self.min = low.max(self.min).min(self.max);
-        if buckets.is_empty() {
-            (self.total, self.self_time) = (0, 0);
+        self.groups.clear();
+        self.ungrouped = None;
+
+        let buckets = self.histogram.buckets();
+        if let (Some(first), Some(last)) = (buckets.first(), buckets.last()) {
+            let exact_max = self.worst.first().map(|call| call.cost).filter(|&cost| cost >= last.low);
+            self.max = exact_max.unwrap_or(last.high.min(self.max));
+            self.min = first.low.max(self.min).min(self.max);
+        } else {
+            self.min = 0;
+            self.max = 0;
+            self.total = 0;
+            self.self_time = 0;
         }
-        (self.histogram, self.groups, self.ungrouped) = (Histogram::from(buckets), Vec::new(), None);
         self.fill_percentiles();
     }
+}
+
+fn subtract(figure: &mut u64, amount: u64) {
+    *figure = figure.saturating_sub(amount);
+}
+
+/// The clock's rate is measured anew for each snapshot, so bounds can move a little. Buckets are matched by nearness.
+fn subtract_histogram(later: &Histogram, earlier: &Histogram) -> Histogram {
+    let middle = |bucket: &Bucket| bucket.low.midpoint(bucket.high);
+    let mut buckets = later.buckets().to_vec();
+    for old in earlier.buckets() {
+        let next = buckets.partition_point(|bucket| middle(bucket) < middle(old));
+        let neighbours = buckets.iter_mut().take(next + 1).skip(next.saturating_sub(1));
+        if let Some(nearest) = neighbours.min_by_key(|bucket| middle(bucket).abs_diff(middle(old))) {
+            subtract(&mut nearest.count, old.count);
+        }
+    }
+    Histogram::from(buckets)
 }

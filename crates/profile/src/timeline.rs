@@ -3,7 +3,7 @@
 use crate::model::{Function, WorstCall};
 
 /// A span that lies within its parent and after its elder siblings.
-pub(crate) struct Nested<'a> {
+pub(crate) struct NestedSpan<'a> {
     pub(crate) name: &'a str,
     /// The index of its parent. `None` for a direct child of the call.
     pub(crate) parent: Option<usize>,
@@ -19,10 +19,10 @@ impl WorstCall {
     }
 
     /// The spans in order of entry, cut to fit a call of `length`. Rounding can leave one a little outside its parent.
-    pub(crate) fn nested(&self, length: u64) -> Vec<Nested<'_>> {
+    pub(crate) fn nested(&self, length: u64) -> Vec<NestedSpan<'_>> {
         let mut spans: Vec<_> = self.timeline.iter().collect();
         spans.sort_by_key(|span| (span.start, span.depth, span.duration));
-        let mut nested: Vec<Nested> = Vec::with_capacity(spans.len());
+        let mut nested: Vec<NestedSpan> = Vec::with_capacity(spans.len());
         let mut open: Vec<(usize, u32)> = Vec::new();
         let mut earliest = 0;
         for span in spans {
@@ -37,7 +37,7 @@ impl WorstCall {
             let end = span.start.saturating_add(span.duration).clamp(start, latest);
             earliest = start;
             open.push((nested.len(), span.depth));
-            nested.push(Nested { name: &span.name, parent, start, end });
+            nested.push(NestedSpan { name: &span.name, parent, start, end });
         }
         nested
     }

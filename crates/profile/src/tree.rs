@@ -18,7 +18,7 @@ pub(crate) struct Node<'a> {
     pub(crate) self_time: u64,
     pub(crate) samples: u64,
     /// The time of its children, each taken as at least that of its own children.
-    below: u64,
+    pub(crate) children_time: u64,
     samples_below: u64,
     /// Its self time and that of every node under it.
     pub(crate) all_self_time: u64,
@@ -26,11 +26,7 @@ pub(crate) struct Node<'a> {
 
 impl Node<'_> {
     pub(crate) fn time(&self) -> u64 {
-        self.total.max(self.below)
-    }
-
-    pub(crate) fn children_time(&self) -> u64 {
-        self.below
+        self.total.max(self.children_time)
     }
 
     pub(crate) fn all_samples(&self) -> u64 {
@@ -43,7 +39,7 @@ impl Node<'_> {
 
     /// Whether its total lacks calls that are open or untimed. The slack allows for each child's rounding.
     pub(crate) fn is_incomplete(&self) -> bool {
-        self.below.saturating_sub(self.total) > self.total / 100 + self.children.len() as u64
+        self.children_time.saturating_sub(self.total) > self.total / 100 + self.children.len() as u64
     }
 
     pub(crate) fn is_overflow(&self) -> bool {
@@ -72,11 +68,13 @@ pub(crate) fn build(profile: &Profile) -> Vec<Node<'_>> {
         node.samples = node.samples.saturating_add(path.samples);
     }
     for child in (1..nodes.len()).rev() {
-        let (time, samples, parent) = (nodes[child].time(), nodes[child].all_samples(), nodes[child].parent);
+        let time = nodes[child].time();
+        let samples = nodes[child].all_samples();
+        let parent = nodes[child].parent;
         let all_self_time = nodes[child].all_self_time;
         let parent = &mut nodes[parent];
         parent.all_self_time = parent.all_self_time.saturating_add(all_self_time);
-        parent.below = parent.below.saturating_add(time);
+        parent.children_time = parent.children_time.saturating_add(time);
         parent.samples_below = parent.samples_below.saturating_add(samples);
     }
     nodes

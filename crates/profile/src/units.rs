@@ -71,9 +71,11 @@ pub(crate) fn mean(calls: f64) -> String {
 
 /// Three significant digits, in the smallest unit that needs no fourth.
 fn scaled(figure: u64, factor: f64, units: &[&str]) -> String {
-    let (mut value, mut index) = (figure as f64, 0);
+    let mut value = figure as f64;
+    let mut index = 0;
     while value >= 999.5 && index + 1 < units.len() {
-        (value, index) = (value / factor, index + 1);
+        value = value / factor;
+        index = index + 1;
     }
     let decimals = match value {
         _ if index == 0 => 0,

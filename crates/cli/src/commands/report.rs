@@ -1,7 +1,7 @@
 //! The commands that work on saved profiles.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
@@ -46,9 +46,7 @@ pub fn report(Report { file, format, output, functions, sort, top, weight }: Rep
     if format.is_binary() && output.is_none() && io::stdout().is_terminal() {
         return Err(usage(format!("{format} is binary; write it to a file with -o")));
     }
-    if output.as_ref().is_some_and(|output| {
-        output.canonicalize().is_ok_and(|output| file.canonicalize().is_ok_and(|file| file == output))
-    }) {
+    if output.as_ref().is_some_and(|output| is_same_file(output, &file)) {
         return Err(usage("-o names the profile itself, which would be lost; choose another file"));
     }
     let mut profile = Profile::load(&file)?;
@@ -78,14 +76,19 @@ pub fn report(Report { file, format, output, functions, sort, top, weight }: Rep
     if output.is_none() {
         options.text = output::text_options(io::stdout());
     }
-    (options.text.sort, options.text.top, options.weight) =
-        (sort.unwrap_or_default(), top.map(|top| top as usize), weight);
+    options.text.sort = sort.unwrap_or_default();
+    options.text.top = top.map(|top| top as usize);
+    options.weight = weight;
     let rendered = profile.render(format, &options)?;
     match output {
         Some(path) => slowcall_profile::write_whole(path, rendered)?,
         None => output::print(rendered)?,
     }
     Ok(0)
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    matches!((one.canonicalize(), other.canonicalize()), (Ok(one), Ok(other)) if one == other)
 }
 
 /// Say what changed between two profiles, telling a real shift from noise

@@ -89,7 +89,7 @@ impl Figure {
             Self::Mean => function.mean(),
             Self::Min => measured(function.min),
             Self::Max => measured(function.max),
-            Self::Percentile(fraction) => function.histogram.percentile_within(fraction, function.min, function.max),
+            Self::Percentile(fraction) => function.percentile(fraction),
         }
     }
 }
@@ -114,7 +114,8 @@ impl FromStr for Condition {
         });
         let (name, sign, allowed, limit) =
             found.ok_or("it has no <, <=, >, >= or ==; write a limit such as `p99 < 2ms`")?;
-        let (name, limit_text) = (name.trim().to_lowercase(), limit.trim().to_owned());
+        let name = name.trim().to_lowercase();
+        let limit_text = limit.trim().to_owned();
         let condition = Self { figure: name.parse()?, allowed, limit: limit_text.parse()?, name, sign, limit_text };
         match condition.figure.fixed_unit() {
             Some(unit) if !condition.limit.suits(unit) => Err(condition.mismatch(&condition.name, unit)),
@@ -171,7 +172,7 @@ impl Condition {
     }
 
     /// Such as `p99 of lookup is 4.22 µs`.
-    pub(super) fn state(&self, function: &Function, figure: u64) -> String {
+    pub(super) fn format_figure(&self, function: &Function, figure: u64) -> String {
         format!("{} of {} is {}", self.name, function.name, units::cost(figure, self.unit(function)))
     }
 }

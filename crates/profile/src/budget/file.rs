@@ -16,10 +16,12 @@ const SHAPE: &str = "name a function in brackets, as in [\"shop::lookup\"], with
 impl Budget {
     /// Reads budgets from a TOML file, as [`from_toml`](Self::from_toml) does.
     pub fn load(path: impl AsRef<Path>) -> Result<Vec<Self>, BudgetError> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let path = path.as_ref();
+        let mut bytes = Vec::new();
         let name = path.to_string_lossy();
-        let Err(error) = File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes)) else {
-            return Self::from_toml(&name, bytes);
+        let error = match File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes)) {
+            Ok(_) => return Self::from_toml(&name, bytes),
+            Err(error) => error,
         };
         let problem = match error.kind() {
             ErrorKind::NotFound => "there is no such file; check the name".to_owned(),

@@ -63,7 +63,7 @@ impl Verdict {
                 figure: Some(figure),
                 call: function.worst.first().filter(|_| condition.blames_worst_call(figure)).cloned(),
                 unit: function.unit.clone(),
-                ..unmeasured(condition.state(function, figure))
+                ..unmeasured(condition.format_figure(function, figure))
             });
         let mut breaches: Vec<_> = broken.collect();
         // A pattern may match functions that never ran. One that ran with no call timed could be over any limit.
@@ -79,7 +79,8 @@ impl Verdict {
                 Some(function) => format!("never measured: {} does not have this figure", function.name),
             }));
         }
-        let highest = figures.first().map(|&(function, figure)| condition.state(function, figure)).unwrap_or_default();
+        let highest =
+            figures.first().map(|&(function, figure)| condition.format_figure(function, figure)).unwrap_or_default();
         self.rows.push(Row { budget: budget.to_string(), highest, breaches });
     }
 }

@@ -9,7 +9,7 @@ use crate::escape::escape;
 use crate::{json, units};
 
 impl Diff {
-    /// The same fields as this type has.
+    /// The diff as JSON, with the fields of this type.
     pub fn to_json(&self) -> String {
         json::to_string(self)
     }

@@ -14,7 +14,7 @@ use super::cause::{CallCount, Callee, CalleeKind, Place, Site, UsualLeaf};
 use super::delay::Delay;
 use super::index::Index;
 use crate::model::{Child, Function, WorstCall};
-use crate::timeline::Nested;
+use crate::timeline::NestedSpan;
 
 pub(super) struct Descent<'a> {
     function: &'a Function,
@@ -121,7 +121,7 @@ impl<'a> Descent<'a> {
     }
 
     /// The two longest levels directly under one, longest first. Idle functions are left out.
-    fn callees(&self, level: &Level<'a>, timeline: &[Nested<'a>]) -> Vec<Level<'a>> {
+    fn callees(&self, level: &Level<'a>, timeline: &[NestedSpan<'a>]) -> Vec<Level<'a>> {
         let wall = self.delay.active.saturating_add(self.call.idle);
         let kept_calls = self.index.calls_inside(self.call, wall, &level.path);
         let is_under_level = |parent: Option<usize>| parent.is_some_and(|parent| level.spans.contains(&parent));
@@ -166,7 +166,7 @@ impl<'a> Descent<'a> {
             return BTreeMap::new();
         }
         // While a call of the node is open, its finished callees are in the tree and the call itself is not.
-        let whole = node.total.max(node.self_time.saturating_add(node.children_time()));
+        let whole = node.total.max(node.self_time.saturating_add(node.children_time));
         let children = node.children.iter().map(|&child| self.index.node(child));
         let bounds = children.map(|child| (child.name, level.time.saturating_sub(whole.saturating_sub(child.total))));
         bounds.filter(|&(_, bound)| bound > 0).collect()
@@ -213,7 +213,7 @@ impl Level<'_> {
     }
 }
 
-fn spans_named(timeline: &[Nested], name: &str, has_parent: impl Fn(Option<usize>) -> bool) -> Vec<usize> {
+fn spans_named(timeline: &[NestedSpan], name: &str, has_parent: impl Fn(Option<usize>) -> bool) -> Vec<usize> {
     (0..timeline.len()).filter(|&span| timeline[span].name == name && has_parent(timeline[span].parent)).collect()
 }
 

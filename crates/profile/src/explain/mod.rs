@@ -1,7 +1,7 @@
 //! Why a worst call was slow.
 //!
 //! [`cause`] holds the answer as data. [`place`] and [`descent`] find where the time went, [`activity`] finds what the
-//! thread was doing, and [`format`] makes the sentence. Only `format` knows any wording.
+//! thread was doing, and [`format`] makes the sentence. No other module makes text.
 
 mod activity;
 mod cause;

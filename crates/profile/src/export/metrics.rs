@@ -78,14 +78,16 @@ fn histogram(text: &mut String, family: &Family, function: &Function, labels: &s
         let (_, newest) = &mut slots[slot(call.cost)];
         *newest = newest.filter(|newest| newest.started >= call.started).or(Some(call));
     }
-    let (name, scaled) = (family.name, |figure: u64| number(figure as f64 / family.divisor));
+    let name = family.name;
+    let scaled = |figure: u64| number(figure as f64 / family.divisor);
     let mut count = 0u64;
     for (index, (calls, worst)) in slots.into_iter().enumerate() {
         count = count.saturating_add(calls);
         let bound = bounds.get(index).map_or_else(|| "+Inf".to_owned(), |&bound| scaled(bound));
         *text += &format!("{name}_bucket{{{labels},le=\"{bound}\"}} {count}");
         if let Some(call) = worst {
-            let (labels, started) = (exemplar(call, descriptions), units::unix_seconds(call.started));
+            let labels = exemplar(call, descriptions);
+            let started = units::unix_seconds(call.started);
             *text += &format!(" # {{{labels}}} {} {started}", scaled(call.cost));
         }
         text.push('\n');

@@ -102,7 +102,8 @@ pub(super) fn render(profile: &Profile, weight: Weight) -> Vec<u8> {
         proto.function.push(Function { id, name: string(&frame.name), filename: string(frame.module) });
         proto.location.push(Location { id, line: vec![Line { function_id: id }] });
     }
-    (proto.time_nanos, proto.duration_nanos) = (signed(profile.started), signed(profile.duration));
+    proto.time_nanos = signed(profile.started);
+    proto.duration_nanos = signed(profile.duration);
 
     let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
     gzip.write_all(&proto.encode_to_vec()).and_then(|()| gzip.finish()).expect("writing to memory can't fail")

@@ -22,7 +22,8 @@ const NARROWEST: f64 = 0.2;
 const LONGEST_TITLE: usize = 120;
 
 pub(super) fn render(profile: &Profile, weight: Weight) -> String {
-    let (nodes, names) = (tree::build(profile), Names::new(profile));
+    let nodes = tree::build(profile);
+    let names = Names::new(profile);
     let all = weight.under(&nodes[TOP]);
     let share = |node: usize| weight.under(&nodes[node]) as f64 / all.max(1) as f64;
     let width = |node| share(node) * (WIDTH - 2.0 * MARGIN);
@@ -61,7 +62,9 @@ pub(super) fn render(profile: &Profile, weight: Weight) -> String {
             TOP => ("all".to_owned(), String::new()),
             _ => (names.of_step(node.name, node.id), format!(", {}", units::counted(node.calls, "call"))),
         };
-        let (y, width, percent) = (HEADER + (deepest - depth) * ROW, width(index), 100.0 * share(index));
+        let y = HEADER + (deepest - depth) * ROW;
+        let width = width(index);
+        let percent = 100.0 * share(index);
         svg += &format!(
             "<g><title>{} ({}, {percent:.1}%{calls})</title>\
              <rect x=\"{x:.2}\" y=\"{y}\" width=\"{width:.2}\" height=\"{}\" rx=\"2\" fill=\"{}\"/>",

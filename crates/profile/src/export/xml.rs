@@ -1,4 +1,4 @@
-//! The report of Frida's Profiler: for each thread and root, the chain of dearest children.
+//! The report of Frida's Profiler: for each thread and root, the chain of costliest children.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -21,7 +21,7 @@ impl Profile {
             Some((roots.first()?.total, thread, roots))
         });
         let mut threads: Vec<_> = with_roots.collect();
-        threads.sort_by_key(|&(dearest, ..)| Reverse(dearest));
+        threads.sort_by_key(|&(costliest, ..)| Reverse(costliest));
 
         let mut xml = String::from("<profile-report>\n");
         for (_, thread, roots) in threads {

@@ -9,7 +9,7 @@ use crate::model::{Function, Group};
 /// The length of the worst list when a profile kept every call, and so does not show its limit.
 const USUAL_KEEP: usize = 5;
 
-pub(super) struct Sum {
+pub(super) struct FunctionSum {
     function: Function,
     /// The length of the longest worst list.
     keep: usize,
@@ -17,14 +17,14 @@ pub(super) struct Sum {
     least_certain: u64,
 }
 
-impl Sum {
+impl FunctionSum {
     pub(super) fn new(function: Function) -> Self {
         let mut sum = Self { function: Function::default(), keep: 0, least_certain: 0 };
-        sum.note_limit(&function);
+        sum.observe_limit(&function);
         Self { function, ..sum }
     }
 
-    fn note_limit(&mut self, function: &Function) {
+    fn observe_limit(&mut self, function: &Function) {
         let kept = function.worst.len();
         let left_some_out = function.timed_calls() > kept as u64;
         self.keep = self.keep.max(if left_some_out || kept == 0 { kept } else { kept.max(USUAL_KEEP) });
@@ -34,7 +34,7 @@ impl Sum {
     }
 
     pub(super) fn add(&mut self, mut other: Function) {
-        self.note_limit(&other);
+        self.observe_limit(&other);
         let sum = &mut self.function;
         add_groups(sum, &mut other);
         sum.min = match (sum.is_measured(), other.is_measured()) {
@@ -48,9 +48,8 @@ impl Sum {
         add(&mut sum.untimed, other.untimed);
         add(&mut sum.total, other.total);
         add(&mut sum.self_time, other.self_time);
-        for (sum, figure) in [(&mut sum.busy, other.busy), (&mut sum.polls, other.polls)] {
-            *sum = sum.iter().copied().chain(figure).reduce(u64::saturating_add);
-        }
+        add_optional(&mut sum.busy, other.busy);
+        add_optional(&mut sum.polls, other.polls);
         add_counts(&mut sum.untimed_reasons, other.untimed_reasons);
         sum.histogram = sum.histogram.buckets().iter().chain(other.histogram.buckets()).copied().collect();
         sum.worst.append(&mut other.worst);
@@ -76,13 +75,20 @@ impl Sum {
     }
 }
 
+fn add_optional(sum: &mut Option<u64>, figure: Option<u64>) {
+    if let Some(figure) = figure {
+        add(sum.get_or_insert(0), figure);
+    }
+}
+
 fn add_groups(sum: &mut Function, other: &mut Function) {
     if [&*sum, other].iter().all(|function| function.groups.is_empty() && function.ungrouped.is_none()) {
         return;
     }
     let rests = [take_ungrouped(sum), take_ungrouped(other)];
     // A key that one side lacks may be among that side's ungrouped calls.
-    let [sum_is_whole, other_is_whole] = rests.each_ref().map(Option::is_none);
+    let sum_is_whole = rests[0].is_none();
+    let other_is_whole = rests[1].is_none();
     let mut others: HashMap<_, _> = other.groups.drain(..).map(|group| (group.key.clone(), group)).collect();
     for group in &mut sum.groups {
         match others.remove(&group.key) {
@@ -114,6 +120,7 @@ fn add_group(sum: &mut Group, other: Group) {
     add(&mut sum.total, other.total);
     sum.complete &= other.complete;
     if other.max > sum.max {
-        (sum.max, sum.worst) = (other.max, other.worst);
+        sum.max = other.max;
+        sum.worst = other.worst;
     }
 }

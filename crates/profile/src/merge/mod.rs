@@ -6,9 +6,9 @@ mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use self::function::Sum;
+use self::function::FunctionSum;
 use crate::comparable::{Identity, Incomparable, Samplers};
-use crate::model::{CallPath, Profile, Sampling};
+use crate::model::{CallOverhead, CallPath, Profile, Sampling};
 use crate::units;
 
 impl Profile {
@@ -35,7 +35,7 @@ struct Merger {
     first: Option<String>,
     samplers: Samplers,
     ids: HashMap<Identity, u32>,
-    functions: Vec<Sum>,
+    functions: Vec<FunctionSum>,
     path_rows: HashMap<PathKey, usize>,
     hosts: Vec<String>,
 }
@@ -54,16 +54,17 @@ impl Merger {
 
         let origin = if profile.host.is_empty() { name.to_owned() } else { format!("{}:{name}", profile.host) };
         for mut function in profile.functions {
-            function
-                .kept_calls_mut()
-                .filter(|call| call.origin.is_empty())
-                .for_each(|call| call.origin.clone_from(&origin));
+            for call in function.kept_calls_mut().filter(|call| call.origin.is_empty()) {
+                call.origin.clone_from(&origin);
+            }
             match self.functions.get_mut(function.id as usize) {
                 Some(sum) => sum.add(function),
-                None => self.functions.push(Sum::new(function)),
+                None => self.functions.push(FunctionSum::new(function)),
             }
         }
-        profile.paths.into_iter().for_each(|path| self.add_path(path));
+        for path in profile.paths {
+            self.add_path(path);
+        }
         let merged = &mut self.merged;
         add_counts(&mut merged.misuse, profile.misuse);
         merged.notes.append(&mut profile.notes);
@@ -79,8 +80,11 @@ impl Merger {
         let Some(first) = &self.first else {
             self.first = Some(name.to_owned());
             merged.command.clone_from(&profile.command);
-            (merged.started, merged.duration, merged.window) = (profile.started, profile.duration, profile.window);
-            (merged.exit_status, merged.overhead) = (profile.exit_status, profile.overhead);
+            merged.started = profile.started;
+            merged.duration = profile.duration;
+            merged.window = profile.window;
+            merged.exit_status = profile.exit_status;
+            merged.overhead = profile.overhead;
             merged.sampling = profile.sampling;
             return Ok(());
         };
@@ -88,22 +92,22 @@ impl Merger {
             (None, None) => {}
             (Some(sum), Some(other)) if sum.interval == other.interval => add(&mut sum.ticks, other.ticks),
             (one, other) => {
-                let (one, other) = (how_sampled(*one), how_sampled(other));
+                let one = how_sampled(*one);
+                let other = how_sampled(other);
                 let advice = "record both with the same --sample";
                 return Err(Incomparable(format!("{first} was {one} but {name} was {other}; {advice}")));
             }
         }
-        let shared_words = merged.command.iter().zip(&profile.command).take_while(|(one, other)| one == other).count();
-        merged.command.truncate(shared_words);
+        let shared_arguments =
+            merged.command.iter().zip(&profile.command).take_while(|(one, other)| one == other).count();
+        merged.command.truncate(shared_arguments);
         merged.started = [merged.started, profile.started].into_iter().filter(|&time| time > 0).min().unwrap_or(0);
         add(&mut merged.duration, profile.duration);
         merged.window = merged.window.filter(|_| merged.window == profile.window);
         merged.exit_status = merged.exit_status.filter(|_| merged.exit_status == profile.exit_status);
         let overhead = &mut merged.overhead;
-        for (sum, other) in [(&mut overhead.hook, profile.overhead.hook), (&mut overhead.frame, profile.overhead.frame)]
-        {
-            *sum = sum.iter().copied().chain(other).max_by_key(|cost| cost.total_ps);
-        }
+        overhead.hook = costlier(overhead.hook, profile.overhead.hook);
+        overhead.frame = costlier(overhead.frame, profile.overhead.frame);
         Ok(())
     }
 
@@ -122,10 +126,11 @@ impl Merger {
 
     fn finish(mut self) -> Profile {
         let mut merged = self.merged;
-        for (key, row) in self.path_rows {
-            (merged.paths[row].path, merged.paths[row].ids) = key;
+        for ((names, ids), row) in self.path_rows {
+            merged.paths[row].path = names;
+            merged.paths[row].ids = ids;
         }
-        merged.functions = self.functions.into_iter().map(Sum::finish).collect();
+        merged.functions = self.functions.into_iter().map(FunctionSum::finish).collect();
         keep_distinct(&mut merged.notes);
         keep_distinct(&mut merged.skipped);
         keep_distinct(&mut self.hosts);
@@ -134,6 +139,10 @@ impl Merger {
         merged.explain();
         merged
     }
+}
+
+fn costlier(one: Option<CallOverhead>, other: Option<CallOverhead>) -> Option<CallOverhead> {
+    one.into_iter().chain(other).max_by_key(|cost| cost.total_ps)
 }
 
 fn how_sampled(sampling: Option<Sampling>) -> String {

@@ -16,7 +16,7 @@ pub enum Outcome {
     Unwound,
 }
 
-/// One of a function's dearest calls.
+/// One of a function's costliest calls.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -58,7 +58,7 @@ pub struct WorstCall {
     /// It was its process's first call of the function.
     #[serde(skip_serializing_if = "is_default")]
     pub first_call: bool,
-    /// The profiled functions that this very call called directly, dearest first.
+    /// The profiled functions that this very call called directly, costliest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub children: Vec<Child>,
     /// The longer of the calls nested in it, in any order. They nest strictly.

@@ -110,9 +110,9 @@ pub struct Function {
     pub p99: u64,
     /// The 99.9th percentile.
     pub p999: u64,
-    /// The cost of the dearest call, exactly.
+    /// The cost of the costliest call, exactly.
     pub max: u64,
-    /// Its dearest calls, dearest first.
+    /// Its costliest calls, costliest first.
     pub worst: Vec<WorstCall>,
     /// Its calls by the key of `--by`, in any order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -237,11 +237,11 @@ pub struct Group {
     pub calls: u64,
     /// Their cost.
     pub total: u64,
-    /// The cost of the dearest.
+    /// The cost of the costliest.
     pub max: u64,
     /// False if the key was evicted at some time, which makes the figures lower bounds.
     pub complete: bool,
-    /// The dearest call.
+    /// The costliest call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worst: Option<WorstCall>,
 }

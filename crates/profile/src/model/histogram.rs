@@ -50,7 +50,7 @@ impl Histogram {
         self.cost_at(self.rank(fraction))
     }
 
-    /// The same, improved by knowing the cheapest and dearest calls exactly.
+    /// A percentile, improved by knowing the cheapest and costliest calls exactly.
     pub(crate) fn percentile_within(&self, fraction: f64, min: u64, max: u64) -> Option<u64> {
         let rank = self.rank(fraction);
         let estimate = self.cost_at(rank)?;

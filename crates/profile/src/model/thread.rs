@@ -32,9 +32,9 @@ pub struct ThreadFunction {
     pub calls: u64,
     /// The cost of those calls.
     pub total: u64,
-    /// The cost of the dearest.
+    /// The cost of the costliest.
     pub max: u64,
-    /// What the dearest was working on.
+    /// What the costliest was working on.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub worst_description: String,
     /// Lower for a thread that first entered the function sooner.

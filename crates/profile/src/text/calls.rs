@@ -35,7 +35,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     let several_modules = modules.iter().filter(|module| !module.is_empty()).count() > 1;
 
     let in_table = functions::shown(report);
-    // A chosen function has its section even when dearer callees and waits have pushed it out of the table.
+    // A chosen function has its section even when costlier callees and waits have pushed it out of the table.
     let has_calls = |function: &&&Function| function.kept_calls().next().is_some() || !function.groups.is_empty();
     let chosen = report.called.iter().filter(|function| function.role == Role::Chosen).take(in_table.len());
     let mut with_calls: Vec<_> = chosen.filter(has_calls).collect();

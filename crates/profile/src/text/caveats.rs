@@ -36,7 +36,7 @@ fn skipped(report: &Report, page: &mut Page) {
     let shown = report.limit(USUAL_REASONS);
     for (reason, functions) in groups.iter().take(shown) {
         let names = functions.iter().map(|function| report.names.qualified(&function.name, &function.module));
-        explained(page, &report.list(names, USUAL_NAMES), reason);
+        names_with_reason(page, &report.list(names, USUAL_NAMES), reason);
     }
     left_out(page, groups.len(), shown, "reason");
 }
@@ -72,9 +72,9 @@ fn inlined(report: &Report, page: &mut Page) {
 fn untimed(report: &Report, page: &mut Page) {
     let mut by_reason: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for &function in &report.called {
-        let explained = function.untimed_reasons.values().fold(0u64, |sum, &calls| sum.saturating_add(calls));
+        let with_reason = function.untimed_reasons.values().fold(0u64, |sum, &calls| sum.saturating_add(calls));
         let reasons = function.untimed_reasons.iter().map(|(key, &calls)| (reasons::untimed(key), calls));
-        let rest = ("The profile gives no reason.", function.untimed.saturating_sub(explained));
+        let rest = ("The profile gives no reason.", function.untimed.saturating_sub(with_reason));
         for (reason, calls) in reasons.chain([rest]).filter(|&(_, calls)| calls > 0) {
             by_reason.entry(reason).or_default().push((function, calls));
         }
@@ -92,7 +92,7 @@ fn untimed(report: &Report, page: &mut Page) {
         let names = shares
             .iter()
             .map(|(function, calls)| format!("{} ({})", report.label(function), units::counted(calls, "call")));
-        explained(page, &report.list(names, USUAL_NAMES), reason);
+        names_with_reason(page, &report.list(names, USUAL_NAMES), reason);
     }
     left_out(page, groups.len(), shown, "reason");
 }
@@ -105,10 +105,10 @@ fn unfollowed(report: &Report, page: &mut Page) {
     let all: u128 = functions.iter().map(|function| u128::from(function.unfollowed_calls)).sum();
     page.heading(&format!("Not followed by --depth: {}", units::counted(all, "indirect call")));
     let names = functions.iter().map(|function| format!("{} ({})", report.label(function), function.unfollowed_calls));
-    explained(page, &report.list(names, USUAL_NAMES), "Their targets count as self time. Name them with -f.");
+    names_with_reason(page, &report.list(names, USUAL_NAMES), "Their targets count as self time. Name them with -f.");
 }
 
-fn explained(page: &mut Page, names: &str, reason: &str) {
+fn names_with_reason(page: &mut Page, names: &str, reason: &str) {
     page.paragraph(GAP, Style::Name, names);
     page.paragraph(2 * GAP, Style::Plain, reason);
 }

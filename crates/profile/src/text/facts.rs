@@ -38,7 +38,8 @@ fn breakdown(report: &Report, call: &WorstCall) -> String {
     let mut parts: Vec<_> = call.elapsed.map(|wall| format!("wall {}", units::time(wall))).into_iter().collect();
     parts.extend(call.children.iter().take(shown).map(|child| {
         let calls = if child.calls == 1 { String::new() } else { format!(" x{}", units::count(child.calls)) };
-        let (total, usual) = (units::time(child.total), units::time(child.usual_total));
+        let total = units::time(child.total);
+        let usual = units::time(child.usual_total);
         format!("{}{calls} {total} (usually {usual})", shorten(&child.name, WIDEST_NAME))
     }));
     if call.children.len() > shown {

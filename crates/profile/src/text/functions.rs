@@ -103,19 +103,19 @@ fn remarks(function: &Function, corrected_self: Option<u64>) -> String {
 
 fn never_called(report: &Report, page: &mut Page) {
     // An inlined function may well have run, and has a section of its own. Nobody asked for a callee or a wait by name.
-    let idle: Vec<_> = report
+    let uncalled: Vec<_> = report
         .profile
         .functions
         .iter()
         .filter(|function| function.role == Role::Chosen && !was_called(function) && function.inlined.is_none())
         .collect();
-    if idle.is_empty() {
+    if uncalled.is_empty() {
         return;
     }
-    let which = if idle.len() <= report.limit(USUAL_NEVER_CALLED) {
-        idle.iter().map(|function| report.label(function)).collect::<Vec<_>>().join(", ")
+    let which = if uncalled.len() <= report.limit(USUAL_NEVER_CALLED) {
+        uncalled.iter().map(|function| report.label(function)).collect::<Vec<_>>().join(", ")
     } else {
-        format!("{} functions (`slowcall report --top {}` names them)", units::count(idle.len()), idle.len())
+        format!("{} functions (`slowcall report --top {}` names them)", units::count(uncalled.len()), uncalled.len())
     };
     page.paragraph(2, Style::Dim, &format!("Never called: {which}"));
 }

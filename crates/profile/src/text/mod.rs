@@ -100,7 +100,8 @@ impl<'a> Report<'a> {
 
     /// Joins the first few names, and says how to see the others.
     fn list(&self, names: impl ExactSizeIterator<Item = String>, usual: usize) -> String {
-        let (all, shown) = (names.len(), self.limit(usual));
+        let all = names.len();
+        let shown = self.limit(usual);
         let list = names.take(shown).collect::<Vec<_>>().join(", ");
         if all <= shown { list } else { format!("{list} and {} more ({})", units::count(all - shown), show_all(all)) }
     }

@@ -98,7 +98,8 @@ impl Page {
 
     pub(super) fn end_line(&mut self) {
         self.text.push('\n');
-        (self.column, self.pending) = (0, 0);
+        self.column = 0;
+        self.pending = 0;
     }
 
     /// Starts a section after an empty line.

@@ -1,4 +1,4 @@
-//! The words for the stable keys of `untimed_reasons`.
+//! The sentences for the stable keys of `untimed_reasons`.
 
 /// Why calls were not timed, and the way out where there is one. A key from a newer version is shown as it is.
 pub(super) fn untimed(key: &str) -> &str {

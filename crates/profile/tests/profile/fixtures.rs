@@ -32,7 +32,9 @@ pub fn at_width(width: usize) -> text::Options {
 pub fn run_of(command: &[&str]) -> Profile {
     build(|profile: &mut Profile| {
         profile.command = strings(command);
-        (profile.started, profile.duration, profile.exit_status) = (START, 1_240_000_000, Some(0));
+        profile.started = START;
+        profile.duration = 1_240_000_000;
+        profile.exit_status = Some(0);
         profile.overhead.hook =
             Some(build(|cost: &mut CallOverhead| (cost.total_ps, cost.inside_ps) = (31_000, 12_000)));
     })
@@ -48,7 +50,10 @@ pub fn add_function<'a>(
 ) -> &'a mut Function {
     let id = profile.functions.len() as u32;
     profile.functions.push(build(|function: &mut Function| {
-        (function.id, function.name, function.module, function.calls) = (id, name.into(), "app".into(), calls);
+        function.id = id;
+        function.name = name.into();
+        function.module = "app".into();
+        function.calls = calls;
         let buckets = worst.iter().map(|&(cost, _)| [cost, cost, 1]);
         function.histogram = buckets.chain([[usual, usual, calls - worst.len() as u64]]).collect();
         let buckets = function.histogram.buckets();
@@ -59,8 +64,12 @@ pub fn add_function<'a>(
         function.fill_percentiles();
         for (&(cost, description), index) in worst.iter().zip(0..) {
             function.worst.push(build(|call: &mut WorstCall| {
-                (call.cost, call.description, call.path) = (cost, description.into(), strings(&[name]));
-                (call.pid, call.tid, call.started) = (70, 70, START + 1_100_000_000 / (1 + 7 * index));
+                call.cost = cost;
+                call.description = description.into();
+                call.path = strings(&[name]);
+                call.pid = 70;
+                call.tid = 70;
+                call.started = START + 1_100_000_000 / (1 + 7 * index);
             }));
         }
     }));
@@ -70,8 +79,11 @@ pub fn add_function<'a>(
 pub fn add_path<'a>(profile: &'a mut Profile, ids: &[u32], calls: u64, total: u64, own: u64) -> &'a mut CallPath {
     let names = ids.iter().map(|&id| profile.functions[id as usize].name.clone()).collect();
     profile.paths.push(build(|path: &mut CallPath| {
-        (path.path, path.ids) = (names, ids.iter().copied().map(Some).collect());
-        (path.calls, path.total, path.self_time) = (calls, total, own);
+        path.path = names;
+        path.ids = ids.iter().copied().map(Some).collect();
+        path.calls = calls;
+        path.total = total;
+        path.self_time = own;
     }));
     profile.paths.last_mut().unwrap()
 }

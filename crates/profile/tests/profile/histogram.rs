@@ -11,7 +11,8 @@ fn function_of(costs: &[u64]) -> Function {
             [cost & !spread, cost | spread, 1]
         };
         function.histogram = costs.iter().map(bucket).collect();
-        (function.min, function.max) = (*costs.iter().min().unwrap(), *costs.iter().max().unwrap());
+        function.min = *costs.iter().min().unwrap();
+        function.max = *costs.iter().max().unwrap();
         function.fill_percentiles();
     })
 }
@@ -21,6 +22,10 @@ fn percentiles_use_the_nearest_rank() {
     let histogram: Histogram = (1..=10).rev().map(|cost| [cost, cost, 1]).collect();
     let found = [0.0, 0.5, 0.9, 0.91, 1.0].map(|fraction| histogram.percentile(fraction).unwrap());
     assert_eq!(found, [1, 5, 9, 10, 10]);
+}
+
+#[test]
+fn an_empty_histogram_has_no_percentile() {
     assert_eq!(Histogram::default().percentile(0.5), None);
 }
 
@@ -32,7 +37,7 @@ fn equal_buckets_are_added_and_empty_ones_dropped() {
 }
 
 #[test]
-fn a_percentile_that_is_the_cheapest_or_dearest_call_is_exact() {
+fn a_percentile_that_is_the_cheapest_or_costliest_call_is_exact() {
     let function = function_of(&[1_024, 200_081_000]);
     assert_eq!([function.p50, function.p90, function.p999], [1_024, 200_081_000, 200_081_000]);
 }

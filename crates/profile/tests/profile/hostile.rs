@@ -35,7 +35,8 @@ fn rewrite(json: &mut Value, string: &mut impl FnMut() -> String, number: &mut i
 
 fn profile_of(strings: &[String], numbers: &[u64]) -> Profile {
     let mut json: Value = serde_json::from_str(SAMPLE).unwrap();
-    let (mut strings, mut numbers) = (strings.iter().cycle(), numbers.iter().cycle());
+    let mut strings = strings.iter().cycle();
+    let mut numbers = numbers.iter().cycle();
     rewrite(&mut json, &mut || strings.next().unwrap().clone(), &mut || *numbers.next().unwrap());
     Profile::from_json(json.to_string()).unwrap()
 }
@@ -44,7 +45,16 @@ fn profile_of(strings: &[String], numbers: &[u64]) -> Profile {
 fn controls_are_spelled_out() {
     let expected = r"\x00\x07\x1b[2J\r\n\t\x7f\u{85}\u{9b}\u{61c}\u{200f}\u{2028}\u{202e}\u{2066}";
     assert_eq!(escape(NASTY), expected);
-    assert_eq!(escape(expected), expected);
+}
+
+#[test]
+fn escaping_twice_changes_nothing() {
+    let once = escape(NASTY);
+    assert_eq!(escape(&once), once);
+}
+
+#[test]
+fn other_scripts_are_not_escaped() {
     assert_eq!(escape("größe<日本>"), "größe<日本>");
 }
 

@@ -77,10 +77,14 @@ fn a_file_cut_anywhere_is_called_cut_off() {
 }
 
 #[test]
-fn empty_and_foreign_files_are_told_apart() {
+fn an_empty_file_is_called_empty() {
     for empty in ["", " \r\n", "\u{feff}"] {
         assert_eq!(refusal(empty), ParseError::Empty);
     }
+}
+
+#[test]
+fn another_kind_of_file_is_called_foreign() {
     let foreign =
         ["\x7fELF", "main;f 3\n", "[1]", "{}", r#"{"traceEvents":[]}"#, r#"{"format":"png"}"#, r#"{"format":1}"#];
     for foreign in foreign {
@@ -118,13 +122,21 @@ fn damage_is_located() {
 }
 
 #[test]
-fn loading_names_the_file_and_the_cause() {
+fn a_directory_is_refused() {
     let directory = tempfile::tempdir().unwrap();
     assert!(matches!(Profile::load(directory.path()), Err(LoadError::Directory(_))));
+}
 
+#[test]
+fn a_missing_file_is_named_safely() {
+    let directory = tempfile::tempdir().unwrap();
     let missing = Profile::load(directory.path().join("no\x1bne")).unwrap_err().to_string();
     assert!(missing.contains(r"no\x1bne: there is no such file"), "{missing}");
+}
 
+#[test]
+fn a_huge_file_is_refused_with_the_limit() {
+    let directory = tempfile::tempdir().unwrap();
     let huge = directory.path().join("huge");
     File::create(&huge).unwrap().set_len(MAX_SIZE + 1).unwrap();
     assert!(Profile::load(&huge).unwrap_err().to_string().contains("huge: it is over the limit of 1 GiB"));

@@ -24,6 +24,10 @@ fn each_key_ranks_by_its_own_figure() {
         profile.sort_functions(key.parse().unwrap());
         assert_eq!((names(&profile)[0], names(&profile)[5]), (key, "idle"));
     }
+}
+
+#[test]
+fn an_unknown_key_is_refused_with_the_known_ones() {
     let error = "mean".parse::<Sort>().unwrap_err();
     assert_eq!(error.to_string(), "can't sort by `mean`; use max, p99, total, self or calls");
 }
@@ -47,19 +51,37 @@ fn after_sorting_ids_are_indexes_and_still_name_the_same_functions() {
     assert_eq!(profile.threads[0].functions[0].id, 2);
 }
 
-#[test]
-fn a_filter_keeps_the_way_to_a_function_and_what_is_under_it() {
+fn filtered_to_lookup() -> Profile {
     let mut profile = sample();
     add_path(&mut profile, &[0, 2], 1, 5, 5);
     profile.retain_functions(|function| function.name == "lookup");
+    profile
+}
 
+#[test]
+fn a_filter_keeps_the_way_to_a_function_and_what_is_under_it() {
+    let profile = filtered_to_lookup();
     assert_eq!(names(&profile), ["lookup"]);
     let paths: Vec<_> = profile.paths.iter().map(|path| (&path.ids[..], path.total)).collect();
     let expected =
         [(&[None][..], 9_120_000_000), (&[None, Some(0)], 1_121_000_000), (&[None, Some(0), None], 16_983_000)];
     assert_eq!(paths, expected);
-    assert!(profile.in_flight.is_empty());
+}
+
+#[test]
+fn a_filter_drops_calls_in_flight_elsewhere() {
+    assert!(filtered_to_lookup().in_flight.is_empty());
+}
+
+#[test]
+fn a_filter_drops_other_functions_from_threads() {
+    let profile = filtered_to_lookup();
     assert_eq!(profile.threads[1].functions.iter().map(|share| share.max).collect::<Vec<_>>(), [200_081_000]);
+}
+
+#[test]
+fn a_filtered_profile_can_be_saved_and_read() {
+    let profile = filtered_to_lookup();
     assert_eq!(Profile::from_json(profile.to_json()).unwrap(), profile);
 }
 

@@ -46,7 +46,8 @@ fn namesakes_samplers_wide_names_and_processes() {
     add_function(&mut profile, "注文::処理", 52, 9_000, &[(80_000, "")]).per_poll = true;
     let long = "shop::storage::backend::postgres::ConnectionPool::acquire_with_timeout";
     let allocating = add_function(&mut profile, long, 40, 512, &[(3 << 20, "rows=90000"), (4096, "rows=12")]);
-    (allocating.sampler, allocating.unit) = ("malloc-bytes".into(), "bytes".into());
+    allocating.sampler = "malloc-bytes".into();
+    allocating.unit = "bytes".into();
     allocating.worst[0].path = strings(&["main", "a", "b", "walk", "walk", "walk", "c", "d", long]);
     assert_snapshot!(render(&profile, &at_width(100)));
 }
@@ -58,7 +59,10 @@ fn sampling_only_frames() {
     });
     for name in ["import-orders", "parse", "store"] {
         let frame = add_function(&mut profile, name, 0, 0, &[]);
-        (frame.kind, frame.module, frame.calls, frame.untimed) = (Kind::Frame, String::new(), 500, 500);
+        frame.kind = Kind::Frame;
+        frame.module = String::new();
+        frame.calls = 500;
+        frame.untimed = 500;
         frame.untimed_reasons.insert("sampling_only".into(), 500);
     }
     for (ids, samples) in [(&[0][..], 1), (&[0, 1], 4), (&[0, 2], 20)] {
@@ -76,7 +80,8 @@ fn a_killed_server_with_caveats() {
     walk.untimed = 310;
     walk.untimed_reasons.extend([("too_deep".to_owned(), 300), ("from_the_future".to_owned(), 7)]);
     add_function(&mut profile, "shop::price", 0, 0, &[]).inlined = Some(build(|inlined: &mut Inlined| {
-        (inlined.copies, inlined.hint) = (9, "Mark it #[inline(never)] to keep every call.".into());
+        inlined.copies = 9;
+        inlined.hint = "Mark it #[inline(never)] to keep every call.".into();
         inlined.into = (0..7).map(|index| format!("shop::total{index}")).collect();
     }));
     add_path(&mut profile, &[0], 1, 0, 0);
@@ -86,12 +91,15 @@ fn a_killed_server_with_caveats() {
         add_path(&mut profile, &ids, 600, 6_300_000 - depth * 450_000, 450_000);
     }
     profile.in_flight.push(build(|call: &mut InFlight| {
-        (call.path, call.elapsed, call.arguments) = (strings(&["serve", "walk"]), 1_100_000_000, vec![0x5583_a0c0, 3]);
+        call.path = strings(&["serve", "walk"]);
+        call.elapsed = 1_100_000_000;
+        call.arguments = vec![0x5583_a0c0, 3];
     }));
     for index in 0..9 {
         let reason = ["It is shorter than a jump, with no padding nearby. Profile its callers.", "It never returns."];
         profile.skipped.push(build(|skipped: &mut Skipped| {
-            (skipped.name, skipped.reason) = (format!("tiny{index}"), reason[index / 8].into());
+            skipped.name = format!("tiny{index}");
+            skipped.reason = reason[index / 8].into();
         }));
     }
     assert_snapshot!(render(&profile, &at_width(80)));

@@ -63,7 +63,9 @@ struct Flame {
 }
 
 pub(super) fn render(profile: &Profile, weight: Weight, sort: Sort) -> String {
-    let (names, rivalled, title) = (Names::new(profile), text::rivalled(profile), profile.title());
+    let names = Names::new(profile);
+    let rivalled = text::rivalled(profile);
+    let title = profile.title();
     let row = |function| Row {
         label: names.of(function),
         measured: function.is_measured(),
