@@ -16,6 +16,9 @@ use super::index::Index;
 use crate::model::{Child, Function, WorstCall};
 use crate::timeline::NestedSpan;
 
+/// Bounds the work on a very deep tree.
+const MOST_LEVELS: usize = 256;
+
 pub(super) struct Descent<'a> {
     function: &'a Function,
     call: &'a WorstCall,
@@ -70,7 +73,7 @@ impl<'a> Descent<'a> {
         let mut is_unusual = level.is_unusual();
         let mut sibling = None;
         // What a collector calls, such as a finalizer, is part of the collection.
-        while level.kind != CalleeKind::Collector && sibling.is_none() {
+        while level.kind != CalleeKind::Collector && sibling.is_none() && level.path.len() < MOST_LEVELS {
             let mut callees = self.callees(&level, &timeline).into_iter();
             let Some(first) = callees.next() else { break };
             let first_time = self.active(&first);

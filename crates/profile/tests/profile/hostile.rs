@@ -2,10 +2,10 @@
 
 use proptest::prelude::*;
 use serde_json::Value;
-use slowcall_profile::{Profile, Sort, escape, text};
+use slowcall_profile::{Child, Os, Profile, Sort, Span, escape, text};
 use unicode_width::UnicodeWidthStr;
 
-use crate::fixtures::{SAMPLE, at_width, seeded};
+use crate::fixtures::{SAMPLE, at_width, build, seeded};
 
 const NASTY: &str = "\0\x07\x1b[2J\r\n\t\x7f\u{85}\u{9b}\u{61c}\u{200f}\u{2028}\u{202e}\u{2066}";
 
@@ -14,16 +14,17 @@ fn is_safe(text: &str) -> bool {
 }
 
 /// Replaces every string and number that a file is free to choose.
-fn rewrite(json: &mut Value, string: &mut impl FnMut() -> String, number: &mut impl FnMut() -> u64) {
-    const FIXED: [&str; 9] = ["format", "id", "ids", "kind", "outcome", "arguments", "pid", "tid", "exit_status"];
+fn rewrite(json: &mut Value, string: &mut impl FnMut(&str) -> String, number: &mut impl FnMut() -> u64) {
+    const FIXED: [&str; 10] =
+        ["format", "depth", "id", "ids", "kind", "outcome", "arguments", "pid", "tid", "exit_status"];
     match json {
-        Value::String(text) => *text = string(),
+        Value::String(text) => *text = string(text),
         Value::Number(_) => *json = number().into(),
         Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, string, number)),
         Value::Object(fields) => {
             for (name, value) in fields.iter_mut().filter(|(name, _)| !FIXED.contains(&name.as_str())) {
                 match name.as_str() {
-                    "misuse" | "untimed_reasons" => *value = Value::from_iter([(string(), number())]),
+                    "misuse" | "untimed_reasons" => *value = Value::from_iter([(string(""), number())]),
                     "unit" if number().is_multiple_of(2) => {}
                     _ => rewrite(value, string, number),
                 }
@@ -37,7 +38,15 @@ fn profile_of(strings: &[String], numbers: &[u64]) -> Profile {
     let mut json: Value = serde_json::from_str(SAMPLE).unwrap();
     let mut strings = strings.iter().cycle();
     let mut numbers = numbers.iter().cycle();
-    rewrite(&mut json, &mut || strings.next().unwrap().clone(), &mut || *numbers.next().unwrap());
+    rewrite(&mut json, &mut |_| strings.next().unwrap().clone(), &mut || *numbers.next().unwrap());
+    Profile::from_json(json.to_string()).unwrap()
+}
+
+/// The profile with its names kept, so that its parts still refer to each other.
+fn with_numbers(profile: &Profile, numbers: &[u64]) -> Profile {
+    let mut json: Value = serde_json::from_str(&profile.to_json()).unwrap();
+    let mut numbers = numbers.iter().cycle();
+    rewrite(&mut json, &mut str::to_owned, &mut || *numbers.next().unwrap());
     Profile::from_json(json.to_string()).unwrap()
 }
 
@@ -104,6 +113,27 @@ proptest! {
         options.top = top;
         prop_assert!(is_safe(&text::render(&profile, &options)));
         prop_assert!(is_safe(&profile.to_string()));
+    }
+
+    #[test]
+    fn any_numbers_can_be_explained(numbers in prop::collection::vec(number(), 1..24)) {
+        let mut profile = crate::fixtures::sample();
+        let request = &mut profile.functions[0].worst[0];
+        request.children = vec![build(|child: &mut Child| child.name = "lookup".to_owned())];
+        request.timeline = vec![build(|span: &mut Span| span.name = "lookup".to_owned())];
+        request.os = Some(Os::default());
+        request.self_time = Some(0);
+        request.idle = 1;
+        let mut profile = with_numbers(&profile, &numbers);
+        profile.explain();
+        prop_assert!(!profile.functions[0].worst[0].why.is_empty());
+    }
+
+    #[test]
+    fn a_profile_with_any_numbers_does_not_differ_from_itself(numbers in prop::collection::vec(number(), 1..24)) {
+        let profile = with_numbers(&crate::fixtures::sample(), &numbers);
+        let diff = profile.diff(&profile).unwrap();
+        prop_assert!(diff.changes.is_empty(), "{}", diff);
     }
 
     #[test]
