@@ -32,6 +32,7 @@ def test_six_planted_causes_are_ranked_first_and_named(shop):
     assert profile.worst("case_quadratic")["description"].endswith("rows=20000)")
     assert [span["name"] for span in profile.worst("case_callee")["timeline"]] == ["encode", "compress"]
     assert profile.function("read")["calls"] == 10000 and profile.function("write")["calls"] == 0
+    assert len(profile.function("case_control")["worst"]) == 5
     for call in profile.function("case_control")["worst"]:
         system = call.get("os", {})
         assert "waiting" not in call["why"] and "fault" not in call["why"] and "children" not in call
@@ -113,25 +114,23 @@ def test_groups_keep_heavy_keys_and_idle_time_is_excused(shop):
     [("cycles", "cycles"), ("cpu", "ns"), ("user", "ns"), ("busy-cycles", "cycles"), ("page-faults", "faults")]
     + [("mallocs", "mallocs"), ("malloc-bytes", "bytes"), ("calls:touch", "calls")],
 )
-def test_each_sampler_ranks_the_call_that_works_first(shop, sampler, unit):
-    source = """#include <stdlib.h>
-    #include <unistd.h>
-    __attribute__((noipa)) void touch(volatile char *page) { for (int n = 0; n < 40000; n++) *page += 1; }
-    __attribute__((noipa)) void work(int pages) { usleep(1000); while (pages--) touch(realloc(0, 8192) + 4096); }
-    int main(void) { work(1), work(5000), work(2); }"""
+def test_each_sampler_agrees_with_the_programs_own_measure(shop, sampler, unit):
     options = ["-f", "work", "--sampler", f"work: {sampler}", "--describe", "work: {arg0:i32}"]
-    work = shop.run(options, shop.build(shop.write("work.c", source))).profile.function("work")
+    outcome = shop.run(options, shop.build("own_usage.c"))
+    work = outcome.profile.function("work")
     assert (work["sampler"], work["unit"], work["worst"][0]["description"]) == (sampler, unit, "5000")
-    assert work["max"] == {"mallocs": 5000, "bytes": 5000 * 8192, "calls": 5000}.get(unit, work["max"])
+    expected = {name: pytest.approx(value, rel=0.1) for name, value in json.loads(outcome.stdout).items()}
+    expected |= {"mallocs": 5000, "malloc-bytes": 5000 * 8192, "calls:touch": 5000}
+    assert work["max"] == expected[sampler]
 
 
 def test_no_args_leaves_no_value_anywhere(shop):
-    outcome = shop.run(
-        ["-f", "handle@serve", "--no-args", "--by", "handle: {arg0:str}"], shop.build("serve.c", "-g"), "1secret"
-    )
-    assert "secret" not in json.dumps(outcome.profile) + outcome.stderr and "arguments" not in outcome.profile.worst(
-        "handle"
-    )
+    program, options = shop.build("serve.c", "-g"), ["-f", "handle@serve", "--by", "handle: {arg0:str}"]
+    shown = shop.run(options, program, "1secret").profile
+    assert "secret" in json.dumps(shown) and "arguments" in shown.worst("handle")
+    outcome = shop.run([*options, "--no-args"], program, "1secret")
+    assert "secret" not in json.dumps(outcome.profile) + outcome.stderr
+    assert "arguments" not in outcome.profile.worst("handle")
 
 
 def test_no_syscalls_survives_strict_seccomp(shop):

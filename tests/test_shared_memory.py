@@ -41,6 +41,15 @@ def test_a_stopped_or_killed_writer_leaves_no_torn_call(shop):
     check(shop.finish(process).profile)
 
 
+@pytest.mark.parametrize("memory", ["1M", "2M", "4M", "5M"])
+@pytest.mark.parametrize("ending", [[], ["inside"]], ids=["between-calls", "inside-a-call"])
+def test_children_that_have_exited_leave_room_for_the_next(shop, ending, memory):
+    options = ["-f", "key", "-f", "finish@short_children", "--by", "key: {arg0:i64}", "--memory", memory]
+    key = shop.run(options, shop.build("short_children.c"), *ending).profile.function("key")
+    assert (key["calls"], key["untimed"]) == (350, 0)
+    assert [(group["calls"], group["complete"]) for group in key["groups"]] == [(50, True)] * 7
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_scribbling_harms_neither_the_program_nor_the_reader(shop, seed):
     (process, _), chance = start(shop, "-f", "tick@rising", "--by", "work: {arg1:str}"), random.Random(seed)

@@ -60,12 +60,15 @@ pub fn run(lane: &Lane, program: Program, moment: &Moment, memory: &mut Memory, 
             Op::NoteText | Op::NoteTextWithoutDigits => {
                 let text = value.and_then(|address| {
                     let length = length.transpose()?.and_then(|length| usize::try_from(length as i32).ok());
-                    copy_text(memory, address as usize, length, operand as usize, notes.text_room())
+                    if op == Op::NoteText {
+                        copy_text(memory, address as usize, length, operand as usize, notes.text_room())
+                    } else {
+                        copy_without_digits(memory, address as usize, length, operand as usize, notes.text_room())
+                    }
                 });
                 match text.map(|text| if last_word == 0 { text } else { cut_after(notes.text_room(), text, last_word) })
                 {
-                    Ok((kind, len)) if op == Op::NoteText => notes.commit(kind, len),
-                    Ok((kind, len)) => notes.commit(kind, fold_digits(notes.text_room(), len)),
+                    Ok((kind, len)) => notes.commit(kind, len),
                     Err((kind, address)) => notes.value(kind, address),
                 }
                 length = None;
@@ -190,19 +193,46 @@ fn cut_after(text: &[Word], (kind, len): (Kind, usize), word: u64) -> (Kind, usi
     (Kind::CutText, kept)
 }
 
-/// Turns each run of digits in the first `len` bytes into one `?`, and gives the new length.
-fn fold_digits(text: &[Word], len: usize) -> usize {
-    let (mut kept, mut pending, mut in_digits) = (0, 0, false);
-    for byte in text.iter().flat_map(|word| word.get().to_le_bytes()).take(len) {
-        if !(core::mem::replace(&mut in_digits, byte.is_ascii_digit()) && in_digits) {
-            pending = if kept % 8 == 0 { 0 } else { pending };
-            pending |= u64::from(if in_digits { b'?' } else { byte }) << (kept % 8 * 8);
-            // The word being read has been copied out already, and no later one is written.
-            if let Some(word) = text.get(kept / 8) {
-                word.set(pending);
+/// Like [`copy_text`], with each run of digits as one `?`. The limit applies to the result, so that texts which differ
+/// only in their numbers are cut at the same place.
+#[inline(never)]
+fn copy_without_digits(
+    memory: &mut Memory,
+    address: usize,
+    length: Option<usize>,
+    limit: usize,
+    room: &[Word],
+) -> Result<(Kind, usize), (Kind, u64)> {
+    /// Bounds the time spent on a text that is nearly all digits.
+    const MOST_READ: usize = 64 << 10;
+    if address == 0 {
+        return Err((Kind::Null, 0));
+    }
+    let most_kept = limit.min(size_of_val(room));
+    let end = length.unwrap_or(usize::MAX).min(MOST_READ);
+    let mut kept = 0;
+    let mut in_digits = false;
+    for offset in (0..end).step_by(size_of::<u64>()) {
+        let wanted = (end - offset).min(size_of::<u64>());
+        let (word, read) = memory.read(address.wrapping_add(offset), wanted);
+        for byte in word.to_le_bytes().into_iter().take(read) {
+            if byte == 0 && length.is_none() {
+                return Ok((Kind::Text, kept));
             }
+            let follows_digit = core::mem::replace(&mut in_digits, byte.is_ascii_digit());
+            if in_digits && follows_digit {
+                continue;
+            }
+            let Some(field) = room.get(kept / 8).filter(|_| kept < most_kept) else {
+                return Ok((Kind::CutText, kept));
+            };
+            let shown = if in_digits { b'?' } else { byte };
+            field.set(low_bytes(field.get(), kept % 8) | u64::from(shown) << (kept % 8 * 8));
             kept += 1;
         }
+        if read < wanted {
+            return if kept == 0 { Err(bad_pointer(memory, address)) } else { Ok((Kind::CutText, kept)) };
+        }
     }
-    kept
+    Ok((if length == Some(end) { Kind::Text } else { Kind::CutText }, kept))
 }

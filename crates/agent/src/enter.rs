@@ -3,6 +3,7 @@
 use slowcall_intercept::gates::{self, Gate, NoGate, Verdict};
 use slowcall_intercept::stubs::{self, Entry};
 use slowcall_protocol::{Probe, Timed, lane_options};
+use slowcall_record::Side;
 use slowcall_record::layout::call_flags::{BARE, COUNTED_ONLY, NOTED, PART, SAMPLED, SCOPED, TAIL, UNUSUAL};
 use slowcall_record::layout::{Call, ROOT, Untimed};
 
@@ -136,12 +137,13 @@ fn open(lane: &mut Lane, timed: Timed, entry: &Entry, gate: &mut Option<Gate>) -
     if timed.flags() & NOTED != 0 {
         take_notes(lane, call, entry);
     }
-    let now = begin_time(lane);
-    lane.writer.begin(call, now);
-    *gate = Some(chosen);
-    if flags & SAMPLED != 0 {
-        take_reading(lane, call);
+    if flags & SAMPLED == 0 {
+        let now = begin_time(lane);
+        lane.writer.begin(call, now);
+    } else {
+        begin_sampled(lane, call);
     }
+    *gate = Some(chosen);
     true
 }
 
@@ -149,33 +151,42 @@ fn open(lane: &mut Lane, timed: Timed, entry: &Entry, gate: &mut Option<Gate>) -
 #[inline(always)]
 pub fn begin_time(lane: &mut Lane) -> u64 {
     let now = lane.recording.now();
-    if lane.writer.is_upkeep_due(now) { upkeep(lane, now) } else { now }
-}
-
-#[cold]
-fn upkeep(lane: &mut Lane, began: u64) -> u64 {
-    let usage = if lane.recording.has(lane_options::NO_SYSCALLS) { None } else { sampler::usage() };
-    lane.writer.upkeep(began, lane.recording.now(), usage);
-    lane.recording.now()
+    if lane.writer.is_upkeep_due(now) { lane.writer.upkeep(now, lane.recording) } else { now }
 }
 
 #[inline(never)]
 fn take_notes(lane: &mut Lane, call: &Call, entry: &Entry) {
     let Some(recipe) = lane.recording.book.recipe(call.flags.get()) else { return };
     let mut memory = Memory::new(lane, entry.slot());
-    lane.writer.annotate(call, |notes| {
-        let mut key_start = 0;
-        for program in [recipe.entry, recipe.entry_key] {
-            key_start = notes.used();
-            capture::run(lane, program, &Moment::Entry(entry), &mut memory, notes);
-        }
-        call.key_words.set((notes.used() - key_start) as u64);
-    });
+    let annotate = || {
+        lane.writer.annotate(call, |notes| {
+            let mut key_start = 0;
+            for program in [recipe.entry, recipe.entry_key] {
+                key_start = notes.used();
+                capture::run(lane, program, &Moment::Entry(entry), &mut memory, notes);
+            }
+            call.key_words.set((notes.used() - key_start) as u64);
+        })
+    };
+    lane.writer.surcharged(call, Side::Outside, || lane.recording.now(), annotate);
 }
 
 #[inline(never)]
-fn take_reading(lane: &mut Lane, call: &Call) {
-    match lane.recording.book.recipe(call.flags.get()).and_then(|recipe| sampler::read(lane, &recipe)) {
+fn begin_sampled(lane: &mut Lane, call: &Call) {
+    let read = |lane: &Lane, side| {
+        let recipe = lane.recording.book.recipe(call.flags.get())?;
+        lane.writer.surcharged(call, side, || lane.recording.now(), || sampler::read(lane, &recipe))
+    };
+    let now = begin_time(lane);
+    let reading = if sampler::draws_preemptions(lane, call.flags.get()) {
+        let reading = read(lane, Side::Outside);
+        lane.writer.begin(call, lane.recording.now());
+        reading
+    } else {
+        lane.writer.begin(call, now);
+        read(lane, Side::Inside)
+    };
+    match reading {
         Some(reading) => call.reading.set(reading),
         None => stacks::give_up(lane, lane.writer.depth(), Untimed::CallbackFailed),
     }

@@ -1,26 +1,14 @@
-//! Gathers the facts that explain a worst call.
+//! Finds the stack that tells who made a worst call.
 
 use slowcall_intercept::gates::Gate;
 use slowcall_intercept::stubs::Return;
-use slowcall_record::explanation::{Facts, MOST_STACK_WORDS, NativeStack, Stack};
+use slowcall_record::Word;
+use slowcall_record::explanation::{MOST_STACK_WORDS, NativeStack, Stack};
 use slowcall_record::layout::Call;
-use slowcall_record::{Closed, Word, Writer};
 
 use crate::memory::Memory;
-use crate::thread::Lane;
+use crate::supervisor;
 use crate::x86_64::fast::Stubs;
-use crate::{sampler, supervisor};
-
-/// Runs `keep` with the facts about a call that has just closed, if there is time for them.
-pub fn with_facts(
-    lane: &mut Lane,
-    closed: &Closed,
-    stack: Option<Stack>,
-    keep: impl FnOnce(&mut Writer<'static>, Option<&Facts>),
-) {
-    let recording = lane.recording;
-    lane.writer.explain(closed, stack, || recording.now(), sampler::usage, keep);
-}
 
 /// The stack of a hooked call's caller.
 pub fn native_stack(memory: &Memory, call: &Call, frame: Option<&Return>) -> Option<Stack<'static>> {

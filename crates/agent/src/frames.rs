@@ -10,7 +10,7 @@ use slowcall_record::layout::call_flags::RESUMED;
 use slowcall_record::{Measure, Outcome, Ticket};
 
 use crate::thread::{Lane, Thread};
-use crate::{enter, explain, recording};
+use crate::{enter, recording};
 
 const LONGEST_DESCRIPTION: usize = 1024;
 
@@ -82,6 +82,7 @@ unsafe extern "C" fn leave(ticket: u64, ending: &Ending) {
 fn close(lane: &mut Lane, now: u64, measure: Measure, ending: &Ending) {
     let outcome = if ending.is_unwound { Outcome::Unwound } else { Outcome::Returned };
     let Some(closed) = lane.writer.close(now, outcome, measure).filter(|closed| closed.is_worst) else { return };
+    let permit = if ending.kind == endings::SPAN { None } else { lane.writer.permit(&closed, lane.recording) };
     let mut words = Words::default();
     // SAFETY: the library gave the function and its context together.
     lane.thread.call_out(|| unsafe { (ending.describe)(ending.context, &mut words) });
@@ -97,6 +98,6 @@ fn close(lane: &mut Lane, now: u64, measure: Measure, ending: &Ending) {
     if ending.kind == endings::SPAN {
         lane.writer.keep(&closed, notes, Some(&Facts::of_span(stack)));
     } else {
-        explain::with_facts(lane, &closed, stack, |writer, facts| writer.keep(&closed, notes, facts));
+        lane.writer.explain(permit, stack, lane.recording, |writer, facts| writer.keep(&closed, notes, facts));
     }
 }

@@ -5,7 +5,7 @@ use slowcall_intercept::stubs::Return;
 use slowcall_protocol::lane_options;
 use slowcall_record::layout::Untimed;
 use slowcall_record::layout::call_flags::{DEAD, FRAME, SAMPLED, TAIL, UNUSUAL};
-use slowcall_record::{Closed, Measure, Outcome};
+use slowcall_record::{Closed, Measure, Outcome, Side};
 
 use crate::capture::{self, Moment};
 use crate::memory::Memory;
@@ -38,7 +38,7 @@ pub fn on_return(frame: &mut Return) {
 
 /// Closes the call that returned and those it tail-called. Says whether the lane had a record of it.
 #[inline(always)]
-fn end_returned(lane: &mut Lane, frame: &mut Return, now: u64) -> bool {
+fn end_returned(lane: &mut Lane, frame: &mut Return, mut now: u64) -> bool {
     let (slot, token) = (frame.slot() as u64, frame.in_gate as u64);
     let mut is_recorded = false;
     loop {
@@ -50,7 +50,7 @@ fn end_returned(lane: &mut Lane, frame: &mut Return, now: u64) -> bool {
         is_recorded = true;
         let is_tail_call = lane.writer.call(depth).flags.get() & TAIL != 0;
         if depth == lane.writer.depth() || clear_above(lane, depth) {
-            close(lane, now, Some(frame));
+            now = close(lane, now, Some(frame));
         } else {
             lane.writer.abandon(depth, Untimed::CrossesFrame);
         }
@@ -73,29 +73,41 @@ fn clear_above(lane: &mut Lane, depth: usize) -> bool {
 }
 
 /// Closes the innermost call, which is a hooked one. Without a `frame` it was unwound, and its stack is still intact.
+/// Gives the time at which it ended, which is `now` unless its sampler puts that off.
 #[inline(always)]
-pub fn close(lane: &mut Lane, now: u64, frame: Option<&mut Return>) {
+pub fn close(lane: &mut Lane, mut now: u64, frame: Option<&mut Return>) -> u64 {
     if lane.recording.has(lane_options::LISTENERS) {
-        return listeners::on_end(lane, frame);
+        listeners::on_end(lane, frame);
+        return now;
     }
     let (flags, frame) = (lane.writer.top().flags.get(), frame.map(|frame| &*frame));
-    let measure = if flags & SAMPLED == 0 { Ok(Measure::Wall) } else { sampled_cost(lane) };
+    let measure = if flags & SAMPLED == 0 { Ok(Measure::Wall) } else { sampled_cost(lane, &mut now) };
     let outcome = if frame.is_some() { Outcome::Returned } else { Outcome::Unwound };
     match measure {
         Ok(measure) => {
             let closed = lane.writer.close(now, outcome, measure);
             if let Some(closed) = closed.filter(|closed| closed.is_worst || flags & UNUSUAL != 0) {
                 group_and_keep(lane, &closed, frame);
+                if flags & UNUSUAL != 0 && lane.writer.is_surcharge_measured(closed.call) {
+                    lane.writer.add_surcharge(Side::Outside, lane.recording.now().saturating_sub(now));
+                }
             }
         }
         Err(reason) => lane.writer.abandon(lane.writer.depth(), reason),
     }
+    now
 }
 
 #[inline(never)]
-fn sampled_cost(lane: &Lane) -> Result<Measure, Untimed> {
+fn sampled_cost(lane: &Lane, end: &mut u64) -> Result<Measure, Untimed> {
     let call = lane.writer.top();
     let reading = lane.recording.book.recipe(call.flags.get()).and_then(|recipe| sampler::read(lane, &recipe));
+    if sampler::draws_preemptions(lane, call.flags.get()) {
+        let returned = core::mem::replace(end, lane.recording.now());
+        if lane.writer.is_surcharge_measured(call) {
+            lane.writer.add_surcharge(Side::Inside, end.saturating_sub(returned));
+        }
+    }
     let cost = reading.ok_or(Untimed::CallbackFailed)?.checked_sub(call.reading.get());
     cost.map(Measure::Sampled).ok_or(Untimed::SamplerWentBackwards)
 }
@@ -114,12 +126,18 @@ fn group_and_keep(lane: &mut Lane, closed: &Closed<'static>, frame: Option<&Retu
         let key = lane.writer.key(closed, note(lane, recipe.return_key));
         lane.writer.group(closed, key)
     });
-    if !closed.is_worst && dearest_of_group.is_none() {
+    let is_kept = closed.is_worst || dearest_of_group.is_some();
+    let is_awaited = lane.writer.is_awaited(closed);
+    if !is_kept && !is_awaited {
         return;
     }
+    let permit = if is_kept { lane.writer.permit(closed, recording) } else { None };
     let notes = recipe.map_or(&[][..], |recipe| note(lane, recipe.worst));
+    if is_awaited {
+        lane.writer.give_context(closed, notes);
+    }
     let stack = explain::native_stack(&memory, call, frame);
-    explain::with_facts(lane, closed, stack, |writer, facts| {
+    lane.writer.explain(permit, stack, recording, |writer, facts| {
         if let Some(entry) = dearest_of_group {
             writer.write_worst(entry, closed, notes, facts);
         }

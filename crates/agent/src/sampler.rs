@@ -3,11 +3,13 @@
 use core::mem::MaybeUninit;
 
 use slowcall_intercept::sys;
+use slowcall_protocol::lane_options;
 use slowcall_protocol::recipe::{Recipe, Sampler};
-use slowcall_record::Usage;
+use slowcall_record::{System, Usage};
 
 use crate::callbacks;
 use crate::clock::{monotonic, system_clock};
+use crate::recording::Recording;
 use crate::thread::{Lane, Thread};
 
 /// Reads a recipe's sampler.
@@ -20,15 +22,21 @@ pub fn read(lane: &Lane, recipe: &Recipe) -> Option<u64> {
     }
 }
 
+/// Whether reading the sampler of a call with these flags makes the kernel notice that the thread's time slice is over.
+///
+/// The thread is then preempted at the first reading after its slice ended. So the reading at entry must come before
+/// the call's start, and the one at return before its end: each preemption stays with the code that used the slice up.
+pub fn draws_preemptions(lane: &Lane, flags: u32) -> bool {
+    lane.recording.book.recipe(flags).is_some_and(|recipe| recipe.sampler == Sampler::Cpu)
+}
+
 pub fn read_built_in(sampler: Sampler, argument: u64) -> Option<u64> {
     match sampler {
         Sampler::Callback => None,
         Sampler::Wall => Some(monotonic()),
         Sampler::Cycles => Some(slowcall_record::clock::counter()),
         Sampler::Cpu => system_clock(libc::CLOCK_THREAD_CPUTIME_ID),
-        Sampler::User if argument == 0 => {
-            resources().map(|used| used.ru_utime.tv_sec as u64 * 1_000_000_000 + used.ru_utime.tv_usec as u64 * 1000)
-        }
+        Sampler::User if argument == 0 => resources().map(|used| nanoseconds(used.ru_utime)),
         Sampler::User => system_clock(user_clock_of(argument as i32)),
         Sampler::PageFaults => resources().map(|used| (used.ru_minflt + used.ru_majflt) as u64),
         Sampler::Counter => Thread::current().counters.get(argument as usize).map(|counter| counter.get()),
@@ -42,10 +50,33 @@ fn user_clock_of(tid: i32) -> libc::clockid_t {
     !tid << 3 | PER_THREAD | VIRTUAL
 }
 
-/// The thread's usage so far. `getrusage` has a CPU time too, but one too coarse to use.
-pub fn usage() -> Option<Usage> {
-    let (cpu, used) = (system_clock(libc::CLOCK_THREAD_CPUTIME_ID)?, resources()?);
-    Some([cpu, used.ru_nvcsw as u64, used.ru_nivcsw as u64, used.ru_minflt as u64, used.ru_majflt as u64])
+impl System for Recording {
+    #[inline(always)]
+    fn now(&self) -> u64 {
+        Self::now(self)
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        if self.has(lane_options::NO_SYSCALLS) {
+            return None;
+        }
+        let used = resources()?;
+        Some(Usage {
+            cpu: nanoseconds(used.ru_utime) + nanoseconds(used.ru_stime),
+            waits: used.ru_nvcsw as u64,
+            preemptions: used.ru_nivcsw as u64,
+            minor_faults: used.ru_minflt as u64,
+            major_faults: used.ru_majflt as u64,
+        })
+    }
+
+    fn cpu_time(&self) -> Option<u64> {
+        system_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+    }
+}
+
+fn nanoseconds(time: libc::timeval) -> u64 {
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000
 }
 
 fn resources() -> Option<libc::rusage> {

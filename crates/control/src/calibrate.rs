@@ -5,15 +5,30 @@ use std::io;
 use std::time::Instant;
 
 use slowcall_intercept::planner::{Image, Planner};
-use slowcall_profile::{CallOverhead, Function};
+use slowcall_profile::{CallOverhead, Function, Kind, Profile};
 use slowcall_protocol::{Command, Hook, Probe, Timed};
 use slowcall_read::{Catalog, Description, Hooked, Options, Scale};
-use slowcall_record::{Offset, Settings};
+use slowcall_record::{Offset, Settings, Side};
 
 use crate::{Agent, LocalAgent, Recording};
 
 const ROUNDS: u32 = 8;
 const CALLS: u32 = 500;
+
+/// The mean cost of the hooked calls in a recording's profile: that of a plain call, and what the agents measured for
+/// descriptions, keys and samplers. The calling process must not use hooks otherwise.
+pub fn mean_hook_overhead(recording: &Recording, profile: &Profile) -> io::Result<CallOverhead> {
+    let hooked = profile.functions.iter().filter(|function| function.kind == Kind::Hook);
+    let timed = hooked.map(|function| function.calls.saturating_sub(function.untimed));
+    let calls = timed.fold(0, u64::saturating_add).max(1);
+    let timebase = recording.timebase();
+    let per_call_ps = |side| timebase.nanoseconds(recording.recorder().surcharge(side)).saturating_mul(1000) / calls;
+    let inside_ps = per_call_ps(Side::Inside);
+    let mut overhead = hook_overhead()?;
+    overhead.inside_ps = overhead.inside_ps.saturating_add(inside_ps);
+    overhead.total_ps = overhead.total_ps.saturating_add(inside_ps).saturating_add(per_call_ps(Side::Outside));
+    Ok(overhead)
+}
 
 /// The cost of timing one call with no description. The calling process must not use hooks otherwise.
 pub fn hook_overhead() -> io::Result<CallOverhead> {

@@ -133,6 +133,7 @@ impl Registry {
         let place = key_of(target, object);
         if !self.places.contains_key(&place) {
             let flags = flag(function_flags::DESCRIBED, method.gives_context())
+                | flag(function_flags::DESCRIBED_AT_RETURN, method.gives_context_at_return())
                 | flag(function_flags::IDLE, target.role == Role::Idle);
             let Some(offset) = recorder.add_function(flags) else {
                 self.skip(target, object, "the recording's memory was full; raise --memory");

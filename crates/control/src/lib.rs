@@ -30,7 +30,7 @@ mod targets;
 mod unmatched;
 
 pub use agent::{AGENT_LIBRARY, Agent, agent_file};
-pub use calibrate::hook_overhead;
+pub use calibrate::{hook_overhead, mean_hook_overhead};
 pub use custom::{Custom, Placed, Use, Wording};
 pub use findings::no_match;
 pub use hooker::{Hooker, Installation};

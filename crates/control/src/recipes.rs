@@ -86,6 +86,11 @@ impl Method {
         self.described_reads().any(|(_, source)| matches!(source, Source::Registers | Source::Entry))
     }
 
+    /// Whether part of its description is put off until the call returns, and would otherwise be known at entry.
+    pub fn gives_context_at_return(&self) -> bool {
+        self.described_reads().any(|(read, source)| source == Source::Return && !read.at_return())
+    }
+
     /// The flags of its calls.
     pub fn flags(&self) -> u32 {
         let takes_notes = self.described_reads().chain(self.key_reads()).any(|(_, source)| source == Source::Entry)
@@ -235,7 +240,9 @@ impl Compiler<'_> {
         self.value(&read.value);
         if read.shape != Shape::Scalar {
             if let Some(word) = self.text_limit.last_word {
-                self.emit(Op::CutAfter, u64::from_le_bytes(word));
+                // The agent looks for the word in the transformed text.
+                let word = read.text_key(&word).into_iter().rev().fold(0, |word, byte| word << 8 | u64::from(byte));
+                self.emit(Op::CutAfter, word);
             }
             let folds = read.transform == Some(Transform::Digits);
             return self

@@ -61,7 +61,7 @@ numbered! {
         NoteScalar,
         /// Notes the text that the value points at, up to this many bytes.
         NoteText,
-        /// The same, with each run of digits as one `?`.
+        /// The same, with each run of digits as one `?` before the bytes are counted.
         NoteTextWithoutDigits,
         /// Notes what the [`crate::Callback`] at this address writes.
         NoteCallback,

@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 
-use slowcall_profile::{Child, InFlight, Os, Outcome, Span, StackFrame, WorstCall};
-use slowcall_record::Offset;
+use slowcall_profile::{Child, InFlight, Outcome, Span, StackFrame, WorstCall};
 use slowcall_record::explanation::{Section, sections};
 use slowcall_record::layout::call_flags::{FRAME, NO_ARGUMENTS};
 use slowcall_record::layout::{Node, OVERFLOW, ROOT};
+use slowcall_record::{Offset, Reading as UsageReading};
 
 use crate::copy::Kept;
 use crate::figures::Figures;
 use crate::snapshot::Reading;
+use crate::usage::Window;
+use crate::usual::Usual;
 use crate::{Description, NativeStack, Scale, Unfinished};
 
 /// What a worst call's function and the rest of the recording add to it.
@@ -33,14 +35,12 @@ impl Reading<'_> {
         call.cost = self.cost(setting.scale, kept.cost);
         call.outcome = if kept.unwound { Outcome::Unwound } else { Outcome::Returned };
         (call.pid, call.tid, call.started) = (kept.owner.pid, kept.owner.tid, self.timebase.unix(kept.start));
-        (call.description, call.arguments, call.context) = self.descriptions(&Description::split(&kept.descriptions));
         let ancestry = self.ancestry(kept.node);
+        (call.description, call.arguments, call.context) =
+            self.descriptions(&self.with_context(kept, &ancestry, setting));
         call.path = self.path(ancestry.iter().rev().map(|node| node.function()));
         if ancestry.last().is_some_and(|node| node.parent() == OVERFLOW) {
             call.path.insert(0, slowcall_profile::OVERFLOW.to_owned());
-        }
-        if call.context.is_empty() {
-            call.context = self.context_from_worst_callers(kept, &ancestry, setting);
         }
         call.elapsed = (setting.scale != Scale::Wall || kept.idle > 0).then(|| nanoseconds(kept.elapsed));
         call.idle = nanoseconds(kept.idle);
@@ -49,14 +49,13 @@ impl Reading<'_> {
         call.first_call = setting.first_starts.get(&(setting.function, kept.owner.pid)) == Some(&kept.start);
         for (section, words) in sections(&kept.explanation) {
             match (section, words) {
-                (Section::Children, _) => call.children = self.children(words, setting),
+                (Section::Children, _) => call.children = self.children(words, kept, setting),
                 (Section::Timeline, _) => call.timeline = self.timeline(words, kept),
-                (Section::Usage, &[cpu, voluntary, involuntary, minor, major]) => {
-                    let os = call.os.insert(Os::default());
-                    // The baseline is a little older than the call.
-                    os.cpu = cpu.min(nanoseconds(kept.elapsed));
-                    (os.voluntary_switches, os.involuntary_switches) = (voluntary, involuntary);
-                    (os.minor_faults, os.major_faults) = (minor, major);
+                (Section::Usage, _) => {
+                    if let &[before, after] = words.as_chunks().0 {
+                        let readings = [before, after].map(UsageReading::from_words);
+                        call.os = Window::new(readings, kept.start, kept.end(), nanoseconds).figures();
+                    }
                 }
                 (Section::NativeStack, &[image, return_address, stack_pointer, frame_pointer, ref words @ ..]) => {
                     let frame_pointer = Some(frame_pointer).filter(|&pointer| pointer != 0);
@@ -94,20 +93,6 @@ impl Reading<'_> {
         (self.words_for(own), if has_arguments { own.head.arguments.to_vec() } else { Vec::new() }, context.collect())
     }
 
-    /// A caller that is described only at its end has no description while it is open. If it became a worst call
-    /// itself, it has one now.
-    fn context_from_worst_callers(&self, kept: &Kept, ancestry: &[&Node], setting: &Setting) -> Vec<String> {
-        let encloses = |caller: &&Kept| {
-            caller.owner == kept.owner && caller.polls == 0 && caller.start <= kept.start && kept.end() <= caller.end()
-        };
-        let callers = ancestry.iter().rev().filter_map(|node| {
-            let function = self.recorder.region.at::<Node>(node.parent()).function();
-            setting.all.get(&function)?.worst.iter().filter(encloses).find(|caller| caller.node == node.parent())
-        });
-        let descriptions = callers.filter_map(|caller| Description::split(&caller.descriptions).into_iter().next());
-        descriptions.map(|description| self.words_for(&description)).filter(|text| !text.is_empty()).collect()
-    }
-
     /// A node and those above it, innermost first.
     fn ancestry(&self, node: Offset) -> Vec<&Node> {
         let parent =
@@ -121,18 +106,18 @@ impl Reading<'_> {
         functions.filter_map(|function| self.names.get(function)).map(|(_, name)| name.to_owned()).collect()
     }
 
-    fn children(&self, words: &[u64], setting: &Setting) -> Vec<Child> {
+    fn children(&self, words: &[u64], kept: &Kept, setting: &Setting) -> Vec<Child> {
         let Some(figures) = setting.all.get(&setting.function) else { return Vec::new() };
-        let others = figures.timed().saturating_sub(1).max(1);
+        let usual = Usual::beside(kept, figures, self.recorder);
         let child = |&[node, calls, total]: &[u64; 3]| {
             let function = self.recorder.region.at::<Node>(node as Offset).function();
             let (id, name) = self.names.get(function)?;
-            let (all_calls, all_total) = figures.children.get(&function).copied().unwrap_or_default();
+            let (usual_calls, usual_total) = usual.of(function);
             let mut child = Child::default();
             (child.name, child.id) = (name.to_owned(), Some(id));
             (child.calls, child.total) = (calls, self.timebase.nanoseconds(total));
-            child.usual_calls = all_calls.saturating_sub(calls) as f64 / others as f64;
-            child.usual_total = self.timebase.nanoseconds(all_total.saturating_sub(total) / others);
+            child.usual_calls = usual_calls;
+            child.usual_total = self.timebase.nanoseconds(usual_total);
             Some(child)
         };
         let mut children: Vec<_> = words.as_chunks().0.iter().filter_map(child).collect();

@@ -55,7 +55,9 @@ pub(crate) struct Kept {
     pub owner: Owner,
     pub node: Offset,
     pub unwound: bool,
+    pub is_set_apart: bool,
     pub descriptions: Vec<u64>,
+    pub late_context: Vec<u64>,
     pub explanation: Vec<u64>,
 }
 
@@ -74,6 +76,8 @@ impl Kept {
             node: entry.node.get(),
             unwound: entry.unwound.get() != 0,
             descriptions: allowance.copy(recorder, &entry.descriptions),
+            is_set_apart: entry.set_apart.get() != 0,
+            late_context: allowance.copy(recorder, &entry.late_context),
             explanation: allowance.copy(recorder, &entry.explanation),
         };
         let is_current = |kept: &Self| kept.cost > 0 && kept.end() >= recorder.header().expire_before.get();

@@ -8,6 +8,15 @@ use slowcall_record::{Offset, Owner, Recorder, Word};
 use crate::copy::{Allowance, Kept};
 use crate::groups::Groups;
 
+/// Calls and ticks, by function.
+pub(crate) type Children = HashMap<Offset, (u64, u64)>;
+
+fn add_child(children: &mut Children, function: Offset, (calls, total): (u64, u64)) {
+    let sums = children.entry(function).or_default();
+    add(&mut sums.0, calls);
+    add(&mut sums.1, total);
+}
+
 /// One function's figures in one block, or in several.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Figures {
@@ -30,8 +39,12 @@ pub(crate) struct Figures {
     /// Dearest first.
     pub worst: Vec<Kept>,
     pub groups: Groups,
+    /// How many calls the recorder set apart as outliers.
+    pub outliers: u64,
     /// Calls and ticks of each function that it called directly.
-    pub children: HashMap<Offset, (u64, u64)>,
+    pub children: Children,
+    /// The part of those that the outliers account for.
+    pub outliers_children: Children,
 }
 
 pub(crate) fn add(sum: &mut u64, amount: u64) {
@@ -55,6 +68,7 @@ impl Figures {
             histogram,
             worst,
             groups: Groups::read(recorder, stats, allowance),
+            outliers: stats.outliers.get(),
             unwound: stats.unwound.get(),
             untimed: stats.untimed.each_ref().map(Word::get),
             calls: stats.unopened.get(),
@@ -74,6 +88,7 @@ impl Figures {
 
     pub fn absorb(&mut self, other: Self, keep: usize) {
         add(&mut self.calls, other.calls);
+        add(&mut self.outliers, other.outliers);
         add(&mut self.unwound, other.unwound);
         add(&mut self.wall_total, other.wall_total);
         add(&mut self.self_time, other.self_time);
@@ -89,10 +104,11 @@ impl Figures {
         self.worst.sort_by_key(Kept::rank);
         self.worst.truncate(keep);
         self.groups.absorb(other.groups);
-        for (child, (calls, total)) in other.children {
-            let sums = self.children.entry(child).or_default();
-            add(&mut sums.0, calls);
-            add(&mut sums.1, total);
+        for (child, figures) in other.children {
+            add_child(&mut self.children, child, figures);
+        }
+        for (child, figures) in other.outliers_children {
+            add_child(&mut self.outliers_children, child, figures);
         }
     }
 }
@@ -155,9 +171,10 @@ impl BlockFigures {
             if ![ROOT, OVERFLOW].contains(&path.parent)
                 && let Some(parent) = this.functions.get_mut(&node(path.parent).function())
             {
-                let sums = parent.children.entry(path.function).or_default();
-                add(&mut sums.0, path.calls);
-                add(&mut sums.1, path.total);
+                let child = node(path.offset);
+                add_child(&mut parent.children, path.function, (path.calls, path.total));
+                let in_outliers = (child.outlier_calls.get(), child.outlier_total.get());
+                add_child(&mut parent.outliers_children, path.function, in_outliers);
             }
         }
         if was_free && is_free() && block.threads.get() == threads {

@@ -6,7 +6,7 @@ use slowcall_record::Recorder;
 use slowcall_record::layout::{self, Stats};
 
 use crate::copy::{Allowance, Kept, whole};
-use crate::figures::add;
+use crate::figures::{add, sum};
 
 /// The calls that share a key, in the recorder's units.
 #[derive(Clone, Debug, Default)]
@@ -48,11 +48,17 @@ pub(crate) struct Groups {
 
 impl Groups {
     pub fn read(recorder: &Recorder, stats: &Stats, allowance: &Allowance) -> Self {
+        let mut rest = Group {
+            calls: stats.ungrouped_calls.get(),
+            total: stats.ungrouped_total.get(),
+            max: stats.ungrouped_max.get(),
+            ..Group::default()
+        };
         if stats.groups.get() == 0 || !allowance.take(size_of::<layout::Groups>()) {
-            return Self::default();
+            return Self { crowded_tables: usize::from(rest.calls > 0), rest, ..Self::default() };
         }
         let table: &layout::Groups = recorder.region.at(stats.groups.get());
-        let rest = Group::figures(&table.rest);
+        rest.absorb(Group::figures(&table.rest));
         let crowded_tables = usize::from(rest.calls > 0);
         let read = |group: &layout::Group| {
             let key = (group.flags.get() & !0xffff, allowance.copy(recorder, &group.key));
@@ -62,6 +68,11 @@ impl Groups {
         let used = table.groups.iter().flatten().filter(|group| group.calls.get() > 0);
         let by_key = used.filter_map(|group| whole(&group.sequence, || read(group))).collect();
         Self { by_key, rest, crowded_tables }
+    }
+
+    /// How many calls it accounts for, under a key or not.
+    pub fn calls(&self) -> u64 {
+        sum(self.by_key.values().chain([&self.rest]).map(|group| group.calls))
     }
 
     pub fn absorb(&mut self, other: Self) {

@@ -61,10 +61,10 @@ fn is_live(call: &Call) -> bool {
     call.flags.get() & (DEAD | FENCE) == 0
 }
 
-/// Frees the seat of a thread that is known to have ended by `now`. With `report`, gives the call that it was in;
+/// Frees the seat of `owner`, which is known to have ended by `now`. With `report`, gives the call that it was in;
 /// otherwise its open calls become untimed.
-pub fn reclaim(recorder: &Recorder, seat: usize, now: u64, report: bool) -> Option<Unfinished> {
-    let mut writer = recorder.writer_at(seat)?;
+pub fn reclaim(recorder: &Recorder, seat: usize, owner: Owner, now: u64, report: bool) -> Option<Unfinished> {
+    let mut writer = recorder.seize(seat, |writer| writer.owner() == owner)?;
     let block = writer.block();
     if block.flags.get() & block_flags::EXECUTING != 0 {
         for _ in 0..writer.depth() {

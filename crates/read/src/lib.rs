@@ -7,6 +7,7 @@
 
 mod calls;
 mod catalog;
+mod context;
 mod copy;
 mod figures;
 mod groups;
@@ -15,6 +16,8 @@ mod sampling;
 mod snapshot;
 mod time;
 mod tree;
+mod usage;
+mod usual;
 
 pub use catalog::{Catalog, Description, FramesOnly, Hooked, NativeStack, Scale};
 pub use in_flight::{Unfinished, reclaim};

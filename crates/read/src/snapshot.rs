@@ -163,6 +163,10 @@ impl Reading<'_> {
         function.fill_percentiles();
         function.worst = figures.worst.iter().map(|kept| self.worst_call(kept, setting)).collect();
         (function.groups, function.ungrouped) = self.groups(&figures.groups, setting);
+        // A call that never reached a table, such as an untimed one, may have had any key.
+        if function.untimed > 0 || figures.groups.calls() < figures.timed() {
+            function.groups.iter_mut().for_each(|group| group.complete = false);
+        }
         function
     }
 

@@ -47,6 +47,7 @@ pub struct Closed<'a> {
     pub cost: u64,
     /// How it ended.
     pub outcome: Outcome,
+    pub(crate) is_set_apart: bool,
     pub(crate) depth: usize,
     pub(crate) measure: Measure,
 }
@@ -73,7 +74,7 @@ impl<'a> Writer<'a> {
         } else {
             self.close_unusual(call, parent, now, measure)
         };
-        let mut closed = Closed { call, elapsed, is_worst: false, cost, outcome, depth, measure };
+        let mut closed = Closed { call, elapsed, is_worst: false, is_set_apart: false, cost, outcome, depth, measure };
         if measure != Measure::Paused {
             if cost < stats.min.get() {
                 stats.min.set(cost);
@@ -89,8 +90,14 @@ impl<'a> Writer<'a> {
                 stats.unwound.add(1);
             }
         }
-        if elapsed > self.long_call() && depth > 1 {
-            self.remember_span(call, elapsed);
+        if elapsed > self.long_call() {
+            if depth > 1 {
+                self.remember_span(call, elapsed);
+            }
+            // The record of a call in several polls knows only the callees of the last.
+            if node.child.get() != 0 && matches!(measure, Measure::Wall | Measure::Sampled(_)) {
+                closed.is_set_apart = self.set_apart(call, stats, cost);
+            }
         }
         Some(closed)
     }

@@ -4,7 +4,7 @@ use crate::layout::{Call, Room, SPAN_CLASSES, SPANS_PER_CLASS};
 use crate::notes::words_of;
 use crate::recorder::Need;
 use crate::upkeep::ALWAYS_EXPLAINED;
-use crate::{Closed, Usage, Word, Writer};
+use crate::{Closed, Reading, System, Word, Writer};
 
 /// Calls of more than this many microseconds can appear in a timeline.
 const LONG_CALL: u64 = 2;
@@ -20,7 +20,7 @@ pub enum Section {
     Children,
     /// For each long call inside this one: its node, start and ticks.
     Timeline,
-    /// The [`Usage`] during the call.
+    /// The [`Reading`] before the call, and the one after it.
     Usage,
     /// The words of a [`NativeStack`]: image, return address, stack pointer, frame pointer, and then the stack.
     NativeStack,
@@ -31,8 +31,8 @@ pub enum Section {
 /// What the recorder can't find out by itself.
 #[derive(Clone, Copy, Default)]
 pub struct Facts<'s> {
-    /// What the thread used during the call.
-    pub usage: Option<Usage>,
+    /// Whether the thread's history has the readings before and after the call.
+    pub(crate) has_readings: bool,
     /// Who made the call.
     pub stack: Option<Stack<'s>>,
     /// Whether the record was open throughout the call, so that it knows the call's children.
@@ -42,8 +42,14 @@ pub struct Facts<'s> {
 impl<'s> Facts<'s> {
     /// The facts of a call during which its thread did other work too, so that only the stack is true of it.
     pub fn of_span(stack: Option<Stack<'s>>) -> Self {
-        Self { usage: None, stack, is_whole: false }
+        Self { has_readings: false, stack, is_whole: false }
     }
+}
+
+/// Leave to explain a call that has just closed.
+#[derive(Clone, Copy)]
+pub struct Permit {
+    has_readings: bool,
 }
 
 /// A call's callers.
@@ -101,25 +107,33 @@ fn fill(free: &[Word], words: impl IntoIterator<Item = u64>) -> usize {
 }
 
 impl Writer<'_> {
-    /// Runs `keep` with the facts about a call that has just closed, if there is time for them.
+    /// Starts to explain a call that has just closed, if there is time for that. It comes before the call is described,
+    /// so that the usage of describing is not taken for the call's.
+    #[inline(always)]
+    pub fn permit(&self, closed: &Closed, system: &impl System) -> Option<Permit> {
+        let began = closed.call.start.get().saturating_add(closed.elapsed);
+        if !self.may_explain(closed, began) {
+            return None;
+        }
+        let has_readings = self.read_around(closed, system).is_some();
+        self.charge(system.now().saturating_sub(began));
+        Some(Permit { has_readings })
+    }
+
+    /// Runs `keep` with the facts about that call, or without a permit with none.
     #[inline(always)]
     pub fn explain(
         &mut self,
-        closed: &Closed,
+        permit: Option<Permit>,
         stack: Option<Stack>,
-        now: impl Fn() -> u64,
-        usage: impl FnOnce() -> Option<Usage>,
+        system: &impl System,
         keep: impl FnOnce(&mut Self, Option<&Facts>),
     ) {
-        let began = now();
-        let is_granted = self.may_explain(closed, began);
-        let usage = self.usage_before(closed).filter(|_| is_granted).and_then(|before| {
-            let after = usage()?;
-            Some(core::array::from_fn(|index| after[index].saturating_sub(before[index])))
-        });
-        keep(self, is_granted.then_some(&Facts { usage, stack, is_whole: true }));
-        if is_granted {
-            self.charge(now().saturating_sub(began));
+        let facts = permit.map(|Permit { has_readings }| Facts { has_readings, stack, is_whole: true });
+        let began = facts.is_some().then(|| system.now());
+        keep(self, facts.as_ref());
+        if let Some(began) = began {
+            self.charge(system.now().saturating_sub(began));
         }
     }
 
@@ -148,7 +162,7 @@ impl Writer<'_> {
             Some(Stack::Text(text)) => 1 + text.len().div_ceil(size_of::<Word>()),
             None => 0,
         };
-        let fixed_words = 4 + size_of::<Usage>() / size_of::<Word>();
+        let fixed_words = 4 + 2 * Reading::WORDS;
         let child_words = if has_children { 3 * (MOST_CHILDREN + MOST_SPANS) } else { 0 };
         let words = (fixed_words + child_words + stack_words).min(MOST_STACK_WORDS);
         let need = Need::Explanation { is_long: closed.elapsed >= self.recorder.ticks(ALWAYS_EXPLAINED) };
@@ -160,8 +174,10 @@ impl Writer<'_> {
             sections.add(Section::Children, |free| self.write_children(free, closed.call));
             sections.add(Section::Timeline, |free| self.write_timeline(free, closed.call));
         }
-        if let Some(usage) = facts.usage {
-            sections.add(Section::Usage, |free| fill(free, usage));
+        if facts.has_readings {
+            let readings = &self.recorder.history(self.block_offset).around;
+            let words = readings.iter().flat_map(|reading| &reading.words).map(Word::get);
+            sections.add(Section::Usage, |free| fill(free, words));
         }
         match facts.stack {
             Some(Stack::Native(stack)) => sections.add(Section::NativeStack, |free| self.write_stack(free, &stack)),
@@ -177,12 +193,7 @@ impl Writer<'_> {
         let rows = rows.get(..MOST_CHILDREN).unwrap_or(rows);
         let mut used = 0;
         for offset in self.recorder.children(self.node(call.node.get())) {
-            let child = self.node(offset);
-            if child.parent_serial.get() != call.serial.get() {
-                continue;
-            }
-            let calls = child.calls.get().wrapping_sub(child.calls_before.get());
-            let total = child.total.get().wrapping_sub(child.total_before.get());
+            let Some((calls, total)) = self.node(offset).figures_under(call) else { continue };
             let cheapest = || rows.iter().min_by_key(|row| row[2].get()).filter(|row| row[2].get() < total);
             if let Some(row) = rows.get(used).inspect(|_| used += 1).or_else(cheapest) {
                 fill(row, [offset.into(), calls, total]);

@@ -24,7 +24,13 @@ impl<'a> Writer<'a> {
     pub fn group(&mut self, closed: &Closed, key: &[Word]) -> Option<&'a Worst> {
         let stats = self.stats_at(self.node(closed.call.node.get()));
         if stats.groups.get() == 0 {
-            stats.groups.set(self.recorder.allocate(size_of::<Groups>(), Need::Path)?);
+            let Some(offset) = self.recorder.allocate(size_of::<Groups>(), Need::Path) else {
+                stats.ungrouped_calls.add(1);
+                stats.ungrouped_total.add(closed.cost);
+                stats.ungrouped_max.set(stats.ungrouped_max.get().max(closed.cost));
+                return None;
+            };
+            stats.groups.set(offset);
         }
         let table: &Groups = self.recorder.region.at(stats.groups.get());
         let group = self.find_group(table, key, closed.call.flags.get());
@@ -52,7 +58,7 @@ impl<'a> Writer<'a> {
             table.rest.calls.add(group.calls.get());
             table.rest.total.add(group.total.get());
             table.rest.max.set(table.rest.max.get().max(group.max.get()));
-            group.head_start.set(if known.get() == 0 { 0 } else { weight(group).max(1) });
+            group.head_start.set(if known.get() == 0 { table.refused.get() } else { weight(group).max(1) });
             [&group.calls, &group.total, &group.max, &group.worst.cost].into_iter().for_each(|field| field.set(0));
             group.flags.set(flags);
             let room = self.recorder.make_room(&group.key, key.len(), Need::Path);
@@ -61,6 +67,9 @@ impl<'a> Writer<'a> {
             group.key.used.set(if fits { key.len() as u32 } else { 0 });
             known.set(if fits { hash } else { 0 });
         });
+        if !fits {
+            table.refused.set(1);
+        }
         fits.then_some(group)
     }
 }

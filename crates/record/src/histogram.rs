@@ -19,6 +19,19 @@ pub const fn bounds(bucket: usize) -> (u64, u64) {
     (low, low + ((1 << shift) - 1))
 }
 
+/// The highest cost in the bucket that holds the lower median, given each bucket and its count in rising order.
+pub fn median(buckets: impl Iterator<Item = (usize, u64)> + Clone) -> Option<u64> {
+    let all = buckets.clone().fold(0u64, |sum, (_, count)| sum.saturating_add(count));
+    let mut seen = 0u64;
+    for (bucket, count) in buckets {
+        seen = seen.saturating_add(count);
+        if count > 0 && seen >= all.div_ceil(2) {
+            return Some(bounds(bucket).1);
+        }
+    }
+    None
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

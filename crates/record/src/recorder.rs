@@ -1,11 +1,13 @@
 //! A region as a whole: its settings, its allocator and its seats.
 
-use crate::layout::{Block, Call, Header, History, MAGIC, Room, SEATS, Seat, Stats, Worst};
+use crate::layout::{Block, Call, Header, History, MAGIC, Room, SEATS, Seat, Stats, Untimed, Worst, block_flags};
 use crate::{Half, Offset, Region, Word, Writer};
 
 const CACHE_LINE: usize = 64;
 /// The first threads get a block each, so that a small program's per-thread figures stay apart.
 const UNSHARED_BLOCKS: usize = 64;
+/// They do so only until this fraction of the memory is in use, since each block needs figures of its own too.
+const UNSHARED_SHARE: u32 = 8;
 pub(crate) const FIRST_BUCKETS: usize = 64;
 
 /// The limits of a recording. Each is clamped to its range when read.
@@ -236,22 +238,61 @@ impl<'a> Recorder<'a> {
 
     /// Gives a thread a block to write: the one at seat `preferred` if that is free, or a new one, or a dead thread's.
     pub fn claim(&self, owner: Owner, preferred: Option<usize>) -> Option<Writer<'a>> {
-        let seats = self.seats();
-        let take = |index: usize| {
-            let free = |seat: &Seat| seat.owner.get() == 0 && seat.block.get() != 0;
-            seats.get(index).is_some_and(|seat| free(seat) && seat.owner.replace_if(0, owner.to_word()))
-        };
-        let reused = || (0..seats.len()).rev().find(|&index| take(index));
-        let seat = preferred.filter(|&index| take(index)).or_else(|| {
-            if seats.len() < UNSHARED_BLOCKS {
-                self.add_seat(owner).or_else(reused)
-            } else {
-                reused().or_else(|| self.add_seat(owner))
+        let used = self.header().next_free.get();
+        let is_roomy = self.seats().len() < UNSHARED_BLOCKS && used < self.settings.capacity / UNSHARED_SHARE;
+        let seat = match preferred.filter(|&index| self.take_seat(index, owner)) {
+            Some(seat) => seat,
+            None if is_roomy => self.add_seat(owner).or_else(|| self.take_free_seat(owner))?,
+            None => {
+                let is_short = used >= self.settings.capacity / 4;
+                let reused = self.take_free_seat(owner).or_else(|| is_short.then(|| self.take_exited_seat(owner))?);
+                reused.or_else(|| self.add_seat(owner))?
             }
-        })?;
+        };
         let writer = self.writer_at(seat)?;
         writer.move_in();
         Some(writer)
+    }
+
+    fn take_seat(&self, index: usize, owner: Owner) -> bool {
+        let is_free = |seat: &Seat| seat.owner.get() == 0 && seat.block.get() != 0;
+        self.seats().get(index).is_some_and(|seat| is_free(seat) && seat.owner.replace_if(0, owner.to_word()))
+    }
+
+    /// The newest seats go first, to keep the first threads' figures apart. Once memory has run out the oldest do,
+    /// since the newest may have found no room for figures.
+    fn take_free_seat(&self, owner: Owner) -> Option<usize> {
+        let mut seats = 0..self.seats().len();
+        let take = |&index: &usize| self.take_seat(index, owner);
+        if self.header().exhausted.get() == 0 { seats.rfind(take) } else { seats.find(take) }
+    }
+
+    /// Takes the seat of the process that exited longest ago with calls open. The supervisor would free it too, but a
+    /// program can start hundreds of processes before that.
+    fn take_exited_seat(&self, owner: Owner) -> Option<usize> {
+        let exited_at = |index: usize| {
+            let block = self.writer_at(index).filter(|writer| writer.depth() > 0)?.block();
+            let is_taken = block.flags.get() & (block_flags::EXECUTING | block_flags::RECLAIMED) != 0;
+            (block.ended.get() != 0 && !is_taken).then(|| (block.ended.get(), index))
+        };
+        let (ended, index) = (0..self.seats().len()).filter_map(exited_at).min()?;
+        self.seize(index, |writer| writer.block().ended.get() == ended)?.release(Untimed::ProcessEnded);
+        self.take_seat(index, owner).then_some(index)
+    }
+
+    /// A writer with which to free a seat, if `has_ended` says so of its owner and nobody else is freeing it.
+    pub fn seize(&self, index: usize, has_ended: impl FnOnce(&Writer) -> bool) -> Option<Writer<'a>> {
+        let flags = &self.writer_at(index)?.block().flags;
+        let before = flags.get() & !block_flags::RECLAIMED;
+        if !flags.replace_if(before, before | block_flags::RECLAIMED) {
+            return None;
+        }
+        // The seat may have changed hands since the caller looked.
+        let writer = self.writer_at(index).filter(has_ended);
+        if writer.is_none() {
+            flags.replace_if(before | block_flags::RECLAIMED, before);
+        }
+        writer
     }
 
     /// A writer for a seat that is taken. It is for the owner, or for whoever knows that the owner is dead.

@@ -68,6 +68,11 @@ impl<'a> Region<'a> {
         self.mask as usize + size_of::<Word>()
     }
 
+    /// The offset of a record in this region.
+    pub(crate) fn offset_of<T: Shared>(self, record: &T) -> Offset {
+        core::ptr::from_ref(record).addr().wrapping_sub(self.base.addr()) as Offset
+    }
+
     /// The record at `offset`.
     #[inline(always)]
     pub fn at<T: Shared>(self, offset: Offset) -> &'a T {

@@ -82,13 +82,16 @@ impl<'a> Writer<'a> {
             entry.owner.set(self.owner.to_word());
             entry.node.set(call.node.get());
             entry.unwound.set((closed.outcome == Outcome::Unwound).into());
+            entry.set_apart.set(closed.is_set_apart.into());
             self.write_descriptions(entry, call, return_notes);
+            entry.late_context.used.set(0);
             entry.explanation.used.set(0);
             // A record tells only of its last poll, which says nothing of the others.
             if let Some(facts) = facts.filter(|_| polls <= 1) {
                 self.write_explanation(&entry.explanation, closed, facts);
             }
         });
+        self.await_context(entry);
     }
 
     #[inline(never)]
@@ -127,7 +130,7 @@ pub(crate) fn change(sequence: &Word, write: impl FnOnce()) {
 }
 
 /// Writes one description if all of it fits, and gives the number of words written.
-fn append(room: &[Word], head: DescriptionHead, entry_notes: &[Word], return_notes: &[Word]) -> usize {
+pub(crate) fn append(room: &[Word], head: DescriptionHead, entry_notes: &[Word], return_notes: &[Word]) -> usize {
     let Some(room) = room.get(..DescriptionHead::WORDS + entry_notes.len() + return_notes.len()) else { return 0 };
     let words = head.to_words().into_iter().chain(entry_notes.iter().chain(return_notes).map(Word::get));
     room.iter().zip(words).for_each(|(field, word)| field.set(word));

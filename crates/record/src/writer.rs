@@ -73,10 +73,10 @@ impl<'a> Writer<'a> {
             block.threads.add(1);
             block.name.iter().for_each(|word| word.set(0));
             block.upkeep_due.set(0);
-            self.recorder.history(self.block_offset).baselines[0].at.set(0);
+            self.recorder.history(self.block_offset).forget_thread();
         }
-        block.flags.set(0);
         block.ended.set(0);
+        block.flags.set(0);
         self.first_call.reading.set(0);
     }
 
@@ -85,6 +85,7 @@ impl<'a> Writer<'a> {
         while self.depth() > 0 {
             self.abandon(self.depth(), reason);
         }
+        self.block.ended.set(0);
         if let Some(seat) = self.recorder.seats().get(self.seat()) {
             seat.owner.replace_if(self.owner.to_word(), 0);
         }

@@ -4,10 +4,27 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use slowcall_record::layout::call_flags::SCOPED;
 use slowcall_record::layout::{Call, Untimed};
-use slowcall_record::{Measure, Outcome, Owner, Recorder, Region, Settings, Word};
+use slowcall_record::{Measure, Outcome, Owner, Recorder, Region, Settings, System, Usage, Word};
 
 /// A name to enter or else a leave, whether an entered frame is timed, and the ticks that pass first.
 type Step = (Option<u8>, bool, u64);
+
+/// A thread that has always been running.
+struct Moment(u64);
+
+impl System for Moment {
+    fn now(&self) -> u64 {
+        self.0
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        Some(Usage { cpu: self.0, ..Usage::default() })
+    }
+
+    fn cpu_time(&self) -> Option<u64> {
+        Some(self.0)
+    }
+}
 
 /// The memory after the steps, and how many of them took the shortcut.
 fn record(steps: &[Step], may_cut: bool) -> (Vec<u64>, usize) {
@@ -26,7 +43,7 @@ fn record(steps: &[Step], may_cut: bool) -> (Vec<u64>, usize) {
             Some(function) => {
                 let Some((call, _)) = writer.prepare_frame(function, SCOPED) else { continue };
                 if is_timed && writer.is_upkeep_due(now) {
-                    writer.upkeep(now, now, Some([now; 5]));
+                    writer.upkeep(now, &Moment(now));
                 }
                 writer.begin(call, start);
             }

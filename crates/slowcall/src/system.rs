@@ -45,19 +45,37 @@ pub fn thread_id() -> u32 {
     ID.with(|id| *id)
 }
 
-/// What the calling thread has used so far, where the system says.
+/// What the calling thread has used so far, where the system says. See [`slowcall_record::System::usage`].
 pub fn usage() -> Option<Usage> {
     #[cfg(target_os = "linux")]
     if !IS_PORTABLE {
-        // SAFETY: zeros are valid for both, and each call writes only the one that it is given.
-        let (time, used) = unsafe {
-            let (mut time, mut used): (libc::timespec, libc::rusage) = std::mem::zeroed();
-            let failed = libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time)
-                | libc::getrusage(libc::RUSAGE_THREAD, &raw mut used);
-            (failed == 0).then_some((time, used))?
+        // SAFETY: zeros are a valid value, and the call writes only that.
+        let used = unsafe {
+            let mut used: libc::rusage = std::mem::zeroed();
+            (libc::getrusage(libc::RUSAGE_THREAD, &raw mut used) == 0).then_some(used)?
         };
-        let cpu = time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64;
-        return Some([cpu, used.ru_nvcsw as u64, used.ru_nivcsw as u64, used.ru_minflt as u64, used.ru_majflt as u64]);
+        let nanoseconds = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+        return Some(Usage {
+            cpu: nanoseconds(used.ru_utime) + nanoseconds(used.ru_stime),
+            waits: used.ru_nvcsw as u64,
+            preemptions: used.ru_nivcsw as u64,
+            minor_faults: used.ru_minflt as u64,
+            major_faults: used.ru_majflt as u64,
+        });
+    }
+    None
+}
+
+/// The calling thread's exact CPU time in nanoseconds, where the system says.
+pub fn cpu_time() -> Option<u64> {
+    #[cfg(target_os = "linux")]
+    if !IS_PORTABLE {
+        // SAFETY: zeros are a valid value, and the call writes only that.
+        let time = unsafe {
+            let mut time: libc::timespec = std::mem::zeroed();
+            (libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) == 0).then_some(time)?
+        };
+        return Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64);
     }
     None
 }

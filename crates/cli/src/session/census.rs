@@ -39,11 +39,8 @@ impl Census {
     }
 
     fn free(&mut self, recording: &Recording, seat: usize, owner: Owner, is_reported: bool) {
-        // It may have given the seat back just before it ended.
-        if recording.recorder().writer_at(seat).is_some_and(|writer| writer.owner() == owner) {
-            let is_reported = is_reported && self.unfinished.len() < MOST_UNFINISHED;
-            self.unfinished.extend(reclaim(recording.recorder(), seat, recording.now(), is_reported));
-        }
+        let is_reported = is_reported && self.unfinished.len() < MOST_UNFINISHED;
+        self.unfinished.extend(reclaim(recording.recorder(), seat, owner, recording.now(), is_reported));
     }
 }
 

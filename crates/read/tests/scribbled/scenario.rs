@@ -5,7 +5,7 @@ use std::cell::Cell;
 use slowcall_profile::Profile;
 use slowcall_read::{FramesOnly, Options, Origin, reclaim, sample, snapshot};
 use slowcall_record::explanation::Stack;
-use slowcall_record::{Measure, Outcome, Owner, Recorder, Region, Settings, Word, Writer};
+use slowcall_record::{Measure, Outcome, Owner, Recorder, Region, Settings, System, Usage, Word, Writer};
 
 pub const CAPACITY: u32 = Settings::MIN_CAPACITY;
 pub const CALLS: u64 = 2 * (1 + 3 + 9);
@@ -40,9 +40,27 @@ pub fn read_after(scribbles: &[Scribble]) -> Profile {
 
     call(&mut writer, &clock, 2, 0);
     sample(&recorder);
-    let unfinished: Vec<_> = reclaim(&recorder, 0, clock.get(), true).into_iter().collect();
+    let unfinished: Vec<_> = reclaim(&recorder, 0, Owner { tid: 1, pid: 1 }, clock.get(), true).into_iter().collect();
     let options = Options { arguments: true, unfinished: &unfinished, window: None };
     snapshot(&recorder, &origin.exact(clock.get()), &FramesOnly, options)
+}
+
+/// A thread whose every counter follows the clock.
+struct Restless<'a>(&'a Cell<u64>);
+
+impl System for Restless<'_> {
+    fn now(&self) -> u64 {
+        self.0.get()
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        let count = self.now();
+        Some(Usage { cpu: count, waits: count, preemptions: count, minor_faults: count, major_faults: count })
+    }
+
+    fn cpu_time(&self) -> Option<u64> {
+        Some(self.now())
+    }
 }
 
 fn call(writer: &mut Writer, clock: &Cell<u64>, levels: u8, name: u8) {
@@ -50,14 +68,15 @@ fn call(writer: &mut Writer, clock: &Cell<u64>, levels: u8, name: u8) {
     let Some(function) = writer.recorder().frame_for(&[b'a' + name]) else { return };
     let Some((record, _)) = writer.prepare_frame(function, 0) else { return };
     writer.annotate(record, |notes| notes.text(b"at entry", 64));
-    writer.upkeep(now(), now(), Some([clock.get(), 1, 2, 3, 4]));
-    writer.begin(record, now());
+    writer.upkeep(now(), &Restless(clock));
+    writer.begin(record, clock.get());
     (0..3).filter(|_| levels > 0).for_each(|name| call(writer, clock, levels - 1, name));
     let Some(closed) = writer.close(now(), Outcome::Returned, Measure::Wall) else { return };
     let notes = writer.note_return(&closed, |notes| notes.text(&[name; 9], 64));
     if let Some(entry) = writer.group(&closed, notes) {
         writer.write_worst(entry, &closed, notes, None);
     }
-    let (stack, usage) = (Some(Stack::Text(b"main\tshop.py\t7\n")), || Some([clock.get(); 5]));
-    writer.explain(&closed, stack, now, usage, |writer, facts| writer.keep(&closed, notes, facts));
+    let stack = Some(Stack::Text(b"main\tshop.py\t7\n"));
+    let permit = writer.permit(&closed, &Restless(clock));
+    writer.explain(permit, stack, &Restless(clock), |writer, facts| writer.keep(&closed, notes, facts));
 }

@@ -34,8 +34,16 @@ pub struct Node {
     pub sibling: Half,
     /// How often a sampler found it innermost.
     pub samples: Word,
+    /// Its calls under those parent calls that were outliers.
+    pub outlier_calls: Word,
+    /// The ticks of those calls.
+    pub outlier_total: Word,
+    /// The ticks of the preemptions that asking for the CPU time drew just before its calls.
+    pub drawn_before: Word,
+    /// The same, just after them.
+    pub drawn_after: Word,
     /// Pads the node to two cache lines.
-    pub spare: [Word; 5],
+    pub spare: Word,
 }
 
 impl Node {
@@ -61,6 +69,13 @@ impl Node {
         }
     }
 
+    /// Its calls and their ticks during a `parent` call, if that is the last one that it ran under.
+    pub(crate) fn figures_under(&self, parent: &super::Call) -> Option<(u64, u64)> {
+        let calls = self.calls.get().wrapping_sub(self.calls_before.get());
+        let total = self.total.get().wrapping_sub(self.total_before.get());
+        (self.parent_serial.get() == parent.serial.get()).then_some((calls, total))
+    }
+
     /// The [`super::Function`].
     #[inline(always)]
     pub fn function(&self) -> u32 {
@@ -81,6 +96,14 @@ pub struct Stats {
     pub min: Word,
     /// The highest cost.
     pub max: Word,
+    /// The cost that a call must exceed to be an outlier.
+    pub outlier_cost: Word,
+    /// How many more calls are to be compared with that cost before it is worked out again.
+    pub next_median: Word,
+    /// How often it has been worked out.
+    pub medians: Word,
+    /// How many outliers have had their callees set apart.
+    pub outliers: Word,
     /// Timed calls that did not return.
     pub unwound: Word,
     /// Calls that were counted here rather than at a node.
@@ -97,6 +120,12 @@ pub struct Stats {
     pub first_start: Word,
     /// Its [`Groups`], or zero.
     pub groups: Half,
+    /// The calls that had a key while there was no room for [`Groups`].
+    pub ungrouped_calls: Word,
+    /// Their costs.
+    pub ungrouped_total: Word,
+    /// The highest.
+    pub ungrouped_max: Word,
     /// Calls that were not timed, opened or not, by [`Untimed`] reason.
     pub untimed: [Word; Untimed::ALL.len()],
     /// Timed calls by cost.
@@ -128,8 +157,12 @@ pub struct Worst {
     pub node: Half,
     /// Nonzero if it did not return.
     pub unwound: Half,
+    /// Nonzero if it is one of [`Stats::outliers`].
+    pub set_apart: Half,
     /// Its description, then those of the calls above it, innermost first: see [`crate::notes`].
     pub descriptions: Room,
+    /// The descriptions that calls above it got when they returned, innermost first.
+    pub late_context: Room,
     /// See [`crate::explanation`].
     pub explanation: Room,
 }
@@ -159,6 +192,8 @@ pub struct Groups {
     pub groups: [[Group; GROUP_WAYS]; GROUP_SETS],
     /// The figures of the groups that were displaced. It has no key.
     pub rest: Group,
+    /// Nonzero once there was no memory for a key, after which any newcomer may have had calls before.
+    pub refused: Word,
 }
 
 /// The calls that share a key.

@@ -14,10 +14,10 @@ pub use figures::{GROUP_SETS, GROUP_WAYS, Group, Groups, Node, Room, Stats, Wors
 pub use misuse::Misuse;
 pub use untimed::Untimed;
 
-use crate::{Half, Shared, Word};
+use crate::{Half, Reading, Shared, Word};
 
 /// Marks a region of this layout. Change it with any change to this module.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"slowcal\x01");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"slowcal\x02");
 /// How many threads can record at once.
 pub const SEATS: usize = 16384;
 /// Buckets in the table of frame names.
@@ -96,6 +96,8 @@ pub mod function_flags {
     pub const DESCRIBED: u32 = 2;
     /// Time in it is not part of its callers' costs.
     pub const IDLE: u32 = 4;
+    /// Its calls are described when they return, and only then become context for the worst calls below.
+    pub const DESCRIBED_AT_RETURN: u32 = 8;
 }
 
 /// What one thread writes, and the threads that take it over later. Its [`Call`]s follow it, then their notes,
@@ -149,13 +151,32 @@ pub const SPAN_CLASSES: usize = 12;
 /// How many of the latest calls of each class are remembered.
 pub const SPANS_PER_CLASS: usize = 16;
 
+/// How many worst calls of one thread can await the descriptions of their callers.
+pub const AWAITING: usize = 64;
+
 /// What a thread remembers in case one of its open calls turns out to be among the worst.
 #[repr(C)]
 pub struct History {
     /// How many calls of each class there have been.
     pub spans_seen: [Half; SPAN_CLASSES],
+    /// Until when the thread counts as one that waits briefly, in ticks.
+    pub waits_briefly_until: Word,
+    /// Until when its CPU counts as contended.
+    pub contended_until: Word,
+    /// Until when no baseline may ask for the exact CPU time.
+    pub no_questions_until: Word,
+    /// An estimate of the ticks spent on descriptions, keys and samplers, by [`crate::Side`].
+    pub surcharge: [Word; 2],
+    /// When the caller of the latest worst call in `awaiting` began.
+    pub last_awaiting: Word,
+    /// How many places in `awaiting` have been taken.
+    pub awaiting_seen: Half,
+    /// The latest [`Worst`] entries that were written under a caller that is described at its return.
+    pub awaiting: [Half; AWAITING],
     /// The latest baseline, then by depth those of the open calls that began before it.
     pub baselines: [Baseline; BASELINES],
+    /// The readings before and after the call that is being explained. A thread may have little stack to spare.
+    pub around: [Baseline; 2],
     /// The latest long calls: node, start and length.
     pub spans: [[[Word; 3]; SPANS_PER_CLASS]; SPAN_CLASSES],
 }
@@ -163,10 +184,8 @@ pub struct History {
 /// A thread's use of the machine at one moment.
 #[repr(C)]
 pub struct Baseline {
-    /// The moment, in ticks, or zero if there is no reading.
-    pub at: Word,
-    /// A [`crate::Usage`].
-    pub usage: [Word; 5],
+    /// A [`Reading`].
+    pub words: [Word; Reading::WORDS],
 }
 
 /// The bits of [`Block::flags`].
@@ -175,6 +194,8 @@ pub mod block_flags {
     pub const FOREIGN_IDS: u32 = 1;
     /// The owner itself called exec, which ends its open calls if it succeeds.
     pub const EXECUTING: u32 = 2;
+    /// The owner has ended, and someone is freeing its seat.
+    pub const RECLAIMED: u32 = 4;
 }
 
 /// An open call.

@@ -211,19 +211,12 @@ impl Seat {
             if is_timed {
                 now = self.store.now();
                 if writer.is_upkeep_due(now) {
-                    now = self.upkeep(writer, now);
+                    now = writer.upkeep(now, &*self.store);
                 }
             }
             writer.begin(call, now);
             Some((ticket, now))
         })
-    }
-
-    #[cold]
-    fn upkeep(&self, writer: &mut Writer, began: u64) -> u64 {
-        let usage = self.store.manual_clock.is_none().then(system::usage).flatten();
-        writer.upkeep(began, self.store.now(), usage);
-        self.store.now()
     }
 
     /// Notes an `enter` that got no record, so that its `leave` closes nothing.
@@ -266,7 +259,7 @@ impl Seat {
             }
             let closed = writer.close(now.unwrap_or_else(|| self.store.now()), outcome(end), Measure::Wall)?;
             if closed.is_worst {
-                self.keep(writer, &closed, end, &self.describe(&mut once(describe)));
+                self.keep(writer, &closed, end, None, &mut once(describe));
             }
             Some(closed.elapsed)
         });
@@ -317,7 +310,7 @@ impl Seat {
         };
         let closed = writer.close(now, outcome(end), measure)?;
         if closed.is_worst {
-            self.keep(writer, &closed, end, &words.unwrap_or_else(|| self.describe(describe)));
+            self.keep(writer, &closed, end, words, describe);
         }
         Some(closed.elapsed)
     }
@@ -350,8 +343,18 @@ impl Seat {
         words.inspect_err(|_| self.store.recorder.misuse(Misuse::DescriptionFailed)).unwrap_or_default()
     }
 
+    /// `words` are what `describe` gave, if it has been called already.
     #[cold]
-    fn keep(&self, writer: &mut Writer<'static>, closed: &Closed, end: End, words: &Words) {
+    fn keep(
+        &self,
+        writer: &mut Writer<'static>,
+        closed: &Closed,
+        end: End,
+        words: Option<Words>,
+        describe: &mut dyn FnMut() -> Words,
+    ) {
+        let permit = if end.kind == endings::SPAN { None } else { writer.permit(closed, &*self.store) };
+        let words = words.unwrap_or_else(|| self.describe(describe));
         let description = Some(words.description.as_bytes()).filter(|text| !text.is_empty());
         let notes = writer.note_return(closed, |notes| {
             description.into_iter().for_each(|text| notes.text(text, LONGEST_DESCRIPTION))
@@ -360,13 +363,7 @@ impl Seat {
         if end.kind == endings::SPAN {
             writer.keep(closed, notes, Some(&Facts::of_span(stack)));
         } else {
-            writer.explain(
-                closed,
-                stack,
-                || self.store.now(),
-                system::usage,
-                |writer, facts| writer.keep(closed, notes, facts),
-            );
+            writer.explain(permit, stack, &*self.store, |writer, facts| writer.keep(closed, notes, facts));
         }
     }
 }

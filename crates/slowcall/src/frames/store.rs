@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Instant;
 
 use slowcall_read::{Origin, Timebase};
-use slowcall_record::{Recorder, Region, Word, clock};
+use slowcall_record::{Recorder, Region, System, Usage, Word, clock};
 
 use super::{Builder, ManualClock};
 use crate::system;
@@ -79,6 +79,20 @@ impl Store {
 
     pub fn timebase(&self) -> Timebase {
         if self.uses_counter { self.origin.measured(clock::counter) } else { self.origin.exact(self.now()) }
+    }
+}
+
+impl System for Store {
+    fn now(&self) -> u64 {
+        Self::now(self)
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        if self.manual_clock.is_some() { None } else { system::usage() }
+    }
+
+    fn cpu_time(&self) -> Option<u64> {
+        system::cpu_time()
     }
 }
 

@@ -1,0 +1,52 @@
+//! Measures what descriptions, keys and samplers add to the cost of a call. That depends on the program's data, so no
+//! calibration can tell.
+
+use crate::layout::Call;
+use crate::{KEY_MULTIPLIER, Recorder, Writer};
+
+/// One call in two to this power is measured, since measuring costs a reading of the clock.
+const SAMPLE_BITS: u32 = 5;
+/// Work that seems to take more microseconds than this was interrupted, and counts as this many.
+const LONGEST_WORK: u64 = 10;
+
+/// Where the work falls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// Before the call's start or after its end.
+    Outside,
+    /// Within its measured time.
+    Inside,
+}
+
+impl Writer<'_> {
+    /// Runs `work`, which an ordinary call would not need, and measures it for a sample of the calls.
+    #[inline(always)]
+    pub fn surcharged<T>(&self, call: &Call, side: Side, now: impl Fn() -> u64, work: impl FnOnce() -> T) -> T {
+        let began = self.is_surcharge_measured(call).then(&now);
+        let result = work();
+        if let Some(began) = began {
+            self.add_surcharge(side, now().saturating_sub(began));
+        }
+        result
+    }
+
+    /// Whether a call is in the sample. Hashing keeps the sample out of step with the program's own cycles.
+    #[inline(always)]
+    pub fn is_surcharge_measured(&self, call: &Call) -> bool {
+        call.serial.get().wrapping_mul(KEY_MULTIPLIER) >> (u64::BITS - SAMPLE_BITS) == 0
+    }
+
+    /// Adds ticks of work for a call in the sample.
+    pub fn add_surcharge(&self, side: Side, ticks: u64) {
+        let ticks = ticks.min(self.recorder.ticks(LONGEST_WORK));
+        self.recorder.history(self.block_offset).surcharge[side as usize].add(ticks << SAMPLE_BITS);
+    }
+}
+
+impl Recorder<'_> {
+    /// An estimate of the ticks that such work has taken in all threads.
+    pub fn surcharge(&self, side: Side) -> u64 {
+        let blocks = self.seats().iter().map(|seat| seat.block.get()).filter(|&block| block != 0);
+        blocks.map(|block| self.history(block).surcharge[side as usize].get()).fold(0, u64::saturating_add)
+    }
+}
