@@ -2,11 +2,17 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import SLOWCALL
 
 PLAIN = {"SLOWCALL_CLOCK": "monotonic"}  # The hand-written path needs the CPU's counter.
+CLOCK_SOURCE = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+needs_counter = pytest.mark.skipif(
+    not CLOCK_SOURCE.exists() or CLOCK_SOURCE.read_text().strip() != "tsc",
+    reason="the hand-written path runs only where the kernel keeps time with the CPU's counter",
+)
 
 
 @pytest.fixture
@@ -34,11 +40,21 @@ def test_it_needs_from_libc_only_what_its_constructor_calls(agent):
     assert SLOWCALL.read_bytes().count(agent.read_bytes()) == 1
 
 
+@needs_counter
 @pytest.mark.parametrize("seed", range(4))
 def test_both_paths_record_the_same_calls(shop, seed):
     program = shop.build("random_calls.c")
     options = ["-f", "f[0-5]@random_calls", "--describe", "f[0-2]: {arg0:i64} {arg1:str}", "--max-string", "24"]
-    fast, plain = (shop.run_unchanged(options, program, seed, env=env) for env in [{}, PLAIN])
+
+    def run(env):
+        """Also gives the shares of the entries and of the returns that took the hand-written path."""
+        outcome = shop.run_unchanged(options, program, seed, env=env)
+        return outcome, [float(share) for share in (shop.folder / "untouched").read_text().split()]
+
+    fast, fast_shares = run({"SLOWCALL_CLOCK": ""})
+    plain, plain_shares = run(PLAIN)
+    assert min(fast_shares) > 0.25
+    assert plain_shares == [0, 0]
 
     def counts(profile):
         return [
@@ -55,7 +71,7 @@ def test_both_paths_record_the_same_calls(shop, seed):
         assert abs(sum(row["self"] for row in profile["paths"]) - roots) <= len(profile["paths"])
 
 
-@pytest.mark.parametrize("env", [{}, PLAIN], ids=["fast", "plain"])
+@pytest.mark.parametrize("env", [pytest.param({}, marks=needs_counter), PLAIN], ids=["fast", "plain"])
 def test_texts_are_copied_whole_or_marked_as_cut(shop, env):
     options = ["-f", "take", "-f", "give", "--keep", "1000", "--max-string", "33"]
     options += ["--describe", "take: {arg0:i64} {arg1:str}", "--describe", "give: {arg1:str}"]

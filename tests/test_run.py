@@ -186,4 +186,13 @@ def test_report_sorts_and_filters(shop):
 
     assert table()[0] == "handle" and table("--sort", "calls")[0] == "fgets"
     assert table("-f", "str*") == ["strcspn"] and table("--top", "1") == ["handle"]
-    assert shop.execute("sh", "-c", f"({SLOWCALL} report --format json; echo $? >&2) | true").stderr == "0\n"
+
+
+@pytest.mark.parametrize("arguments", [["report", "--format", "json"], ["--help"]])
+def test_a_reader_that_has_left_is_no_error(shop, arguments):
+    shop.run(HANDLE, shop.build("serve.c"), "0")
+    reading, writing = os.pipe()
+    os.close(reading)
+    outcome = shop.slowcall(*arguments, stdout=writing)
+    os.close(writing)
+    assert (outcome.status, outcome.stderr) == (0, "")

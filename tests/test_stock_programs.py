@@ -55,14 +55,18 @@ def test_lua_errors_with_every_function_hooked(shop):
     assert error["calls"] == error["unwound"] == 5000 and len(profile["functions"]) > 100
 
 
-def test_redis_preset_finds_keys_and_records_no_password(shop):
-    redis = Redis(shop, SLOWCALL, "run", "--preset", "redis", "--keep", "1000", "--")
-    assert redis.ask("config", "set", "requirepass", "") == "OK"
-    redis.ask("auth", "hunter2-secret")
+def test_redis_preset_finds_keys(shop):
+    redis = Redis(shop, SLOWCALL, "run", "--preset", "redis", "--")
     shop.execute("redis-benchmark", "-p", redis.port, "-t", "set", "-n", "400000", "-r", "100000000", "-P", "100", "-q")
     redis.ask("keys", "*")
+    assert redis.stop().profile.worst("call")["description"] == '"keys" argc=2'
+
+
+def test_redis_preset_records_no_password(shop):
+    redis = Redis(shop, SLOWCALL, "run", "--preset", "redis", "--keep", "1000", "--")
+    redis.ask("auth", "hunter2-secret")
     outcome = redis.stop()
-    assert outcome.profile.worst("call")["description"] == '"keys" argc=2'
+    assert '"auth" argc=2' in outcome.profile.descriptions("call")
     assert "hunter2" not in json.dumps(outcome.profile) + outcome.stderr
 
 

@@ -1,6 +1,9 @@
 //! Hand-written functions: awkward first instructions, and registers that must survive a callback.
 
 use std::arch::{asm, global_asm};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use slowcall::hooks::{Error, Interceptor};
 
@@ -49,6 +52,17 @@ pub fn lone_ret() -> *const () {
     only_ret as _
 }
 
+/// Has `soil` run before and after each call of `untouched`, and counts how often it does.
+fn soil_around_untouched(interceptor: &Interceptor, soil: fn()) -> &'static AtomicUsize {
+    let count: &AtomicUsize = Box::leak(Box::default());
+    let callback = move || {
+        count.fetch_add(1, Relaxed);
+        soil();
+    };
+    interceptor.attach(untouched as *const (), &listener(move |_, _| callback(), move |_, _| callback())).unwrap();
+    count
+}
+
 #[test]
 fn stubs_and_relocated_calls_are_seen_once() {
     let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
@@ -66,39 +80,29 @@ fn stubs_and_relocated_calls_are_seen_once() {
 #[test]
 fn registers_survive_callbacks_that_change_them() {
     let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
-    let floats =
-        listener(|call, _| assert_eq!(call.float_argument(0), 4.5), |call, _| assert_eq!(call.float_value(), 9.0));
+    static SEEN: Mutex<Vec<f64>> = Mutex::new(Vec::new());
+    let see = |number| SEEN.lock().unwrap().push(number);
+    let floats = listener(move |call, _| see(call.float_argument(0)), move |call, _| see(call.float_value()));
     interceptor.attach(doubled as *const (), &floats).unwrap();
     assert_eq!((doubled(4.5), interceptor.faults()), (9.0, 0));
+    assert_eq!(*SEEN.lock().unwrap(), [4.5, 9.0]);
 
-    let (has_avx, has_avx512) = (is_x86_feature_detected!("avx"), is_x86_feature_detected!("avx512bw"));
-    let clobber = move || unsafe {
+    let clobber = || unsafe {
         asm!("xor r10d, r10d", "xor r11d, r11d", ".rept 8", "fld1", ".endr", "emms", clobber_abi("C"));
-        if has_avx {
-            asm!("vzeroall", clobber_abi("C"));
-        }
-        if has_avx512 {
-            asm!("vpxord zmm20, zmm20, zmm20", clobber_abi("C"));
-        }
     };
-    interceptor.attach(untouched as *const (), &listener(move |_, _| clobber(), move |_, _| clobber())).unwrap();
-    let (mut r10, mut r11, mut carry, mut x87, mut wide) = (10usize, 11usize, 0u8, 0f64, [[7u64; 8]; 2]);
+    let callbacks = soil_around_untouched(&interceptor, clobber);
+    let (mut r10, mut r11, mut carry, mut x87) = (10usize, 11usize, 0u8, 0f64);
     unsafe {
         asm!("stc", "call {}", "setc al", sym untouched, inout("r10") r10, inout("r11") r11, inout("al") carry);
         asm!("fldpi", "call {}", "fstp qword ptr [rdi]", sym untouched, in("rdi") &raw mut x87);
-        if has_avx {
-            asm!("vmovdqu ymm3, [rdi]", "call {}", "vmovdqu [rdi], ymm3", "vzeroupper", sym untouched, in("rdi") &raw mut wide[0], out("xmm3") _);
-        }
-        if has_avx512 {
-            asm!("vmovdqu64 zmm20, [rdi]", "call {}", "vmovdqu64 [rdi], zmm20", sym untouched, in("rdi") &raw mut wide[1]);
-        }
     }
-    assert_eq!((r10, r11, carry, x87, wide), (10, 11, 1, std::f64::consts::PI, [[7; 8]; 2]));
+    assert_eq!(callbacks.load(Relaxed), 4);
+    assert_eq!((r10, r11, carry, x87), (10, 11, 1, std::f64::consts::PI));
 }
 
 #[test]
+#[cfg_attr(host_lacks = "avx2", ignore = "this CPU lacks AVX2")]
 fn each_upper_half_survives_whether_or_not_it_is_zero() {
-    assert!(is_x86_feature_detected!("avx2"), "this test needs a CPU with AVX2");
     let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
     let soil = || unsafe {
         asm!(
@@ -108,7 +112,7 @@ fn each_upper_half_survives_whether_or_not_it_is_zero() {
             clobber_abi("C")
         );
     };
-    interceptor.attach(untouched as *const (), &listener(move |_, _| soil(), move |_, _| soil())).unwrap();
+    let callbacks = soil_around_untouched(&interceptor, soil);
     // In the last round no register has an upper half.
     for wide in 0..=16 {
         let expected: [[u64; 4]; 16] = std::array::from_fn(|n| [n as u64, 1, 0, u64::from(n == wide)]);
@@ -124,21 +128,19 @@ fn each_upper_half_survives_whether_or_not_it_is_zero() {
         }
         assert_eq!(registers, expected);
     }
+    assert_eq!(callbacks.load(Relaxed), 2 * 17);
 }
 
 #[test]
+#[cfg_attr(host_lacks = "avx512bw", ignore = "this CPU lacks AVX-512")]
 fn avx512_registers_that_were_never_used_stay_zero() {
     #[repr(align(64))]
     struct EmptyState([u8; 4096]);
     let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
-    // Other CPUs have no such registers to lose.
-    if !is_x86_feature_detected!("avx512bw") {
-        return;
-    }
     let soil = || unsafe {
         asm!("vpternlogd zmm3, zmm3, zmm3, 255", "vmovdqa64 zmm20, zmm3", "kxnorq k2, k2, k2", clobber_abi("C"));
     };
-    interceptor.attach(untouched as *const (), &listener(move |_, _| soil(), move |_, _| soil())).unwrap();
+    let callbacks = soil_around_untouched(&interceptor, soil);
     let (empty, mut registers) = (EmptyState([0; 4096]), [7u64; 17]);
     unsafe {
         asm!(
@@ -150,18 +152,23 @@ fn avx512_registers_that_were_never_used_stay_zero() {
         );
     }
     assert_eq!(registers, [0; 17]);
+    assert_eq!(callbacks.load(Relaxed), 2);
 }
 
 #[test]
+#[cfg_attr(host_lacks = "avx512bw", ignore = "this CPU lacks AVX-512")]
 fn the_top_word_of_each_avx512_register_survives() {
     let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
-    if !is_x86_feature_detected!("avx512bw") {
-        return;
-    }
     let soil = || unsafe {
-        asm!("vzeroall", "vpxord zmm16, zmm16, zmm16", "kxorq k0, k0, k0", clobber_abi("C"));
+        asm!(
+            "vzeroall",
+            "vpxord zmm16, zmm16, zmm16",
+            "vpxord zmm20, zmm20, zmm20",
+            "kxorq k0, k0, k0",
+            clobber_abi("C")
+        );
     };
-    interceptor.attach(untouched as *const (), &listener(move |_, _| soil(), move |_, _| soil())).unwrap();
+    let callbacks = soil_around_untouched(&interceptor, soil);
     // The stub itself works in zmm16 and k0.
     for wide in 0..=16 {
         let expected: [[u64; 8]; 17] = std::array::from_fn(|n| [n as u64, 1, 0, 0, 0, 0, 0, u64::from(n == wide)]);
@@ -179,4 +186,10 @@ fn the_top_word_of_each_avx512_register_survives() {
         }
         assert_eq!((registers, mask), (expected, 0x1234_5678_9abc));
     }
+    let mut higher = [7u64; 8];
+    unsafe {
+        asm!("vmovdqu64 zmm20, [rdi]", "call {}", "vmovdqu64 [rdi], zmm20", sym untouched, in("rdi") &raw mut higher);
+    }
+    assert_eq!(higher, [7; 8]);
+    assert_eq!(callbacks.load(Relaxed), 2 * 18);
 }

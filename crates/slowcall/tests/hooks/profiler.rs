@@ -259,16 +259,19 @@ fn timing_goes_on_after_an_exception_in_each_of_two_profilers() {
 fn a_live_report_never_tears_a_cost_from_its_description() {
     let (_alone, profiler) = (alone(), Profiler::new().unwrap());
     profiler.instrument("b_dynamic", fake, Describe::at_entry(|call| call.argument(0).to_string().repeat(20))).unwrap();
-    let mut checked = 0;
+    // The calls go on until enough reports have been taken beside them.
+    let live_reports = AtomicU64::new(0);
+    let mut torn = Vec::new();
     std::thread::scope(|scope| {
-        let caller = scope.spawn(|| (1..300_000).for_each(|n| b_dynamic(n)));
-        while !caller.is_finished() || checked == 0 {
-            for call in &profiler.generate_report().functions[0].worst {
-                assert_eq!(call.description, call.cost.to_string().repeat(20));
-                checked += 1;
-            }
+        let goes_on = |&n: &u64| n < 300_000 || live_reports.load(Ordering::Relaxed) < 20;
+        let caller = scope.spawn(move || (1..).take_while(goes_on).for_each(|n| b_dynamic(n)));
+        while !caller.is_finished() {
+            let worst = profiler.generate_report().functions.remove(0).worst;
+            live_reports.fetch_add((!worst.is_empty()).into(), Ordering::Relaxed);
+            torn.extend(worst.into_iter().filter(|call| call.description != call.cost.to_string().repeat(20)));
         }
     });
+    assert!(torn.is_empty(), "{:?}", torn[0]);
 }
 
 #[test]

@@ -82,6 +82,7 @@ fn allocations_are_counted_for_each_thread() {
     allocate();
     let function = &profiler.generate_report().functions[0];
     assert_eq!((function.max, function.sampler.as_str()), (3, "mallocs"));
+    assert_eq!(function.worst[0].description, "its own allocations do not count");
 }
 
 #[test]
