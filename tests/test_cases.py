@@ -9,7 +9,7 @@ A case's leading comments say what to do with it:
   // calls:    NAME=COUNT ..., exact, and every one timed
   // untimed:  names under `calls` that may have untimed calls
   // expect:   a Python expression over the profile
-  // not-with: builds in which the program itself does not work, or loses its point
+  // not-with: builds or Debian suites in which the program itself does not work, or loses its point
   // builds:   the only builds to try, for a case that does not depend on how its code is generated
 """
 
@@ -57,17 +57,26 @@ def applies(case, build):
     ],
 )
 def test_case(shop, case, build):
-    compiler, flags = BUILDS[build][case.suffix], words(case, "flags")
+    # A sanitizer's dlopen does not search its caller's RUNPATH.
+    environment = {"ASAN_OPTIONS": "detect_leaks=0", "LD_LIBRARY_PATH": str(shop.folder)} if build == "asan" else {}
+    check_case(shop, case, BUILDS[build], environment)
+
+
+def build_case(shop, case, compilers):
+    compiler = compilers[case.suffix]
+    flags = words(case, "flags")
     if "-mavx2" in flags:
         require_cpu("avx2")
     if library := words(case, "library"):
         shop.build(case, *flags, *library, "-shared", "-fPIC", compiler=compiler, output="libcase.so")
         flags.append("-Wl,-rpath,$ORIGIN")
-    program = shop.build(case, *flags, *words(case, "link"), compiler=compiler)
+    return shop.build(case, *flags, *words(case, "link"), compiler=compiler)
+
+
+def check_case(shop, case, compilers, environment=None):
+    program = build_case(shop, case, compilers)
     hooks = [word for name in words(case, "hook") for word in ("-f", name)]
     start = time.monotonic_ns()
-    # A sanitizer's dlopen does not search its caller's RUNPATH.
-    environment = {"ASAN_OPTIONS": "detect_leaks=0", "LD_LIBRARY_PATH": str(shop.folder)} if build == "asan" else {}
     outcome = shop.run_unchanged([*hooks, *words(case, "options")], program, env=environment)
 
     profile = outcome.profile

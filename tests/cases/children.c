@@ -1,4 +1,5 @@
 // Every way of making a child. Each works with an empty environment too, and sees nothing of the profiler in it.
+// not-with: bullseye
 // hook: work
 // calls: work=812
 // untimed: work

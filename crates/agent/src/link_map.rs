@@ -112,7 +112,7 @@ impl LinkMap {
 
     /// A library's program headers. Unless it `may_test_pages`, only a page that is sure to be mapped is looked at.
     ///
-    /// They are in its first page. That is at its bias unless it was linked for another address, and then it is found
+    /// The ELF header in its first page leads to them. That is at its bias unless it was linked for another address, and then it is found
     /// by going down from the symbol tables, which linkers put soon after.
     pub fn find_headers(&self, may_test_pages: bool) -> Option<&[Elf64_Phdr]> {
         let tables = [tag::HASH, tag::GNU_HASH, tag::SYMBOLS].into_iter().filter_map(|tag| self.value_of(tag));
@@ -122,7 +122,8 @@ impl LinkMap {
         let lowest = [lowest, lowest.wrapping_add(self.bias)].into_iter().min_by_key(|at| at.abs_diff(dynamic))?;
         let table_page = lowest & !(PAGE - 1);
         // SAFETY: each page is that of a table which the loader reads, or has been found readable.
-        let in_page = |page: usize| unsafe { headers_in(page) }.filter(|headers| self.has_headers(headers));
+        let in_page =
+            |page: usize| unsafe { headers_of(page, may_test_pages) }.filter(|headers| self.has_headers(headers));
         if !may_test_pages {
             return in_page(table_page);
         }
@@ -131,17 +132,19 @@ impl LinkMap {
     }
 }
 
-/// The program headers, if the page starts with an ELF header and holds them all.
+/// The program headers, if the page starts with an ELF header. Tools that rewrite a file may move them to a later page.
 ///
 /// # Safety
 /// The page must be readable, and stay so.
-unsafe fn headers_in<'a>(page: usize) -> Option<&'a [Elf64_Phdr]> {
+unsafe fn headers_of<'a>(page: usize, may_test_pages: bool) -> Option<&'a [Elf64_Phdr]> {
     // SAFETY: the caller's promise; any bytes are a valid header.
     let header = page.is_multiple_of(PAGE).then(|| unsafe { &*(page as *const Elf64_Ehdr) })?;
-    let offset = header.e_phoff as usize;
     let count = usize::from(header.e_phnum);
-    let is_within = offset.saturating_add(count * size_of::<Elf64_Phdr>()) <= PAGE && offset.is_multiple_of(8);
-    // SAFETY: they are aligned, and within the page.
-    (header.e_ident.starts_with(b"\x7fELF") && is_within)
-        .then(|| unsafe { core::slice::from_raw_parts((page + offset) as *const Elf64_Phdr, count) })
+    let size = Some(count * size_of::<Elf64_Phdr>()).filter(|size| (1..=PAGE).contains(size))?;
+    let first = page.checked_add(header.e_phoff as usize)?;
+    let last = first.checked_add(size - 1)?;
+    let is_readable = |address: usize| address - page < PAGE || (may_test_pages && sys::is_readable(address));
+    (header.e_ident.starts_with(b"\x7fELF") && first.is_multiple_of(8) && is_readable(first) && is_readable(last))
+        // SAFETY: they are aligned and no longer than a page, and both ends are readable.
+        .then(|| unsafe { core::slice::from_raw_parts(first as *const Elf64_Phdr, count) })
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use slowcall_profile::Role;
 use slowcall_symbols::{EntryKind, Target as Reference};
 
+use crate::policy::{Treatment, treatment};
 use crate::targets::Target;
 use crate::{Hooker, Installation, Object, Use};
 
@@ -24,7 +25,9 @@ impl Hooker {
                 timed[level].iter_mut().filter(|(_, target)| matches!(target.role, Role::Chosen | Role::Callee))
             {
                 let object = at.image.0[*index].object;
-                for entry in target.function.entries.iter().filter(|entry| !entry.indirect) {
+                // What a function that is only counted calls would be shown under the wrong caller.
+                let is_timed = |address| treatment(object, &target.function.symbols, address) != Treatment::Count;
+                for entry in target.function.entries.iter().filter(|entry| !entry.indirect && is_timed(entry.address)) {
                     let (references, unfollowed) = object.callees(entry.address);
                     target.unfollowed_calls += unfollowed;
                     for reference in references {

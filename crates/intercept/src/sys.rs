@@ -232,6 +232,15 @@ impl Drop for Mapping {
     }
 }
 
+/// Whether the kernel can hand a page to a forked child as zeros. An emulator may accept any advice and follow none.
+pub fn can_wipe_on_fork() -> bool {
+    const NO_SUCH_ADVICE: c_int = 0x7fff;
+    // SAFETY: the page is ours, and holds nothing.
+    let is_accepted = |page: &Mapping, advice| unsafe { page.advise(advice) }.is_ok();
+    Mapping::zeroed(PAGE)
+        .is_ok_and(|page| is_accepted(&page, libc::MADV_WIPEONFORK) && !is_accepted(&page, NO_SUCH_ADVICE))
+}
+
 const NO_SUCH_HOW: usize = usize::MAX;
 
 /// Whether [`is_readable`] is allowed to ask the kernel. If not, it calls every page unreadable.

@@ -14,6 +14,7 @@ use slowcall_symbols::{Program, Refusal};
 
 use super::Supervisor;
 use super::connection::{Connection, Peer};
+use crate::process::Process;
 use crate::session::Session;
 use crate::{limits, output};
 
@@ -76,6 +77,7 @@ fn hook(
         }
         let foreign = if peer.is_in_other_namespace { lane_options::FOREIGN_IDS } else { 0 };
         let options = session.configuration.lane_options | lane_options::FOLLOW_EXEC | foreign;
+        let options = options | options_for_unseen_filter(session, image);
         match session.recording.open_tracked_lane(connection, options) {
             Ok(lane) => session.set_lane(lane),
             Err(error) => {
@@ -92,6 +94,25 @@ fn hook(
     })?;
     session.hooker.invite_frames(connection, installation)?;
     session.hooker.allow_remembering_pages(connection, image, &[])
+}
+
+/// The agent sees a seccomp filter being installed only if that goes through the C library.
+fn options_for_unseen_filter(session: &Session, image: &Image) -> u64 {
+    let Some(program) = image.0.first().map(|loaded| loaded.object) else { return 0 };
+    if !program.study(|planner| planner.installs_seccomp_filter()) {
+        return 0;
+    }
+    let name = program.module.name();
+    session.hooker.note(format!(
+        "{name} can install a seccomp filter without the C library, so it was profiled as with --no-syscalls."
+    ));
+    lane_options::NO_SYSCALLS
+}
+
+/// The loader ignores a preload after an `exec` that leaves the real and effective ids apart.
+fn has_two_identities(peer: Peer) -> bool {
+    let differ = |ids: String| ids.split_whitespace().next() != ids.split_whitespace().nth(1);
+    ["Uid", "Gid"].into_iter().filter_map(|field| Process { pid: peer.pid }.status(field)).any(differ)
 }
 
 fn own_path(file: &File) -> PathBuf {
@@ -127,6 +148,7 @@ fn inspect(session: &Session, peer: Peer, path: &Path, file: &File, is_hindered:
         first.take().map_or_else(|| open(&seen_by_peer).or_else(|_| open(interpreter)), |own| open(&own))
     };
     let reason = match Program::inspect_with(path, peer.credentials, open) {
+        Ok(_) if has_two_identities(peer) => format!("{path:?} was started with real and effective ids that differ"),
         Ok(program) if !is_hindered => return Some(program),
         Ok(_) => format!("{path:?} has no /proc, or is being started by another slowcall"),
         Err(Refusal::Unreadable(_, error)) if error.kind() == io::ErrorKind::PermissionDenied => {

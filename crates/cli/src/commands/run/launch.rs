@@ -116,6 +116,12 @@ impl Executable {
         if !Path::new("/proc/self/fd").exists() {
             bail!("/proc is not mounted, and the agent is loaded through it; mount it");
         }
+        if !slowcall_intercept::sys::can_wipe_on_fork() {
+            bail!(
+                "this kernel or emulator lacks MADV_WIPEONFORK, without which a forked child would record over its \
+                 parent; use Linux 4.14 or later"
+            );
+        }
         let c_string = |text: OsString| CString::new(text.into_vec()).unwrap_or_default();
         let (mut added, theirs) = (String::new(), std::env::var("LD_PRELOAD").unwrap_or_default());
         let earlier = |out: &mut String| {

@@ -18,6 +18,7 @@ mod encode;
 mod image;
 mod instruction;
 mod listing;
+mod own_filters;
 mod padding;
 mod patch;
 mod prologue;

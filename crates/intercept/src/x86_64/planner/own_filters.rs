@@ -1,0 +1,40 @@
+//! Finds code that installs a seccomp filter with a system call instruction of its own.
+
+use iced_x86::{Code, Instruction, Register};
+
+use super::Planner;
+
+/// How many instructions may lie between setting the call's number and making it.
+const MOST_BETWEEN: usize = 12;
+const LOOK_BACK: u64 = 32;
+const MOVE_TO_EAX: u8 = 0xb8;
+
+impl Planner<'_> {
+    /// Whether the module makes `seccomp` or `prctl(PR_SET_SECCOMP)` without the C library, as far as constants show.
+    pub fn installs_seccomp_filter(&self) -> bool {
+        let selects_seccomp = |address: u64| {
+            let around = self.image.bytes(address.saturating_sub(LOOK_BACK)..address + LOOK_BACK);
+            memchr::memmem::find(around, &(libc::PR_SET_SECCOMP as u32).to_le_bytes()).is_some()
+        };
+        self.system_calls_numbered(libc::SYS_seccomp).next().is_some()
+            || self.system_calls_numbered(libc::SYS_prctl).any(selects_seccomp)
+    }
+
+    /// The addresses at which this number is loaded for a system call.
+    fn system_calls_numbered(&self, number: i64) -> impl Iterator<Item = u64> {
+        let [a, b, c, d] = (number as u32).to_le_bytes();
+        let finder = memchr::memmem::Finder::new(&[MOVE_TO_EAX, a, b, c, d]).into_owned();
+        let loads = self.image.code.iter().flat_map(move |section| {
+            let offsets = finder.find_iter(self.image.bytes(section.clone())).collect::<std::vec::Vec<_>>();
+            offsets.into_iter().map(|offset| section.start + offset as u64)
+        });
+        loads.filter(|&address| {
+            let keeps_number = |instruction: &Instruction| {
+                super::instruction::falls_through(instruction)
+                    && instruction.op0_register().full_register() != Register::RAX
+            };
+            let following = self.image.decoder(address..u64::MAX).into_iter().skip(1).take(MOST_BETWEEN);
+            following.take_while(keeps_number).any(|instruction| instruction.code() == Code::Syscall)
+        })
+    }
+}
