@@ -111,7 +111,7 @@ fn open(lane: &mut Lane, timed: Timed, entry: &Entry, gate: &mut Option<Gate>) -
         return false;
     }
     let chosen = match *gate {
-        _ if flags & COUNTED_ONLY != 0 => Err(Untimed::CountedOnly),
+        _ if flags & COUNTED_ONLY != 0 => Err(why_only_counted(lane, entry.return_address)),
         _ if standing == stacks::Standing::TailCall && is_in_tail_chain(lane, function) => Err(Untimed::TailCallLoop),
         Some(gate) => Ok(gate),
         None => gate_for(lane, entry.return_address),
@@ -189,6 +189,17 @@ fn begin_sampled(lane: &mut Lane, call: &Call) {
     match reading {
         Some(reading) => call.reading.set(reading),
         None => stacks::give_up(lane, lane.writer.depth(), Untimed::CallbackFailed),
+    }
+}
+
+/// A caller without unwind information comes first, as its calls would go untimed whatever the function.
+#[inline(never)]
+fn why_only_counted(lane: &Lane, return_address: usize) -> Untimed {
+    match gate_for(lane, return_address) {
+        Err(Untimed::CallerWithoutUnwindInfo) if Gate::containing::<Stubs>(return_address).is_none() => {
+            Untimed::CallerWithoutUnwindInfo
+        }
+        _ => Untimed::CountedOnly,
     }
 }
 

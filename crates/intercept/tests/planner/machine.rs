@@ -3,7 +3,7 @@
 use std::arch::naked_asm;
 use std::mem::offset_of;
 
-use slowcall_intercept::plan::Plan;
+use slowcall_intercept::plan::{Cell, Plan};
 
 use crate::fixture::{BASE, Fixture};
 
@@ -12,7 +12,8 @@ const DISTANCE: usize = 128 << 20;
 const MAPPING_LEN: usize = 2 * DISTANCE + (1 << 20);
 /// The room for each hook: its thunk, its body, and on a page of their own the thunk's two variables.
 const HOOK_LEN: usize = 8192;
-const BODY_OFFSET: usize = 64;
+/// Where the thunk leads: to the cell if there is one, which the body then follows.
+const START_OFFSET: usize = 64;
 const COUNT_OFFSET: usize = 4096;
 const STACK_WORDS: usize = 512;
 const RED_ZONE_WORDS: usize = 15;
@@ -67,12 +68,16 @@ impl<'a> Machine<'a> {
     pub fn hook(&mut self, plan: &[u8]) -> usize {
         let (plan, number, bias) = (Plan::parse(plan).unwrap(), self.hooks.len(), self.bias());
         let thunk = self.mapping as u64 + (number % 2 * 2 * DISTANCE + number * HOOK_LEN) as u64;
-        let body = thunk + BODY_OFFSET as u64;
+        let body_offset = START_OFFSET + plan.cell().map_or(0, |_| Cell::SIZE);
+        let body = thunk + body_offset as u64;
         let room = self.memory(thunk, HOOK_LEN);
         room.fill(0);
         let code = counting_thunk();
         room[..code.len()].copy_from_slice(&code);
-        plan.write_body(&mut room[BODY_OFFSET..][..plan.body_len()], body, bias).unwrap();
+        if let Some(cell) = plan.cell() {
+            room[START_OFFSET..body_offset].copy_from_slice(&cell.bytes(thunk + START_OFFSET as u64, body, bias));
+        }
+        plan.write_body(&mut room[body_offset..][..plan.body_len()], body, bias).unwrap();
         for edit in plan.edits(thunk, body, bias).map(Result::unwrap) {
             let place = self.memory(edit.address, edit.original.len());
             assert_eq!(*place, *edit.original, "two plans change the same bytes");
@@ -138,7 +143,7 @@ fn counting_thunk() -> Vec<u8> {
         (LOAD_RAX, count),
         (INCREMENT_AND_STORE_RAX, count),
         (LOAD_RAX, saved),
-        (JUMP, BODY_OFFSET),
+        (JUMP, START_OFFSET),
     ] {
         code.extend(opcode);
         code.extend(((target - code.len() - 4) as u32).to_le_bytes());
