@@ -35,7 +35,12 @@ def is_for(case, suite):
 
 @pytest.mark.parametrize(
     ("case", "suite"),
-    [pytest.param(case, suite, id=f"{case.stem}-{suite}") for case in CASES for suite in VERSIONS if is_for(case, suite)],
+    [
+        pytest.param(case, suite, id=f"{case.stem}-{suite}")
+        for case in CASES
+        for suite in VERSIONS
+        if is_for(case, suite)
+    ],
 )
 def test_case(shop, case, suite):
     check_case(shop, case, compilers(suite))

@@ -7,4 +7,5 @@ mod fixture;
 mod generated;
 mod hazards;
 mod machine;
+mod studies;
 mod system;
