@@ -5,6 +5,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -60,7 +61,7 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     folder
 });
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: tolerate_gimli_s_overflow(), |input: &[u8]| {
     let (module, companion) = match memchr::memmem::find(input, SEPARATOR) {
         Some(at) => (&input[..at], &input[at + SEPARATOR.len()..]),
         None => (input, &[][..]),
@@ -72,7 +73,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(module) = Module::open(&path) else { return };
     let module = Box::into_raw(Box::new(module));
     // SAFETY: the module is freed only below, and `question` keeps nothing that borrows from it.
-    question(unsafe { &*module });
+    let borrowed = unsafe { &*module };
+    // Every panic but the tolerated one aborts before it unwinds.
+    panic::catch_unwind(AssertUnwindSafe(|| question(borrowed))).ok();
     // SAFETY: the pointer came from a box, and is not used again.
     drop(unsafe { Box::from_raw(module) });
 });
@@ -87,6 +90,20 @@ libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, see
     libfuzzer_sys::fuzzer_mutate(&mut data[start..start + WINDOW], WINDOW, WINDOW);
     size
 });
+
+/// gimli's `skip_attributes` adds to a length from the file without a check. In the released build the sum wraps, and
+/// is then checked against the data's bounds. That code is generic, so its overflow checks can't be turned off without
+/// slowcall's own.
+fn tolerate_gimli_s_overflow() {
+    let abort = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        let file = panic.location().map_or("", |location| location.file());
+        let is_in_gimli = file.contains("/gimli-") && file.ends_with("/read/unit.rs");
+        if !is_in_gimli || panic.payload_as_str() != Some("attempt to add with overflow") {
+            abort(panic);
+        }
+    }));
+}
 
 /// Truncating a file in place makes some file systems write it to disk.
 fn replace(path: &Path, bytes: &[u8]) {
