@@ -74,8 +74,8 @@ fn scaled(figure: u64, factor: f64, units: &[&str]) -> String {
     let mut value = figure as f64;
     let mut index = 0;
     while value >= 999.5 && index + 1 < units.len() {
-        value = value / factor;
-        index = index + 1;
+        value /= factor;
+        index += 1;
     }
     let decimals = match value {
         _ if index == 0 => 0,
