@@ -100,7 +100,7 @@ pub(crate) struct Callee {
     pub(crate) calls: Option<CallCount>,
     /// It, or one of its callers, was called far more often than usual.
     pub(crate) is_unusual: bool,
-    pub(crate) usual_leaf: Option<UsualLeaf>,
+    pub(crate) likely_leaf: Option<LikelyLeaf>,
 }
 
 /// What a function's time means for its caller.
@@ -116,12 +116,22 @@ pub(crate) enum CalleeKind {
     Collector,
 }
 
-/// Where a callee's time goes over the whole run. It is given when the call itself has no figures below that callee.
+/// Where other figures suggest that a callee's time went. It is given when nothing below that callee is proven.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct UsualLeaf {
+pub(crate) struct LikelyLeaf {
     /// From the callee's child down to the leaf.
     pub(crate) path: Vec<String>,
+    /// The leaf's share of the callee's time in the basis.
     pub(crate) percent: u8,
+    pub(crate) basis: Basis,
+}
+
+/// Which calls of a callee a [`LikelyLeaf`] was measured in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Basis {
+    WholeRun,
+    /// The longest that the slow call made.
+    LongestCall,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

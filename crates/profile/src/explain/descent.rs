@@ -10,7 +10,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::cause::{CallCount, Callee, CalleeKind, Place, Site, UsualLeaf};
+use super::cause::{Basis, CallCount, Callee, CalleeKind, Comparison, LikelyLeaf, Place, Site};
 use super::delay::Delay;
 use super::index::Index;
 use crate::model::{Child, Function, WorstCall};
@@ -101,7 +101,7 @@ impl<'a> Descent<'a> {
         let mut callers: Vec<_> = level.path.iter().map(|&name| name.to_owned()).collect();
         let name = callers.pop().unwrap_or_default();
         let Some(sibling) = sibling else {
-            let usual_leaf = self.usual_leaf(level);
+            let likely_leaf = self.leaf_of_whole_run(level).or_else(|| self.leaf_of_longest_call(level));
             return Callee {
                 callers,
                 name,
@@ -109,7 +109,7 @@ impl<'a> Descent<'a> {
                 kind: level.kind,
                 calls: level.calls,
                 is_unusual,
-                usual_leaf,
+                likely_leaf,
             };
         };
         Callee {
@@ -119,14 +119,13 @@ impl<'a> Descent<'a> {
             kind: if sibling.kind == level.kind { level.kind } else { CalleeKind::Code },
             calls: None,
             is_unusual,
-            usual_leaf: None,
+            likely_leaf: None,
         }
     }
 
     /// The two longest levels directly under one, longest first. Idle functions are left out.
     fn callees(&self, level: &Level<'a>, timeline: &[NestedSpan<'a>]) -> Vec<Level<'a>> {
-        let wall = self.delay.active.saturating_add(self.call.idle);
-        let kept_calls = self.index.calls_inside(self.call, wall, &level.path);
+        let kept_calls = self.kept_calls(level);
         let is_under_level = |parent: Option<usize>| parent.is_some_and(|parent| level.spans.contains(&parent));
 
         let spans = timeline.iter().filter(|span| is_under_level(span.parent));
@@ -176,7 +175,7 @@ impl<'a> Descent<'a> {
     }
 
     /// For a callee that was called unusually often but at its usual cost: the leaf that has most of that cost.
-    fn usual_leaf(&self, level: &Level) -> Option<UsualLeaf> {
+    fn leaf_of_whole_run(&self, level: &Level) -> Option<LikelyLeaf> {
         let count = level.calls.filter(|count| count.is_unusual() && count.calls > 1)?;
         let top = self.index.node(level.node?);
         let usual_mean = top.total.checked_div(top.calls)?;
@@ -194,7 +193,31 @@ impl<'a> Descent<'a> {
             leaf = child;
         }
         let percent = (leaf.total as f64 / top.time() as f64 * 100.0) as u8;
-        (!path.is_empty()).then_some(UsualLeaf { path, percent })
+        (!path.is_empty()).then_some(LikelyLeaf { path, percent, basis: Basis::WholeRun })
+    }
+
+    /// For a callee that was called several times: the leaf that has most of the longest of those calls.
+    fn leaf_of_longest_call(&self, level: &Level) -> Option<LikelyLeaf> {
+        let is_repeated = level.calls.is_none_or(|count| count.calls > 1);
+        if level.kind != CalleeKind::Code || !is_repeated || self.call.path.len() >= MOST_LEVELS {
+            return None;
+        }
+        let (function, call) = self.kept_calls(level).into_iter().max_by_key(|(_, call)| call.cost)?;
+        let delay = Delay::of(function, call, Comparison::OnlyCall)?;
+        let inner = Descent::new(function, call, delay, self.index);
+        let children = call.children.iter().filter(|child| self.index.kind(&child.name, child.id) != CalleeKind::Idle);
+        let child = children.max_by_key(|child| inner.active_time(child))?;
+        let site = inner.site_under(child, inner.active_time(child));
+        let Place::Callee(leaf) = site.place else { return None };
+        if site.time <= delay.active / 3 * 2 || leaf.sibling.is_some() {
+            return None;
+        }
+        let percent = (site.time as f64 / delay.active as f64 * 100.0).min(100.0) as u8;
+        Some(LikelyLeaf { path: [leaf.callers, vec![leaf.name]].concat(), percent, basis: Basis::LongestCall })
+    }
+
+    fn kept_calls(&self, level: &Level) -> Vec<(&'a Function, &'a WorstCall)> {
+        self.index.calls_inside(self.call, self.delay.active.saturating_add(self.call.idle), &level.path)
     }
 
     fn node_of(&self, child: &Child) -> Option<usize> {

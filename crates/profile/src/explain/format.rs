@@ -1,6 +1,8 @@
 //! Turns an explanation into a sentence.
 
-use super::cause::{Activity, CallCount, Callee, CalleeKind, Cause, Comparison, Explanation, Place, Site, State};
+use super::cause::{
+    Activity, Basis, CallCount, Callee, CalleeKind, Cause, Comparison, Explanation, Place, Site, State,
+};
 use crate::units;
 
 /// A longer chain of callees loses its middle.
@@ -77,8 +79,12 @@ fn place(place: &Place) -> String {
             if let Some(calls) = callee.calls.filter(|calls| callee.callers.is_empty() || calls.is_unusual()) {
                 text += &format!(" {}", count(calls));
             }
-            if let Some(leaf) = &callee.usual_leaf {
-                text += &format!(", which over the whole run spends {}% in {}", leaf.percent, chain(leaf.path.iter()));
+            if let Some(leaf) = &callee.likely_leaf {
+                let basis = match leaf.basis {
+                    Basis::WholeRun => "which over the whole run spends",
+                    Basis::LongestCall => "whose longest call spent",
+                };
+                text += &format!(", {basis} {}% in {}", leaf.percent, chain(leaf.path.iter()));
             }
             text
         }

@@ -116,5 +116,7 @@ fn deserve_blame(sites: &[Site], activities: &[Activity], call: &WorstCall, dela
 /// Whether most of each activity must have happened in the sites. The system counts only for the call as a whole.
 fn coincide(sites: &[Site], activities: &[Activity], delay: Delay) -> bool {
     let elsewhere = delay.active.saturating_sub(Site::total(sites));
-    activities.iter().all(|activity| elsewhere <= activity.time / 2)
+    // Two activities add up to the whole call, so the sites must be nearly all of it too.
+    let fills_call = activities.len() == 1 || elsewhere <= delay.active / 10;
+    fills_call && activities.iter().all(|activity| elsewhere <= activity.time / 2)
 }

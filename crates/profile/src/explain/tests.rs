@@ -288,8 +288,8 @@ mod place {
 
     #[test]
     fn a_wait_that_may_have_been_elsewhere_is_not_put_in_the_place() {
-        let scene = Scene::new().os(Os { cpu: 60 * MS, ..off_cpu(1, 0, 0) }).child("parse", 1, 60 * MS);
-        let expected = "60.0 ms of it in parse (1 call, usually 1); \
+        let scene = Scene::new().os(Os { cpu: 60 * MS, ..off_cpu(1, 0, 0) }).child("parse", 1, 85 * MS);
+        let expected = "85.0 ms of it in parse (1 call, usually 1); \
                         in the whole call, 60.0 ms running on CPU and 40.0 ms waiting off CPU";
         assert_eq!(scene.cause(), expected);
     }
@@ -369,6 +369,16 @@ mod descent {
         let scene = Scene::new().child("middle", 200, 100 * MS);
         let scene = scene.node(&["middle"], 500 * MS, 50 * MS).node(&["middle", "leaf"], 450 * MS, 450 * MS);
         let expected = "100 ms of it in middle (200 calls, usually 1), which over the whole run spends 90% in leaf";
+        assert_eq!(scene.cause(), expected);
+    }
+
+    #[test]
+    fn labels_a_leaf_that_only_the_longest_of_many_calls_shows() {
+        let scene = Scene::new().child("middle", 100, 100 * MS).kept_middle(|call| {
+            call.cost = 2 * MS;
+            call.children[0].total = 1900 * US;
+        });
+        let expected = "100 ms of it in middle (100 calls, usually 1), whose longest call spent 95% in leaf";
         assert_eq!(scene.cause(), expected);
     }
 
