@@ -1,4 +1,4 @@
-"""Programs that walk their own stacks: exceptions and panics under --depth, and collectors that read return addresses."""
+"""Programs that walk their own stacks: exceptions and panics under --depth, and garbage collectors."""
 
 import shutil
 

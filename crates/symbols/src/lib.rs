@@ -15,6 +15,7 @@ mod elf;
 mod glob;
 #[cfg(feature = "elf")]
 mod labels;
+#[cfg(feature = "elf")]
 mod module;
 #[cfg(feature = "elf")]
 mod names;
