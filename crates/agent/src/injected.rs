@@ -3,6 +3,7 @@
 use core::sync::atomic::Ordering::{AcqRel, Release};
 use core::sync::atomic::{AtomicI32, AtomicUsize};
 
+use slowcall_intercept::continuation;
 use slowcall_intercept::sys::{self, Descriptor, Mapping};
 use slowcall_protocol::{Builder, Command, Injected};
 
@@ -13,7 +14,11 @@ use crate::{command, modules, start};
 static SCRATCH: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 static DOOR: [AtomicI32; 2] = [const { AtomicI32::new(-1) }; 2];
 
-/// The ELF entry point, and a callback of `dl_iterate_phdr` that asks not to be called again.
+/// A tracer finds this code by its bytes, and sends threads to it. Here it has an unwind entry.
+#[used]
+static CONTINUATION: unsafe extern "C" fn() = continuation::finish_transfer;
+
+/// The ELF entry point. It takes the request third, as every release does, so that it can turn down another version's.
 ///
 /// # Safety
 /// The request must be as [`Injected`] says, and its command true of this process.
@@ -32,8 +37,8 @@ pub unsafe extern "C" fn slowcall_agent_injected(_: usize, _: usize, request: &m
         return 1;
     }
     let (control, command) = (Control::lock(), Command::read(words));
-    // Between two attaches nothing watches the loader.
-    if matches!(command, Some(Command::Install { .. } | Command::Supervise { .. })) {
+    // Between two attaches nothing watches the loader. For these commands the tracer holds its lock.
+    if matches!(command, Some(Command::Install { .. } | Command::Supervise { image: 1.., .. })) {
         modules::rescan(&control, |_| ());
     }
     match command {

@@ -1,6 +1,7 @@
 //! What `/proc` says about a running process.
 
 use std::ffi::OsStr;
+use std::fmt;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
@@ -25,6 +26,24 @@ pub struct Mapping {
     pub inode: u64,
     /// Without the mark of a deleted file.
     pub path: PathBuf,
+    pub is_deleted: bool,
+}
+
+/// A module whose file can't be opened.
+pub struct LostFile(Mapping);
+
+impl fmt::Display for LostFile {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = self.0.path.display();
+        if self.0.is_deleted {
+            write!(
+                formatter,
+                "{path} was replaced or deleted after the process loaded it, so nothing in it is hooked. Run as root, or restart the process."
+            )
+        } else {
+            write!(formatter, "{path} can't be read, so nothing in it is hooked. Run as root.")
+        }
+    }
 }
 
 impl Process {
@@ -93,8 +112,26 @@ impl Process {
         Ok(modules.into_iter().map(|(_, loaded)| loaded).collect())
     }
 
-    /// The module whose code a mapping holds, even if its file has been replaced or is in another namespace.
+    /// The modules that are left out of its image because their files can't be opened.
+    pub fn lost_files(&self) -> Result<Vec<LostFile>> {
+        let mut lost = self.mappings()?;
+        // A compiler's code in a file in memory is no module.
+        let is_in_memory = |mapping: &Mapping| mapping.path.as_os_str().as_bytes().starts_with(b"/memfd:");
+        lost.retain(|mapping| mapping.is_executable && mapping.inode != 0 && !is_in_memory(mapping));
+        lost.retain(|mapping| self.file_of(mapping).is_err());
+        lost.dedup_by_key(|mapping| mapping.inode);
+        Ok(lost.into_iter().map(LostFile).collect())
+    }
+
+    /// The module whose code a mapping holds.
     pub fn module(&self, mapping: &Mapping) -> Result<Loaded> {
+        let object = Object::of(self.file_of(mapping)?, &mapping.path).map_err(|error| anyhow!("it {error}"))?;
+        let address = object.module.address_of_code_at(mapping.offset).context("it is not mapped as a module")?;
+        Ok(Loaded { object, bias: mapping.addresses.start.wrapping_sub(address) })
+    }
+
+    /// Opens a mapped file, even if it has been replaced or is in another namespace.
+    fn file_of(&self, mapping: &Mapping) -> io::Result<File> {
         let Range { start, end } = mapping.addresses;
         let in_root = self.path("root").join(mapping.path.strip_prefix("/").unwrap_or(&mapping.path));
         let open = |path: &Path| File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
@@ -106,11 +143,7 @@ impl Process {
                 .find(is_same)
                 .ok_or(io::ErrorKind::NotFound)
         });
-        let file =
-            file.or_else(|error| if mapping.is_agent() { slowcall_control::agent_file() } else { Err(error.into()) });
-        let object = Object::of(file?, &mapping.path).map_err(|error| anyhow!("it {error}"))?;
-        let address = object.module.address_of_code_at(mapping.offset).context("it is not mapped as a module")?;
-        Ok(Loaded { object, bias: start.wrapping_sub(address) })
+        file.or_else(|error| if mapping.is_agent() { slowcall_control::agent_file() } else { Err(error.into()) })
     }
 }
 
@@ -142,6 +175,7 @@ impl Mapping {
             offset: hex(offset)?,
             inode: inode.parse().ok()?,
             path: OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into(),
+            is_deleted: path.ends_with(b" (deleted)"),
         })
     }
 }

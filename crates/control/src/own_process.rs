@@ -8,8 +8,11 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use slowcall_intercept::code::CodeWriter;
-use slowcall_intercept::freeze::{self, Changes, Stopped};
+use slowcall_intercept::continuation;
+use slowcall_intercept::freeze::{Changes, Frozen};
+use slowcall_intercept::stopped::Stopped;
 use slowcall_intercept::sys::{self, Descriptor, Errno};
+use slowcall_intercept::tracee::Tracee;
 use slowcall_protocol::Command;
 
 use crate::patching::{Code, Patches};
@@ -94,8 +97,7 @@ fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
 }
 
 struct Job<'a> {
-    tasks: Descriptor,
-    memory: Descriptor,
+    tracee: Tracee,
     caller: u32,
     changes: Changes<'a>,
     room: Vec<Option<Stopped>>,
@@ -108,13 +110,17 @@ fn apply_from_helper(changes: Changes, threads: usize) -> io::Result<()> {
     extern "C" fn help(job: *mut c_void) -> c_int {
         // SAFETY: it is the job below, whose owner is asleep until this helper has ended.
         let job = unsafe { &mut *job.cast::<Job>() };
-        let result = freeze::apply(&job.tasks, &job.memory, job.caller, job.changes, &mut job.room);
+        let result = Frozen::new(&job.tracee, job.caller, &mut job.room).and_then(|frozen| frozen.apply(job.changes));
         job.outcome.store(result.err().map_or(0, |Errno(number)| number), Ordering::Release);
         0
     }
     let mut job = Job {
-        tasks: Descriptor::open(c"/proc/self/task", libc::O_DIRECTORY)?,
-        memory: Descriptor::open(c"/proc/self/mem", libc::O_RDWR)?,
+        tracee: Tracee {
+            tasks: Descriptor::open(c"/proc/self/task", libc::O_DIRECTORY)?,
+            memory: Descriptor::open(c"/proc/self/mem", libc::O_RDWR)?,
+            pidfd: None,
+            continuation: continuation::code().as_ptr() as u64,
+        },
         caller: sys::tid(),
         changes,
         room: std::iter::repeat_with(|| None).take(2 * threads + 1024).collect(),

@@ -1,15 +1,16 @@
-//! Stops a process's threads with ptrace, so that its code can be changed under them.
+//! Stops all of a process's threads with ptrace, so that its code can be changed under them.
 //!
 //! It allocates nothing and calls no library, since it may run in the memory of the very threads that it stops. If the
 //! tracer dies at any point the kernel lets them go, and every step leaves them able to run.
 
-use core::mem::MaybeUninit;
-
-use libc::user_regs_struct;
-
 use crate::plan::{Edit, MAX_EDIT_LEN};
+use crate::stopped::{Stop, Stopped};
 use crate::sys::{self, Descriptor, Errno};
-use crate::x86_64::traced;
+use crate::tracee::Tracee;
+use crate::x86_64::{continuation, traced};
+
+/// How far above a thread's stack pointer the frames of running signal handlers are looked for.
+const HANDLER_STACK: u64 = 64 << 10;
 
 /// Changes to code that other threads may be running.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,216 +21,132 @@ pub struct Changes<'a> {
     pub edits: &'a [Edit],
 }
 
-/// A thread that is traced and stopped. It goes on when this is dropped.
+impl Changes<'_> {
+    fn destination_of(&self, address: u64) -> Option<u64> {
+        let index = self.moves.binary_search_by_key(&address, |&(from, _)| from).ok()?;
+        Some(self.moves[index].1)
+    }
+}
+
+/// The threads of a process, all stopped. They go on when this is dropped.
 #[derive(Debug)]
-pub struct Stopped {
-    tid: u32,
-    /// The signal that it was about to take, or zero.
-    signal: i32,
+pub struct Frozen<'a> {
+    tracee: &'a Tracee,
+    room: &'a mut [Option<Stopped>],
 }
 
-/// Why a thread stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// It was asked to.
-    Interrupted,
-    /// Its whole process has been stopped by a signal.
-    Group,
-    /// It is about to take this signal.
-    Signal(i32),
-    /// It is entering or leaving a system call.
-    SystemCall,
-    /// It has executed another program.
-    Exec,
-}
-
-fn ptrace(request: libc::c_uint, tid: u32, address: usize, data: usize) -> Result<(), Errno> {
-    // SAFETY: each request made here writes at most the structure whose address its caller passes.
-    unsafe { sys::call(libc::SYS_ptrace, [request as usize, tid as usize, address, data]) }.map(drop)
-}
-
-impl Stopped {
-    /// Starts to trace a thread and asks it to stop. Call [`Stopped::wait`] next.
-    pub fn seize(tid: u32) -> Result<Self, Errno> {
-        ptrace(libc::PTRACE_SEIZE, tid, 0, (libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_TRACEEXEC) as usize)?;
-        let thread = Self { tid, signal: 0 };
-        thread.interrupt().map(|()| thread)
-    }
-
-    /// Its id.
-    pub fn tid(&self) -> u32 {
-        self.tid
-    }
-
-    /// Asks it to stop, when it has been resumed.
-    pub fn interrupt(&self) -> Result<(), Errno> {
-        ptrace(libc::PTRACE_INTERRUPT, self.tid, 0, 0)
-    }
-
-    /// Waits for its next stop. It fails with `ESRCH` if the thread has ended, and with `ETIMEDOUT` after about that
-    /// many milliseconds.
-    pub fn wait(&mut self, milliseconds: u64) -> Result<Stop, Errno> {
-        const QUICK_LOOKS: u64 = 200;
-        let mut status = 0i32;
-        for look in 0..QUICK_LOOKS + milliseconds * 10 {
-            let arguments = [self.tid as usize, &raw mut status as usize, (libc::__WALL | libc::WNOHANG) as usize, 0];
-            // SAFETY: it writes only `status`.
-            if unsafe { sys::call(libc::SYS_wait4, arguments) }.or(Err(Errno(libc::ESRCH)))? != 0 {
-                return self.stopped_with(status);
+impl<'a> Frozen<'a> {
+    /// Stops every thread but `except`. `room` must be empty, and have a place for each thread.
+    pub fn new(tracee: &'a Tracee, except: u32, room: &'a mut [Option<Stopped>]) -> Result<Self, Errno> {
+        let mut frozen = Self { tracee, room };
+        let mut used = 0;
+        // A thread can make another until it has stopped, so the list is read until it has nothing new.
+        loop {
+            let first_new = used;
+            let seized = frozen.seize_new(except, &mut used);
+            // Even after a failure, those that were asked to stop have had their system calls interrupted.
+            let mut waited = Ok(());
+            for place in &mut frozen.room[first_new..used] {
+                waited = waited.and(wait_for(tracee, place));
             }
-            if look < QUICK_LOOKS {
-                // SAFETY: it changes nothing.
-                let _ = unsafe { sys::call(libc::SYS_sched_yield, []) };
-            } else {
-                sys::pause();
+            seized.and(waited)?;
+            if used == first_new {
+                return Ok(frozen);
             }
         }
-        Err(Errno(libc::ETIMEDOUT))
     }
 
-    fn stopped_with(&mut self, status: i32) -> Result<Stop, Errno> {
-        let stop = match (status >> 16, libc::WSTOPSIG(status)) {
-            _ if !libc::WIFSTOPPED(status) => return Err(Errno(libc::ESRCH)),
-            (libc::PTRACE_EVENT_EXEC, _) => return Ok(Stop::Exec),
-            (0, signal) if signal == libc::SIGTRAP | 0x80 => return Ok(Stop::SystemCall),
-            (0, signal) => Stop::Signal(signal),
-            (_, libc::SIGTRAP) => Stop::Interrupted,
-            _ => Stop::Group,
-        };
-        self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
-        let mut registers = self.registers()?;
-        if stop != Stop::Group && traced::hide_interruption(&mut registers) {
-            self.set_registers(&registers)?;
-        }
-        Ok(stop)
+    fn seize_new(&mut self, except: u32, used: &mut usize) -> Result<(), Errno> {
+        let tasks = &self.tracee.tasks;
+        let known = *used;
+        each_task(tasks, |tid| {
+            if tid == except || self.room[..known].iter().flatten().any(|thread| thread.tid() == tid) {
+                return Ok(());
+            }
+            let place = self.room.get_mut(*used).ok_or(Errno(libc::EAGAIN))?;
+            match Stopped::seize(tid) {
+                Ok(thread) => {
+                    *place = Some(thread);
+                    *used += 1;
+                    Ok(())
+                }
+                Err(_) if has_ended(tasks, tid) => Ok(()),
+                Err(error) => Err(error),
+            }
+        })
     }
 
-    /// Lets it run until it next enters or leaves a system call, with the signal that it was about to take.
-    pub fn resume(&mut self) -> Result<(), Errno> {
-        ptrace(libc::PTRACE_SYSCALL, self.tid, 0, core::mem::take(&mut self.signal) as usize)
+    /// The threads.
+    pub fn threads(&self) -> impl Iterator<Item = &Stopped> {
+        self.room.iter().flatten()
     }
 
-    /// Its general registers.
-    pub fn registers(&self) -> Result<user_regs_struct, Errno> {
-        let mut registers = MaybeUninit::<user_regs_struct>::uninit();
-        ptrace(libc::PTRACE_GETREGS, self.tid, 0, registers.as_mut_ptr() as usize)?;
-        // SAFETY: the kernel has filled them in.
-        Ok(unsafe { registers.assume_init() })
-    }
-
-    /// Sets them.
-    pub fn set_registers(&self, registers: &user_regs_struct) -> Result<(), Errno> {
-        ptrace(libc::PTRACE_SETREGS, self.tid, 0, core::ptr::from_ref(registers) as usize)
-    }
-
-    /// Copies a set of its registers, and gives the set's size.
-    pub fn register_set(&self, kind: usize, out: &mut [u8]) -> Result<usize, Errno> {
-        let mut room = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
-        ptrace(libc::PTRACE_GETREGSET, self.tid, kind, &raw mut room as usize).map(|()| room.iov_len)
-    }
-
-    /// The signals that it blocks.
-    pub fn signal_mask(&self) -> Result<u64, Errno> {
-        let mut mask = 0u64;
-        ptrace(libc::PTRACE_GETSIGMASK, self.tid, size_of::<u64>(), &raw mut mask as usize).map(|()| mask)
-    }
-
-    /// Sets such a set.
-    pub fn set_register_set(&self, kind: usize, bytes: &[u8]) -> Result<(), Errno> {
-        let set = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
-        ptrace(libc::PTRACE_SETREGSET, self.tid, kind, &raw const set as usize)
-    }
-
-    /// Sets the signals that it blocks.
-    pub fn set_signal_mask(&self, mask: u64) -> Result<(), Errno> {
-        ptrace(libc::PTRACE_SETSIGMASK, self.tid, size_of::<u64>(), &raw const mask as usize)
-    }
-
-    /// Copies its seccomp filter with this index, the latest first, and gives the number of instructions.
-    pub fn seccomp_filter(&self, index: usize, out: &mut [u64; 4096]) -> Result<usize, Errno> {
-        const PTRACE_SECCOMP_GET_FILTER: usize = 0x420c;
-        // SAFETY: no filter is longer than `out`.
-        unsafe {
-            sys::call(
-                libc::SYS_ptrace,
-                [PTRACE_SECCOMP_GET_FILTER, self.tid as usize, index, out.as_mut_ptr() as usize],
-            )
-        }
-    }
-}
-
-impl Drop for Stopped {
-    fn drop(&mut self) {
-        let detach = |thread: &Self| ptrace(libc::PTRACE_DETACH, thread.tid, 0, thread.signal as usize);
-        // Only a stopped thread can be let go.
-        if detach(self).is_err() && self.interrupt().and_then(|()| self.wait(100)).is_ok() {
-            let _ = detach(self);
-        }
-    }
-}
-
-/// Stops every thread in `tasks`, which is a process's `task` folder, but `except`. Then it makes the changes through
-/// `memory` and lets the threads go. `room` must be empty, and have a place for each thread.
-pub fn apply(
-    tasks: &Descriptor,
-    memory: &Descriptor,
-    except: u32,
-    changes: Changes,
-    room: &mut [Option<Stopped>],
-) -> Result<(), Errno> {
-    let result = stop_all(tasks, except, room).and_then(|()| {
-        for thread in room.iter().flatten() {
+    /// Moves the threads, and then makes the edits.
+    pub fn apply(&self, changes: Changes) -> Result<(), Errno> {
+        for thread in self.threads() {
             let mut registers = thread.registers()?;
-            if let Ok(index) =
-                changes.moves.binary_search_by_key(&traced::next_instruction(&registers), |&(from, _)| from)
-            {
-                traced::go_on_at(&mut registers, changes.moves[index].1);
+            if let Some(destination) = changes.destination_of(traced::next_instruction(&registers)) {
+                traced::go_on_at(&mut registers, destination);
                 thread.set_registers(&registers)?;
             }
+            move_saved_addresses(thread, traced::stack_pointer(&registers), changes)?;
         }
-        let applies = |edit: &&Edit| {
+        for edit in changes.edits {
             let mut found = [0; MAX_EDIT_LEN];
-            memory.read_at(edit.address, &mut found[..edit.original.len()]).is_ok() && found.starts_with(&edit.original)
-        };
-        changes.edits.iter().filter(applies).try_for_each(|edit| memory.write_at(edit.address, &edit.replacement))
-    });
-    room.fill_with(|| None);
-    result
+            let found = &mut found[..edit.original.len()];
+            if self.tracee.memory.read_at(edit.address, found).is_ok() && *found == *edit.original {
+                self.tracee.write_code(self.threads().next(), edit.address, &edit.replacement)?;
+            }
+        }
+        Ok(())
+    }
 }
 
-fn stop_all(tasks: &Descriptor, except: u32, room: &mut [Option<Stopped>]) -> Result<(), Errno> {
-    const PATIENCE: u64 = 2000;
-    let mut used = 0;
-    // A thread can make another until it has stopped, so the list is read until it has nothing new.
-    loop {
-        let first_new = used;
-        each_task(tasks, |tid| {
-            if tid != except && !room.iter().take(first_new).flatten().any(|thread| thread.tid == tid) {
-                match Stopped::seize(tid) {
-                    Ok(thread) => (*room.get_mut(used).ok_or(Errno(libc::EAGAIN))?, used) = (Some(thread), used + 1),
-                    Err(error) if !has_ended(tasks, tid) => return Err(error),
-                    Err(_) => {}
-                }
+impl Drop for Frozen<'_> {
+    fn drop(&mut self) {
+        self.room.fill_with(|| None);
+    }
+}
+
+/// Waits until the thread has stopped, or empties its place if it has ended.
+fn wait_for(tracee: &Tracee, place: &mut Option<Stopped>) -> Result<(), Errno> {
+    const LOOKS: u64 = 200;
+    const MILLISECONDS_PER_LOOK: u64 = 10;
+    let Some(thread) = place else { return Ok(()) };
+    for _ in 0..LOOKS {
+        match tracee.wait(thread, MILLISECONDS_PER_LOOK) {
+            Ok(Stop::Exec) => return Err(Errno(libc::ENOEXEC)),
+            Ok(_) => return Ok(()),
+            // A main thread that has ended is not reported until the others have.
+            Err(Errno(libc::ETIMEDOUT)) if !has_ended(&tracee.tasks, thread.tid()) => {}
+            Err(_) => {
+                *place = None;
+                return Ok(());
             }
-            Ok(())
-        })?;
-        for place in room.iter_mut().take(used).skip(first_new) {
-            let Some(thread) = place else { continue };
-            let mut looks = (0..PATIENCE / 10).map(|_| match thread.wait(10) {
-                // A main thread that has ended is not reported until the others have.
-                Err(Errno(libc::ETIMEDOUT)) => has_ended(tasks, thread.tid).then_some(Err(Errno(libc::ESRCH))),
-                stop => Some(stop),
-            });
-            match looks.find_map(|look| look).ok_or(Errno(libc::ETIMEDOUT))? {
-                Ok(Stop::Exec) => return Err(Errno(libc::ENOEXEC)),
-                Ok(_) => {}
-                Err(_) => *place = None,
-            }
-        }
-        if used == first_new {
-            return Ok(());
         }
     }
+    Err(Errno(libc::ETIMEDOUT))
+}
+
+/// Moves the places that a thread will go back to from a signal handler or from a [`continuation`].
+fn move_saved_addresses(thread: &Stopped, stack_pointer: u64, changes: Changes) -> Result<(), Errno> {
+    const WORD: u64 = size_of::<u64>() as u64;
+    let (Some(&(lowest, _)), Some(&(highest, _))) = (changes.moves.first(), changes.moves.last()) else {
+        return Ok(());
+    };
+    let mut words = [0; (HANDLER_STACK / WORD) as usize];
+    let start = stack_pointer & !(WORD - 1);
+    let count = thread.read_some(start, &mut words);
+    let stack = &words[..count];
+    for (index, &word) in stack.iter().enumerate() {
+        if (lowest..=highest).contains(&word)
+            && (traced::is_saved_by_signal(stack, index) || continuation::is_return_address(stack, index))
+            && let Some(destination) = changes.destination_of(word)
+        {
+            thread.write(start + index as u64 * WORD, &[destination])?;
+        }
+    }
+    Ok(())
 }
 
 fn each_task(tasks: &Descriptor, mut visit: impl FnMut(u32) -> Result<(), Errno>) -> Result<(), Errno> {

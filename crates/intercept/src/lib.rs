@@ -14,10 +14,13 @@ pub mod gates;
 pub mod placement;
 pub mod plan;
 pub mod seccomp;
+pub mod stopped;
 pub mod sys;
+pub mod tracee;
+mod transfer;
 pub mod unwind_table;
 mod x86_64;
 
+pub use x86_64::{continuation, jumps, pointer_guard, stubs, traced};
 #[cfg(feature = "planner")]
-pub use x86_64::{injection, planner};
-pub use x86_64::{jumps, pointer_guard, stubs, traced};
+pub use x86_64::{injection, planner, return_trap};

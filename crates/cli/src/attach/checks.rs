@@ -40,7 +40,8 @@ pub fn open_memory(process: Process) -> Result<File> {
     if process.status("State").is_some_and(|state| state.starts_with(['T', 't'])) {
         bail!("process {pid} is stopped; continue it with `kill -CONT {pid}` first");
     }
-    if process.status("x86_Thread_features").is_some_and(|features| features.contains("shstk")) {
+    let features = |pid| Process { pid }.status("x86_Thread_features").unwrap_or_default();
+    if process.threads().into_iter().any(|thread| features(thread).contains("shstk")) {
         bail!("process {pid} has a shadow stack, which rules out calling into it; start it with `slowcall run`");
     }
     let name = fs::read_link(process.path("exe"))

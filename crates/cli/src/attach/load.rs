@@ -6,58 +6,18 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, anyhow, bail};
 use slowcall_control::{AGENT_LIBRARY, Image};
-use slowcall_intercept::injection::{Borrowed, LOAD_OFFSET, Runtime, TRAMPOLINE};
+use slowcall_intercept::continuation;
+use slowcall_intercept::injection::{Borrowed, Call, Failure, Outcome};
 
+use super::borrow::Need;
 use super::remote::Remote;
+use super::seccomp;
 use crate::process::numbers_in;
 
 const POLICIES: &str =
     "A policy forbids it, such as vm.memfd_noexec, SELinux's execmem or an AppArmor profile. Relax that, or use frames";
-
-/// The functions of a process's C library that are called.
-pub struct Libc {
-    pub runtime: Runtime,
-    pub iterate_modules: u64,
-    make_file: u64,
-    close: u64,
-    open_library: u64,
-}
-
-impl Libc {
-    pub fn find(modules: &Image, memory: &File) -> Result<Self> {
-        let missing = "its C library can't be read, or is not glibc 2.27 or later; if that was upgraded since it started, run as root";
-        let libc =
-            modules.0.iter().find(|loaded| loaded.object.module.soname() == Some("libc.so.6")).context(missing)?;
-        let module = &libc.object.module;
-        let function = |names: &[&str]| Some(module.exported(names).into_iter().min()?.1);
-        let find = || {
-            let address = |names: &[&str]| Some(libc.bias + function(names)?);
-            let load =
-                libc.bias + module.find_code(LOAD_OFFSET, function(&["__errno_location"])?)? + LOAD_OFFSET.len() as u64;
-            let (mut distance, mut offset) = ([0; 4], [0; 8]);
-            // From the file, since the function may be hooked.
-            let in_file = module.segments().into_iter().find_map(|segment| {
-                segment.bytes.get((load - libc.bias).checked_sub(segment.address)? as usize..)?.get(..4)
-            });
-            distance.copy_from_slice(in_file?);
-            memory
-                .read_exact_at(&mut offset, (load + 4).wrapping_add_signed(i32::from_le_bytes(distance).into()))
-                .ok()?;
-            Some(Self {
-                runtime: Runtime {
-                    trampoline: libc.bias + module.find_code(TRAMPOLINE, 0)?,
-                    errno_offset: u64::from_le_bytes(offset),
-                },
-                iterate_modules: address(&["dl_iterate_phdr"])?,
-                make_file: address(&["memfd_create"])?,
-                // Unlike `close`, it is no cancellation point.
-                close: address(&["__close_nocancel", "close"])?,
-                open_library: address(&["dlopen", "__libc_dlopen_mode"])?,
-            })
-        };
-        find().context(missing)
-    }
-}
+/// Room for a name or a path.
+const BUFFER: usize = 64;
 
 impl Remote {
     /// For a process that has the agent already.
@@ -66,64 +26,95 @@ impl Remote {
     }
 
     fn find_agent(&mut self) -> bool {
-        let agent = self.modules.0.iter().find(|loaded| loaded.object.is_agent());
-        // The entry point comes from memory, since the file may be another release's.
+        let Some(agent) = self.modules.0.iter().find(|loaded| loaded.object.is_agent()) else { return false };
+        // Addresses are checked against memory, since the file may be another release's.
         const ENTRY_AT: u64 = 24;
         let mut entry = [0; 8];
-        let found = agent.filter(|agent| self.memory.read_exact_at(&mut entry, agent.bias + ENTRY_AT).is_ok());
-        self.entry = found.map_or(0, |agent| agent.bias + u64::from_le_bytes(entry));
-        self.entry != 0
+        if self.memory.read_exact_at(&mut entry, agent.bias + ENTRY_AT).is_err() {
+            return false;
+        }
+        self.entry = agent.bias + u64::from_le_bytes(entry);
+        let mut found = [0; continuation::LEN];
+        if let Some(address) = agent.object.module.find_code(continuation::code(), 0)
+            && self.memory.read_exact_at(&mut found, agent.bias + address).is_ok()
+            && found == *continuation::code()
+        {
+            self.tracee.continuation = agent.bias + address;
+        }
+        true
     }
 
     pub fn load_agent(&mut self) -> Result<()> {
-        let is_loaded = self.find_agent();
-        if is_loaded && self.leftovers().is_empty() {
-            return Ok(());
-        }
-        if !self.process.path("root/proc/self").is_symlink() {
-            bail!("process {} has no /proc, through which the agent is loaded; mount it there", self.process.pid);
-        }
-        let mut thread = self.borrow_thread()?;
-        let loaded = if is_loaded { Ok(Vec::new()) } else { self.load_with(&mut thread) };
-        for number in self.leftovers() {
-            thread.call(self.libc.close, [number.into(), 0])?;
-        }
-        drop(thread);
-        let calls = loaded?;
-        self.modules = Image(self.process.modules()?);
         if self.find_agent() {
+            if !self.leftovers().is_empty() {
+                self.with_thread(Need::Loader, BUFFER, |thread| self.close_leftovers(thread).map(Some))?;
+            }
             return Ok(());
         }
-        let failure = calls.iter().rfind(|&&(number, result)| {
-            result < 0 && [libc::SYS_mmap, libc::SYS_mprotect, libc::SYS_openat].contains(&number)
-        });
-        Err(match failure.map(|&(_, result)| io::Error::from_raw_os_error(-result as i32)) {
-            Some(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                anyhow!("process {} may not load the agent ({error}). {POLICIES}", self.process.pid)
-            }
-            _ => anyhow!(
-                "process {}'s loader refused the agent; its glibc may be too old, or its static TLS full. Use `slowcall run`",
-                self.process.pid
-            ),
-        })
+        let pid = self.process.pid;
+        if !self.process.path("root/proc/self").is_symlink() {
+            bail!("process {pid} has no /proc, through which the agent is loaded; mount it there");
+        }
+        let failures = self.with_thread(Need::Loader, BUFFER, |thread| {
+            let loaded = self.load_with(thread);
+            let closed = self.close_leftovers(thread);
+            loaded.and_then(|failures| closed.map(|()| failures))
+        })?;
+        self.modules = Image(self.process.modules()?);
+        if self.find_agent() { Ok(()) } else { Err(explain_failure(pid, &failures)) }
     }
 
-    fn load_with(&self, thread: &mut Borrowed) -> Result<Vec<(i64, i64)>> {
-        self.memory.write_all_at(b"slowcall-agent\0", thread.buffer())?;
-        let calls = thread.call(self.libc.make_file, [thread.buffer(), libc::MFD_CLOEXEC.into()])?;
-        let number =
-            match calls.iter().rfind(|(number, _)| *number == libc::SYS_memfd_create).map_or(-1, |&(_, result)| result)
-            {
-                number @ 0.. => number,
-                error => bail!(
-                    "process {} can't make a file in memory ({}). It may be out of descriptors",
-                    self.process.pid,
-                    io::Error::from_raw_os_error(-error as i32)
-                ),
-            };
-        File::from(self.descriptor(number as u64)?).write_all(AGENT_LIBRARY)?;
-        self.memory.write_all_at(format!("/proc/self/fd/./{number}\0").as_bytes(), thread.buffer())?;
-        Ok(thread.call(self.libc.open_library, [thread.buffer(), (libc::RTLD_NOW | libc::RTLD_GLOBAL) as u64])?)
+    /// Gives the system calls that failed on the way, or `None` if a lock was taken.
+    fn load_with(&self, thread: &mut Borrowed) -> io::Result<Option<Vec<Failure>>> {
+        const TRIES: usize = 20;
+        if !self.can_allocate(thread)? {
+            return Ok(None);
+        }
+        let text = thread.buffer();
+        thread.thread().poke(text, b"slowcall-agent\0")?;
+        let arguments = [text, libc::MFD_CLOEXEC.into(), 0];
+        let made = thread.call(Call { function: self.libc.make_file, arguments, ..Call::default() })?;
+        let number = match made {
+            Outcome::Returned(number) if number as i32 >= 0 => number as u32,
+            _ => return Ok(Some(thread.failures().to_vec())),
+        };
+        File::from(self.descriptor(number.into())?).write_all(AGENT_LIBRARY)?;
+        thread.thread().poke(text, format!("/proc/self/fd/./{number}\0").as_bytes())?;
+        let open = Call {
+            function: self.libc.open_library,
+            arguments: [text, (libc::RTLD_NOW | libc::RTLD_GLOBAL) as u64, 0],
+            // With all of them in hand, it can't come to wait for a thread that is waiting for this one.
+            locks: self.libc.locks_for(Need::Loader),
+            may_be_abandoned: false,
+        };
+        for _ in 0..TRIES {
+            if thread.call(open)? != Outcome::Busy {
+                return Ok(Some(thread.failures().to_vec()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A `malloc` that waits for a lock can be abandoned, and a `dlopen` can't. So the allocator is tried first.
+    fn can_allocate(&self, thread: &mut Borrowed) -> io::Result<bool> {
+        /// Too much for glibc's caches, which take no lock.
+        const SIZE: u64 = 2000;
+        let Some([malloc, free]) = self.libc.allocator else { return Ok(true) };
+        let call = |function, argument| Call {
+            function,
+            arguments: [argument, 0, 0],
+            may_be_abandoned: true,
+            ..Call::default()
+        };
+        let Outcome::Returned(block) = thread.call(call(malloc, SIZE))? else { return Ok(false) };
+        Ok(thread.call(call(free, block))? != Outcome::Busy)
+    }
+
+    fn close_leftovers(&self, thread: &mut Borrowed) -> io::Result<()> {
+        for number in self.leftovers() {
+            thread.call(Call { function: self.libc.close, arguments: [number.into(), 0, 0], ..Call::default() })?;
+        }
+        Ok(())
     }
 
     /// Its descriptors of the agent's file: ours, and any that a killed slowcall left.
@@ -134,4 +125,28 @@ impl Remote {
         };
         numbers_in(&self.process.path("fd")).into_iter().filter(is_ours).collect()
     }
+}
+
+/// Says why the agent is not there, from the system calls that failed while it was being loaded.
+fn explain_failure(pid: u32, failures: &[Failure]) -> anyhow::Error {
+    for failure in failures.iter().rev() {
+        let Some(error) = failure.error.map(io::Error::from) else {
+            // The allocator does without these.
+            if [libc::SYS_brk, libc::SYS_getrandom, libc::SYS_futex].contains(&failure.number) {
+                continue;
+            }
+            return seccomp::forbids_loading(pid, &seccomp::name_of(failure.number));
+        };
+        if [libc::SYS_memfd_create, libc::SYS_mmap, libc::SYS_mprotect, libc::SYS_openat].contains(&failure.number) {
+            return match error.kind() {
+                io::ErrorKind::PermissionDenied => {
+                    anyhow!("process {pid} may not load the agent ({error}). {POLICIES}")
+                }
+                _ => anyhow!("process {pid} can't load the agent ({error}); it may be out of descriptors or memory"),
+            };
+        }
+    }
+    anyhow!(
+        "process {pid}'s loader refused the agent; its glibc may be too old, or its static TLS full. Use `slowcall run`"
+    )
 }

@@ -1,11 +1,15 @@
 //! Gets the agent into running processes, and leaves their code as it was.
 
+mod allocator;
+mod borrow;
 mod checks;
 mod keeper;
+mod libc_parts;
 mod load;
 mod remote;
 mod safe_point;
 mod seccomp;
+mod spare;
 
 use std::fs;
 use std::os::linux::net::SocketAddrExt;
@@ -35,7 +39,7 @@ pub struct Reach {
     /// Take in its existing children too. Those that it forks later are always covered
     #[arg(long)]
     pub children: bool,
-    /// Go ahead under a seccomp filter that can't be read. If it forbids loading a library, the process is killed
+    /// Go ahead under a seccomp filter that can't be read. If it forbids what attaching needs, the process is killed
     #[arg(long)]
     pub trust_seccomp: bool,
 }
@@ -57,7 +61,7 @@ impl Attached {
         // Stopping slowcall while it has the threads stopped would stop the target too.
         (stoppers | Signal::SIGTSTP).thread_block()?;
         let (keeper, process) = (Keeper::split(stoppers)?, Process::open(reach.pid)?);
-        let first = Remote::open(process)?;
+        let first = Remote::open(process, reach.trust_seccomp)?;
         if !keeper.is_alive() {
             bail!("slowcall was killed while it waited for process {}", process.pid);
         }
@@ -65,10 +69,11 @@ impl Attached {
         let contact = supervisor.contact;
         supervisor.serve(&session)?;
         let mut attached = Self { session: Some(Arc::clone(&session)), process, targets: Vec::new(), stoppers, keeper };
-        attached.take_in(first, contact, reach).map_err(|error| checks::explain(process, error))?;
+        attached.take_in(first, contact).map_err(|error| checks::explain(process, error))?;
         for child in if reach.children { descendants(process) } else { Vec::new() } {
             if !has_recording(child, &session)
-                && let Err(error) = Remote::open(child).and_then(|remote| attached.take_in(remote, contact, reach))
+                && let Err(error) =
+                    Remote::open(child, reach.trust_seccomp).and_then(|remote| attached.take_in(remote, contact))
             {
                 session.hooker.note(format!(
                     "Child {} was not taken in: {}.",
@@ -89,11 +94,15 @@ impl Attached {
         self.session().hooker.has_hooks() || self.session().hooker.expects_frames()
     }
 
-    fn take_in(&mut self, mut remote: Remote, contact: Contact, reach: &Reach) -> Result<()> {
+    fn take_in(&mut self, mut remote: Remote, contact: Contact) -> Result<()> {
         let session = Arc::clone(self.session.as_ref().expect("only `finish` takes it"));
         let (process, options) = (remote.process, session.configuration.lane_options);
-        let may_converse = seccomp::check(process, options & lane_options::NO_SYSCALLS == 0, reach.trust_seccomp)?;
+        remote.hooks_make_calls = options & lane_options::NO_SYSCALLS == 0;
+        let may_converse = seccomp::check(&remote)?;
         let image = process.image()?;
+        for file in process.lost_files()? {
+            session.hooker.note(file.to_string());
+        }
         if let Some(refusal) = image.0.iter().find_map(|loaded| session.hooker.spec().refusal_of(&loaded.object.module))
         {
             bail!(refusal);
@@ -165,6 +174,7 @@ impl Attached {
 
     /// Restores every process that has the recording. One can fork until it has been restored itself.
     fn restore(&mut self, session: &Session) {
+        let trusts_seccomp = self.targets.iter().any(|remote| remote.trusts_seccomp);
         let programs: Vec<_> = self.targets.iter().map(|remote| remote.program).collect();
         let (mut pending, mut tried) = (std::mem::take(&mut self.targets), Vec::new());
         while !pending.is_empty() {
@@ -188,7 +198,7 @@ impl Attached {
             };
             pending = Process::all()
                 .filter(is_fork)
-                .filter_map(|process| Remote::open(process).and_then(Remote::with_agent).ok())
+                .filter_map(|process| Remote::open(process, trusts_seccomp).and_then(Remote::with_agent).ok())
                 .collect();
         }
     }

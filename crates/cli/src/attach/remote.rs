@@ -1,120 +1,147 @@
 //! Another process's agent, reached by borrowing one of its threads for each command.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use slowcall_control::{Agent, Code, Image, Patches};
-use slowcall_intercept::freeze;
-use slowcall_intercept::injection::Borrowed;
+use slowcall_intercept::freeze::Frozen;
+use slowcall_intercept::injection::{Borrowed, Call, Outcome, TRAMPOLINE};
 use slowcall_intercept::sys::Descriptor;
+use slowcall_intercept::tracee::Tracee;
 use slowcall_protocol::{Command, Injected};
 
-use super::checks;
-use super::load::Libc;
-use super::safe_point::Search;
+use super::borrow::Need;
+use super::libc_parts::Libc;
+use super::{checks, spare};
 use crate::process::Process;
 
-const WORD: u64 = size_of::<u64>() as u64;
-const REQUEST_WORDS: usize = size_of::<Injected>() / size_of::<u64>();
+const WORD: usize = size_of::<u64>();
+const REQUEST_WORDS: usize = size_of::<Injected>() / WORD;
 const NO_ANSWER: u64 = u64::MAX;
+/// Room for the records of some hundred sites. Pages that are not touched cost nothing.
+const USUAL_REPLY_WORDS: usize = 16 << 10;
 
 pub struct Remote {
     pub process: Process,
     pub program: Option<(u64, u64)>,
+    /// Whether to go ahead under a seccomp filter that can't be read.
+    pub trusts_seccomp: bool,
+    /// Whether its hooks are going to make system calls.
+    pub hooks_make_calls: bool,
     /// It stays that of the program that was running when it was opened.
     pub(super) memory: File,
+    pub(super) tracee: Tracee,
     pub(super) modules: Image,
     pub(super) libc: Libc,
+    /// Executable bytes for our use: two runs for a borrowed thread, and one for a continuation until there is an agent.
+    pub(super) spare: [u64; 3],
     /// The agent's entry point, once it is loaded.
     pub(super) entry: u64,
+    /// The thread to try first.
+    pub(super) last_borrowed: Cell<Option<u32>>,
+}
+
+/// What came of a command.
+enum Reply {
+    Whole(Vec<u64>),
+    /// It needs room for this many words. Only a command that changes nothing can have such a reply.
+    TooLong(usize),
 }
 
 impl Remote {
-    pub fn open(process: Process) -> Result<Self> {
-        let (memory, modules) = (checks::open_memory(process)?, Image(process.modules()?));
+    pub fn open(process: Process, trusts_seccomp: bool) -> Result<Self> {
+        let memory = checks::open_memory(process)?;
+        let modules = Image(process.modules()?);
         let libc = Libc::find(&modules, &memory)?;
-        Ok(Self { process, program: checks::program_of(process), memory, modules, libc, entry: 0 })
+        let spare = spare::find(&modules).context("its code leaves no room to call into it; use `slowcall run`")?;
+        // SAFETY: `pidfd_open` only makes a descriptor. Each of the three is new, and nothing else has it.
+        let tracee = unsafe {
+            let pidfd = Errno::result(libc::syscall(libc::SYS_pidfd_open, process.pid, 0))?;
+            Tracee {
+                pidfd: Some(Descriptor::own(pidfd as i32)),
+                tasks: Descriptor::own(File::open(process.path("task"))?.into_raw_fd()),
+                memory: Descriptor::own(memory.try_clone()?.into_raw_fd()),
+                continuation: spare[2],
+            }
+        };
+        Ok(Self {
+            process,
+            program: checks::program_of(process),
+            trusts_seccomp,
+            hooks_make_calls: false,
+            memory,
+            tracee,
+            modules,
+            libc,
+            spare,
+            entry: 0,
+            last_borrowed: Cell::new(None),
+        })
     }
 
     /// After an exit or an exec, the old program's memory reads as empty.
     pub fn is_running(&self) -> bool {
-        self.memory.read_exact_at(&mut [0], self.libc.runtime.trampoline).is_ok()
+        self.memory.read_exact_at(&mut [0], self.libc.trampoline).is_ok()
     }
 
-    pub(super) fn borrow_thread(&self) -> io::Result<Borrowed<'_>> {
-        if !self.is_running() {
-            return Err(io::Error::from_raw_os_error(libc::ENOEXEC));
-        }
-        let search =
-            Search { process: self.process, memory: &self.memory, modules: &self.modules, runtime: self.libc.runtime };
-        Borrowed::new(search.stop_a_thread()?, &self.memory, self.libc.runtime)
+    /// Before glibc 2.34 libpthread has a trampoline of its own, so this goes by the code.
+    pub(super) fn is_signal_trampoline(&self, address: u64) -> bool {
+        let mut code = [0; TRAMPOLINE.len()];
+        self.memory.read_exact_at(&mut code, address).is_ok() && code == TRAMPOLINE
     }
 
-    fn read_words(&self, address: u64, count: usize) -> io::Result<Vec<u64>> {
-        let mut bytes = vec![0; count * WORD as usize];
-        self.memory.read_exact_at(&mut bytes, address)?;
-        Ok(bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect())
-    }
-
-    /// Carries out a command with `room` words at `address`. If the reply does not fit, gives the room that it needs.
-    fn run_at(
-        &self,
-        thread: &mut Borrowed,
-        command: &[u64],
-        address: u64,
-        room: usize,
-    ) -> io::Result<Result<Vec<u64>, usize>> {
-        let (command_at, used) = (address + REQUEST_WORDS as u64 * WORD, REQUEST_WORDS + command.len());
-        let (reply_at, reply_room) = (address + used as u64 * WORD, room - used);
+    /// Carries out a command, unless a lock that it needs is taken.
+    fn run(&self, thread: &mut Borrowed, command: &[u64], need: Need, room: usize) -> io::Result<Option<Reply>> {
+        let request_at = thread.buffer();
+        let command_at = request_at + size_of::<Injected>() as u64;
+        let reply_at = command_at + size_of_val(command) as u64;
         let request: [u64; REQUEST_WORDS] =
-            [Injected::VERSION, command_at, command.len() as u64, reply_at, reply_room as u64, NO_ANSWER];
-        self.memory.write_all_at(
-            &request.iter().chain(command).flat_map(|word| word.to_ne_bytes()).collect::<Vec<_>>(),
-            address,
-        )?;
-        thread.call(self.libc.iterate_modules, [self.entry, address])?;
-        match self.read_words(command_at - WORD, 1)?[0] {
-            NO_ANSWER => Err(io::Error::other(
-                "it has the agent of another version of slowcall; use that version, or restart it",
-            )),
-            len if len as usize > reply_room => Ok(Err(used + len as usize)),
-            len => self.read_words(reply_at, len as usize).map(Ok),
+            [Injected::VERSION, command_at, command.len() as u64, reply_at, room as u64, NO_ANSWER];
+        thread.thread().write(request_at, &[&request, command].concat())?;
+        let locks = self.libc.locks_for(need);
+        let call = Call { function: self.entry, arguments: [0, 0, request_at], locks, may_be_abandoned: false };
+        if thread.call(call)? == Outcome::Busy {
+            return Ok(None);
         }
+        let [.., len] = thread.thread().read::<REQUEST_WORDS>(request_at).ok_or(Errno::ESRCH)?;
+        if len == NO_ANSWER {
+            return Err(io::Error::other(
+                "it has the agent of another version of slowcall; use that version, or restart it",
+            ));
+        }
+        if len as usize > room {
+            return Ok(Some(Reply::TooLong(len as usize)));
+        }
+        let mut reply = vec![0; len as usize];
+        if thread.thread().read_some(reply_at, &mut reply) != reply.len() {
+            return Err(Errno::ESRCH.into());
+        }
+        Ok(Some(Reply::Whole(reply)))
     }
 
-    fn run(&self, thread: &mut Borrowed, command: &Command) -> io::Result<Vec<u64>> {
-        let mut words = Vec::new();
-        command.write(&mut words);
-        let mut room = REQUEST_WORDS + 2 * words.len() + 2;
-        if room * (WORD as usize) < Borrowed::BUFFER {
-            match self.run_at(thread, &words, thread.buffer(), room)? {
-                Ok(reply) => return Ok(reply),
-                Err(needed) => room = needed,
-            }
-        }
-        loop {
-            let scratch = self.run(thread, &Command::Scratch { size: room as u64 * WORD })?;
-            let outcome = self.run_at(thread, &words, *scratch.first().ok_or(io::ErrorKind::OutOfMemory)?, room)?;
-            self.run(thread, &Command::Scratch { size: 0 })?;
-            match outcome {
-                Ok(reply) => return Ok(reply),
-                Err(needed) => room = needed,
-            }
-        }
+    /// Puts a descriptor where the next command on this thread takes it from.
+    fn send(&self, thread: &mut Borrowed, file: BorrowedFd) -> io::Result<()> {
+        let door = match self.run(thread, &words_of(&Command::OpenDoor), Need::Agent, 1)? {
+            Some(Reply::Whole(reply)) if !reply.is_empty() => self.descriptor(reply[0])?,
+            _ => return Err(io::Error::other("it can't open a socket, and may be out of descriptors")),
+        };
+        let rights = [ControlMessage::ScmRights(&[file.as_raw_fd()])];
+        sendmsg::<()>(door.as_raw_fd(), &[IoSlice::new(b".")], &rights, MsgFlags::MSG_NOSIGNAL, None)?;
+        Ok(())
     }
 
     /// A copy of one of the process's descriptors.
     pub(super) fn descriptor(&self, number: u64) -> io::Result<OwnedFd> {
-        // SAFETY: each call only makes a descriptor, which is ours.
+        let process = self.tracee.pidfd.as_ref().ok_or(Errno::EBADF)?.number();
+        // SAFETY: the call only makes a descriptor, which is ours.
         unsafe {
-            let process =
-                OwnedFd::from_raw_fd(Errno::result(libc::syscall(libc::SYS_pidfd_open, self.process.pid, 0))? as i32);
-            let copy = Errno::result(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), number, 0))?;
+            let copy = Errno::result(libc::syscall(libc::SYS_pidfd_getfd, process, number, 0))?;
             Ok(OwnedFd::from_raw_fd(copy as i32))
         }
     }
@@ -125,11 +152,14 @@ impl Remote {
         if patches.is_empty() {
             return Ok(());
         }
-        // SAFETY: the descriptors are new, and nothing else has them.
-        let own = |file: File| unsafe { Descriptor::own(file.into_raw_fd()) };
-        let (tasks, memory) = (own(File::open(self.process.path("task"))?), own(self.memory.try_clone()?));
         let mut room: Vec<_> = std::iter::repeat_with(|| None).take(2 * self.process.threads().len() + 1024).collect();
-        Ok(freeze::apply(&tasks, &memory, 0, patches.changes(), &mut room)?)
+        let frozen = Frozen::new(&self.tracee, 0, &mut room)?;
+        if !restore && self.hooks_make_calls && frozen.threads().any(|thread| thread.dispatch_selector().is_some()) {
+            return Err(io::Error::other(
+                "one of its threads would intercept the system calls of hooks with syscall user dispatch; pass --no-syscalls",
+            ));
+        }
+        Ok(frozen.apply(patches.changes())?)
     }
 
     /// Restores the code that a lane had patched, and closes the lane.
@@ -143,19 +173,24 @@ impl Remote {
 
 impl Agent for Remote {
     fn execute(&mut self, command: &Command, file: Option<BorrowedFd>) -> io::Result<Vec<u64>> {
-        let mut thread = self.borrow_thread()?;
-        let Some(file) = file else { return self.run(&mut thread, command) };
-        let door = *self
-            .run(&mut thread, &Command::OpenDoor)?
-            .first()
-            .ok_or_else(|| io::Error::other("it can't open a socket"))?;
-        let sent = self.descriptor(door).and_then(|door| {
-            let rights = [ControlMessage::ScmRights(&[file.as_raw_fd()])];
-            Ok(sendmsg::<()>(door.as_raw_fd(), &[IoSlice::new(b".")], &rights, MsgFlags::MSG_NOSIGNAL, None)?)
-        });
-        // The command closes the door, whether or not anything came through.
-        let reply = self.run(&mut thread, command);
-        sent.and(reply)
+        let need = match command {
+            Command::Supervise { image: 1.., .. } | Command::Install { .. } => Need::ModuleList,
+            _ => Need::Agent,
+        };
+        let words = words_of(command);
+        let mut room = words.len().max(USUAL_REPLY_WORDS);
+        loop {
+            let reply = self.with_thread(need, (REQUEST_WORDS + words.len() + room) * WORD, |thread| {
+                let sent = file.map_or(Ok(()), |file| self.send(thread, file));
+                // The command closes the sockets, whether or not anything came through.
+                let reply = self.run(thread, &words, need, room);
+                sent.and(reply)
+            })?;
+            match reply {
+                Reply::Whole(reply) => return Ok(reply),
+                Reply::TooLong(needed) => room = needed,
+            }
+        }
     }
 }
 
@@ -165,6 +200,14 @@ impl Code for Remote {
     }
 
     fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
-        self.memory.write_all_at(bytes, address)
+        self.tracee
+            .write_code(None, address, bytes)
+            .or_else(|_| self.with_thread(Need::Agent, 0, |thread| Ok(Some(thread.thread().poke(address, bytes)?))))
     }
+}
+
+fn words_of(command: &Command) -> Vec<u64> {
+    let mut words = Vec::new();
+    command.write(&mut words);
+    words
 }

@@ -1,5 +1,6 @@
 //! Everything that knows the x86-64 instruction set.
 
+pub mod continuation;
 pub(crate) mod gate_code;
 #[cfg(feature = "planner")]
 pub mod injection;
@@ -7,6 +8,12 @@ pub mod jumps;
 #[cfg(feature = "planner")]
 pub mod planner;
 pub mod pointer_guard;
+#[cfg(feature = "planner")]
+pub mod return_trap;
+#[cfg(feature = "planner")]
+mod signal_frame;
+#[cfg(feature = "planner")]
+mod spare_code;
 pub mod stubs;
 pub(crate) mod syscall;
 pub mod traced;

@@ -1,0 +1,243 @@
+//! One thread under ptrace.
+
+use core::mem::MaybeUninit;
+
+use libc::user_regs_struct;
+
+use crate::sys::{self, Errno};
+use crate::x86_64::traced;
+
+/// The signals that an instruction can raise. If one is blocked then, the kernel drops the program's handler for it.
+pub(crate) const FAULTS: [i32; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+
+/// A thread that is traced and stopped. It goes on when this is dropped.
+#[derive(Debug)]
+pub struct Stopped {
+    tid: u32,
+    /// The signal that it was about to take, or zero.
+    signal: i32,
+}
+
+/// Why a thread stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// It was asked to.
+    Interrupted,
+    /// Its whole process has been stopped by a signal.
+    Group,
+    /// It is about to take this signal.
+    Signal(i32),
+    /// It is entering or leaving a system call.
+    SystemCall,
+    /// It has executed another program.
+    Exec,
+}
+
+fn ptrace(request: libc::c_uint, tid: u32, address: usize, data: usize) -> Result<(), Errno> {
+    // SAFETY: each request made here writes at most the structure whose address its caller passes.
+    unsafe { sys::call(libc::SYS_ptrace, [request as usize, tid as usize, address, data]) }.map(drop)
+}
+
+impl Stopped {
+    /// Starts to trace a thread and asks it to stop. Call [`Stopped::wait`] next.
+    pub fn seize(tid: u32) -> Result<Self, Errno> {
+        ptrace(libc::PTRACE_SEIZE, tid, 0, (libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_TRACEEXEC) as usize)?;
+        let thread = Self { tid, signal: 0 };
+        thread.interrupt().map(|()| thread)
+    }
+
+    /// Its id.
+    pub fn tid(&self) -> u32 {
+        self.tid
+    }
+
+    /// Asks it to stop, when it has been resumed.
+    pub fn interrupt(&self) -> Result<(), Errno> {
+        ptrace(libc::PTRACE_INTERRUPT, self.tid, 0, 0)
+    }
+
+    /// Waits for its next stop. It fails with `ESRCH` if the thread has ended, and with `ETIMEDOUT` after about that
+    /// many milliseconds.
+    pub fn wait(&mut self, milliseconds: u64) -> Result<Stop, Errno> {
+        const QUICK_LOOKS: u64 = 200;
+        let mut status = 0i32;
+        for look in 0..QUICK_LOOKS + milliseconds * 10 {
+            let arguments = [self.tid as usize, &raw mut status as usize, (libc::__WALL | libc::WNOHANG) as usize, 0];
+            // SAFETY: it writes only `status`.
+            if unsafe { sys::call(libc::SYS_wait4, arguments) }.or(Err(Errno(libc::ESRCH)))? != 0 {
+                return self.stopped_with(status);
+            }
+            if look < QUICK_LOOKS {
+                // SAFETY: it changes nothing.
+                let _ = unsafe { sys::call(libc::SYS_sched_yield, []) };
+            } else {
+                sys::pause();
+            }
+        }
+        Err(Errno(libc::ETIMEDOUT))
+    }
+
+    fn stopped_with(&mut self, status: i32) -> Result<Stop, Errno> {
+        let stop = match (status >> 16, libc::WSTOPSIG(status)) {
+            _ if !libc::WIFSTOPPED(status) => return Err(Errno(libc::ESRCH)),
+            (libc::PTRACE_EVENT_EXEC, _) => return Ok(Stop::Exec),
+            (0, signal) if signal == libc::SIGTRAP | 0x80 => return Ok(Stop::SystemCall),
+            (0, signal) => Stop::Signal(signal),
+            (_, libc::SIGTRAP) => Stop::Interrupted,
+            _ => Stop::Group,
+        };
+        self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
+        let mut registers = self.registers()?;
+        if stop != Stop::Group && traced::hide_interruption(&mut registers) {
+            self.set_registers(&registers)?;
+        }
+        Ok(stop)
+    }
+
+    /// Lets it run until it next enters or leaves a system call, with the signal that it was about to take.
+    pub fn resume(&mut self) -> Result<(), Errno> {
+        ptrace(libc::PTRACE_SYSCALL, self.tid, 0, core::mem::take(&mut self.signal) as usize)
+    }
+
+    /// Its general registers.
+    pub fn registers(&self) -> Result<user_regs_struct, Errno> {
+        let mut registers = MaybeUninit::<user_regs_struct>::uninit();
+        ptrace(libc::PTRACE_GETREGS, self.tid, 0, registers.as_mut_ptr() as usize)?;
+        // SAFETY: the kernel has filled them in.
+        Ok(unsafe { registers.assume_init() })
+    }
+
+    /// Sets them.
+    pub fn set_registers(&self, registers: &user_regs_struct) -> Result<(), Errno> {
+        ptrace(libc::PTRACE_SETREGS, self.tid, 0, core::ptr::from_ref(registers) as usize)
+    }
+
+    /// Copies a set of its registers, and gives the set's size.
+    pub fn register_set(&self, kind: usize, out: &mut [u8]) -> Result<usize, Errno> {
+        let mut room = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
+        ptrace(libc::PTRACE_GETREGSET, self.tid, kind, &raw mut room as usize).map(|()| room.iov_len)
+    }
+
+    /// The signals that it blocks.
+    pub fn signal_mask(&self) -> Result<u64, Errno> {
+        let mut mask = 0u64;
+        ptrace(libc::PTRACE_GETSIGMASK, self.tid, size_of::<u64>(), &raw mut mask as usize).map(|()| mask)
+    }
+
+    /// Sets such a set.
+    pub fn set_register_set(&self, kind: usize, bytes: &[u8]) -> Result<(), Errno> {
+        let set = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        ptrace(libc::PTRACE_SETREGSET, self.tid, kind, &raw const set as usize)
+    }
+
+    /// Sets the signals that it blocks.
+    pub fn set_signal_mask(&self, mask: u64) -> Result<(), Errno> {
+        ptrace(libc::PTRACE_SETSIGMASK, self.tid, size_of::<u64>(), &raw const mask as usize)
+    }
+
+    /// Whether the signal that it is about to take comes from its own last instruction, and not from a sender.
+    pub fn has_faulted(&self) -> bool {
+        // SAFETY: zeros are a valid `siginfo_t`.
+        let mut info: libc::siginfo_t = unsafe { core::mem::zeroed() };
+        FAULTS.contains(&self.signal)
+            && ptrace(libc::PTRACE_GETSIGINFO, self.tid, 0, &raw mut info as usize).is_ok()
+            && info.si_code > 0
+    }
+
+    /// Keeps it from taking the signal that it was about to take.
+    pub fn discard_signal(&mut self) {
+        self.signal = 0;
+    }
+
+    /// The address of its `struct rseq`, if it has registered one and the kernel is 5.13 or later.
+    pub fn rseq_area(&self) -> Option<u64> {
+        const PTRACE_GET_RSEQ_CONFIGURATION: libc::c_uint = 0x420f;
+        let mut words = [0u64; 3];
+        ptrace(PTRACE_GET_RSEQ_CONFIGURATION, self.tid, size_of_val(&words), words.as_mut_ptr() as usize).ok()?;
+        Some(words[0]).filter(|&address| address != 0)
+    }
+
+    /// If it has turned on syscall user dispatch, the address of the byte that switches that, or zero for none.
+    /// Kernels before 6.4 don't tell.
+    pub fn dispatch_selector(&self) -> Option<u64> {
+        const PTRACE_GET_SYSCALL_USER_DISPATCH_CONFIG: libc::c_uint = 0x4211;
+        let mut words = [0u64; 4];
+        let request = PTRACE_GET_SYSCALL_USER_DISPATCH_CONFIG;
+        ptrace(request, self.tid, size_of_val(&words), words.as_mut_ptr() as usize).ok()?;
+        let [mode, selector, ..] = words;
+        (mode != 0).then_some(selector)
+    }
+
+    /// Whether the CPU checks its returns against a shadow stack.
+    pub fn has_shadow_stack(&self) -> bool {
+        self.register_set(traced::SHADOW_STACK_POINTER, &mut [0; 8]).is_ok()
+    }
+
+    /// Reads its process's memory up to the first page that can't be read, and gives the number of words.
+    pub fn read_some(&self, address: u64, out: &mut [u64]) -> usize {
+        let copied = self.copy(libc::SYS_process_vm_readv, address, out.as_mut_ptr().cast(), size_of_val(out));
+        copied.unwrap_or(0) / size_of::<u64>()
+    }
+
+    /// Reads words of its process's memory.
+    pub fn read<const N: usize>(&self, address: u64) -> Option<[u64; N]> {
+        let mut words = [0; N];
+        (self.read_some(address, &mut words) == N).then_some(words)
+    }
+
+    /// Writes words to memory that the process itself may write to, so never to a guard page.
+    pub fn write(&self, address: u64, words: &[u64]) -> Result<(), Errno> {
+        let len = size_of_val(words);
+        let copied = self.copy(libc::SYS_process_vm_writev, address, words.as_ptr().cast_mut().cast(), len)?;
+        if copied == len { Ok(()) } else { Err(Errno(libc::EFAULT)) }
+    }
+
+    fn copy(&self, direction: libc::c_long, address: u64, ours: *mut libc::c_void, len: usize) -> Result<usize, Errno> {
+        let local = libc::iovec { iov_base: ours, iov_len: len };
+        let remote = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: len };
+        // SAFETY: both callers pass a slice of `len` bytes, which is mutable if the kernel is to fill it.
+        unsafe {
+            sys::call(direction, [self.tid as usize, &raw const local as usize, 1, &raw const remote as usize, 1, 0])
+        }
+    }
+
+    /// Writes to its process's memory whatever the protection. No setting of the kernel forbids this way.
+    pub fn poke(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
+        const WORD: usize = size_of::<u64>();
+        let start = address as usize;
+        for word_at in (start & !(WORD - 1)..start + bytes.len()).step_by(WORD) {
+            let mut word = [0u8; WORD];
+            ptrace(libc::PTRACE_PEEKTEXT, self.tid, word_at, word.as_mut_ptr() as usize)?;
+            for (place, at) in word.iter_mut().zip(word_at..) {
+                if let Some(&byte) = bytes.get(at.wrapping_sub(start)) {
+                    *place = byte;
+                }
+            }
+            ptrace(libc::PTRACE_POKETEXT, self.tid, word_at, usize::from_ne_bytes(word))?;
+        }
+        Ok(())
+    }
+
+    /// Copies its seccomp filter with this index, the latest first, and gives the number of instructions.
+    pub fn seccomp_filter(&self, index: usize, out: &mut [u64; 4096]) -> Result<usize, Errno> {
+        const PTRACE_SECCOMP_GET_FILTER: usize = 0x420c;
+        // SAFETY: no filter is longer than `out`.
+        unsafe {
+            sys::call(
+                libc::SYS_ptrace,
+                [PTRACE_SECCOMP_GET_FILTER, self.tid as usize, index, out.as_mut_ptr() as usize],
+            )
+        }
+    }
+}
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        let detach = |thread: &Self| ptrace(libc::PTRACE_DETACH, thread.tid, 0, thread.signal as usize);
+        // Only a stopped thread can be let go.
+        if detach(self).is_err() && self.interrupt().and_then(|()| self.wait(100)).is_ok() {
+            let _ = detach(self);
+        }
+    }
+}

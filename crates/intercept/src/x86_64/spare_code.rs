@@ -1,0 +1,33 @@
+//! A few instructions, put for a moment in executable bytes that the program does not use.
+
+use std::io;
+use std::vec;
+use std::vec::Vec;
+
+use crate::stopped::Stopped;
+use crate::tracee::Tracee;
+
+/// Bytes that have been written over. They are only put back on request, as a thread may yet have to run them.
+#[derive(Debug)]
+pub(super) struct SpareCode {
+    pub address: u64,
+    original: Vec<u8>,
+}
+
+impl SpareCode {
+    pub fn write(tracee: &Tracee, thread: &Stopped, address: u64, code: &[u8]) -> io::Result<Self> {
+        let mut original = vec![0; code.len()];
+        tracee.memory.read_at(address, &mut original)?;
+        tracee.write_code(Some(thread), address, code)?;
+        Ok(Self { address, original })
+    }
+
+    pub fn erase(&self, tracee: &Tracee, thread: &Stopped) -> io::Result<()> {
+        Ok(tracee.write_code(Some(thread), self.address, &self.original)?)
+    }
+}
+
+/// `jmp [rip]`, and the address that it reads.
+pub(super) fn jump_to(address: u64) -> Vec<u8> {
+    [&b"\xff\x25\0\0\0\0"[..], &address.to_le_bytes()].concat()
+}

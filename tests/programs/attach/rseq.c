@@ -1,0 +1,57 @@
+// Two threads on one CPU add to a counter in a restartable sequence, and count their additions for themselves too.
+#include "common.h"
+#include <sched.h>
+#include <sys/rseq.h>
+
+static long counter;
+
+static __attribute__((noipa)) int add_one(struct rseq *area) {
+    __asm__ goto(
+        ".pushsection .data\n"
+        ".balign 32\n"
+        "9: .long 0, 0\n"
+        ".quad 1f, 2f - 1f, 3f\n"
+        ".popsection\n"
+        "lea 9b(%%rip), %%rax\n"
+        "mov %%rax, %0\n"
+        "1: mov %1, %%rax\n"
+        ".rept 16\n"
+        "pause\n"
+        ".endr\n"
+        "inc %%rax\n"
+        "mov %%rax, %1\n"
+        "2: jmp 4f\n"
+        ".long 0x53053053\n"
+        "3: jmp %l[aborted]\n"
+        "4:"
+        :
+        : "m"(area->rseq_cs), "m"(counter)
+        : "rax", "memory", "cc"
+        : aborted);
+    return 1;
+aborted:
+    return 0;
+}
+
+static void *keep_adding(void *unused) {
+    struct rseq *area = (void *)((char *)__builtin_thread_pointer() + __rseq_offset);
+    long added = 0;
+    while (!is_over) {
+        added += add_one(area);
+    }
+    return (void *)added;
+}
+
+int main(void) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    pthread_t other;
+    pthread_create(&other, 0, keep_adding, 0);
+    say_ready();
+    void *ours = keep_adding(0);
+    void *theirs;
+    pthread_join(other, &theirs);
+    printf("lost %ld\n", (long)ours + (long)theirs - counter);
+}
