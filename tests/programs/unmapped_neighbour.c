@@ -2,10 +2,11 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 struct request {
     long number;
-    char *volatile unrelated[63];
+    void *volatile unrelated[63];
 };
 
 static struct request request;
@@ -14,7 +15,10 @@ __attribute__((noipa)) long work(struct request *request) { return request->numb
 
 static void *map_and_unmap(void *unused) {
     for (;;) {
-        char *page = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+        void **page = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        for (int n = 0; n < 512; n++) {
+            page[n] = &request;
+        }
         for (int n = 0; n < 63; n++) {
             request.unrelated[n] = page;
         }
@@ -27,7 +31,8 @@ int main(void) {
     pthread_create(&thread, 0, map_and_unmap, 0);
     while (!request.unrelated[62]) {
     }
-    for (int n = 0; n < 2000; n++) {
+    for (int n = 0; n < 300; n++) {
+        usleep(100);
         work(&request);
     }
     puts("done");

@@ -86,7 +86,7 @@ fn open_in_all_lanes(held: &mut Held, site: &Site, entry: &mut Entry) {
         // The fast path would end the return in lane zero alone.
         held.with(0, |lane| {
             let top = lane.writer.top();
-            if top.slot.get() == entry.slot() as u64 {
+            if top.return_slot.get() == entry.slot() as u64 {
                 top.flags.set(top.flags.get() | UNUSUAL);
             }
         });
@@ -131,8 +131,8 @@ fn open(lane: &mut Lane, timed: Timed, entry: &Entry, gate: &mut Option<Gate>) -
         stacks::Standing::Nested => {}
     }
     let Some(call) = lane.writer.prepare(function, flags) else { return false };
-    call.slot.set(slot as u64);
-    call.token.set(stacks::token_of(chosen));
+    call.return_slot.set(slot as u64);
+    call.as_hooked().gate_token.set(stacks::token_of(chosen));
     call.arguments.iter().zip(entry.registers.arguments).for_each(|(field, value)| field.set(value as u64));
     if timed.flags() & NOTED != 0 {
         take_notes(lane, call, entry);
@@ -187,7 +187,7 @@ fn begin_sampled(lane: &mut Lane, call: &Call) {
         read(lane, Side::Inside)
     };
     match reading {
-        Some(reading) => call.reading.set(reading),
+        Some(reading) => lane.writer.cold(call).sampler_reading.set(reading),
         None => stacks::give_up(lane, lane.writer.depth(), Untimed::CallbackFailed),
     }
 }
@@ -207,8 +207,8 @@ fn why_only_counted(lane: &Lane, return_address: usize) -> Untimed {
 fn is_in_tail_chain(lane: &Lane, function: u32) -> bool {
     /// A function may well be jumped back into once or twice, as when it retries after growing a buffer.
     const SHORT_CHAIN: usize = 8;
-    let slot = lane.writer.top().slot.get();
-    let mut chain = lane.writer.open_calls().take_while(|call| call.slot.get() == slot);
+    let slot = lane.writer.top().return_slot.get();
+    let mut chain = lane.writer.open_calls().take_while(|call| call.return_slot.get() == slot);
     chain.clone().nth(SHORT_CHAIN).is_some() && chain.any(|call| lane.writer.function_of(call) == function)
 }
 

@@ -12,14 +12,14 @@ use crate::x86_64::fast::Stubs;
 
 /// The stack of a hooked call's caller.
 pub fn native_stack(memory: &Memory, call: &Call, frame: Option<&Return>) -> Option<Stack<'static>> {
-    let (known, start) = (memory.stack(), (call.slot.get() as usize).checked_add(size_of::<usize>())?);
+    let (known, start) = (memory.stack(), (call.return_slot.get() as usize).checked_add(size_of::<usize>())?);
     if !known.contains(&start) || !start.is_multiple_of(size_of::<Word>()) {
         return None;
     }
     let len = ((known.end - start) / size_of::<Word>()).min(MOST_STACK_WORDS);
     Some(Stack::Native(NativeStack {
         image: supervisor::image(),
-        return_address: real_return_address(call.token.get()),
+        return_address: real_return_address(call.as_hooked().gate_token.get()),
         frame_pointer: frame.map_or(0, |frame| frame.registers.frame_pointer() as u64),
         // SAFETY: the words are aligned, are in the live part of this thread's stack, and are only loaded atomically.
         words: unsafe { core::slice::from_raw_parts(start as *const Word, len) },

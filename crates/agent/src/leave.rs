@@ -44,7 +44,7 @@ fn end_returned(lane: &mut Lane, frame: &mut Return, mut now: u64) -> bool {
     loop {
         let has_returned = |&depth: &usize| {
             let call = lane.writer.call(depth);
-            call.slot.get() == slot && call.token.get() == token
+            call.return_slot.get() == slot && call.as_hooked().gate_token.get() == token
         };
         let Some(depth) = (1..=lane.writer.depth()).rev().find(has_returned) else { return is_recorded };
         is_recorded = true;
@@ -108,7 +108,7 @@ fn sampled_cost(lane: &Lane, end: &mut u64) -> Result<Measure, Untimed> {
             lane.writer.add_surcharge(Side::Inside, end.saturating_sub(returned));
         }
     }
-    let cost = reading.ok_or(Untimed::CallbackFailed)?.checked_sub(call.reading.get());
+    let cost = reading.ok_or(Untimed::CallbackFailed)?.checked_sub(lane.writer.cold(call).sampler_reading.get());
     cost.map(Measure::Sampled).ok_or(Untimed::SamplerWentBackwards)
 }
 

@@ -26,7 +26,8 @@ pub fn on_entry(lane: &mut Lane, site: &Site, entry: &mut Entry, gate: &mut Opti
     let standing = stacks::settle(lane, slot, inherited.map(stacks::token_of));
     let (top, address) = (lane.writer.top(), core::ptr::from_ref(site) as u64);
     // A replacement reaches the original by calling the function again.
-    if standing != Standing::OnOtherStack && top.flags.get() & REPLACED != 0 && top.reading.get() == address {
+    if standing != Standing::OnOtherStack && top.flags.get() & REPLACED != 0 && top.as_listened().site.get() == address
+    {
         return false;
     }
     let replacement = site.replacement.load(Acquire);
@@ -63,9 +64,9 @@ pub fn on_entry(lane: &mut Lane, site: &Site, entry: &mut Entry, gate: &mut Opti
         }
         return false;
     }
-    call.slot.set(slot as u64);
-    call.token.set(stacks::token_of(chosen));
-    call.reading.set(address);
+    call.return_slot.set(slot as u64);
+    call.as_hooked().gate_token.set(stacks::token_of(chosen));
+    call.as_listened().site.set(address);
     lane.writer.begin(call, 0);
     *gate = Some(chosen);
     true
@@ -87,7 +88,7 @@ fn enter_one(attachment: &Attachment, invocation: &mut Invocation, notes: &mut N
 #[inline(never)]
 pub fn on_end(lane: &mut Lane, frame: Option<&mut Return>) {
     let call = lane.writer.top();
-    let (notes, site) = (lane.writer.notes_of(call), call.reading.get());
+    let (notes, site) = (lane.writer.notes_of(call), call.as_listened().site.get());
     lane.writer.remove_bare();
     let Some(frame) = frame.filter(|_| !notes.is_empty()) else { return };
     // SAFETY: this lane's memory is private, and a site lasts as long as its function, which is returning.

@@ -4,8 +4,8 @@
 //! place becomes untimed, and leaves an orphan on its gate in case the call returns after all.
 
 use slowcall_intercept::gates::{Gate, STUB_CALL_END};
-use slowcall_record::layout::Untimed;
 use slowcall_record::layout::call_flags::{DEAD, FENCE, FRAME, TAIL};
+use slowcall_record::layout::{CallKind, Untimed};
 
 use crate::leave;
 use crate::thread::Lane;
@@ -33,11 +33,11 @@ pub enum Standing {
 pub fn settle(lane: &mut Lane, slot: usize, token: Option<u64>) -> Standing {
     loop {
         let (top, stack) = (lane.writer.top(), lane.thread.stack());
-        let above = top.slot.get() as usize;
+        let above = top.return_slot.get() as usize;
         if above == 0 || (1..=NEAR).contains(&above.wrapping_sub(slot)) || lane.writer.depth() == 0 {
             return Standing::Nested;
         }
-        if above == slot && token == Some(top.token.get()) {
+        if above == slot && token == Some(top.as_hooked().gate_token.get()) {
             return Standing::TailCall;
         }
         if stack.signal_stack().contains(&slot) && !stack.signal_stack().contains(&above) {
@@ -56,7 +56,7 @@ pub fn settle(lane: &mut Lane, slot: usize, token: Option<u64>) -> Standing {
 pub fn give_up(lane: &mut Lane, depth: usize, reason: Untimed) {
     let call = lane.writer.call(depth);
     if call.flags.get() & (DEAD | FENCE | FRAME | TAIL) == 0
-        && let Some(gate) = Gate::containing::<Stubs>(call.token.get() as usize)
+        && let Some(gate) = Gate::containing::<Stubs>(call.as_hooked().gate_token.get() as usize)
     {
         gate.add_orphan();
     }
@@ -65,7 +65,7 @@ pub fn give_up(lane: &mut Lane, depth: usize, reason: Untimed) {
 
 /// Stops timing the calls at `slot`, which will not return through their gate.
 pub fn bypass_gate(lane: &mut Lane, slot: usize) {
-    while lane.writer.depth() > 0 && lane.writer.top().slot.get() == slot as u64 {
+    while lane.writer.depth() > 0 && lane.writer.top().return_slot.get() == slot as u64 {
         lane.writer.abandon(lane.writer.depth(), Untimed::CountedOnly);
     }
 }
@@ -76,16 +76,16 @@ pub fn fence_off_unseen_switch(lane: &mut Lane) {
     fence(lane, 0, DEAD);
 }
 
-fn fence(lane: &mut Lane, token: u64, flags: u32) {
+fn fence(lane: &mut Lane, resume_address: u64, flags: u32) {
     // Suspended stacks may never resume, so they get at most half of the records.
     if lane.writer.depth() > lane.recording.recorder.settings().max_depth as usize / 2 {
-        let is_fence = |&depth: &usize| lane.writer.call(depth).flags.get() & FENCE != 0;
+        let is_fence = |&depth: &usize| lane.writer.call(depth).kind() == CallKind::StackBoundary;
         if let Some(first) = (1..=lane.writer.depth()).find(is_fence) {
             give_up_from(lane, first + 1, Untimed::StackSwitch);
         }
     }
     let top = lane.writer.top();
-    if lane.writer.depth() > 0 && top.flags.get() & FENCE == 0 && !lane.writer.fence(token, flags) {
+    if lane.writer.depth() > 0 && top.kind() != CallKind::StackBoundary && !lane.writer.fence(resume_address, flags) {
         give_up_from(lane, 1, Untimed::StackSwitch);
     }
 }
@@ -93,7 +93,7 @@ fn fence(lane: &mut Lane, token: u64, flags: u32) {
 /// Gives up the hooked calls and fences from `first` on.
 fn give_up_from(lane: &mut Lane, first: usize, reason: Untimed) {
     for depth in (first..=lane.writer.depth()).rev() {
-        if depth <= lane.writer.depth() && lane.writer.call(depth).flags.get() & FRAME == 0 {
+        if depth <= lane.writer.depth() && lane.writer.call(depth).kind() != CallKind::Frame {
             give_up(lane, depth, reason);
         }
     }
@@ -110,7 +110,7 @@ pub fn switch(lane: &mut Lane, resume: usize, landing: usize) {
 fn resume_at(lane: &mut Lane, landing: usize) -> bool {
     let was_left_there = |&depth: &usize| {
         let call = lane.writer.call(depth);
-        call.flags.get() & (FENCE | DEAD) == FENCE && call.token.get() == landing as u64
+        call.flags.get() & (FENCE | DEAD) == FENCE && call.resume_address().get() == landing as u64
     };
     let Some(depth) = (1..=lane.writer.depth()).rev().find(was_left_there) else { return false };
     give_up_from(lane, depth, Untimed::StackSwitch);
@@ -126,7 +126,8 @@ pub fn jump(lane: &mut Lane, here: usize, landing: usize) {
         (false, false) => {
             let encloses = |slot: usize| slot >= landing && !stack.contains(&slot);
             here < landing
-                && (landing - here <= NEAR || lane.writer.open_calls().any(|call| encloses(call.slot.get() as usize)))
+                && (landing - here <= NEAR
+                    || lane.writer.open_calls().any(|call| encloses(call.return_slot.get() as usize)))
         }
         _ => false,
     };
@@ -163,7 +164,7 @@ pub fn unwind(lane: &mut Lane, is_left: impl Fn(usize) -> bool) {
         if flags & (DEAD | FRAME) != 0 {
             continue;
         }
-        if flags & FENCE != 0 || !is_left(call.slot.get() as usize) {
+        if flags & FENCE != 0 || !is_left(call.return_slot.get() as usize) {
             break;
         }
         if depth == lane.writer.depth() {

@@ -111,7 +111,7 @@ impl<'a> Writer<'a> {
         if flags & FOLDED != 0 && parent.node.get() == ROOT {
             self.block().overflow_total.add(elapsed);
         }
-        let idle = idle_of(call);
+        let idle = self.idle_of(call);
         if self.recorder.region.at::<Function>(node.function()).flags.get() & function_flags::IDLE != 0 {
             self.excuse_callers(elapsed.saturating_sub(idle));
         }
@@ -121,9 +121,13 @@ impl<'a> Writer<'a> {
         cost_of(self.stats_at(node), is_outermost(node, flags), elapsed, idle, now, measure)
     }
 
+    pub(crate) fn idle_of(&self, call: &Call) -> u64 {
+        if call.flags.get() & IDLED == 0 { 0 } else { self.cold(call).idle.get() }
+    }
+
     fn excuse_callers(&self, idle: u64) {
         for caller in self.open_calls() {
-            caller.idle.set(idle_of(caller).wrapping_add(idle));
+            self.cold(caller).idle.set(self.idle_of(caller).wrapping_add(idle));
             caller.flags.set(caller.flags.get() | IDLED | UNUSUAL);
         }
     }
@@ -153,8 +157,4 @@ fn cost_of(stats: &Stats, is_outermost: bool, elapsed: u64, idle: u64, now: u64,
 
 fn is_outermost(node: &Node, flags: u32) -> bool {
     node.recursive.get() == 0 && flags & FOLDED_RECURSION == 0
-}
-
-pub(crate) fn idle_of(call: &Call) -> u64 {
-    if call.flags.get() & IDLED == 0 { 0 } else { call.idle.get() }
 }

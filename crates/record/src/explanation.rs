@@ -217,9 +217,9 @@ impl Writer<'_> {
         fill(head, [stack.image, stack.return_address, stack_pointer, stack.frame_pointer]);
         let copied = fill(copy, stack.words.iter().map(Word::get));
         for call in self.open_calls() {
-            let index = call.slot.get().wrapping_sub(stack_pointer) as usize / size_of::<Word>();
+            let index = call.return_slot.get().wrapping_sub(stack_pointer) as usize / size_of::<Word>();
             if let Some(slot) = copy.get(index) {
-                slot.set((stack.real_return_address)(call.token.get()));
+                slot.set((stack.real_return_address)(call.as_hooked().gate_token.get()));
             }
         }
         head.len() + copied

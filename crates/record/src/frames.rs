@@ -32,8 +32,8 @@ impl<'a> Writer<'a> {
             return None;
         }
         let call = self.prepare(function, flags | FRAME | NO_ARGUMENTS)?;
-        call.slot.set(0);
-        call.reading.set(0);
+        call.return_slot.set(0);
+        call.as_frame().unrecorded_frames.set(0);
         Some((call, Ticket::of(depth, call)))
     }
 
@@ -71,7 +71,7 @@ impl<'a> Writer<'a> {
             self.recorder.misuse(Misuse::OutOfOrder);
         }
         // Unrecorded frames inside it are still to be left.
-        self.call(ticket.depth() - 1).reading.add(call.reading.get());
+        self.call(ticket.depth() - 1).as_frame().unrecorded_frames.add(call.as_frame().unrecorded_frames.get());
         self.abandon(ticket.depth(), Untimed::CrossesFrame);
     }
 
@@ -108,6 +108,6 @@ impl<'a> Writer<'a> {
     /// How many frames that got no record are open inside the innermost record.
     #[inline(always)]
     pub fn unrecorded_frames(&self) -> &'a Word {
-        &self.top().reading
+        self.top().as_frame().unrecorded_frames
     }
 }

@@ -1,6 +1,8 @@
 //! A region as a whole: its settings, its allocator and its seats.
 
-use crate::layout::{Block, Call, Header, History, MAGIC, Room, SEATS, Seat, Stats, Untimed, Worst, block_flags};
+use crate::layout::{
+    Block, Call, ColdCall, Header, History, MAGIC, Room, SEATS, Seat, Stats, Untimed, Worst, block_flags,
+};
 use crate::{Half, Offset, Region, Word, Writer};
 
 const CACHE_LINE: usize = 64;
@@ -183,8 +185,18 @@ impl<'a> Recorder<'a> {
         self.region.at(block.wrapping_add(self.history_at() as u32))
     }
 
-    fn history_at(&self) -> usize {
+    #[inline(always)]
+    pub(crate) fn cold_call(&self, block: Offset, depth: usize) -> &'a ColdCall {
+        self.region.at(block.wrapping_add((self.cold_calls_at() + depth * size_of::<ColdCall>()) as u32))
+    }
+
+    #[inline(always)]
+    fn cold_calls_at(&self) -> usize {
         self.notes_at() + self.settings.note_words as usize * size_of::<Word>()
+    }
+
+    fn history_at(&self) -> usize {
+        self.cold_calls_at() + (self.settings.max_depth as usize + 1) * size_of::<ColdCall>()
     }
 
     /// All of a room's words, after trying to make them at least `words`. It grows by doubling, so that all it ever

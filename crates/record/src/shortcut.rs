@@ -62,14 +62,14 @@ impl<'a> Shortcut<'a> {
         let calls = node.calls.get();
         node.note_parent(parent, calls);
         node.calls.set(calls.wrapping_add(1));
-        call.token.set(0);
+        call.as_frame().host_ticket.set(0);
         call.node.set(offset);
         call.flags.set(SCOPED | FRAME | NO_ARGUMENTS);
         call.start.set(now);
         call.children.set(0);
         call.serial.set(calls.wrapping_add(1));
-        call.slot.set(0);
-        call.reading.set(0);
+        call.return_slot.set(0);
+        call.as_frame().unrecorded_frames.set(0);
         block.top.set(top);
         Some(top)
     }
@@ -78,7 +78,8 @@ impl<'a> Shortcut<'a> {
     #[inline(always)]
     pub fn close_untimed(&self, top: u32) -> bool {
         let Some((block, [_, call])) = self.innermost(top) else { return false };
-        let is_plain = u64::from(call.flags.get() & UNUSUAL) | call.children.get() | call.reading.get() == 0;
+        let is_plain =
+            u64::from(call.flags.get() & UNUSUAL) | call.children.get() | call.as_frame().unrecorded_frames.get() == 0;
         if is_plain {
             self.figures(call).1.untimed[Untimed::SamplingOnly as usize].add(1);
             block.top.set(top - CALL);
@@ -91,7 +92,11 @@ impl<'a> Shortcut<'a> {
     #[inline(always)]
     pub fn close(&self, top: u32, now: impl FnOnce() -> u64) -> Result<(), Option<u64>> {
         let (block, [parent, call]) = self.innermost(top).ok_or(None)?;
-        if u64::from(call.flags.get() & UNUSUAL) | call.token.get() | call.reading.get() != 0 {
+        if u64::from(call.flags.get() & UNUSUAL)
+            | call.as_frame().host_ticket.get()
+            | call.as_frame().unrecorded_frames.get()
+            != 0
+        {
             return Err(None);
         }
         let now = now();

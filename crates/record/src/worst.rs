@@ -2,7 +2,6 @@
 
 use core::sync::atomic::{Ordering, fence};
 
-use crate::close::idle_of;
 use crate::explanation::Facts;
 use crate::layout::call_flags::NOTED;
 use crate::layout::{Call, Function, Stats, Worst, function_flags};
@@ -76,7 +75,7 @@ impl<'a> Writer<'a> {
             entry.start.set(start_of(closed));
             entry.elapsed.set(elapsed);
             entry.self_time.set(closed.elapsed.saturating_sub(call.children.get()));
-            entry.idle.set(idle_of(call));
+            entry.idle.set(self.idle_of(call));
             entry.polls.set(polls);
             entry.busy.set(busy);
             entry.owner.set(self.owner.to_word());

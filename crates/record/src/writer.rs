@@ -3,7 +3,7 @@
 use core::mem::offset_of;
 
 use crate::layout::call_flags::{BARE, DEAD, FENCE, FOLDED, FOLDED_RECURSION, NOTED, RESUMED, UNUSUAL};
-use crate::layout::{Block, Call, Node, ROOT, Stats, Untimed};
+use crate::layout::{Block, Call, ColdCall, Node, ROOT, Stats, Untimed};
 use crate::notes::NoteWriter;
 use crate::{Half, Offset, Owner, Recorder, Region, Word};
 
@@ -77,7 +77,7 @@ impl<'a> Writer<'a> {
         }
         block.ended.set(0);
         block.flags.set(0);
-        self.first_call.reading.set(0);
+        self.first_call.as_frame().unrecorded_frames.set(0);
     }
 
     /// Gives the block back, with its figures, for another thread to go on with. Open calls become untimed.
@@ -129,6 +129,13 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     pub fn top(&self) -> &'a Call {
         self.call(self.depth())
+    }
+
+    /// The rarely used fields of one of its records.
+    #[inline(always)]
+    pub fn cold(&self, call: &Call) -> &'a ColdCall {
+        let distance = core::ptr::from_ref(call).addr().wrapping_sub(core::ptr::from_ref(self.first_call).addr());
+        self.recorder.cold_call(self.block_offset, distance / size_of::<Call>())
     }
 
     /// The function of an open call.
@@ -256,13 +263,13 @@ impl<'a> Writer<'a> {
 
     /// Marks the edge of another stack, so that the next call is a root. Says whether there was room.
     /// With [`DEAD`] in `flags` it goes away with the calls above it.
-    pub fn fence(&mut self, token: u64, flags: u32) -> bool {
+    pub fn fence(&mut self, resume_address: u64, flags: u32) -> bool {
         let depth = self.depth();
         let room = depth + 1 < self.recorder.settings.max_depth as usize;
         if room {
             let fence = self.call(depth + 1);
-            fence.slot.set(0);
-            fence.token.set(token);
+            fence.return_slot.set(0);
+            fence.resume_address().set(resume_address);
             fence.node.set(ROOT);
             fence.serial.set(0);
             fence.flags.set(FENCE | flags);
@@ -306,7 +313,7 @@ impl<'a> Writer<'a> {
             self.count_untimed(self.node(call.node.get()).stats.get(), reason);
         }
         call.flags.set(flags | DEAD);
-        call.slot.set(0);
+        call.return_slot.set(0);
         if depth < self.depth() {
             let above = &self.call(depth + 1).flags;
             above.set(above.get() | UNUSUAL);

@@ -6,10 +6,12 @@
 //!    └─ functions ─► Function (one per name, for all threads)
 //! ```
 
+mod call;
 mod figures;
 mod misuse;
 mod untimed;
 
+pub use call::{Call, CallKind, ColdCall, FrameView, HookedView, ListenedView, call_flags};
 pub use figures::{GROUP_SETS, GROUP_WAYS, Group, Groups, Node, Room, Stats, Worst};
 pub use misuse::Misuse;
 pub use untimed::Untimed;
@@ -101,7 +103,7 @@ pub mod function_flags {
 }
 
 /// What one thread writes, and the threads that take it over later. Its [`Call`]s follow it, then their notes,
-/// then its [`History`].
+/// their [`ColdCall`]s and its [`History`].
 #[repr(C)]
 pub struct Block {
     /// The number of open calls, times the size of a [`Call`]. Call zero stands for the root and is always there.
@@ -198,79 +200,12 @@ pub mod block_flags {
     pub const RECLAIMED: u32 = 4;
 }
 
-/// An open call.
-#[repr(C)]
-pub struct Call {
-    /// Where its return address is on the stack, or zero for a record that any call may nest under.
-    pub slot: Word,
-    /// What tells its return from others at the same slot. A frame's is its opener's to use.
-    pub token: Word,
-    /// Its [`Node`].
-    pub node: Half,
-    /// The bits in [`call_flags`]. The upper half belongs to whoever opened the call.
-    pub flags: Half,
-    /// When it began, in ticks.
-    pub start: Word,
-    /// The ticks spent so far in its timed children.
-    pub children: Word,
-    /// Which call of its node it is, from one.
-    pub serial: Word,
-    /// Its first integer arguments.
-    pub arguments: [Word; ARGUMENTS],
-    /// With [`call_flags::NOTED`], where its notes start among the block's, in words.
-    pub notes_start: Half,
-    /// With [`call_flags::NOTED`], where they end.
-    pub notes_end: Half,
-    /// What its sampler read at entry. For a frame or the root, how many unrecorded frames are open just above it.
-    pub reading: Word,
-    /// With [`call_flags::IDLED`], the ticks that it has spent in idle functions.
-    pub idle: Word,
-    /// How many words at the end of its notes are its group's key.
-    pub key_words: Word,
-}
-
-/// The bits of [`Call::flags`].
-pub mod call_flags {
-    /// Closing it takes more than the common case.
-    pub const UNUSUAL: u32 = 1;
-    /// Entered by a jump, so that it returns together with the call below.
-    pub const TAIL: u32 = 1 << 1;
-    /// Entered at a part that the compiler split off its function.
-    pub const PART: u32 = 1 << 2;
-    /// Its arguments are unknown: a frame's, or those of a clone whose signature is not the source's.
-    pub const NO_ARGUMENTS: u32 = 1 << 3;
-    /// It has notes.
-    pub const NOTED: u32 = 1 << 4;
-    /// A frame, which only its own leave may close.
-    pub const FRAME: u32 = 1 << 5;
-    /// Not a call but the edge of another stack: calls above it are roots.
-    pub const FENCE: u32 = 1 << 6;
-    /// Already accounted for, and removed as soon as it is on top.
-    pub const DEAD: u32 = 1 << 7;
-    /// It went to a home node.
-    pub const FOLDED: u32 = 1 << 8;
-    /// It went to a home node inside another call of its function.
-    pub const FOLDED_RECURSION: u32 = 1 << 9;
-    /// An idle function ran inside it.
-    pub const IDLED: u32 = 1 << 10;
-    /// It only marks a place on the stack: it has no node, and no figures come of it.
-    pub const BARE: u32 = 1 << 11;
-    /// It continues a call that was counted before, such as a future's.
-    pub const RESUMED: u32 = 1 << 12;
-    /// Its function is recorded only inside other calls. On a frame, that only its guard may close it.
-    pub const SCOPED: u32 = 1 << 13;
-    /// Its cost is a sampler's.
-    pub const SAMPLED: u32 = 1 << 14;
-    /// Its function must see its real return address, so the call is counted and never opened.
-    pub const COUNTED_ONLY: u32 = 1 << 15;
-}
-
 macro_rules! shared {
     ($($record:ty),*) => {$(
         // SAFETY: it is `repr(C)` and holds only cells and arrays of them.
         unsafe impl Shared for $record {}
     )*};
 }
-shared!(Header, Function, Block, History, Call, Node, Stats, Worst, Groups);
+shared!(Header, Function, Block, History, Call, ColdCall, Node, Stats, Worst, Groups);
 
 const _: () = assert!(size_of::<Block>() == 128 && size_of::<Call>() == 128 && size_of::<Node>() == 128);

@@ -206,7 +206,7 @@ impl Seat {
     pub fn enter(&self, frame: Named, flags: u32, is_timed: bool) -> Option<(Ticket, u64)> {
         self.with_writer(|writer| {
             let (call, ticket) = writer.prepare_frame(frame.record_in(&self.store)?, flags)?;
-            call.token.set(self.host().map_or(0, |host| frame.enter_in(host, flags)));
+            call.as_frame().host_ticket.set(self.host().map_or(0, |host| frame.enter_in(host, flags)));
             let mut now = 0;
             if is_timed {
                 now = self.store.now();
@@ -249,7 +249,8 @@ impl Seat {
     pub fn leave(&self, ticket: Ticket, end: End, now: Option<u64>, describe: impl FnOnce() -> Words) -> u64 {
         let ticks = self.with_writer(|writer| {
             let call = writer.top();
-            let is_plain = ticket.depth() == writer.depth() && call.token.get() | call.reading.get() == 0;
+            let is_plain = ticket.depth() == writer.depth()
+                && call.as_frame().host_ticket.get() | call.as_frame().unrecorded_frames.get() == 0;
             if !is_plain || end.kind != endings::WHOLE {
                 return self.leave_unusual(writer, ticket, end, &mut once(describe));
             }
@@ -279,7 +280,7 @@ impl Seat {
             end.kind = endings::UNTIMED;
         }
         let (now, mut words) = (if end.kind == endings::UNTIMED { 0 } else { self.store.now() }, None);
-        if let (Some(host), 1..) = (self.host(), call.token.get()) {
+        if let (Some(host), 1..) = (self.host(), call.as_frame().host_ticket.get()) {
             self.leave_in(host, call, end, now, &mut || {
                 ptr::from_ref(words.get_or_insert_with(|| self.describe(describe)))
             });
@@ -289,7 +290,7 @@ impl Seat {
             return None;
         }
         // Unrecorded frames inside it are still to be left.
-        writer.call(ticket.depth() - 1).reading.add(call.reading.get());
+        writer.call(ticket.depth() - 1).as_frame().unrecorded_frames.add(call.as_frame().unrecorded_frames.get());
         let measure = match end.kind {
             endings::UNTIMED => {
                 writer.leave_untimed(Untimed::SamplingOnly);
@@ -328,7 +329,7 @@ impl Seat {
         // SAFETY: the ticket is the one that the host gave on this thread.
         unsafe {
             (host.leave)(
-                call.token.get(),
+                call.as_frame().host_ticket.get(),
                 &Ending { kind, is_unwound, uses_counter, age, busy, polls, describe, context },
             )
         };
