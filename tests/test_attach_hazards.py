@@ -20,7 +20,7 @@ def start(shop, source, *arguments, flags=()):
 
 
 def visit(shop, process, *options, function="tick"):
-    return shop.slowcall("attach", "-f", function, "--for", "20ms", *options, process.pid)
+    return shop.slowcall("attach", "-f", function, "--for", "100ms", *options, process.pid)
 
 
 def profile(shop, process, *options, function="tick"):
@@ -150,6 +150,12 @@ def test_hooks_make_no_system_call_that_a_thread_would_intercept(shop):
     assert "pass --no-syscalls" in visit(shop, process).stderr
     profile(shop, process, "--no-syscalls")
     assert last_words(process) == "ended\n"
+
+
+def test_a_thread_that_may_not_read_the_counter_survives(shop):
+    process = start(shop, "no_counter.c")
+    assert profile(shop, process).function("tick")["calls"] > 0
+    assert words_after_signal(process) == "ended\n"
 
 
 def test_a_borrowed_thread_keeps_its_protection_keys(shop):

@@ -42,9 +42,11 @@ fn ptrace(request: libc::c_uint, tid: u32, address: usize, data: usize) -> Resul
 impl Stopped {
     /// Starts to trace a thread and asks it to stop. Call [`Stopped::wait`] next.
     pub fn seize(tid: u32) -> Result<Self, Errno> {
-        ptrace(libc::PTRACE_SEIZE, tid, 0, (libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_TRACEEXEC) as usize)?;
-        let thread = Self { tid, signal: 0 };
-        thread.interrupt().map(|()| thread)
+        let options = libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_TRACEEXEC;
+        let seized = ptrace(libc::PTRACE_SEIZE, tid, 0, options as usize);
+        // A thread that was too slow to stop could not be let go, and is still ours.
+        ptrace(libc::PTRACE_INTERRUPT, tid, 0, 0).map_err(|error| seized.err().unwrap_or(error))?;
+        Ok(Self { tid, signal: 0 })
     }
 
     /// Its id.

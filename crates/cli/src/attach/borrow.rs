@@ -113,7 +113,7 @@ impl Remote {
 
     /// Stops a thread. It fails with `EAGAIN` if the thread is slow to stop, or stops for another reason.
     pub(super) fn stop(&self, tid: u32) -> io::Result<Stopped> {
-        const MILLISECONDS: u64 = 200;
+        const MILLISECONDS: u64 = 1000;
         let mut thread = Stopped::seize(tid)?;
         match self.tracee.wait(&mut thread, MILLISECONDS).map_err(io::Error::from) {
             Ok(Stop::Interrupted) => Ok(thread),

@@ -18,6 +18,7 @@ use slowcall_protocol::{Command, Injected};
 
 use super::borrow::Need;
 use super::libc_parts::Libc;
+use super::seccomp::Filters;
 use super::{checks, spare};
 use crate::process::Process;
 
@@ -153,7 +154,13 @@ impl Remote {
             return Ok(());
         }
         let mut room: Vec<_> = std::iter::repeat_with(|| None).take(2 * self.process.threads().len() + 1024).collect();
+        let has_filter = |&pid: &u32| Process { pid }.status("Seccomp").is_some_and(|mode| mode != "0");
+        // The process may have confined itself since it was checked.
+        let confined: Vec<u32> = self.process.threads().into_iter().filter(|tid| restore && has_filter(tid)).collect();
         let frozen = Frozen::new(&self.tracee, 0, &mut room)?;
+        for thread in frozen.threads().filter(|thread| confined.contains(&thread.tid())) {
+            Filters::read(thread).protect_sleep(thread)?;
+        }
         if !restore && self.hooks_make_calls && frozen.threads().any(|thread| thread.dispatch_selector().is_some()) {
             return Err(io::Error::other(
                 "one of its threads would intercept the system calls of hooks with syscall user dispatch; pass --no-syscalls",

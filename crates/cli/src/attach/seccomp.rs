@@ -41,20 +41,32 @@ impl Filters {
         if !has_filters_to_read(Process { pid: thread.tid() }, remote)? {
             return Ok(Self::default());
         }
-        let mut buffer = [0; LONGEST_FILTER];
-        let mut filters = Self::default();
-        while let Ok(len) = thread.seccomp_filter(filters.0.len(), &mut buffer) {
-            filters.0.push(buffer[..len].to_vec());
-        }
+        let filters = Self::read(thread);
         if filters.0.is_empty() && !remote.trusts_seccomp {
             return Err(unreadable(remote.process));
         }
-        if !filters.allow(&SystemCall { number: libc::SYS_restart_syscall, ..SystemCall::default() }) {
+        filters.protect_sleep(thread)?;
+        Ok(filters)
+    }
+
+    /// Those of a stopped thread, or none if they can't be read.
+    pub fn read(thread: &Stopped) -> Self {
+        let mut buffer = [0; LONGEST_FILTER];
+        let mut filters = Vec::new();
+        while let Ok(len) = thread.seccomp_filter(filters.len(), &mut buffer) {
+            filters.push(buffer[..len].to_vec());
+        }
+        Self(filters)
+    }
+
+    /// Keeps the kernel from resuming a stopped thread's sleep with a system call that they forbid.
+    pub fn protect_sleep(&self, thread: &Stopped) -> io::Result<()> {
+        if !self.allow(&SystemCall { number: libc::SYS_restart_syscall, ..SystemCall::default() }) {
             let mut registers = thread.registers()?;
             traced::avoid_restart_syscall(&mut registers);
             thread.set_registers(&registers)?;
         }
-        Ok(filters)
+        Ok(())
     }
 
     pub fn allow(&self, call: &SystemCall) -> bool {

@@ -31,6 +31,7 @@ pub fn run_until_return(thread: &mut Stopped, site: &Site, slot: u64) -> io::Res
     thread.write(slot, &[trap.address])?;
     let start = Instant::now();
     let mut is_interrupted = false;
+    let mut has_reached_trap = false;
     thread.resume()?;
     loop {
         let stop = match site.tracee.wait(thread, 10) {
@@ -57,11 +58,16 @@ pub fn run_until_return(thread: &mut Stopped, site: &Site, slot: u64) -> io::Res
             thread.set_registers(&returned)?;
             return trap.erase(site.tracee, thread);
         }
-        let is_still_inside = registers.rsp <= slot && !in_trap.contains(&registers.rip);
-        if stop != Stop::SystemCall && is_still_inside && thread.read(slot) == Some([trap.address]) {
+        // A signal handler that runs from here on returns to the trap.
+        has_reached_trap |= in_trap.contains(&registers.rip);
+        if stop != Stop::SystemCall && !has_reached_trap && thread.read(slot) == Some([trap.address]) {
             thread.write(slot, &[return_address])?;
             trap.erase(site.tracee, thread)?;
             return if stop == Stop::Interrupted { Ok(()) } else { Err(Errno(libc::EAGAIN).into()) };
+        }
+        if stop != Stop::SystemCall && start.elapsed() > 10 * PATIENCE {
+            // The trap stays, and lets the thread through.
+            return Err(Errno(libc::ETIMEDOUT).into());
         }
         thread.resume()?;
         if start.elapsed() > PATIENCE {
