@@ -17,14 +17,14 @@ use crate::site::Site;
 use crate::thread::Thread;
 use crate::{callbacks, frames, injected, known_pages, sampler, start, supervisor};
 
-const _: Execute = slowcall_agent_execute_v1;
+const _: Execute = slowcall_agent_execute_v2;
 
 /// See [`Execute`]. Its name changes with the protocol, so that a controller never drives an agent of another version.
 ///
 /// # Safety
 /// The two runs of words must be valid, and the command must be true of this process.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn slowcall_agent_execute_v1(
+pub unsafe extern "C" fn slowcall_agent_execute_v2(
     command: *const u64,
     len: usize,
     descriptor: i32,

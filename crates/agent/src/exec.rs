@@ -32,8 +32,14 @@ pub fn follow(exec: &Exec, slot: usize, is_borrowed: bool) {
         let Some(mut held) = (!is_borrowed).then(|| thread.hold(slot)).flatten() else { return };
         held.each(|lane| {
             let block = lane.writer.block();
-            block.ended.set(if is_executing { lane.recording.now() } else { 0 });
-            block.flags.set(block.flags.get() & !EXECUTING | if is_executing { EXECUTING } else { 0 });
+            // A block that has ended without this flag is free for another process to take.
+            if is_executing {
+                block.flags.set(block.flags.get() | EXECUTING);
+                block.ended.set(lane.recording.now());
+            } else {
+                block.ended.set(0);
+                block.flags.set(block.flags.get() & !EXECUTING);
+            }
         });
     };
     let follows = Share::supervised().is_some_and(|(_, share)| share.has(lane_options::FOLLOW_EXEC));

@@ -252,7 +252,12 @@ impl Held {
         let thread = self.0;
         thread.fast_epoch.store(NOT_FAST, Relaxed);
         for lane in 0..LANES {
-            let idle = self.with(lane, |lane| lane.writer.recorder().writer_at(lane.writer.seat())).flatten();
+            // The seat of a child that has begun to exit may be another's already.
+            let still_own = |lane: &mut Lane| {
+                let current = lane.writer.recorder().writer_at(lane.writer.seat());
+                current.filter(|writer| writer.owner() == lane.writer.owner())
+            };
+            let idle = self.with(lane, still_own).flatten();
             if let Some(writer) = idle.filter(|writer| writer.depth() == 0) {
                 thread.seated.set(thread.seated.get() & !(1 << lane));
                 writer.release(Untimed::ProcessEnded);

@@ -9,7 +9,7 @@ use slowcall_protocol::{Builder, Command, Execute};
 
 use crate::{Agent, agent_file};
 
-const EXPORT: &CStr = c"slowcall_agent_execute_v1";
+const EXPORT: &CStr = c"slowcall_agent_execute_v2";
 
 /// The agent in this process.
 #[derive(Clone, Copy, Debug)]

@@ -28,7 +28,7 @@ impl ManagedCode {
         } else if module.section(".svm_heap").is_some() {
             whole(NATIVE_IMAGE)
         } else if let Some((start, bytes)) = module.section("__managedcode") {
-            Self { ranges: Vec::from([start..start + bytes.len() as u64]), reason: NATIVE_AOT }
+            Self { ranges: std::iter::once(start..start + bytes.len() as u64).collect(), reason: NATIVE_AOT }
         } else {
             Self {
                 ranges: ocaml_ranges(["code_begin", "code_end"].map(|text| module.labels_containing(text)).concat()),

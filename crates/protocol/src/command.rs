@@ -26,7 +26,7 @@ pub struct Injected {
 
 impl Injected {
     /// It changes together with the name of the agent's export.
-    pub const VERSION: u64 = 1;
+    pub const VERSION: u64 = 2;
 }
 
 /// The bits of a lane's options.

@@ -31,7 +31,7 @@ impl Session {
         self.hooker.annotate(&mut profile);
         output::while_saying("reading debug information", || self.hooker.investigate(&mut profile));
         if profile.functions.iter().any(|function| function.kind == Kind::Hook && function.calls > 0) {
-            profile.overhead.hook = slowcall_control::hook_overhead().ok();
+            profile.overhead.hook = slowcall_control::mean_hook_overhead(&self.recording, &profile).ok();
         }
         Finished { profile, has_hooks: self.hooker.has_hooks(), output: self.output.clone() }
     }
