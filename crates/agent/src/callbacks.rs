@@ -12,7 +12,7 @@ use slowcall_intercept::sys;
 use slowcall_protocol::{Callback, Invocation};
 
 use crate::recording::Recording;
-use crate::thread::{Lane, Thread};
+use crate::thread::{Thread, WriteContext};
 use crate::x86_64::vectors;
 use crate::{process, start};
 
@@ -36,15 +36,19 @@ pub fn invocation(registers: *mut Registers, slot: usize, return_address: usize)
     }
 }
 
-/// Runs `work`, which may call callbacks, unless the lane's have been withdrawn.
+/// Runs `work`, which may call callbacks, unless the recording's have been withdrawn.
 #[inline(always)]
-pub fn guarded<T>(lane: &Lane, invocation: &mut Invocation, work: impl FnOnce(&mut Invocation) -> T) -> Option<T> {
-    let counter = &lane.writer.block().callbacks;
+pub fn guarded<T>(
+    context: &WriteContext,
+    invocation: &mut Invocation,
+    work: impl FnOnce(&mut Invocation) -> T,
+) -> Option<T> {
+    let counter = &context.writer.block().callbacks;
     counter.set(counter.get() | 1);
     compiler_fence(SeqCst);
-    let result = (!lane.recording.is_muted.load(SeqCst)).then(|| {
-        (invocation.errno, invocation.depth) = (start::errno(), lane.writer.depth());
-        let result = lane.thread.call_out(|| vectors::preserving(|| work(invocation)));
+    let result = (!context.recording.is_muted.load(SeqCst)).then(|| {
+        (invocation.errno, invocation.depth) = (start::errno(), context.writer.depth());
+        let result = context.thread.call_out(|| vectors::preserving(|| work(invocation)));
         // SAFETY: it is the thread's own `errno`.
         unsafe { *start::errno_address() = invocation.errno };
         result
@@ -56,13 +60,13 @@ pub fn guarded<T>(lane: &Lane, invocation: &mut Invocation, work: impl FnOnce(&m
 
 /// Calls the callback at an address that a recipe holds, and gives its answer.
 #[inline(never)]
-pub fn ask(lane: &Lane, callback: u64, mut invocation: Invocation) -> Option<u64> {
-    // SAFETY: the library keeps a lane's callbacks alive until it has muted the lane and seen it quiet.
+pub fn ask(context: &WriteContext, callback: u64, mut invocation: Invocation) -> Option<u64> {
+    // SAFETY: the library keeps a recording's callbacks alive until it has muted the recording and seen it quiet.
     let call = |invocation: &mut Invocation| unsafe {
         let Callback { call, context } = *(callback as *const Callback);
         call(context, invocation)
     };
-    guarded(lane, &mut invocation, call)?.then_some(invocation.answer)
+    guarded(context, &mut invocation, call)?.then_some(invocation.answer)
 }
 
 /// Waits until every thread has left the callback that it was in. Says whether that happened soon.
@@ -75,7 +79,7 @@ pub fn quiesce(recording: &Recording) -> bool {
             && barrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED));
     process::epoch();
     let recorder = &recording.recorder;
-    let writers = (0..recorder.seats().len()).filter_map(|seat| recorder.writer_at(seat));
+    let writers = (0..recorder.thread_slots().len()).filter_map(|thread_slot| recorder.writer_at(thread_slot));
     has_barrier
         && !Thread::current().is_calling_out()
         && writers.filter(|writer| writer.owner().pid == process::pid()).all(|writer| {

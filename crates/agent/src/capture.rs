@@ -9,7 +9,7 @@ use slowcall_record::layout::Call;
 use slowcall_record::notes::{self, Kind, NoteWriter};
 
 use crate::memory::{Memory, low_bytes};
-use crate::thread::Lane;
+use crate::thread::WriteContext;
 use crate::{callbacks, explore, start};
 
 /// A number, or the note that says why there is none.
@@ -30,7 +30,7 @@ pub enum Moment<'a> {
 }
 
 #[inline(always)]
-pub fn run(lane: &Lane, program: Program, moment: &Moment, memory: &mut Memory, notes: &mut NoteWriter) {
+pub fn run(context: &WriteContext, program: Program, moment: &Moment, memory: &mut Memory, notes: &mut NoteWriter) {
     let (mut value, mut length, mut last_word) = (MISSING, None, 0);
     for &[op, operand] in program {
         let Some(op) = Op::from_word(op) else { return };
@@ -47,10 +47,10 @@ pub fn run(lane: &Lane, program: Program, moment: &Moment, memory: &mut Memory, 
             Op::LoadGlobal => value = value.map(|address| load_global(address as usize, operand.min(8) as usize)),
             Op::Length => length = Some(value),
             Op::CutAfter => last_word = operand,
-            Op::NoteCallback => note_callback(lane, operand, moment, notes),
+            Op::NoteCallback => note_callback(context, operand, moment, notes),
             Op::Explore => {
                 if let Moment::Entry(entry) = moment {
-                    explore::from_arguments(lane, entry, operand, memory, notes);
+                    explore::from_arguments(context, entry, operand, memory, notes);
                 }
             }
             Op::NoteScalar => {
@@ -100,7 +100,7 @@ impl Moment<'_> {
 }
 
 #[inline(never)]
-fn note_callback(lane: &Lane, callback: u64, moment: &Moment, notes: &mut NoteWriter) {
+fn note_callback(context: &WriteContext, callback: u64, moment: &Moment, notes: &mut NoteWriter) {
     // The library gives a description no way to write to the registers.
     let of =
         |registers: &Registers, slot, to| callbacks::invocation(core::ptr::from_ref(registers).cast_mut(), slot, to);
@@ -115,7 +115,7 @@ fn note_callback(lane: &Lane, callback: u64, moment: &Moment, notes: &mut NoteWr
     };
     let room = notes.text_room();
     (invocation.room, invocation.room_len) = (room.as_ptr().cast_mut().cast(), size_of_val(room));
-    match callbacks::ask(lane, callback, invocation) {
+    match callbacks::ask(context, callback, invocation) {
         Some(len) => notes.commit(Kind::Text, len as usize),
         None => notes.value(Kind::Missing, 0),
     }

@@ -94,7 +94,7 @@ fn within_cells<'a>(
 
 /// One module's new hooks.
 pub struct Batch<'a> {
-    pub lane: usize,
+    pub recording_slot: usize,
     pub bias: u64,
     pub span: Range<u64>,
     pub hooks: &'a [u64],
@@ -106,7 +106,8 @@ impl Batch<'_> {
         let failure = self.add_chunk(control, writer).err();
         for hook in Hook::list(self.hooks) {
             let site = find(control, self.bias.wrapping_add(hook.entry)).ok_or(failure.unwrap_or(Failure::OutOfCells));
-            let patched = site.and_then(|site| patch(site, writer).map(|()| site.add_roles(control, self.lane, &hook)));
+            let patched =
+                site.and_then(|site| patch(site, writer).map(|()| site.add_roles(control, self.recording_slot, &hook)));
             report(patched.err().unwrap_or(Failure::None));
         }
     }

@@ -1,10 +1,10 @@
-//! A lane's clock.
+//! A recording slot's clock.
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 use slowcall_intercept::sys;
-use slowcall_protocol::lane_options;
+use slowcall_protocol::recording_options;
 
 use crate::recording::Recording;
 
@@ -18,7 +18,7 @@ pub fn use_vdso_clock(address: usize) {
 impl Recording {
     #[inline(always)]
     pub fn now(&self) -> u64 {
-        if self.has(lane_options::COUNTER) { slowcall_record::clock::counter() } else { monotonic() }
+        if self.has(recording_options::COUNTER) { slowcall_record::clock::counter() } else { monotonic() }
     }
 }
 

@@ -41,10 +41,12 @@ pub unsafe extern "C" fn slowcall_agent_execute_v2(
     };
     match Command::read(command).filter(|_| start::has_started()) {
         // These two take no lock: one waits for threads that may want it, and the other must be quick.
-        Some(Command::Quiesce { lane, mute }) => reply.extend(Share::of(lane as usize).map(|share| {
-            share.is_muted.fetch_or(mute, SeqCst);
-            callbacks::quiesce(&share).into()
-        })),
+        Some(Command::Quiesce { recording_slot, mute }) => {
+            reply.extend(Share::of(recording_slot as usize).map(|share| {
+                share.is_muted.fetch_or(mute, SeqCst);
+                callbacks::quiesce(&share).into()
+            }))
+        }
         Some(Command::Sample { sampler, argument }) => {
             reply.extend(Sampler::from_word(sampler).and_then(|sampler| sampler::read_built_in(sampler, argument)));
         }
@@ -57,24 +59,24 @@ pub unsafe extern "C" fn slowcall_agent_execute_v2(
 pub fn execute(control: &Control, command: &[u64], file: Option<&Descriptor>, reply: &mut Builder) {
     let Some(command) = Command::read(command) else { return };
     match command {
-        Command::OpenLane { size, options } => {
-            let received = injected::through_door(control);
-            let lane =
+        Command::OpenRecording { size, options } => {
+            let received = injected::receive_descriptor(control);
+            let recording_slot =
                 file.or(received.as_ref()).and_then(|file| recording::open(control, file, size as usize, options));
-            reply.extend(lane.map(|lane| lane as u64));
+            reply.extend(recording_slot.map(|recording_slot| recording_slot as u64));
         }
-        Command::CloseLane { lane } => {
-            withdraw(control, lane as usize);
-            recording::close(control, lane as usize);
+        Command::CloseRecording { recording_slot } => {
+            withdraw(control, recording_slot as usize);
+            recording::close(control, recording_slot as usize);
         }
-        Command::Recipe { lane, number, words } => {
-            if let Some(share) = Share::of(lane as usize) {
-                share.book.add(control, number as u16, words);
+        Command::Recipe { recording_slot, number, words } => {
+            if let Some(share) = Share::of(recording_slot as usize) {
+                share.recipes.add(control, number as u16, words);
             }
         }
-        Command::Install { lane, bias, span, patch, hooks } => {
+        Command::Install { recording_slot, bias, span, patch, hooks } => {
             let writer = patch.then(CodeWriter::open);
-            let batch = Batch { lane: lane as usize, bias, span, hooks };
+            let batch = Batch { recording_slot: recording_slot as usize, bias, span, hooks };
             batch.install(control, writer.as_ref(), |failure| reply.extend([failure as u64]));
         }
         Command::Resolve { resolvers } => reply.extend(resolvers.iter().map(|&resolver| {
@@ -101,14 +103,16 @@ pub fn execute(control: &Control, command: &[u64], file: Option<&Descriptor>, re
             reply.extend(chunk::find(control, entry).filter(swap).map(|site| site.body as u64));
         }
         Command::Quiesce { .. } | Command::Sample { .. } => {}
-        Command::Withdraw { lane } => withdraw(control, lane as usize),
+        Command::Withdraw { recording_slot } => withdraw(control, recording_slot as usize),
         Command::Supervisor => {
             let socket = supervisor::contact().map_or(0, |contact| contact.socket);
-            reply.extend(Share::supervised().map(|(lane, _)| [lane as u64, socket]).into_iter().flatten());
+            reply.extend(
+                Share::supervised().map(|(recording_slot, _)| [recording_slot as u64, socket]).into_iter().flatten(),
+            );
         }
         Command::Supervise { contact, image } => supervisor::set_contact(Contact::from_words(contact), image),
         Command::Scratch { size } => reply.extend(injected::scratch(control, size as usize)),
-        Command::OpenDoor => reply.extend(injected::open_door(control)),
+        Command::OpenDescriptorChannel => reply.extend(injected::open_descriptor_channel(control)),
         Command::Sites => chunk::sites(control).for_each(|site| {
             let placement = site.placement.to_words();
             SiteRecord { placement, is_wanted: site.has_role(), plan: site.plan }.write(reply);
@@ -116,11 +120,11 @@ pub fn execute(control: &Control, command: &[u64], file: Option<&Descriptor>, re
     }
 }
 
-fn withdraw(control: &Control, lane: usize) {
-    let is_supervised = lane == recording::supervised_lane();
+fn withdraw(control: &Control, recording_slot: usize) {
+    let is_supervised = recording_slot == recording::supervised_slot();
     if is_supervised {
         known_pages::switch(false);
     }
     let is_last = is_supervised && !recording::HAS_HAD_LIBRARY.load(SeqCst);
-    chunk::sites(control).for_each(|site| site.withdraw(control, lane, is_last));
+    chunk::sites(control).for_each(|site| site.withdraw(control, recording_slot, is_last));
 }

@@ -7,7 +7,7 @@ use core::ffi::CStr;
 use core::fmt::{self, Write};
 
 use slowcall_intercept::sys::{self, Descriptor, Mapping, PAGE};
-use slowcall_protocol::{CONTACT_VARIABLE, Contact, Order, Request, lane_options};
+use slowcall_protocol::{CONTACT_VARIABLE, Contact, Order, Request, recording_options};
 use slowcall_record::layout::block_flags::EXECUTING;
 
 use crate::link::Link;
@@ -29,20 +29,20 @@ pub struct Exec {
 pub fn follow(exec: &Exec, slot: usize, is_borrowed: bool) {
     let thread = Thread::current();
     let mark = |is_executing: bool| {
-        let Some(mut held) = (!is_borrowed).then(|| thread.hold(slot)).flatten() else { return };
-        held.each(|lane| {
-            let block = lane.writer.block();
+        let Some(mut guard) = (!is_borrowed).then(|| thread.hold(slot)).flatten() else { return };
+        guard.each(|context| {
+            let block = context.writer.block();
             // A block that has ended without this flag is free for another process to take.
             if is_executing {
                 block.flags.set(block.flags.get() | EXECUTING);
-                block.ended.set(lane.recording.now());
+                block.ended.set(context.recording.now());
             } else {
                 block.ended.set(0);
                 block.flags.set(block.flags.get() & !EXECUTING);
             }
         });
     };
-    let follows = Share::supervised().is_some_and(|(_, share)| share.has(lane_options::FOLLOW_EXEC));
+    let follows = Share::supervised().is_some_and(|(_, share)| share.has(recording_options::FOLLOW_EXEC));
     let is_left_out = follows && !restrictions::may_follow_exec();
     let mut prepared = None;
     if follows && !is_left_out {

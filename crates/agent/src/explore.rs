@@ -12,7 +12,7 @@ use slowcall_record::notes::{Kind, NoteWriter};
 
 use crate::memory::Memory;
 use crate::process;
-use crate::thread::Lane;
+use crate::thread::WriteContext;
 
 /// How many words are looked at after each pointer on the way.
 const WIDTHS: [usize; 3] = [64, 16, 4];
@@ -21,9 +21,9 @@ const SHOWN_BYTES: usize = 64;
 const SHORTEST_TEXT: usize = 3;
 
 #[inline(never)]
-pub fn from_arguments(lane: &Lane, entry: &Entry, most_calls: u64, _: &mut Memory, notes: &mut NoteWriter) {
-    if u64::from(lane.recording.explored.fetch_add(1, Relaxed)) + 1 >= most_calls {
-        lane.recording.recorder.header().paused.set(1);
+pub fn from_arguments(context: &WriteContext, entry: &Entry, most_calls: u64, _: &mut Memory, notes: &mut NoteWriter) {
+    if u64::from(context.recording.explored.fetch_add(1, Relaxed)) + 1 >= most_calls {
+        context.recording.recorder.header().paused.set(1);
     }
     // The nearest texts come first, so that those are the ones that fit.
     for loads in (0..=WIDTHS.len()).filter(|_| !process::avoids_syscalls()) {

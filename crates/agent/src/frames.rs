@@ -2,14 +2,14 @@
 
 use core::sync::atomic::{AtomicU64, Ordering};
 
-use slowcall_protocol::lane_options;
+use slowcall_protocol::recording_options;
 use slowcall_record::explanation::{Facts, Stack};
 use slowcall_record::host::{Ending, Host, Words, endings};
 use slowcall_record::layout::Untimed;
 use slowcall_record::layout::call_flags::RESUMED;
 use slowcall_record::{Measure, Outcome, Ticket};
 
-use crate::thread::{Lane, Thread};
+use crate::thread::{Thread, WriteContext};
 use crate::{enter, recording};
 
 const LONGEST_DESCRIPTION: usize = 1024;
@@ -17,21 +17,21 @@ const LONGEST_DESCRIPTION: usize = 1024;
 pub static HOST: Host = Host { enter, leave };
 
 #[inline(always)]
-fn with_supervised<T>(work: impl FnOnce(&mut Lane) -> Option<T>) -> Option<T> {
-    let (thread, lane) = (Thread::current(), recording::supervised_lane());
-    if lane >= slowcall_protocol::LANES || thread.is_calling_out() || thread.is_borrowed() {
+fn with_supervised<T>(work: impl FnOnce(&mut WriteContext) -> Option<T>) -> Option<T> {
+    let (thread, context) = (Thread::current(), recording::supervised_slot());
+    if context >= slowcall_protocol::RECORDING_SLOTS || thread.is_calling_out() || thread.is_borrowed() {
         return None;
     }
-    let mut held = thread.hold(&raw const lane as usize)?;
-    held.sit(lane).ok()?;
-    held.with(lane, work)?
+    let mut guard = thread.hold(&raw const context as usize)?;
+    guard.claim_slot(context).ok()?;
+    guard.with(context, work)?
 }
 
 unsafe extern "C" fn enter(name: *const u8, len: usize, known: &AtomicU64, flags: u32) -> u64 {
     // SAFETY: the library passes the bytes of a name.
     let name = unsafe { core::slice::from_raw_parts(name, len) };
-    let opened = with_supervised(|lane| {
-        let (recorder, number) = (&lane.recording.recorder, u64::from(lane.recording.number));
+    let opened = with_supervised(|context| {
+        let (recorder, number) = (&context.recording.recorder, u64::from(context.recording.number));
         if recorder.header().paused.get() != 0 {
             return None;
         }
@@ -41,22 +41,22 @@ unsafe extern "C" fn enter(name: *const u8, len: usize, known: &AtomicU64, flags
                 .frame_for(name)
                 .inspect(|&function| known.store(number << 32 | u64::from(function), Ordering::Relaxed))?,
         };
-        let (call, ticket) = lane.writer.prepare_frame(function, flags & RESUMED)?;
-        let now = enter::begin_time(lane);
-        lane.writer.begin(call, now);
+        let (call, ticket) = context.writer.prepare_frame(function, flags & RESUMED)?;
+        let now = enter::begin_time(context);
+        context.writer.begin(call, now);
         Some(ticket.0)
     });
     opened.unwrap_or(0)
 }
 
 unsafe extern "C" fn leave(ticket: u64, ending: &Ending) {
-    with_supervised(|lane| {
-        let (now, ticket) = (lane.recording.now(), Ticket(ticket));
-        let call = lane.writer.frame(ticket)?;
-        let has_same_clock = ending.uses_counter == lane.recording.has(lane_options::COUNTER);
+    with_supervised(|context| {
+        let (now, ticket) = (context.recording.now(), Ticket(ticket));
+        let call = context.writer.frame(ticket)?;
+        let has_same_clock = ending.uses_counter == context.recording.has(recording_options::COUNTER);
         let started = now.saturating_sub(ending.age);
         let measure = match ending.kind {
-            _ if ticket != lane.writer.top_ticket() => Err(None),
+            _ if ticket != context.writer.top_ticket() => Err(None),
             endings::WHOLE => Ok(Measure::Wall),
             endings::PAUSED => Ok(Measure::Paused),
             endings::FINISHED if has_same_clock => {
@@ -70,34 +70,34 @@ unsafe extern "C" fn leave(ticket: u64, ending: &Ending) {
             _ => Err(Some(Untimed::SamplingOnly)),
         };
         match measure {
-            Ok(measure) => close(lane, now, measure, ending),
-            Err(Some(_)) if ending.kind == endings::PLACEHOLDER => lane.writer.discard_placeholder(),
-            Err(Some(reason)) => lane.writer.leave_untimed(reason),
-            Err(None) => lane.writer.leave_out_of_order(ticket),
+            Ok(measure) => close(context, now, measure, ending),
+            Err(Some(_)) if ending.kind == endings::PLACEHOLDER => context.writer.discard_placeholder(),
+            Err(Some(reason)) => context.writer.leave_untimed(reason),
+            Err(None) => context.writer.leave_out_of_order(ticket),
         }
         Some(())
     });
 }
 
-fn close(lane: &mut Lane, now: u64, measure: Measure, ending: &Ending) {
+fn close(context: &mut WriteContext, now: u64, measure: Measure, ending: &Ending) {
     let outcome = if ending.is_unwound { Outcome::Unwound } else { Outcome::Returned };
-    let Some(closed) = lane.writer.close(now, outcome, measure).filter(|closed| closed.is_worst) else { return };
-    let permit = if ending.kind == endings::SPAN { None } else { lane.writer.permit(&closed, lane.recording) };
+    let Some(closed) = context.writer.close(now, outcome, measure).filter(|closed| closed.is_worst) else { return };
+    let permit = if ending.kind == endings::SPAN { None } else { context.writer.permit(&closed, context.recording) };
     let mut words = Words::default();
     // SAFETY: the library gave the function and its context together.
-    lane.thread.call_out(|| unsafe { (ending.describe)(ending.context, &mut words) });
+    context.thread.call_out(|| unsafe { (ending.describe)(ending.context, &mut words) });
     let bytes = |[address, len]: [usize; 2]| {
         // SAFETY: each is empty, or bytes that last until this call returns.
         (len > 0).then(|| unsafe { core::slice::from_raw_parts(address as *const u8, len) })
     };
-    let description = bytes(words.description).filter(|_| !lane.recording.has(lane_options::NO_ARGUMENTS));
-    let notes = lane
+    let description = bytes(words.description).filter(|_| !context.recording.has(recording_options::NO_ARGUMENTS));
+    let notes = context
         .writer
         .note_return(&closed, |notes| description.into_iter().for_each(|text| notes.text(text, LONGEST_DESCRIPTION)));
     let stack = bytes(words.stack).map(Stack::Text);
     if ending.kind == endings::SPAN {
-        lane.writer.keep(&closed, notes, Some(&Facts::of_span(stack)));
+        context.writer.keep(&closed, notes, Some(&Facts::of_span(stack)));
     } else {
-        lane.writer.explain(permit, stack, lane.recording, |writer, facts| writer.keep(&closed, notes, facts));
+        context.writer.explain(permit, stack, context.recording, |writer, facts| writer.keep(&closed, notes, facts));
     }
 }

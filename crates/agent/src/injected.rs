@@ -12,7 +12,7 @@ use crate::process::Control;
 use crate::{command, modules, start};
 
 static SCRATCH: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
-static DOOR: [AtomicI32; 2] = [const { AtomicI32::new(-1) }; 2];
+static DESCRIPTOR_CHANNEL: [AtomicI32; 2] = [const { AtomicI32::new(-1) }; 2];
 
 /// A tracer finds this code by its bytes, and sends threads to it. Here it has an unwind entry.
 #[used]
@@ -61,20 +61,20 @@ pub fn scratch(_: &Control, size: usize) -> Option<u64> {
     Some(pages.leak() as u64)
 }
 
-/// A door that a dead tracer left open is forgotten rather than closed: its numbers may be the program's by now.
-pub fn open_door(_: &Control) -> Option<u64> {
+/// A descriptor channel that a dead tracer left open is forgotten rather than closed: its numbers may be the program's by now.
+pub fn open_descriptor_channel(_: &Control) -> Option<u64> {
     let (mut ends, kind) = ([-1i32; 2], libc::SOCK_STREAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
     // SAFETY: it writes only `ends`.
     let made =
         unsafe { sys::call(libc::SYS_socketpair, [libc::AF_UNIX as usize, kind as usize, 0, &raw mut ends as usize]) };
-    DOOR.iter().zip(ends).for_each(|(place, end)| place.store(end, Release));
+    DESCRIPTOR_CHANNEL.iter().zip(ends).for_each(|(place, end)| place.store(end, Release));
     made.ok().map(|_| ends[1] as u64)
 }
 
-/// The descriptor that was sent through the door, which this closes.
-pub fn through_door(_: &Control) -> Option<Descriptor> {
-    // SAFETY: the ends are those that `open_door` has just made.
+/// The descriptor that was sent through the descriptor channel, which this closes.
+pub fn receive_descriptor(_: &Control) -> Option<Descriptor> {
+    // SAFETY: the ends are those that `open_descriptor_channel` has just made.
     let own = |number: i32| (number >= 0).then(|| unsafe { Descriptor::own(number) });
-    let [inner, _outer] = DOOR.each_ref().map(|end| own(end.swap(-1, AcqRel)));
+    let [inner, _outer] = DESCRIPTOR_CHANNEL.each_ref().map(|end| own(end.swap(-1, AcqRel)));
     Link::descriptor_from(inner?)
 }

@@ -8,7 +8,6 @@
 
 #![no_std]
 
-mod book;
 mod callbacks;
 mod capture;
 mod chunk;
@@ -31,6 +30,7 @@ mod modules;
 mod own_stack;
 mod probes;
 mod process;
+mod recipes;
 mod recording;
 mod restrictions;
 mod sampler;

@@ -1,4 +1,4 @@
-//! Listeners and replacements. Their lane has bare records, which follow the stack as timed calls do and carry each
+//! Listeners and replacements. Their recording has bare records, which follow the stack as timed calls do and carry each
 //! listener's data in their notes: its id, then its words.
 
 use core::sync::atomic::Ordering::Acquire;
@@ -11,8 +11,8 @@ use slowcall_record::layout::call_flags::{PART, TAIL, UNUSUAL};
 use slowcall_record::notes::{self, Kind, NoteWriter};
 
 use crate::site::Site;
-use crate::stacks::{self, Standing};
-use crate::thread::Lane;
+use crate::stacks::{self, CallRelation};
+use crate::thread::WriteContext;
 use crate::x86_64::fast::Stubs;
 use crate::{callbacks, enter};
 
@@ -21,23 +21,26 @@ const REPLACED: u32 = PART;
 
 /// Runs the listeners, and says whether a record was opened. `gate` is set only if one was.
 #[inline(never)]
-pub fn on_entry(lane: &mut Lane, site: &Site, entry: &mut Entry, gate: &mut Option<Gate>) -> bool {
+pub fn on_entry(context: &mut WriteContext, site: &Site, entry: &mut Entry, gate: &mut Option<Gate>) -> bool {
     let (slot, inherited) = (entry.slot(), Gate::containing::<Stubs>(entry.return_address));
-    let standing = stacks::settle(lane, slot, inherited.map(stacks::token_of));
-    let (top, address) = (lane.writer.top(), core::ptr::from_ref(site) as u64);
+    let relation = stacks::settle(context, slot, inherited.map(stacks::token_of));
+    let (top, address) = (context.writer.top(), core::ptr::from_ref(site) as u64);
     // A replacement reaches the original by calling the function again.
-    if standing != Standing::OnOtherStack && top.flags.get() & REPLACED != 0 && top.as_listened().site.get() == address
+    if relation != CallRelation::OnOtherStack
+        && top.flags.get() & REPLACED != 0
+        && top.as_listened().site.get() == address
     {
         return false;
     }
     let replacement = site.replacement.load(Acquire);
-    let chosen = gate.or_else(|| enter::gate_for(lane, entry.return_address).ok());
-    if chosen.is_some() && standing == Standing::OnOtherStack {
-        stacks::fence_off_unseen_switch(lane);
+    let chosen = gate.or_else(|| enter::gate_for(context, entry.return_address).ok());
+    if chosen.is_some() && relation == CallRelation::OnOtherStack {
+        stacks::mark_unseen_switch(context);
     }
-    let flags =
-        UNUSUAL | if standing == Standing::TailCall { TAIL } else { 0 } | if replacement != 0 { REPLACED } else { 0 };
-    let call = chosen.and_then(|_| lane.writer.prepare_bare(flags));
+    let flags = UNUSUAL
+        | if relation == CallRelation::TailCall { TAIL } else { 0 }
+        | if replacement != 0 { REPLACED } else { 0 };
+    let call = chosen.and_then(|_| context.writer.prepare_bare(flags));
     let mut invocation = callbacks::invocation(
         &raw mut entry.registers,
         slot,
@@ -45,7 +48,7 @@ pub fn on_entry(lane: &mut Lane, site: &Site, entry: &mut Entry, gate: &mut Opti
     );
     invocation.function = site.entry as usize;
     let mut listen = |notes: &mut NoteWriter| {
-        callbacks::guarded(lane, &mut invocation, |invocation| {
+        callbacks::guarded(context, &mut invocation, |invocation| {
             site.attachments().for_each(|attachment| enter_one(attachment, invocation, notes))
         });
         notes.used() > 0
@@ -55,19 +58,19 @@ pub fn on_entry(lane: &mut Lane, site: &Site, entry: &mut Entry, gate: &mut Opti
         return false;
     };
     let mut is_awaited = false;
-    lane.writer.annotate(call, |notes| is_awaited = listen(notes));
+    context.writer.annotate(call, |notes| is_awaited = listen(notes));
     if replacement != 0 {
         entry.value_then_code = replacement;
     } else if !is_awaited {
-        if standing == Standing::OnOtherStack {
-            lane.writer.remove_dead();
+        if relation == CallRelation::OnOtherStack {
+            context.writer.remove_dead();
         }
         return false;
     }
     call.return_slot.set(slot as u64);
     call.as_hooked().gate_token.set(stacks::token_of(chosen));
     call.as_listened().site.set(address);
-    lane.writer.begin(call, 0);
+    context.writer.begin(call, 0);
     *gate = Some(chosen);
     true
 }
@@ -86,16 +89,16 @@ fn enter_one(attachment: &Attachment, invocation: &mut Invocation, notes: &mut N
 
 /// Ends the innermost record. If its call returned, runs the listeners that saw it enter and are still attached.
 #[inline(never)]
-pub fn on_end(lane: &mut Lane, frame: Option<&mut Return>) {
-    let call = lane.writer.top();
-    let (notes, site) = (lane.writer.notes_of(call), call.as_listened().site.get());
-    lane.writer.remove_bare();
+pub fn on_end(context: &mut WriteContext, frame: Option<&mut Return>) {
+    let call = context.writer.top();
+    let (notes, site) = (context.writer.notes_of(call), call.as_listened().site.get());
+    context.writer.remove_bare();
     let Some(frame) = frame.filter(|_| !notes.is_empty()) else { return };
-    // SAFETY: this lane's memory is private, and a site lasts as long as its function, which is returning.
+    // SAFETY: this recording's memory is private, and a site lasts as long as its function, which is returning.
     let site = unsafe { &*(site as *const Site) };
     let mut invocation = callbacks::invocation(&raw mut frame.registers, frame.slot(), frame.return_address);
     invocation.function = site.entry as usize;
-    callbacks::guarded(lane, &mut invocation, |invocation| {
+    callbacks::guarded(context, &mut invocation, |invocation| {
         for (id, data) in notes::split(notes, Word::get).filter_map(|(_, _, words)| words.split_first()) {
             if let Some(attachment) = site.attachments().find(|attachment| attachment.id == id.get()) {
                 invocation.room = data.as_ptr().cast_mut().cast();

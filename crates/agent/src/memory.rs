@@ -3,10 +3,10 @@
 use core::ops::Range;
 
 use slowcall_intercept::sys::{self, PAGE};
-use slowcall_protocol::lane_options;
+use slowcall_protocol::recording_options;
 
 use crate::known_pages;
-use crate::thread::Lane;
+use crate::thread::WriteContext;
 
 /// The program's memory, for the length of one capture.
 pub struct Memory {
@@ -20,11 +20,11 @@ pub struct Memory {
 impl Memory {
     /// `slot` is an address in the caller's frame.
     #[inline(always)]
-    pub fn new(lane: &Lane, slot: usize) -> Self {
+    pub fn new(context: &WriteContext, slot: usize) -> Self {
         Self {
-            stack: slot..lane.thread.stack().readable_end(slot),
+            stack: slot..context.thread.stack().readable_end(slot),
             pages: [slot / PAGE; 4],
-            may_probe: !lane.recording.has(lane_options::NO_SYSCALLS),
+            may_probe: !context.recording.has(recording_options::NO_SYSCALLS),
         }
     }
 

@@ -9,7 +9,7 @@ use slowcall_record::layout::Untimed;
 
 use crate::exec::{self, Exec};
 use crate::restrictions::Restriction;
-use crate::thread::{self, Lane, Thread};
+use crate::thread::{self, Thread, WriteContext};
 use crate::x86_64::fast::Stubs;
 use crate::{known_pages, process, stacks, supervisor};
 
@@ -21,10 +21,11 @@ const CALLS_BEFORE_SPAWN: u16 = 1000;
 pub fn fire(probe: Probe, argument: u64, entry: &mut Entry, is_borrowed: bool) {
     let (thread, slot) = (Thread::current(), entry.slot());
     let [first, second, third, fourth, fifth, _] = entry.registers.arguments;
-    let each_lane = |work: &mut dyn FnMut(&mut Lane)| thread.hold(slot).map(|mut held| held.each(work));
-    let jump = |landing: usize, work: fn(&mut Lane, usize, usize)| {
+    let in_each_recording =
+        |work: &mut dyn FnMut(&mut WriteContext)| thread.hold(slot).map(|mut guard| guard.each(work));
+    let jump = |landing: usize, work: fn(&mut WriteContext, usize, usize)| {
         thread.leave_user_behind(landing);
-        each_lane(&mut |lane| work(lane, slot, landing));
+        in_each_recording(&mut |context| work(context, slot, landing));
     };
     let at_cwd = libc::AT_FDCWD as usize;
     let exec = |directory, path, arguments, environment, flags| {
@@ -50,31 +51,31 @@ pub fn fire(probe: Probe, argument: u64, entry: &mut Entry, is_borrowed: bool) {
         Probe::LongJump => match thread.call_out(|| unsafe { PointerGuard::learn(argument as usize) }) {
             // SAFETY: the function's first argument is a `jmp_buf`, which it is about to read itself.
             Some(guard) => jump(unsafe { guard.landing(first) }, stacks::jump),
-            None => drop(each_lane(&mut |lane| stacks::give_up_open_calls(lane, Untimed::StackSwitch))),
+            None => drop(in_each_recording(&mut |context| stacks::give_up_open_calls(context, Untimed::StackSwitch))),
         },
         // SAFETY: the function's first argument is a `ucontext_t`, which it is about to read itself.
         Probe::SetContext => jump(unsafe { jumps::context_landing(first) }, stacks::jump),
         Probe::SwapContext => {
             // SAFETY: as above, for its second argument.
             let landing = unsafe { jumps::context_landing(second) };
-            each_lane(&mut |lane| stacks::switch(lane, slot + size_of::<usize>(), landing));
+            in_each_recording(&mut |context| stacks::switch(context, slot + size_of::<usize>(), landing));
         }
         Probe::LandingPad => {
             // SAFETY: the controller gave `_Unwind_GetCFA` of the same unwinder, which takes the same context.
             let frame_address = unsafe { core::mem::transmute::<u64, extern "C" fn(usize) -> usize>(argument) };
             jump(thread.call_out(|| frame_address(first)), stacks::land);
         }
-        Probe::ThreadExit => drop(each_lane(&mut |lane| stacks::unwind(lane, |_| true))),
+        Probe::ThreadExit => drop(in_each_recording(&mut |context| stacks::unwind(context, |_| true))),
         Probe::ThreadEnd => end_thread(thread, slot),
         Probe::ProcessExit => {
             thread.is_ending.set(true);
-            each_lane(&mut |lane| lane.writer.block().ended.set(lane.recording.now()));
+            in_each_recording(&mut |context| context.writer.block().ended.set(context.recording.now()));
         }
         Probe::LooksAtCaller => {
             // A hooked function that jumps here passes on its gate, which would be taken for the caller.
             if let Some(gate) = Gate::containing::<Stubs>(entry.return_address) {
                 entry.return_address = gate.return_address();
-                each_lane(&mut |lane| stacks::bypass_gate(lane, slot));
+                in_each_recording(&mut |context| stacks::bypass_gate(context, slot));
             }
         }
         Probe::Clone if third as i32 & (libc::CLONE_VM | libc::CLONE_SETTLS) != libc::CLONE_VM => {}
@@ -95,8 +96,8 @@ fn before_system_call(number: i64, arguments: [usize; 3], slot: usize, is_borrow
     }
     let Some(restriction) = Restriction::made_by(number, arguments) else { return };
     if restriction.takes_counter() {
-        if !is_borrowed && let Some(mut held) = thread.hold(slot) {
-            held.each(|lane| stacks::give_up_open_calls(lane, Untimed::NoClock));
+        if !is_borrowed && let Some(mut guard) = thread.hold(slot) {
+            guard.each(|context| stacks::give_up_open_calls(context, Untimed::NoClock));
         }
         thread.lose_clock();
     }
@@ -116,10 +117,10 @@ fn note_signal_stack(thread: &'static Thread, address: usize, slot: usize) {
 
 /// `exit` passes this probe too, with its callers still open above it.
 fn end_thread(thread: &'static Thread, slot: usize) {
-    let Some(mut held) = thread.hold(slot) else { return };
-    held.each(|lane| {
-        stacks::unwind(lane, |left| left < slot);
-        thread::note_name(lane.writer);
+    let Some(mut guard) = thread.hold(slot) else { return };
+    guard.each(|context| {
+        stacks::unwind(context, |left| left < slot);
+        thread::note_name(context.writer);
     });
     thread.is_ending.set(jumps::thread_stack().is_some());
 }

@@ -9,7 +9,7 @@ use slowcall_intercept::{confinement, gates, jumps};
 /// A page that every kind of fork hands to the child as zeros.
 #[repr(C, align(4096))]
 pub struct Wiped {
-    /// Changes whenever threads must look at the lanes again. Its upper half counts forks, from one.
+    /// Changes whenever threads must look at the recording slots again. Its upper half counts forks, from one.
     epoch: AtomicU64,
     locked: AtomicBool,
 }
@@ -89,7 +89,7 @@ pub fn avoids_syscalls() -> bool {
     AVOIDS_SYSCALLS.load(Acquire)
 }
 
-/// The right to change sites, lanes and the table of modules. Timing a call never needs it.
+/// The right to change sites, recording slots and the table of modules. Timing a call never needs it.
 pub struct Control(());
 
 impl Control {

@@ -1,4 +1,4 @@
-//! The recordings that this process writes to, and the lanes that they run in.
+//! The recordings that this process writes to, and the recording slots that they run in.
 //!
 //! A thread can be stopped in the middle of a write for any length of time. So a closed recording keeps its addresses,
 //! backed by private zeros, until every thread that used it has let go.
@@ -11,17 +11,17 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use slowcall_intercept::gates;
 use slowcall_intercept::sys::{self, Descriptor, Mapping};
-use slowcall_protocol::{LANES, lane_options};
+use slowcall_protocol::{RECORDING_SLOTS, recording_options};
 use slowcall_record::{Recorder, Region, Word};
 
-use crate::book::Book;
 use crate::process::{self, Control};
+use crate::recipes::RecipeTable;
 
 const PLACES: usize = 256;
 
 pub struct Recording {
     pub recorder: Recorder<'static>,
-    pub book: Book,
+    pub recipes: RecipeTable,
     /// Tells it from the other recordings that this process and its ancestors have had.
     pub number: u32,
     /// Its callbacks have been withdrawn.
@@ -35,7 +35,7 @@ pub struct Recording {
 struct Place {
     users: AtomicU32,
     is_filled: AtomicBool,
-    /// Written only while no lane points here and there are no users.
+    /// Written only while no recording slot points here and there are no users.
     recording: UnsafeCell<MaybeUninit<Recording>>,
 }
 
@@ -49,39 +49,39 @@ static TABLE: [Place; PLACES] = [const {
         recording: UnsafeCell::new(MaybeUninit::uninit()),
     }
 }; PLACES];
-static OPEN: [AtomicPtr<Place>; LANES] = [const { AtomicPtr::new(ptr::null_mut()) }; LANES];
+static OPEN: [AtomicPtr<Place>; RECORDING_SLOTS] = [const { AtomicPtr::new(ptr::null_mut()) }; RECORDING_SLOTS];
 
 static OPENED: AtomicU32 = AtomicU32::new(0);
 /// The library sets its probes once, and counts on them from then on.
 pub static HAS_HAD_LIBRARY: AtomicBool = AtomicBool::new(false);
-static SUPERVISED_LANE: AtomicUsize = AtomicUsize::new(LANES);
+static SUPERVISED_SLOT: AtomicUsize = AtomicUsize::new(RECORDING_SLOTS);
 
-/// The lane of the supervisor's recording, or [`LANES`].
+/// The recording slot of the supervisor's recording, or [`RECORDING_SLOTS`].
 #[inline(always)]
-pub fn supervised_lane() -> usize {
-    SUPERVISED_LANE.load(Acquire)
+pub fn supervised_slot() -> usize {
+    SUPERVISED_SLOT.load(Acquire)
 }
 
 /// Keeps a recording's memory mapped.
 pub struct Share(&'static Place);
 
 impl Share {
-    /// The recording that runs in `lane`.
-    pub fn of(lane: usize) -> Option<Self> {
-        // SAFETY: a lane points into the table, or is null.
-        let place = unsafe { OPEN.get(lane)?.load(SeqCst).as_ref() }?;
+    /// The recording that runs in `recording_slot`.
+    pub fn of(recording_slot: usize) -> Option<Self> {
+        // SAFETY: a recording slot points into the table, or is null.
+        let place = unsafe { OPEN.get(recording_slot)?.load(SeqCst).as_ref() }?;
         place.users.fetch_add(1, SeqCst);
-        Some(Self(place)).filter(|share| share.runs_in(lane))
+        Some(Self(place)).filter(|share| share.runs_in(recording_slot))
     }
 
-    /// The supervisor's recording, and its lane.
+    /// The supervisor's recording, and its recording slot.
     pub fn supervised() -> Option<(usize, Self)> {
-        let lane = supervised_lane();
-        Some((lane, Self::of(lane).filter(|share| share.has(lane_options::SUPERVISED))?))
+        let recording_slot = supervised_slot();
+        Some((recording_slot, Self::of(recording_slot).filter(|share| share.has(recording_options::SUPERVISED))?))
     }
 
-    pub fn runs_in(&self, lane: usize) -> bool {
-        OPEN.get(lane).is_some_and(|open| ptr::eq(open.load(SeqCst), self.0))
+    pub fn runs_in(&self, recording_slot: usize) -> bool {
+        OPEN.get(recording_slot).is_some_and(|open| ptr::eq(open.load(SeqCst), self.0))
     }
 }
 
@@ -90,7 +90,7 @@ impl core::ops::Deref for Share {
 
     #[inline(always)]
     fn deref(&self) -> &Recording {
-        // SAFETY: a lane pointed at the place after this share was counted, so it is filled and stays so.
+        // SAFETY: a recording slot pointed at the place after this share was counted, so it is filled and stays so.
         unsafe { (*self.0.recording.get()).assume_init_ref() }
     }
 }
@@ -102,68 +102,70 @@ impl Drop for Share {
 }
 
 impl Recording {
-    /// Whether it has any of these [`lane_options`].
+    /// Whether it has any of these [`recording_options`].
     #[inline(always)]
     pub fn has(&self, options: u64) -> bool {
         self.options & options != 0
     }
 }
 
-/// Starts a recording in the first free lane.
+/// Starts a recording in the first free recording slot.
 pub fn open(control: &Control, file: &Descriptor, size: usize, options: u64) -> Option<usize> {
     sweep(control);
-    if options & lane_options::SUPERVISED != 0 && supervised_lane() != LANES {
+    if options & recording_options::SUPERVISED != 0 && supervised_slot() != RECORDING_SLOTS {
         return None;
     }
-    let is_listeners = options & lane_options::LISTENERS != 0;
-    let has_listeners = |&lane: &usize| Share::of(lane).is_some_and(|share| share.has(lane_options::LISTENERS));
-    if let Some(lane) = (0..LANES).filter(|_| is_listeners).find(has_listeners) {
-        return Some(lane);
+    let is_listeners = options & recording_options::LISTENERS != 0;
+    let has_listeners = |&recording_slot: &usize| {
+        Share::of(recording_slot).is_some_and(|share| share.has(recording_options::LISTENERS))
+    };
+    if let Some(recording_slot) = (0..RECORDING_SLOTS).filter(|_| is_listeners).find(has_listeners) {
+        return Some(recording_slot);
     }
-    // Lane zero has the fast path, which is of no use to listeners.
-    let (lane, open) =
+    // Recording slot zero has the fast path, which is of no use to listeners.
+    let (recording_slot, open) =
         OPEN.iter().enumerate().skip(is_listeners.into()).find(|(_, open)| open.load(SeqCst).is_null())?;
-    if options & lane_options::CALLBACKS != 0 {
+    if options & recording_options::CALLBACKS != 0 {
         crate::x86_64::vectors::prepare();
     }
     let place = TABLE.iter().find(|place| !place.is_filled.load(Acquire))?;
-    let memory = Mapping::of_file(file, size, options & lane_options::LISTENERS == 0).ok()?;
+    let memory = Mapping::of_file(file, size, options & recording_options::LISTENERS == 0).ok()?;
     // SAFETY: it only keeps the pages out of the program's core dumps.
     let _ = unsafe { memory.advise(libc::MADV_DONTDUMP) };
     // SAFETY: the pages are mapped for as long as the recording exists, and are reached through atomics alone.
     let words = unsafe { core::slice::from_raw_parts(memory.address() as *const Word, size / size_of::<Word>()) };
     let recording = Recording {
         recorder: Recorder::open(Region::new(words)?)?,
-        book: Book::new()?,
+        recipes: RecipeTable::new()?,
         number: OPENED.fetch_add(1, SeqCst) + 1,
         explored: AtomicU32::new(0),
         is_muted: AtomicBool::new(false),
         options,
         memory,
     };
-    if recording.has(lane_options::NO_SYSCALLS) {
+    if recording.has(recording_options::NO_SYSCALLS) {
         process::set_avoids_syscalls(true);
     }
-    // SAFETY: no lane points at an empty place, and the lock keeps other writers out.
+    // SAFETY: no recording slot points at an empty place, and the lock keeps other writers out.
     unsafe { (*place.recording.get()).write(recording) };
     place.is_filled.store(true, Release);
     gates::forget_orphans();
     open.store(ptr::from_ref(place).cast_mut(), SeqCst);
-    if options & lane_options::SUPERVISED != 0 {
-        SUPERVISED_LANE.store(lane, Release);
+    if options & recording_options::SUPERVISED != 0 {
+        SUPERVISED_SLOT.store(recording_slot, Release);
     } else {
         HAS_HAD_LIBRARY.store(true, Release);
     }
     process::advance_epoch();
-    Some(lane)
+    Some(recording_slot)
 }
 
-/// Ends the recording in `lane`, which no site may time any longer.
-pub fn close(control: &Control, lane: usize) {
-    let (Some(share), Some(open)) = (Share::of(lane), OPEN.get(lane)) else { return };
+/// Ends the recording in `recording_slot`, which no site may time any longer.
+pub fn close(control: &Control, recording_slot: usize) {
+    let (Some(share), Some(open)) = (Share::of(recording_slot), OPEN.get(recording_slot)) else { return };
     open.store(ptr::null_mut(), SeqCst);
-    if supervised_lane() == lane {
-        SUPERVISED_LANE.store(LANES, Release);
+    if supervised_slot() == recording_slot {
+        SUPERVISED_SLOT.store(RECORDING_SLOTS, Release);
         process::set_avoids_syscalls(false);
     }
     process::advance_epoch();
@@ -182,7 +184,7 @@ fn sweep(_: &Control) {
     for place in TABLE.iter().filter(|place| place.is_filled.load(Acquire)) {
         if !is_open(place) && place.users.load(SeqCst) == 0 {
             place.is_filled.store(false, Release);
-            // SAFETY: it is filled, has no share, and can get none while no lane points at it.
+            // SAFETY: it is filled, has no share, and can get none while no recording slot points at it.
             unsafe { (*place.recording.get()).assume_init_drop() };
         }
     }

@@ -3,20 +3,20 @@
 use core::mem::MaybeUninit;
 
 use slowcall_intercept::sys;
-use slowcall_protocol::lane_options;
 use slowcall_protocol::recipe::{Recipe, Sampler};
+use slowcall_protocol::recording_options;
 use slowcall_record::{System, Usage};
 
 use crate::callbacks;
 use crate::clock::{monotonic, system_clock};
 use crate::recording::Recording;
-use crate::thread::{Lane, Thread};
+use crate::thread::{Thread, WriteContext};
 
 /// Reads a recipe's sampler.
-pub fn read(lane: &Lane, recipe: &Recipe) -> Option<u64> {
+pub fn read(context: &WriteContext, recipe: &Recipe) -> Option<u64> {
     match recipe.sampler {
         Sampler::Callback => {
-            callbacks::ask(lane, recipe.sampler_argument, callbacks::invocation(core::ptr::null_mut(), 0, 0))
+            callbacks::ask(context, recipe.sampler_argument, callbacks::invocation(core::ptr::null_mut(), 0, 0))
         }
         sampler => read_built_in(sampler, recipe.sampler_argument),
     }
@@ -26,8 +26,8 @@ pub fn read(lane: &Lane, recipe: &Recipe) -> Option<u64> {
 ///
 /// The thread is then preempted at the first reading after its slice ended. So the reading at entry must come before
 /// the call's start, and the one at return before its end: each preemption stays with the code that used the slice up.
-pub fn draws_preemptions(lane: &Lane, flags: u32) -> bool {
-    lane.recording.book.recipe(flags).is_some_and(|recipe| recipe.sampler == Sampler::Cpu)
+pub fn draws_preemptions(context: &WriteContext, flags: u32) -> bool {
+    context.recording.recipes.recipe(flags).is_some_and(|recipe| recipe.sampler == Sampler::Cpu)
 }
 
 pub fn read_built_in(sampler: Sampler, argument: u64) -> Option<u64> {
@@ -57,7 +57,7 @@ impl System for Recording {
     }
 
     fn usage(&self) -> Option<Usage> {
-        if self.has(lane_options::NO_SYSCALLS) {
+        if self.has(recording_options::NO_SYSCALLS) {
             return None;
         }
         let used = resources()?;

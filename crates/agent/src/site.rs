@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize}
 
 use slowcall_intercept::placement::Placement;
 use slowcall_protocol::recipe::Op;
-use slowcall_protocol::{Attachment, Hook, LANES, Probe, Timed};
+use slowcall_protocol::{Attachment, Hook, Probe, RECORDING_SLOTS, Timed};
 use slowcall_record::layout::ARGUMENTS;
 use slowcall_record::layout::call_flags::{COUNTED_ONLY, NOTED, PART, SAMPLED};
 
@@ -21,18 +21,18 @@ const NOT_FAST: u64 = u32::MAX as u64;
 pub struct Site {
     /// The two words that the thunk reads: this site's address, and the entry stub's.
     thunk_words: [usize; 2],
-    /// Lane zero's [`Timed`], if that is all there is to do at entry.
+    /// Recording slot zero's [`Timed`], if that is all there is to do at entry.
     fast: AtomicU64,
     /// If all that its recipe notes is one string: the index of that argument, and above it the most bytes to keep.
     text: AtomicU64,
     /// The code that behaves as the unhooked function.
     pub body: usize,
-    /// A mask of the lanes that time it.
-    lanes: AtomicU8,
+    /// A mask of the recording slots that time it.
+    recording_slots: AtomicU8,
     probe: AtomicU8,
     /// A mask of the thread's counters that a call adds one to.
     counters: AtomicU32,
-    timed: [AtomicU64; LANES],
+    timed: [AtomicU64; RECORDING_SLOTS],
     probe_argument: AtomicU64,
     first_attachment: AtomicPtr<Attachment>,
     /// What runs instead of the function, or zero.
@@ -55,10 +55,10 @@ impl Site {
             fast: AtomicU64::new(NOT_FAST),
             text: AtomicU64::new(0),
             body: placement.start() as usize,
-            lanes: AtomicU8::new(0),
+            recording_slots: AtomicU8::new(0),
             probe: AtomicU8::new(Probe::None as u8),
             counters: AtomicU32::new(0),
-            timed: [const { AtomicU64::new(0) }; LANES],
+            timed: [const { AtomicU64::new(0) }; RECORDING_SLOTS],
             probe_argument: AtomicU64::new(0),
             first_attachment: AtomicPtr::default(),
             replacement: AtomicUsize::new(0),
@@ -68,14 +68,14 @@ impl Site {
         }
     }
 
-    /// The lanes that time it, and how.
+    /// The recording slots that time it, and how.
     #[inline(always)]
     pub fn timings(&self) -> impl Iterator<Item = (usize, Timed)> {
-        let mut lanes = self.lanes.load(Acquire);
+        let mut recording_slots = self.recording_slots.load(Acquire);
         let next = move || {
-            let lane = core::num::NonZero::new(lanes)?.trailing_zeros() as usize;
-            lanes &= lanes - 1;
-            Some((lane, Timed(self.timed[lane % LANES].load(Acquire))))
+            let recording_slot = core::num::NonZero::new(recording_slots)?.trailing_zeros() as usize;
+            recording_slots &= recording_slots - 1;
+            Some((recording_slot, Timed(self.timed[recording_slot % RECORDING_SLOTS].load(Acquire))))
         };
         core::iter::from_fn(next).filter(|(_, timed)| timed.0 != 0)
     }
@@ -112,42 +112,42 @@ impl Site {
         }
     }
 
-    /// Whether the lane of listeners has anything to do here.
+    /// Whether the recording slot of listeners has anything to do here.
     #[inline(always)]
     pub fn is_listened_to(&self) -> bool {
         !self.first_attachment.load(Acquire).is_null() || self.replacement.load(Acquire) != 0
     }
 
     pub fn has_role(&self) -> bool {
-        self.lanes.load(Acquire) != 0 || self.probe().is_some() || self.counters() != 0
+        self.recording_slots.load(Acquire) != 0 || self.probe().is_some() || self.counters() != 0
     }
 
-    pub fn add_roles(&self, control: &Control, lane: usize, hook: &Hook) {
+    pub fn add_roles(&self, control: &Control, recording_slot: usize, hook: &Hook) {
         if hook.probe != Probe::None {
             self.probe_argument.store(hook.probe_argument, Release);
             self.probe.store(hook.probe as u8, Release);
         }
         self.counters.fetch_or(hook.counters as u32, Release);
         if hook.timed.0 != 0 {
-            self.set_timed(control, lane, hook.timed);
+            self.set_timed(control, recording_slot, hook.timed);
         }
         self.choose_path();
     }
 
-    /// Stops a lane's timing of it, and with `is_last` its probe and its counting too.
-    pub fn withdraw(&self, control: &Control, lane: usize, is_last: bool) {
+    /// Stops a recording slot's timing of it, and with `is_last` its probe and its counting too.
+    pub fn withdraw(&self, control: &Control, recording_slot: usize, is_last: bool) {
         if is_last {
             self.probe.store(Probe::None as u8, Release);
             self.counters.store(0, Release);
         }
-        self.set_timed(control, lane, Timed(0));
+        self.set_timed(control, recording_slot, Timed(0));
     }
 
-    fn set_timed(&self, _: &Control, lane: usize, timed: Timed) {
-        let Some(place) = self.timed.get(lane) else { return };
+    fn set_timed(&self, _: &Control, recording_slot: usize, timed: Timed) {
+        let Some(place) = self.timed.get(recording_slot) else { return };
         place.store(timed.0, Release);
-        let others = self.lanes.load(Acquire) & !(1 << lane);
-        self.lanes.store(others | u8::from(timed.0 != 0) << lane, Release);
+        let others = self.recording_slots.load(Acquire) & !(1 << recording_slot);
+        self.recording_slots.store(others | u8::from(timed.0 != 0) << recording_slot, Release);
         self.choose_path();
     }
 
@@ -155,7 +155,7 @@ impl Site {
         let first = Timed(self.timed[0].load(Acquire));
         let text = (first.flags() & NOTED != 0).then(|| only_text(first));
         self.text.store(text.flatten().unwrap_or(0), Release);
-        let is_plain = self.lanes.load(Acquire) == 1
+        let is_plain = self.recording_slots.load(Acquire) == 1
             && first.flags() & (COUNTED_ONLY | PART | SAMPLED) == 0
             && text != Some(None)
             && self.probe().is_none()
@@ -164,10 +164,10 @@ impl Site {
     }
 }
 
-/// The value for [`Site::text`], if lane zero's recipe is that simple.
+/// The value for [`Site::text`], if recording slot zero's recipe is that simple.
 fn only_text(timed: Timed) -> Option<u64> {
     let share = Share::of(0)?;
-    let recipe = share.book.recipe(timed.flags())?;
+    let recipe = share.recipes.recipe(timed.flags())?;
     let &[[first, index], [second, limit]] = recipe.entry else { return None };
     let is_simple = [first, second] == [Op::Argument as u64, Op::NoteText as u64] && index < ARGUMENTS as u64;
     (is_simple && recipe.entry_key.is_empty()).then_some(index | limit << 32)

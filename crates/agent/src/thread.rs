@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU64, AtomicUsize, compiler_fence};
 
 use slowcall_intercept::{jumps, sys};
-use slowcall_protocol::{COUNTERS, LANES, lane_options};
+use slowcall_protocol::{COUNTERS, RECORDING_SLOTS, recording_options};
 use slowcall_record::layout::{Untimed, block_flags};
 use slowcall_record::{Owner, Writer};
 
@@ -24,28 +24,28 @@ pub struct Thread {
     fast_epoch: AtomicU64,
     /// An address on the stack of the code that is using the writers, or zero.
     busy: AtomicUsize,
-    /// The writers of the first lanes, while `seated` has them. The others are made for each use, as static TLS is scarce.
+    /// The writers of the first recording slots, while `claimed` has them. The others are made for each use, as static TLS is scarce.
     writers: [UnsafeCell<MaybeUninit<Writer<'static>>>; 2],
     stack: OwnStack,
     /// The slot of a return that the fast path handed on, and the counter as it read it.
     pub handed_on: Cell<[u64; 2]>,
     /// The epoch that `shares` are from.
     epoch: Cell<u64>,
-    /// A mask of the lanes in which it has a seat.
-    seated: Cell<u8>,
-    /// It has a seat in a lane that keeps time by the CPU's counter. Listeners keep none.
+    /// A mask of the recording slots in which it has a thread slot.
+    claimed: Cell<u8>,
+    /// It has a thread slot in a recording slot that keeps time by the CPU's counter. Listeners keep none.
     uses_counter: Cell<bool>,
     /// It may not read the CPU's counter, so its calls are only counted.
     has_no_clock: Cell<bool>,
-    /// It has passed its last probe, so it gives its seats back whenever it has no open call.
+    /// It has passed its last probe, so it gives its thread slots back whenever it has no open call.
     pub is_ending: Cell<bool>,
     /// The agent is calling the program's code, and those calls are not the program's.
     is_calling_out: Cell<bool>,
     /// For how many more calls to check whether the caller is a child that borrows this memory.
     spawn_checks: Cell<u16>,
-    /// Each lane's seat, plus one. It is kept after a release, so that the same seat can be asked for again.
-    seats: [Cell<u16>; LANES],
-    shares: [UnsafeCell<Option<Share>>; LANES],
+    /// Each recording slot's thread slot, plus one. It is kept after a release, so that the same thread slot can be asked for again.
+    thread_slots: [Cell<u16>; RECORDING_SLOTS],
+    shares: [UnsafeCell<Option<Share>>; RECORDING_SLOTS],
     pub counters: [Cell<u64>; COUNTERS],
     /// The slot and return address of the last `realloc`.
     pub last_realloc: Cell<[usize; 2]>,
@@ -81,7 +81,7 @@ impl Thread {
 
     /// Takes the writers for code whose frame is at `address`, unless [`Thread::why_not_held`].
     #[inline(always)]
-    pub fn hold(&'static self, address: usize) -> Option<Held> {
+    pub fn hold(&'static self, address: usize) -> Option<WriterGuard> {
         let busy = self.busy.load(Relaxed);
         // A user that is deeper on the same stack was jumped out of, and will never finish.
         if busy != 0 && !(busy < address && self.stack().contains(&busy) && self.stack().contains(&address)) {
@@ -89,12 +89,12 @@ impl Thread {
         }
         self.busy.store(address, Relaxed);
         compiler_fence(SeqCst);
-        let mut held = Held(self);
+        let mut guard = WriterGuard(self);
         let epoch = process::epoch();
         if self.epoch.get() != epoch {
-            held.catch_up(epoch);
+            guard.catch_up(epoch);
         }
-        (!self.has_no_clock.get()).then_some(held)
+        (!self.has_no_clock.get()).then_some(guard)
     }
 
     /// Why [`Thread::hold`] gave nothing.
@@ -153,20 +153,20 @@ impl Thread {
 }
 
 /// The use of a thread's writers.
-pub struct Held(&'static Thread);
+pub struct WriterGuard(&'static Thread);
 
 /// A thread's part in one recording.
-pub struct Lane<'a> {
+pub struct WriteContext<'a> {
     pub writer: &'a mut Writer<'static>,
     pub recording: &'a Recording,
     pub thread: &'static Thread,
 }
 
-impl Held {
+impl WriterGuard {
     #[inline(always)]
-    fn share(&mut self, lane: usize) -> &mut Option<Share> {
+    fn share(&mut self, recording_slot: usize) -> &mut Option<Share> {
         // SAFETY: only the holder reaches the shares, and the result borrows it.
-        unsafe { &mut *self.0.shares[lane % LANES].get() }
+        unsafe { &mut *self.0.shares[recording_slot % RECORDING_SLOTS].get() }
     }
 
     #[cold]
@@ -178,90 +178,99 @@ impl Held {
             thread.has_no_clock.set(thread.has_no_clock.get() || !restrictions::may_read_counter());
         }
         thread.stack.forget_readable_pages();
-        // After a fork the seats are still the parent's.
+        // After a fork the thread slots are still the parent's.
         let has_forked = process::forked_between(thread.epoch.replace(epoch), epoch);
-        for (lane, seat) in thread.seats.iter().enumerate() {
-            if has_forked || self.share(lane).as_ref().is_some_and(|share| !share.runs_in(lane)) {
-                thread.seated.set(thread.seated.get() & !(1 << lane));
-                seat.set(0);
-                *self.share(lane) = None;
+        for (recording_slot, thread_slot) in thread.thread_slots.iter().enumerate() {
+            if has_forked || self.share(recording_slot).as_ref().is_some_and(|share| !share.runs_in(recording_slot)) {
+                thread.claimed.set(thread.claimed.get() & !(1 << recording_slot));
+                thread_slot.set(0);
+                *self.share(recording_slot) = None;
             }
         }
-        let has_counter = |lane| self.share(lane).as_ref().is_some_and(|share| share.has(lane_options::COUNTER));
-        thread.uses_counter.set(!thread.has_no_clock.get() && (0..LANES).any(has_counter));
+        let has_counter = |recording_slot| {
+            self.share(recording_slot).as_ref().is_some_and(|share| share.has(recording_options::COUNTER))
+        };
+        thread.uses_counter.set(!thread.has_no_clock.get() && (0..RECORDING_SLOTS).any(has_counter));
     }
 
-    /// Takes a seat in `lane` unless the thread has one. On failure, gives the recording if there is one.
+    /// Takes a thread slot in `recording_slot` unless the thread has one. On failure, gives the recording if there is one.
     #[inline(always)]
-    pub fn sit(&mut self, lane: usize) -> Result<(), Option<Share>> {
-        if self.0.seated.get() & 1 << lane != 0 { Ok(()) } else { self.claim(lane % LANES) }
+    pub fn claim_slot(&mut self, recording_slot: usize) -> Result<(), Option<Share>> {
+        if self.0.claimed.get() & 1 << recording_slot != 0 {
+            Ok(())
+        } else {
+            self.claim(recording_slot % RECORDING_SLOTS)
+        }
     }
 
     #[cold]
-    fn claim(&mut self, lane: usize) -> Result<(), Option<Share>> {
-        let (thread, share) = (self.0, Share::of(lane).ok_or(None)?);
+    fn claim(&mut self, recording_slot: usize) -> Result<(), Option<Share>> {
+        let (thread, share) = (self.0, Share::of(recording_slot).ok_or(None)?);
         let tid = process::tid();
-        let preferred = usize::from(thread.seats[lane].get()).checked_sub(1);
+        let preferred = usize::from(thread.thread_slots[recording_slot].get()).checked_sub(1);
         let Some(writer) = share.recorder.claim(Owner { tid, pid: process::pid() }, preferred) else {
             return Err(Some(share));
         };
-        if share.has(lane_options::FOREIGN_IDS) || process::is_in_new_namespace() {
+        if share.has(recording_options::FOREIGN_IDS) || process::is_in_new_namespace() {
             writer.block().flags.set(block_flags::FOREIGN_IDS);
         }
         note_name(&writer);
-        thread.uses_counter.set(thread.uses_counter.get() | share.has(lane_options::COUNTER));
-        thread.seats[lane].set(writer.seat() as u16 + 1);
-        if let Some(place) = thread.writers.get(lane) {
+        thread.uses_counter.set(thread.uses_counter.get() | share.has(recording_options::COUNTER));
+        thread.thread_slots[recording_slot].set(writer.thread_slot() as u16 + 1);
+        if let Some(place) = thread.writers.get(recording_slot) {
             // SAFETY: only the holder reaches the writer.
             unsafe { (*place.get()).write(writer) };
         }
-        *self.share(lane) = Some(share);
-        thread.seated.set(thread.seated.get() | 1 << lane);
+        *self.share(recording_slot) = Some(share);
+        thread.claimed.set(thread.claimed.get() | 1 << recording_slot);
         Ok(())
     }
 
-    /// Runs `work` on `lane`, if the thread has a seat there.
+    /// Runs `work` on `recording_slot`, if the thread has a thread slot there.
     #[inline(always)]
-    pub fn with<T>(&mut self, lane: usize, work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+    pub fn with<T>(&mut self, recording_slot: usize, work: impl FnOnce(&mut WriteContext) -> T) -> Option<T> {
         let thread = self.0;
-        let recording = &**self.share(lane).as_ref().filter(|_| thread.seated.get() & 1 << lane != 0)?;
+        let recording =
+            &**self.share(recording_slot).as_ref().filter(|_| thread.claimed.get() & 1 << recording_slot != 0)?;
         let mut other;
-        let writer = if let Some(place) = thread.writers.get(lane) {
-            // SAFETY: `claim` wrote it before it marked the lane, and only the holder reaches it.
+        let writer = if let Some(place) = thread.writers.get(recording_slot) {
+            // SAFETY: `claim` wrote it before it marked the recording slot, and only the holder reaches it.
             unsafe { (*place.get()).assume_init_mut() }
         } else {
-            other = recording.recorder.writer_at(usize::from(thread.seats[lane % LANES].get()).wrapping_sub(1))?;
+            other = recording
+                .recorder
+                .writer_at(usize::from(thread.thread_slots[recording_slot % RECORDING_SLOTS].get()).wrapping_sub(1))?;
             &mut other
         };
-        Some(work(&mut Lane { writer, recording, thread }))
+        Some(work(&mut WriteContext { writer, recording, thread }))
     }
 
-    /// Runs `work` on every lane in which the thread has a seat.
+    /// Runs `work` on every recording slot in which the thread has a thread slot.
     #[inline(always)]
-    pub fn each(&mut self, mut work: impl FnMut(&mut Lane)) {
-        let mut lanes = self.0.seated.get();
-        while lanes != 0 {
-            self.with(lanes.trailing_zeros() as usize, &mut work);
-            lanes &= lanes - 1;
+    pub fn each(&mut self, mut work: impl FnMut(&mut WriteContext)) {
+        let mut recording_slots = self.0.claimed.get();
+        while recording_slots != 0 {
+            self.with(recording_slots.trailing_zeros() as usize, &mut work);
+            recording_slots &= recording_slots - 1;
         }
     }
 
-    /// Gives back the seats of an ending thread that have no open call.
+    /// Gives back the thread slots of an ending thread that have no open call.
     #[cold]
-    pub fn release_idle_seats(&mut self) {
+    pub fn release_idle_thread_slots(&mut self) {
         let thread = self.0;
         thread.fast_epoch.store(NOT_FAST, Relaxed);
-        for lane in 0..LANES {
-            // The seat of a child that has begun to exit may be another's already.
-            let still_own = |lane: &mut Lane| {
-                let current = lane.writer.recorder().writer_at(lane.writer.seat());
-                current.filter(|writer| writer.owner() == lane.writer.owner())
+        for recording_slot in 0..RECORDING_SLOTS {
+            // The thread slot of a child that has begun to exit may be another's already.
+            let still_own = |recording_slot: &mut WriteContext| {
+                let current = recording_slot.writer.recorder().writer_at(recording_slot.writer.thread_slot());
+                current.filter(|writer| writer.owner() == recording_slot.writer.owner())
             };
-            let idle = self.with(lane, still_own).flatten();
+            let idle = self.with(recording_slot, still_own).flatten();
             if let Some(writer) = idle.filter(|writer| writer.depth() == 0) {
-                thread.seated.set(thread.seated.get() & !(1 << lane));
+                thread.claimed.set(thread.claimed.get() & !(1 << recording_slot));
                 writer.release(Untimed::ProcessEnded);
-                *self.share(lane) = None;
+                *self.share(recording_slot) = None;
             }
         }
     }
@@ -270,17 +279,17 @@ impl Held {
     fn reconsider_fast_path(&mut self) {
         let thread = self.0;
         if thread.is_ending.get() {
-            self.release_idle_seats();
+            self.release_idle_thread_slots();
         } else if thread.spawn_checks.get() == 0
             && !thread.is_calling_out()
-            && self.with(0, |lane| lane.recording.has(lane_options::COUNTER)) == Some(true)
+            && self.with(0, |recording_slot| recording_slot.recording.has(recording_options::COUNTER)) == Some(true)
         {
             thread.fast_epoch.store(thread.epoch.get(), Relaxed);
         }
     }
 }
 
-impl Drop for Held {
+impl Drop for WriterGuard {
     #[inline(always)]
     fn drop(&mut self) {
         if (self.0.fast_epoch.load(Relaxed) == NOT_FAST && self.0.uses_counter.get()) || self.0.is_ending.get() {

@@ -50,17 +50,18 @@ pub fn hook_overhead() -> io::Result<CallOverhead> {
 
     let mut agent = LocalAgent::get()?;
     let recording = Recording::new(Settings { capacity: Settings::MIN_CAPACITY, ..Settings::default() })?;
-    let lane = recording.open_lane(&mut agent, 0)?;
+    let recording_slot = recording.open_in_agent(&mut agent, 0)?;
     let offset = recording.recorder().add_function(0).ok_or_else(unavailable)?;
     let mut hooks = Vec::new();
     let timed = Timed::new(offset, 0, 0);
     Hook { entry: span.start, timed, probe: Probe::None, probe_argument: 0, counters: 0, plan: &plan }
         .write(&mut hooks);
-    agent.execute(&Command::Install { lane, bias: 0, span: span.clone(), patch: true, hooks: &hooks }, None)?;
+    agent
+        .execute(&Command::Install { recording_slot, bias: 0, span: span.clone(), patch: true, hooks: &hooks }, None)?;
     let hooked_ps = fastest_ps();
     let profile =
         slowcall_read::snapshot(recording.recorder(), &recording.timebase(), &One(offset), Options::default());
-    agent.execute(&Command::CloseLane { lane }, None)?;
+    agent.execute(&Command::CloseRecording { recording_slot }, None)?;
 
     let measured = profile.functions.first().filter(|function| function.max > 0).ok_or_else(unavailable)?;
     let mut overhead = CallOverhead::default();

@@ -42,7 +42,7 @@ impl std::fmt::Debug for Custom {
 pub enum Use {
     /// It is timed.
     Time(Arc<Custom>),
-    /// It gets a site in the lane of listeners.
+    /// It gets a site in the recording slot of listeners.
     Listen,
 }
 
@@ -113,7 +113,7 @@ impl Image {
     }
 }
 
-/// What the lane of listeners has in place of a timing.
+/// What the recording slot of listeners has in place of a timing.
 pub(crate) fn listening() -> Timed {
     Timed::new(0, slowcall_record::layout::call_flags::BARE, 0)
 }

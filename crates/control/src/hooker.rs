@@ -33,8 +33,8 @@ pub struct Installation<'a> {
     pub image: &'a Image,
     /// The index of the first that is new. Only new ones are patched.
     pub first_new: usize,
-    /// The lane that records.
-    pub lane: u64,
+    /// The recording slot that records.
+    pub recording_slot: u64,
     /// Whether the new modules have been relocated, so that their IFUNC resolvers can run.
     pub are_relocated: bool,
     /// Whether the agent is to write the code itself.
@@ -277,9 +277,18 @@ impl Hooker {
 
         for (number, method) in recipes {
             let words = method.compile(&|name| at.image.global(name, index).ok().flatten());
-            agent.execute(&Command::Recipe { lane: at.lane, number: number.into(), words: &words }, None)?;
+            agent.execute(
+                &Command::Recipe { recording_slot: at.recording_slot, number: number.into(), words: &words },
+                None,
+            )?;
         }
-        let command = Command::Install { lane: at.lane, bias, span: loaded.span(), patch: at.patch, hooks: &hooks };
+        let command = Command::Install {
+            recording_slot: at.recording_slot,
+            bias,
+            span: loaded.span(),
+            patch: at.patch,
+            hooks: &hooks,
+        };
         let failures = if sent.is_empty() { Vec::new() } else { agent.execute(&command, None)? };
         let mut registry = lock(&self.registry);
         for ((entry, target, probe), failure) in sent.into_iter().zip(failures) {

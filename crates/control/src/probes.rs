@@ -57,7 +57,7 @@ impl Found {
 }
 
 /// The probes that every hooked process needs.
-pub(crate) fn standing(module: &Module) -> Vec<Found> {
+pub(crate) fn always_needed(module: &Module) -> Vec<Found> {
     let is_glibc = |soname: &str| ["libc.so.6", "libpthread.so.0", "libdl.so.2"].contains(&soname);
     let mut wanted = Vec::new();
     if module.soname().is_some_and(is_glibc) {

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 
 use memmap2::MmapRaw;
-use slowcall_protocol::{Command, lane_options};
+use slowcall_protocol::{Command, recording_options};
 use slowcall_read::{Origin, Timebase, counter_is_reliable};
 use slowcall_record::{Recorder, Region, Settings, Word, clock};
 
@@ -71,32 +71,32 @@ impl Recording {
         self.uses_counter
     }
 
-    /// Has an agent record here, with these [`lane_options`], and gives the lane.
-    pub fn open_lane(&self, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
-        self.open_lane_on(&self.file, agent, options)
+    /// Has an agent record here, with these [`recording_options`], and gives the recording slot.
+    pub fn open_in_agent(&self, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
+        self.open_in_agent_on(&self.file, agent, options)
     }
 
     /// The same, so that [`Recording::is_mapped_by_agents`] knows of the agent's process and of all its forks.
-    pub fn open_tracked_lane(&self, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
+    pub fn open_tracked_in_agent(&self, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
         // A lock belongs to an open file description, which lasts as long as any mapping that was made from it.
         let reopened =
             File::options().read(true).write(true).open(format!("/proc/self/fd/{}", self.file.as_raw_fd()))?;
         reopened.lock_shared()?;
-        self.open_lane_on(&reopened, agent, options)
+        self.open_in_agent_on(&reopened, agent, options)
     }
 
-    /// Whether any process can still record through a tracked lane.
+    /// Whether any process can still record through a tracked recording slot.
     pub fn is_mapped_by_agents(&self) -> bool {
         let locked = self.file.try_lock();
         let _ = self.file.unlock();
         matches!(locked, Err(TryLockError::WouldBlock))
     }
 
-    fn open_lane_on(&self, file: &File, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
-        let is_timed = options & lane_options::LISTENERS == 0;
-        let options = options | if self.uses_counter && is_timed { lane_options::COUNTER } else { 0 };
+    fn open_in_agent_on(&self, file: &File, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
+        let is_timed = options & recording_options::LISTENERS == 0;
+        let options = options | if self.uses_counter && is_timed { recording_options::COUNTER } else { 0 };
         let reply =
-            agent.execute(&Command::OpenLane { size: self.mapping.len() as u64, options }, Some(file.as_fd()))?;
+            agent.execute(&Command::OpenRecording { size: self.mapping.len() as u64, options }, Some(file.as_fd()))?;
         reply.first().copied().ok_or_else(|| io::Error::other("it has no room for another recording"))
     }
 }

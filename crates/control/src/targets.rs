@@ -65,7 +65,7 @@ impl Spec {
 impl Selection {
     pub fn new(spec: &Spec, module: &Module) -> Self {
         let mut selection =
-            Self { probes: probes::standing(module), remappers: probes::remappers(module), ..Self::default() };
+            Self { probes: probes::always_needed(module), remappers: probes::remappers(module), ..Self::default() };
         selection.refusal = spec.refusal_of(module);
         if selection.refusal.is_some() {
             return selection;

@@ -29,8 +29,8 @@ impl Injected {
     pub const VERSION: u64 = 2;
 }
 
-/// The bits of a lane's options.
-pub mod lane_options {
+/// The bits of a recording slot's options.
+pub mod recording_options {
     /// Time calls with the CPU's counter, rather than the monotonic clock.
     pub const COUNTER: u64 = 1;
     /// Make no system call in a hook.
@@ -41,13 +41,13 @@ pub mod lane_options {
     pub const ANY_CALLER: u64 = 1 << 3;
     /// The process is in a PID namespace that its controller is not in.
     pub const FOREIGN_IDS: u64 = 1 << 4;
-    /// The lane is a supervisor's: it takes the program's frames, and a process has one such lane at most.
+    /// The recording slot is a supervisor's: it takes the program's frames, and a process has one such recording slot at most.
     pub const SUPERVISED: u64 = 1 << 5;
     /// Load the agent into the programs that this one executes.
     pub const FOLLOW_EXEC: u64 = 1 << 6;
-    /// The lane may have callbacks.
+    /// The recording slot may have callbacks.
     pub const CALLBACKS: u64 = 1 << 7;
-    /// The lane is the one for listeners, which nobody reads. If there is one already, the reply names that.
+    /// The recording slot is the one for listeners, which nobody reads. If there is one already, the reply names that.
     pub const LISTENERS: u64 = 1 << 8;
 }
 
@@ -55,22 +55,22 @@ pub mod lane_options {
 /// except for [`Command::Sites`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command<'a> {
-    /// Starts recording into the memory of the descriptor. Replies with the lane, or with nothing.
-    OpenLane {
+    /// Starts recording into the memory of the descriptor. Replies with the recording slot, or with nothing.
+    OpenRecording {
         /// The size of that memory.
         size: u64,
-        /// See [`lane_options`].
+        /// See [`recording_options`].
         options: u64,
     },
     /// Stops a recording. Calls in flight return as usual.
-    CloseLane {
+    CloseRecording {
         /// Which.
-        lane: u64,
+        recording_slot: u64,
     },
-    /// Gives a lane a recipe.
+    /// Gives a recording slot a recipe.
     Recipe {
-        /// Which lane.
-        lane: u64,
+        /// Which recording slot.
+        recording_slot: u64,
         /// The recipe's number.
         number: u64,
         /// See [`crate::recipe`].
@@ -78,8 +78,8 @@ pub enum Command<'a> {
     },
     /// Adds hooks to one module. Replies with a [`crate::Failure`] for each.
     Install {
-        /// The lane that times them.
-        lane: u64,
+        /// The recording slot that times them.
+        recording_slot: u64,
         /// The module's load bias.
         bias: u64,
         /// The addresses that it occupies.
@@ -97,7 +97,7 @@ pub enum Command<'a> {
     },
     /// Replies with a list of [`crate::SiteRecord`]s.
     Sites,
-    /// Replies with the supervised lane and the socket of its supervisor, if there is such a lane.
+    /// Replies with the supervised recording slot and the socket of its supervisor, if there is such a recording slot.
     Supervisor,
     /// Says who supervises from now on.
     Supervise {
@@ -106,20 +106,20 @@ pub enum Command<'a> {
         /// That supervisor's name for the modules that the process has now.
         image: u64,
     },
-    /// Ends a lane's use of every site, so that its code can be restored before it is closed.
+    /// Ends a recording slot's use of every site, so that its code can be restored before it is closed.
     Withdraw {
         /// Which.
-        lane: u64,
+        recording_slot: u64,
     },
     /// Replaces the agent's scratch memory. Replies with its address.
     Scratch {
         /// Its size, or zero for none.
         size: u64,
     },
-    /// Makes a pair of sockets, over which the next [`Command::OpenLane`] gets its descriptor. Replies with the
+    /// Makes a pair of sockets, over which the next [`Command::OpenRecording`] gets its descriptor. Replies with the
     /// number of the end to send it on.
-    OpenDoor,
-    /// Adds a listener to a site of the lane of listeners, or removes it. Replies with whether there is such a site.
+    OpenDescriptorChannel,
+    /// Adds a listener to a site of the recording slot of listeners, or removes it. Replies with whether there is such a site.
     Listen {
         /// The function's address.
         entry: u64,
@@ -137,10 +137,10 @@ pub enum Command<'a> {
         /// What is to run.
         new: u64,
     },
-    /// Waits until no thread is in a callback of a lane that it had begun. Replies with whether that happened.
+    /// Waits until no thread is in a callback of a recording slot that it had begun. Replies with whether that happened.
     Quiesce {
-        /// Which lane.
-        lane: u64,
+        /// Which recording slot.
+        recording_slot: u64,
         /// Whether to call none of its callbacks ever again.
         mute: bool,
     },
@@ -168,22 +168,22 @@ impl<'a> Command<'a> {
     pub fn write(&self, out: &mut impl Extend<u64>) {
         let mut put = |head: &[u64], rest: &[u64]| out.extend(head.iter().chain(rest).copied());
         match *self {
-            Self::OpenLane { size, options } => put(&[0, size, options], &[]),
-            Self::CloseLane { lane } => put(&[1, lane], &[]),
-            Self::Recipe { lane, number, words } => put(&[2, lane, number], words),
-            Self::Install { lane, bias, ref span, patch, hooks } => {
-                put(&[3, lane, bias, span.start, span.end, patch.into()], hooks);
+            Self::OpenRecording { size, options } => put(&[0, size, options], &[]),
+            Self::CloseRecording { recording_slot } => put(&[1, recording_slot], &[]),
+            Self::Recipe { recording_slot, number, words } => put(&[2, recording_slot, number], words),
+            Self::Install { recording_slot, bias, ref span, patch, hooks } => {
+                put(&[3, recording_slot, bias, span.start, span.end, patch.into()], hooks);
             }
             Self::Resolve { resolvers } => put(&[4], resolvers),
             Self::Sites => put(&[5], &[]),
             Self::Supervisor => put(&[12], &[]),
             Self::Supervise { ref contact, image } => put(&[13, image], contact),
-            Self::Withdraw { lane } => put(&[14, lane], &[]),
+            Self::Withdraw { recording_slot } => put(&[14, recording_slot], &[]),
             Self::Scratch { size } => put(&[15, size], &[]),
-            Self::OpenDoor => put(&[16], &[]),
+            Self::OpenDescriptorChannel => put(&[16], &[]),
             Self::Listen { entry, attachment, is_added } => put(&[8, entry, attachment, is_added.into()], &[]),
             Self::Replace { entry, old, new } => put(&[9, entry, old, new], &[]),
-            Self::Quiesce { lane, mute } => put(&[10, lane, mute.into()], &[]),
+            Self::Quiesce { recording_slot, mute } => put(&[10, recording_slot, mute.into()], &[]),
             Self::Sample { sampler, argument } => put(&[11, sampler, argument], &[]),
             Self::Announce { slots } => put(&[7], slots),
             Self::RememberPages { files } => put(&[6], files),
@@ -194,12 +194,12 @@ impl<'a> Command<'a> {
     pub fn read(words: &'a [u64]) -> Option<Self> {
         let mut cursor = Cursor(words);
         Some(match cursor.word()? {
-            0 => Self::OpenLane { size: cursor.word()?, options: cursor.word()? },
-            1 => Self::CloseLane { lane: cursor.word()? },
-            2 => Self::Recipe { lane: cursor.word()?, number: cursor.word()?, words: cursor.0 },
+            0 => Self::OpenRecording { size: cursor.word()?, options: cursor.word()? },
+            1 => Self::CloseRecording { recording_slot: cursor.word()? },
+            2 => Self::Recipe { recording_slot: cursor.word()?, number: cursor.word()?, words: cursor.0 },
             3 => {
-                let [lane, bias, start, end, patch] = cursor.array()?;
-                Self::Install { lane, bias, span: start..end, patch: patch != 0, hooks: cursor.0 }
+                let [recording_slot, bias, start, end, patch] = cursor.array()?;
+                Self::Install { recording_slot, bias, span: start..end, patch: patch != 0, hooks: cursor.0 }
             }
             4 => Self::Resolve { resolvers: cursor.0 },
             5 => Self::Sites,
@@ -207,13 +207,13 @@ impl<'a> Command<'a> {
             7 => Self::Announce { slots: cursor.0 },
             8 => Self::Listen { entry: cursor.word()?, attachment: cursor.word()?, is_added: cursor.word()? != 0 },
             9 => Self::Replace { entry: cursor.word()?, old: cursor.word()?, new: cursor.word()? },
-            10 => Self::Quiesce { lane: cursor.word()?, mute: cursor.word()? != 0 },
+            10 => Self::Quiesce { recording_slot: cursor.word()?, mute: cursor.word()? != 0 },
             11 => Self::Sample { sampler: cursor.word()?, argument: cursor.word()? },
             12 => Self::Supervisor,
             13 => Self::Supervise { image: cursor.word()?, contact: cursor.array()? },
-            14 => Self::Withdraw { lane: cursor.word()? },
+            14 => Self::Withdraw { recording_slot: cursor.word()? },
             15 => Self::Scratch { size: cursor.word()? },
-            16 => Self::OpenDoor,
+            16 => Self::OpenDescriptorChannel,
             _ => return None,
         })
     }

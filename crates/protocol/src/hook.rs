@@ -62,8 +62,8 @@ numbered! {
     }
 }
 
-/// How one lane times a site: the function's record in the lower half, its calls' flags in the upper. The upper half
-/// of those flags is the number of a recipe. Zero means that the lane does not time the site.
+/// How one recording slot times a site: the function's record in the lower half, its calls' flags in the upper. The upper half
+/// of those flags is the number of a recipe. Zero means that the recording slot does not time the site.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timed(pub u64);
 
@@ -97,7 +97,7 @@ impl Timed {
 pub struct Hook<'a> {
     /// The function, relative to its module.
     pub entry: u64,
-    /// How the lane times it.
+    /// How the recording slot times it.
     pub timed: Timed,
     /// The event that a call stands for.
     pub probe: Probe,
@@ -132,7 +132,7 @@ impl<'a> Hook<'a> {
 pub struct SiteRecord<'a> {
     /// The words of its placement.
     pub placement: [u64; 4],
-    /// Whether any lane or listener has a use for it.
+    /// Whether any recording slot or listener has a use for it.
     pub is_wanted: bool,
     /// The bytes of its plan.
     pub plan: &'a [u8],

@@ -14,13 +14,13 @@ pub mod syscalls;
 mod words;
 
 pub use callbacks::{Attachment, Callback, Invocation};
-pub use command::{Command, Execute, Injected, lane_options};
+pub use command::{Command, Execute, Injected, recording_options};
 pub use conversation::{CONTACT_VARIABLE, Contact, Order, Request};
 pub use hook::{Failure, Hook, Probe, SiteRecord, Timed};
 pub use words::{Builder, Cursor, put_bytes};
 
-/// How many recordings can run at once in one process. Only lane zero has a hand-written fast path.
-pub const LANES: usize = 8;
+/// How many recordings can run at once in one process. Only recording slot zero has a hand-written fast path.
+pub const RECORDING_SLOTS: usize = 8;
 /// How many counters each thread has, for the samplers that count.
 pub const COUNTERS: usize = 12;
 /// The counter of allocations.

@@ -7,7 +7,7 @@ use crate::{Cursor, numbered};
 numbered! {
     /// What gives a call its cost.
     Sampler {
-        /// The lane's clock.
+        /// The recording slot's clock.
         Wall,
         /// The CPU's counter.
         Cycles,

@@ -88,7 +88,7 @@ impl Kept {
         self.start.saturating_add(self.elapsed)
     }
 
-    /// Orders the dearest first, and of equals the earliest.
+    /// Orders the costliest first, and of equals the earliest.
     pub fn rank(&self) -> impl Ord + use<> {
         (std::cmp::Reverse(self.cost), self.start)
     }

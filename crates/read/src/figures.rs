@@ -199,19 +199,19 @@ impl BlockFigures {
     }
 
     /// For each function, the one with the highest total among those whose outermost calls it made.
-    pub fn dearest_children(&self, total: impl Fn(Offset, &Figures) -> u64) -> HashMap<Offset, Offset> {
+    pub fn costliest_children(&self, total: impl Fn(Offset, &Figures) -> u64) -> HashMap<Offset, Offset> {
         let functions: HashMap<_, _> = self.paths.iter().map(|path| (path.offset, path.function)).collect();
         let total = |function| self.functions.get(&function).map_or(0, |figures| total(function, figures));
-        let mut dearest = HashMap::new();
+        let mut costliest = HashMap::new();
         for path in self.paths.iter().filter(|path| !path.is_recursive) {
             if let Some(&parent) = functions.get(&path.parent) {
-                let best = dearest.entry(parent).or_insert(path.function);
+                let best = costliest.entry(parent).or_insert(path.function);
                 if total(path.function) > total(*best) {
                     *best = path.function;
                 }
             }
         }
-        dearest
+        costliest
     }
 }
 

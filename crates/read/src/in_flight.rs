@@ -1,6 +1,6 @@
 //! Calls that have not ended, and the blocks of threads that have.
 
-use slowcall_record::layout::call_flags::{DEAD, FENCE, SAMPLED};
+use slowcall_record::layout::call_flags::{DEAD, SAMPLED, STACK_BOUNDARY};
 use slowcall_record::layout::{Call, Untimed, block_flags};
 use slowcall_record::{Measure, Offset, Outcome, Owner, Recorder, Word, Writer};
 
@@ -30,7 +30,7 @@ impl Unfinished {
             let before = identity();
             let above = (1..depth).rev().map(|depth| writer.call(depth));
             let above: Vec<_> =
-                above.take_while(|call| call.flags.get() & FENCE == 0).filter(|call| is_live(call)).collect();
+                above.take_while(|call| call.flags.get() & STACK_BOUNDARY == 0).filter(|call| is_live(call)).collect();
             let describe = |call: &Call| Description {
                 head: writer.describe(call),
                 entry_notes: writer.notes_of(call).iter().map(Word::get).collect(),
@@ -58,13 +58,13 @@ impl Unfinished {
 }
 
 fn is_live(call: &Call) -> bool {
-    call.flags.get() & (DEAD | FENCE) == 0
+    call.flags.get() & (DEAD | STACK_BOUNDARY) == 0
 }
 
-/// Frees the seat of `owner`, which is known to have ended by `now`. With `report`, gives the call that it was in;
+/// Frees the thread slot of `owner`, which is known to have ended by `now`. With `report`, gives the call that it was in;
 /// otherwise its open calls become untimed.
-pub fn reclaim(recorder: &Recorder, seat: usize, owner: Owner, now: u64, report: bool) -> Option<Unfinished> {
-    let mut writer = recorder.seize(seat, |writer| writer.owner() == owner)?;
+pub fn reclaim(recorder: &Recorder, thread_slot: usize, owner: Owner, now: u64, report: bool) -> Option<Unfinished> {
+    let mut writer = recorder.seize(thread_slot, |writer| writer.owner() == owner)?;
     let block = writer.block();
     if block.flags.get() & block_flags::EXECUTING != 0 {
         for _ in 0..writer.depth() {

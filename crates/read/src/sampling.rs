@@ -8,16 +8,16 @@ use std::time::{Duration, Instant};
 
 use slowcall_profile::Sampling;
 use slowcall_record::Recorder;
-use slowcall_record::layout::call_flags::{DEAD, FENCE};
+use slowcall_record::layout::call_flags::{DEAD, STACK_BOUNDARY};
 
 /// Adds one sample to the innermost open call of every thread. Only one sampler may run on a recording at a time.
 pub fn sample(recorder: &Recorder) {
-    for writer in (0..recorder.seats().len()).filter_map(|seat| recorder.writer_at(seat)) {
+    for writer in (0..recorder.thread_slots().len()).filter_map(|thread_slot| recorder.writer_at(thread_slot)) {
         let depth = writer.depth();
         let call = writer.call(depth);
         // A record that is being prepared again has a node of the same parent, so a late look is still a true path.
         let (node, flags) = (call.node.get(), call.flags.get());
-        if depth > 0 && node != 0 && flags & (DEAD | FENCE) == 0 && writer.block().ended.get() == 0 {
+        if depth > 0 && node != 0 && flags & (DEAD | STACK_BOUNDARY) == 0 && writer.block().ended.get() == 0 {
             writer.node(node).samples.add(1);
         }
     }

@@ -78,13 +78,14 @@ pub fn snapshot(recorder: &Recorder, timebase: &Timebase, catalog: &dyn Catalog,
     let (mut profile, mut tree) = (Profile::default(), Tree::new());
     let (mut all, mut first_starts) = (HashMap::<Offset, Figures>::new(), HashMap::new());
     let mut seen = HashSet::from([0]);
-    for (index, seat) in recorder.seats().iter().enumerate() {
-        let offset = seat.block.get();
-        // A block takes more than its calls do, so only seats that share one can use the allowance up.
+    for (index, thread_slot) in recorder.thread_slots().iter().enumerate() {
+        let offset = thread_slot.block.get();
+        // A block takes more than its calls do, so only thread slots that share one can use the allowance up.
         if !seen.insert(offset) || !allowance.take(size_of_val(recorder.calls(offset))) {
             continue;
         }
-        let mut block = BlockFigures::read(recorder, recorder.region.at(offset), &allowance, || seat.owner.get() == 0);
+        let mut block =
+            BlockFigures::read(recorder, recorder.region.at(offset), &allowance, || thread_slot.owner.get() == 0);
         let expired = recorder.header().expire_before.get();
         block.functions.values_mut().for_each(|figures| figures.worst.retain(|kept| kept.end() >= expired));
         tree.add(&block, &reading.names);
@@ -198,7 +199,7 @@ impl Reading<'_> {
 
     fn thread(&self, block: &BlockFigures) -> Option<Thread> {
         let roots: HashSet<_> = block.roots().collect();
-        let dearest = block.dearest_children(|function, figures| self.total(function, figures));
+        let costliest = block.costliest_children(|function, figures| self.total(function, figures));
         let row = |(&function, figures): (&Offset, &Figures)| {
             let mut row = ThreadFunction::default();
             row.id = self.names.get(function)?.0;
@@ -209,7 +210,7 @@ impl Reading<'_> {
             row.worst_description = worst.map(|description| self.words_for(&description)).unwrap_or_default();
             row.order = figures.offset.into();
             row.root = roots.contains(&function) && figures.timed() > 0;
-            row.dearest_child = dearest.get(&function).and_then(|&child| self.names.get(child)).map(|(id, _)| id);
+            row.dearest_child = costliest.get(&function).and_then(|&child| self.names.get(child)).map(|(id, _)| id);
             Some(row)
         };
         let mut thread = Thread::default();

@@ -16,7 +16,7 @@ pub const MOST_STACK_WORDS: usize = 2048;
 /// What a section holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Section {
-    /// For each direct child: its node, and its calls and ticks during this call. The dearest, if there are many.
+    /// For each direct child: its node, and its calls and ticks during this call. The costliest, if there are many.
     Children,
     /// For each long call inside this one: its node, start and ticks.
     Timeline,

@@ -20,7 +20,7 @@ impl<'a> Writer<'a> {
         self.note_words(end.wrapping_sub(call.key_words.get() as u32), end.wrapping_add(return_notes.len() as u32))
     }
 
-    /// Adds a call to the group of `key`. If it is the dearest there, gives the entry for [`Writer::write_worst`].
+    /// Adds a call to the group of `key`. If it is the costliest there, gives the entry for [`Writer::write_worst`].
     pub fn group(&mut self, closed: &Closed, key: &[Word]) -> Option<&'a Worst> {
         let stats = self.stats_at(self.node(closed.call.node.get()));
         if stats.groups.get() == 0 {

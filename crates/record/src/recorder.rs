@@ -1,7 +1,7 @@
-//! A region as a whole: its settings, its allocator and its seats.
+//! A region as a whole: its settings, its allocator and its thread slots.
 
 use crate::layout::{
-    Block, Call, ColdCall, Header, History, MAGIC, Room, SEATS, Seat, Stats, Untimed, Worst, block_flags,
+    Block, Call, ColdCall, Header, History, MAGIC, Room, Stats, THREAD_SLOTS, ThreadSlot, Untimed, Worst, block_flags,
 };
 use crate::{Half, Offset, Region, Word, Writer};
 
@@ -147,10 +147,10 @@ impl<'a> Recorder<'a> {
         self.region.at(0)
     }
 
-    /// The seats that have been handed out.
-    pub fn seats(&self) -> &'a [Seat] {
+    /// The thread slots that have been handed out.
+    pub fn thread_slots(&self) -> &'a [ThreadSlot] {
         let header = self.header();
-        header.seats.get(..header.seats_used.get() as usize).unwrap_or(&header.seats)
+        header.thread_slots.get(..header.thread_slots_used.get() as usize).unwrap_or(&header.thread_slots)
     }
 
     /// The records of a block's open calls, used or not, the root first.
@@ -248,58 +248,62 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// Gives a thread a block to write: the one at seat `preferred` if that is free, or a new one, or a dead thread's.
+    /// Gives a thread a block to write: the one at thread slot `preferred` if that is free, or a new one, or a dead thread's.
     pub fn claim(&self, owner: Owner, preferred: Option<usize>) -> Option<Writer<'a>> {
         let used = self.header().next_free.get();
-        let is_roomy = self.seats().len() < UNSHARED_BLOCKS && used < self.settings.capacity / UNSHARED_SHARE;
-        let seat = match preferred.filter(|&index| self.take_seat(index, owner)) {
-            Some(seat) => seat,
-            None if is_roomy => self.add_seat(owner).or_else(|| self.take_free_seat(owner))?,
+        let is_roomy = self.thread_slots().len() < UNSHARED_BLOCKS && used < self.settings.capacity / UNSHARED_SHARE;
+        let thread_slot = match preferred.filter(|&index| self.take_thread_slot(index, owner)) {
+            Some(thread_slot) => thread_slot,
+            None if is_roomy => self.add_thread_slot(owner).or_else(|| self.take_free_thread_slot(owner))?,
             None => {
                 let is_short = used >= self.settings.capacity / 4;
-                let reused = self.take_free_seat(owner).or_else(|| is_short.then(|| self.take_exited_seat(owner))?);
-                reused.or_else(|| self.add_seat(owner))?
+                let reused = self
+                    .take_free_thread_slot(owner)
+                    .or_else(|| is_short.then(|| self.take_exited_thread_slot(owner))?);
+                reused.or_else(|| self.add_thread_slot(owner))?
             }
         };
-        let writer = self.writer_at(seat)?;
+        let writer = self.writer_at(thread_slot)?;
         writer.move_in();
         Some(writer)
     }
 
-    fn take_seat(&self, index: usize, owner: Owner) -> bool {
-        let is_free = |seat: &Seat| seat.owner.get() == 0 && seat.block.get() != 0;
-        self.seats().get(index).is_some_and(|seat| is_free(seat) && seat.owner.replace_if(0, owner.to_word()))
+    fn take_thread_slot(&self, index: usize, owner: Owner) -> bool {
+        let is_free = |thread_slot: &ThreadSlot| thread_slot.owner.get() == 0 && thread_slot.block.get() != 0;
+        self.thread_slots()
+            .get(index)
+            .is_some_and(|thread_slot| is_free(thread_slot) && thread_slot.owner.replace_if(0, owner.to_word()))
     }
 
-    /// The newest seats go first, to keep the first threads' figures apart. Once memory has run out the oldest do,
+    /// The newest thread slots go first, to keep the first threads' figures apart. Once memory has run out the oldest do,
     /// since the newest may have found no room for figures.
-    fn take_free_seat(&self, owner: Owner) -> Option<usize> {
-        let mut seats = 0..self.seats().len();
-        let take = |&index: &usize| self.take_seat(index, owner);
-        if self.header().exhausted.get() == 0 { seats.rfind(take) } else { seats.find(take) }
+    fn take_free_thread_slot(&self, owner: Owner) -> Option<usize> {
+        let mut thread_slots = 0..self.thread_slots().len();
+        let take = |&index: &usize| self.take_thread_slot(index, owner);
+        if self.header().exhausted.get() == 0 { thread_slots.rfind(take) } else { thread_slots.find(take) }
     }
 
-    /// Takes the seat of the process that exited longest ago with calls open. The supervisor would free it too, but a
+    /// Takes the thread slot of the process that exited longest ago with calls open. The supervisor would free it too, but a
     /// program can start hundreds of processes before that.
-    fn take_exited_seat(&self, owner: Owner) -> Option<usize> {
+    fn take_exited_thread_slot(&self, owner: Owner) -> Option<usize> {
         let exited_at = |index: usize| {
             let block = self.writer_at(index).filter(|writer| writer.depth() > 0)?.block();
             let is_taken = block.flags.get() & (block_flags::EXECUTING | block_flags::RECLAIMED) != 0;
             (block.ended.get() != 0 && !is_taken).then(|| (block.ended.get(), index))
         };
-        let (ended, index) = (0..self.seats().len()).filter_map(exited_at).min()?;
+        let (ended, index) = (0..self.thread_slots().len()).filter_map(exited_at).min()?;
         self.seize(index, |writer| writer.block().ended.get() == ended)?.release(Untimed::ProcessEnded);
-        self.take_seat(index, owner).then_some(index)
+        self.take_thread_slot(index, owner).then_some(index)
     }
 
-    /// A writer with which to free a seat, if `has_ended` says so of its owner and nobody else is freeing it.
+    /// A writer with which to free a thread slot, if `has_ended` says so of its owner and nobody else is freeing it.
     pub fn seize(&self, index: usize, has_ended: impl FnOnce(&Writer) -> bool) -> Option<Writer<'a>> {
         let flags = &self.writer_at(index)?.block().flags;
         let before = flags.get() & !block_flags::RECLAIMED;
         if !flags.replace_if(before, before | block_flags::RECLAIMED) {
             return None;
         }
-        // The seat may have changed hands since the caller looked.
+        // The thread slot may have changed hands since the caller looked.
         let writer = self.writer_at(index).filter(has_ended);
         if writer.is_none() {
             flags.replace_if(before | block_flags::RECLAIMED, before);
@@ -307,16 +311,16 @@ impl<'a> Recorder<'a> {
         writer
     }
 
-    /// A writer for a seat that is taken. It is for the owner, or for whoever knows that the owner is dead.
+    /// A writer for a thread slot that is taken. It is for the owner, or for whoever knows that the owner is dead.
     pub fn writer_at(&self, index: usize) -> Option<Writer<'a>> {
-        let seat = self.seats().get(index)?;
-        let (owner, block) = (seat.owner.get(), seat.block.get());
+        let thread_slot = self.thread_slots().get(index)?;
+        let (owner, block) = (thread_slot.owner.get(), thread_slot.block.get());
         (owner != 0 && block != 0).then(|| Writer::new(*self, index as u32, block, Owner::from_word(owner)))
     }
 
-    fn add_seat(&self, owner: Owner) -> Option<usize> {
+    fn add_thread_slot(&self, owner: Owner) -> Option<usize> {
         let header = self.header();
-        if header.seats_used.get() as usize >= SEATS {
+        if header.thread_slots_used.get() as usize >= THREAD_SLOTS {
             return None;
         }
         let buckets_at = self.history_at() + size_of::<History>();
@@ -325,10 +329,10 @@ impl<'a> Recorder<'a> {
         block.buckets.set(offset + buckets_at as u32);
         block.first_owner.set(owner.to_word());
         block.bucket_mask.set(FIRST_BUCKETS as u32 - 1);
-        let index = header.seats_used.add_shared(1) as usize;
-        let seat = header.seats.get(index)?;
-        seat.owner.set(owner.to_word());
-        seat.block.set(offset);
+        let index = header.thread_slots_used.add_shared(1) as usize;
+        let thread_slot = header.thread_slots.get(index)?;
+        thread_slot.owner.set(owner.to_word());
+        thread_slot.block.set(offset);
         Some(index)
     }
 }

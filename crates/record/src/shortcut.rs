@@ -25,7 +25,7 @@ impl<'a> Writer<'a> {
     ///
     /// # Safety
     /// The shortcut follows offsets unchecked. So nothing but this crate may ever have written to the region, and it
-    /// may be used only on the writer's thread, while the writer has its seat, and outside the writer's methods.
+    /// may be used only on the writer's thread, while the writer has its thread slot, and outside the writer's methods.
     pub unsafe fn shortcut(&self) -> Shortcut<'a> {
         let base = self.recorder.region.base();
         Shortcut {

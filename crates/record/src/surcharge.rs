@@ -46,7 +46,7 @@ impl Writer<'_> {
 impl Recorder<'_> {
     /// An estimate of the ticks that such work has taken in all threads.
     pub fn surcharge(&self, side: Side) -> u64 {
-        let blocks = self.seats().iter().map(|seat| seat.block.get()).filter(|&block| block != 0);
+        let blocks = self.thread_slots().iter().map(|thread_slot| thread_slot.block.get()).filter(|&block| block != 0);
         blocks.map(|block| self.history(block).surcharge[side as usize].get()).fold(0, u64::saturating_add)
     }
 }

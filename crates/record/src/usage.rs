@@ -7,7 +7,7 @@
 //! So a reading takes the CPU time as the kernel last left it, and notes how far that may lag. It asks for the exact
 //! time only where the lag is too uncertain, and stops asking while that has drawn more than a few preemptions.
 
-use crate::layout::call_flags::FENCE;
+use crate::layout::call_flags::STACK_BOUNDARY;
 use crate::layout::{Baseline, History};
 use crate::{Closed, Word, Writer};
 
@@ -234,7 +234,7 @@ impl Writer<'_> {
     fn replace_latest(&self, reading: Reading) {
         let baselines = &self.recorder.history(self.block_offset).baselines;
         let latest = baselines[0].get();
-        for depth in (1..=self.depth()).rev().filter(|&depth| self.call(depth).flags.get() & FENCE == 0) {
+        for depth in (1..=self.depth()).rev().filter(|&depth| self.call(depth).flags.get() & STACK_BOUNDARY == 0) {
             if self.call(depth).start.get() < latest.at {
                 break;
             }

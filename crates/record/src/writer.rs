@@ -2,7 +2,7 @@
 
 use core::mem::offset_of;
 
-use crate::layout::call_flags::{BARE, DEAD, FENCE, FOLDED, FOLDED_RECURSION, NOTED, RESUMED, UNUSUAL};
+use crate::layout::call_flags::{BARE, DEAD, FOLDED, FOLDED_RECURSION, NOTED, RESUMED, STACK_BOUNDARY, UNUSUAL};
 use crate::layout::{Block, Call, ColdCall, Node, ROOT, Stats, Untimed};
 use crate::notes::NoteWriter;
 use crate::{Half, Offset, Owner, Recorder, Region, Word};
@@ -25,7 +25,7 @@ pub struct Writer<'a> {
     top_limit: u32,
     pub(crate) buckets: &'a [Half],
     pub(crate) block_offset: Offset,
-    seat: u32,
+    thread_slot: u32,
     pub(crate) owner: Owner,
 }
 
@@ -48,7 +48,7 @@ impl Writer<'_> {
 }
 
 impl<'a> Writer<'a> {
-    pub(crate) fn new(recorder: Recorder<'a>, seat: u32, block_offset: Offset, owner: Owner) -> Self {
+    pub(crate) fn new(recorder: Recorder<'a>, thread_slot: u32, block_offset: Offset, owner: Owner) -> Self {
         let mut writer = Self {
             recorder,
             block: recorder.region.at(block_offset),
@@ -59,7 +59,7 @@ impl<'a> Writer<'a> {
             top_limit: recorder.settings.max_depth * CALL,
             buckets: &[],
             block_offset,
-            seat,
+            thread_slot,
             owner,
         };
         writer.load_table();
@@ -86,8 +86,8 @@ impl<'a> Writer<'a> {
             self.abandon(self.depth(), reason);
         }
         self.block.ended.set(0);
-        if let Some(seat) = self.recorder.seats().get(self.seat()) {
-            seat.owner.replace_if(self.owner.to_word(), 0);
+        if let Some(thread_slot) = self.recorder.thread_slots().get(self.thread_slot()) {
+            thread_slot.owner.replace_if(self.owner.to_word(), 0);
         }
     }
 
@@ -103,9 +103,9 @@ impl<'a> Writer<'a> {
         self.block
     }
 
-    /// The index of its seat.
-    pub fn seat(&self) -> usize {
-        self.seat as usize
+    /// The index of its thread slot.
+    pub fn thread_slot(&self) -> usize {
+        self.thread_slot as usize
     }
 
     /// The thread that it writes for.
@@ -147,7 +147,11 @@ impl<'a> Writer<'a> {
     /// The live calls on the current stack, innermost first.
     pub fn open_calls(&self) -> impl Iterator<Item = &'a Call> + Clone + use<'a> {
         let calls = self.calls.get(1..=self.depth()).unwrap_or_default();
-        calls.iter().rev().take_while(|call| call.flags.get() & FENCE == 0).filter(|call| call.flags.get() & DEAD == 0)
+        calls
+            .iter()
+            .rev()
+            .take_while(|call| call.flags.get() & STACK_BOUNDARY == 0)
+            .filter(|call| call.flags.get() & DEAD == 0)
     }
 
     pub(crate) fn is_inside(&self, function: Offset) -> bool {
@@ -155,7 +159,7 @@ impl<'a> Writer<'a> {
         calls
             .iter()
             .rev()
-            .take_while(|call| call.flags.get() & FENCE == 0)
+            .take_while(|call| call.flags.get() & STACK_BOUNDARY == 0)
             .any(|call| self.function_of(call) == function)
     }
 
@@ -263,16 +267,16 @@ impl<'a> Writer<'a> {
 
     /// Marks the edge of another stack, so that the next call is a root. Says whether there was room.
     /// With [`DEAD`] in `flags` it goes away with the calls above it.
-    pub fn fence(&mut self, resume_address: u64, flags: u32) -> bool {
+    pub fn push_boundary(&mut self, resume_address: u64, flags: u32) -> bool {
         let depth = self.depth();
         let room = depth + 1 < self.recorder.settings.max_depth as usize;
         if room {
-            let fence = self.call(depth + 1);
-            fence.return_slot.set(0);
-            fence.resume_address().set(resume_address);
-            fence.node.set(ROOT);
-            fence.serial.set(0);
-            fence.flags.set(FENCE | flags);
+            let boundary = self.call(depth + 1);
+            boundary.return_slot.set(0);
+            boundary.resume_address().set(resume_address);
+            boundary.node.set(ROOT);
+            boundary.serial.set(0);
+            boundary.flags.set(STACK_BOUNDARY | flags);
             self.block.top.add(CALL);
         }
         room
@@ -309,7 +313,7 @@ impl<'a> Writer<'a> {
         }
         let call = self.call(depth);
         let flags = call.flags.get();
-        if flags & (DEAD | FENCE | BARE | RESUMED) == 0 {
+        if flags & (DEAD | STACK_BOUNDARY | BARE | RESUMED) == 0 {
             self.count_untimed(self.node(call.node.get()).stats.get(), reason);
         }
         call.flags.set(flags | DEAD);
@@ -328,7 +332,7 @@ impl<'a> Writer<'a> {
             let dead = self.call(depth);
             depth -= 1;
             // Its timed children have their own self time, which the parent must not claim again.
-            if dead.flags.get() & FENCE == 0 {
+            if dead.flags.get() & STACK_BOUNDARY == 0 {
                 self.call(depth).children.add(dead.children.get());
             }
         }

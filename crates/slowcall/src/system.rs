@@ -26,7 +26,7 @@ pub fn watch_forks() {
     {
         extern "C" fn in_child() {
             FORKS.fetch_add(1, Ordering::Relaxed);
-            crate::frames::forget_seat();
+            crate::frames::forget_thread_slot();
         }
         static ONCE: std::sync::Once = std::sync::Once::new();
         // SAFETY: the handler only writes an atomic and a thread-local cell.

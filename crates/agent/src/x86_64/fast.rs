@@ -1,4 +1,4 @@
-//! The hand-written entry and return of an ordinary call in lane zero.
+//! The hand-written entry and return of an ordinary call in recording slot zero.
 //!
 //! Each stub does what `enter` and `leave` would, and changes nothing until it knows that it can finish. Otherwise it
 //! restores every register and jumps to the saving stub. Registers are saved in the red zone and the stack pointer

@@ -3,13 +3,13 @@
 mod allocator;
 mod borrow;
 mod checks;
-mod keeper;
 mod libc_parts;
 mod load;
 mod remote;
 mod safe_point;
 mod seccomp;
 mod spare;
+mod watchdog;
 
 use std::fs;
 use std::os::linux::net::SocketAddrExt;
@@ -21,10 +21,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{SigSet, Signal};
 use slowcall_control::{Agent, Installation};
-use slowcall_protocol::{Command, Contact, lane_options};
+use slowcall_protocol::{Command, Contact, recording_options};
 
-use self::keeper::Keeper;
 use self::remote::Remote;
+use self::watchdog::ParentWatchdog;
 use crate::options::Configuration;
 use crate::output;
 use crate::process::Process;
@@ -51,7 +51,7 @@ pub struct Attached {
     process: Process,
     targets: Vec<Remote>,
     stoppers: SigSet,
-    keeper: Keeper,
+    watchdog: ParentWatchdog,
 }
 
 impl Attached {
@@ -60,15 +60,16 @@ impl Attached {
         let stoppers = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT]);
         // Stopping slowcall while it has the threads stopped would stop the target too.
         (stoppers | Signal::SIGTSTP).thread_block()?;
-        let (keeper, process) = (Keeper::split(stoppers)?, Process::open(reach.pid)?);
+        let (watchdog, process) = (ParentWatchdog::split(stoppers)?, Process::open(reach.pid)?);
         let first = Remote::open(process, reach.trust_seccomp)?;
-        if !keeper.is_alive() {
+        if !watchdog.is_alive() {
             bail!("slowcall was killed while it waited for process {}", process.pid);
         }
         let (session, supervisor) = (Session::new(configuration, process.command(), output)?, Supervisor::new()?);
         let contact = supervisor.contact;
         supervisor.serve(&session)?;
-        let mut attached = Self { session: Some(Arc::clone(&session)), process, targets: Vec::new(), stoppers, keeper };
+        let mut attached =
+            Self { session: Some(Arc::clone(&session)), process, targets: Vec::new(), stoppers, watchdog };
         attached.take_in(first, contact).map_err(|error| checks::explain(process, error))?;
         for child in if reach.children { descendants(process) } else { Vec::new() } {
             if !has_recording(child, &session)
@@ -96,8 +97,8 @@ impl Attached {
 
     fn take_in(&mut self, mut remote: Remote, contact: Contact) -> Result<()> {
         let session = Arc::clone(self.session.as_ref().expect("only `finish` takes it"));
-        let (process, options) = (remote.process, session.configuration.lane_options);
-        remote.hooks_make_calls = options & lane_options::NO_SYSCALLS == 0;
+        let (process, options) = (remote.process, session.configuration.recording_options);
+        remote.hooks_make_calls = options & recording_options::NO_SYSCALLS == 0;
         let may_converse = seccomp::check(&remote)?;
         let image = process.image()?;
         for file in process.lost_files()? {
@@ -108,25 +109,25 @@ impl Attached {
             bail!(refusal);
         }
         remote.load_agent()?;
-        if let [lane, socket] = remote.execute(&Command::Supervisor, None)?[..] {
+        if let [recording_slot, socket] = remote.execute(&Command::Supervisor, None)?[..] {
             let name = Contact { socket, ..Contact::default() }.socket_name();
             if UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?).is_ok() {
                 bail!("another slowcall is profiling process {}; end that one first", process.pid);
             }
-            remote.withdraw(lane).context("cannot clean up after an earlier slowcall")?;
+            remote.withdraw(recording_slot).context("cannot clean up after an earlier slowcall")?;
         }
         let contact = if may_converse { contact } else { Contact::default() };
         remote.execute(
             &Command::Supervise { contact: contact.to_words(), image: session.hooker.add_image(image.clone()) },
             None,
         )?;
-        let foreign = if checks::is_in_other_pid_namespace(process) { lane_options::FOREIGN_IDS } else { 0 };
-        let lane = session.recording.open_lane(&mut remote, options | foreign)?;
-        session.set_lane(lane);
+        let foreign = if checks::is_in_other_pid_namespace(process) { recording_options::FOREIGN_IDS } else { 0 };
+        let recording_slot = session.recording.open_in_agent(&mut remote, options | foreign)?;
+        session.set_recording_slot(recording_slot);
         self.targets.push(remote);
         let remote = self.targets.last_mut().expect("it was just added");
 
-        let at = Installation { image: &image, first_new: 0, lane, are_relocated: true, patch: false };
+        let at = Installation { image: &image, first_new: 0, recording_slot, are_relocated: true, patch: false };
         output::while_saying("looking for the functions to hook", || {
             session.hooker.install(remote, session.recording.recorder(), at)
         })?;
@@ -154,7 +155,7 @@ impl Attached {
     }
 
     pub fn finish(mut self) -> Finished {
-        if !self.keeper.is_alive() {
+        if !self.watchdog.is_alive() {
             // Nobody is waiting for a report, and the file may be a later run's by now.
             drop(self);
             std::process::exit(1);
@@ -180,7 +181,7 @@ impl Attached {
         while !pending.is_empty() {
             for mut remote in pending {
                 tried.push(remote.process);
-                if let Err(error) = remote.withdraw(session.lane())
+                if let Err(error) = remote.withdraw(session.recording_slot())
                     && has_recording(remote.process, session)
                 {
                     let pid = remote.process.pid;

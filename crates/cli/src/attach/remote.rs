@@ -128,12 +128,12 @@ impl Remote {
 
     /// Puts a descriptor where the next command on this thread takes it from.
     fn send(&self, thread: &mut Borrowed, file: BorrowedFd) -> io::Result<()> {
-        let door = match self.run(thread, &words_of(&Command::OpenDoor), Need::Agent, 1)? {
+        let channel = match self.run(thread, &words_of(&Command::OpenDescriptorChannel), Need::Agent, 1)? {
             Some(Reply::Whole(reply)) if !reply.is_empty() => self.descriptor(reply[0])?,
             _ => return Err(io::Error::other("it can't open a socket, and may be out of descriptors")),
         };
         let rights = [ControlMessage::ScmRights(&[file.as_raw_fd()])];
-        sendmsg::<()>(door.as_raw_fd(), &[IoSlice::new(b".")], &rights, MsgFlags::MSG_NOSIGNAL, None)?;
+        sendmsg::<()>(channel.as_raw_fd(), &[IoSlice::new(b".")], &rights, MsgFlags::MSG_NOSIGNAL, None)?;
         Ok(())
     }
 
@@ -169,12 +169,12 @@ impl Remote {
         Ok(frozen.apply(patches.changes())?)
     }
 
-    /// Restores the code that a lane had patched, and closes the lane.
-    pub fn withdraw(&mut self, lane: u64) -> io::Result<()> {
-        self.execute(&Command::Withdraw { lane }, None)?;
+    /// Restores the code that a recording slot had patched, and closes the recording slot.
+    pub fn withdraw(&mut self, recording_slot: u64) -> io::Result<()> {
+        self.execute(&Command::Withdraw { recording_slot }, None)?;
         self.patch(true)?;
         self.execute(&Command::Supervise { contact: [0; 5], image: 0 }, None)?;
-        self.execute(&Command::CloseLane { lane }, None).map(drop)
+        self.execute(&Command::CloseRecording { recording_slot }, None).map(drop)
     }
 }
 

@@ -11,7 +11,7 @@ use anyhow::Result;
 use clap::Args;
 use serde::Deserialize;
 use slowcall_control::{Recording, Spec, TextLimit};
-use slowcall_protocol::lane_options;
+use slowcall_protocol::recording_options;
 use slowcall_record::{Region, Settings};
 
 use crate::failure::usage;
@@ -112,7 +112,7 @@ pub struct Options {
 pub struct Configuration {
     pub spec: Spec,
     pub settings: Settings,
-    pub lane_options: u64,
+    pub recording_options: u64,
     pub sample: Option<Duration>,
     pub after: Option<Duration>,
     pub every: Option<Duration>,
@@ -163,10 +163,10 @@ impl Options {
         Ok(Configuration {
             spec,
             settings,
-            lane_options: lane_options::SUPERVISED
-                | flag(lane_options::NO_SYSCALLS, options.no_syscalls)
-                | flag(lane_options::NO_ARGUMENTS, options.no_args)
-                | flag(lane_options::ANY_CALLER, options.any_caller),
+            recording_options: recording_options::SUPERVISED
+                | flag(recording_options::NO_SYSCALLS, options.no_syscalls)
+                | flag(recording_options::NO_ARGUMENTS, options.no_args)
+                | flag(recording_options::ANY_CALLER, options.any_caller),
             sample: time("sample", &options.sample)?,
             after: time("after", &options.after)?,
             every: time("every", &options.every)?,

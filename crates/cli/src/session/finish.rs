@@ -25,7 +25,7 @@ impl Session {
     /// Takes the last profile. `stop` runs once the figures have been read, before the slower work on them.
     pub fn finish(self: Arc<Self>, stop: impl FnOnce(&Self)) -> Finished {
         lock(&self.sampler).iter_mut().for_each(|sampler| sampler.stop());
-        lock(&self.census).take(&self.recording, true);
+        lock(&self.reaper).take(&self.recording, true);
         let mut profile = self.profile();
         stop(&self);
         self.hooker.annotate(&mut profile);
@@ -51,7 +51,7 @@ impl Session {
 
     fn has_living_process(&self) -> bool {
         // During an `exec` a process has no mapping. It may enter or leave that state while it is being looked for.
-        let has_executed = || lock(&self.census).executed.iter().any(|&pid| !Process { pid }.has_ended());
+        let has_executed = || lock(&self.reaper).executed.iter().any(|&pid| !Process { pid }.has_ended());
         has_executed() || self.recording.is_mapped_by_agents() || has_executed()
     }
 }

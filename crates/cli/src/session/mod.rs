@@ -1,7 +1,7 @@
 //! One recording from start to end, whichever way the agent got into its processes.
 
-mod census;
 mod finish;
+mod reaper;
 mod restrictions;
 
 use std::net::TcpListener;
@@ -15,8 +15,8 @@ use slowcall_control::{Hooker, Recording};
 use slowcall_profile::Profile;
 use slowcall_read::SamplerThread;
 
-use self::census::Census;
 pub use self::finish::Finished;
+use self::reaper::DeadThreadReaper;
 use crate::metrics;
 use crate::options::Configuration;
 
@@ -30,9 +30,9 @@ pub struct Session {
     command: Vec<String>,
     output: Option<PathBuf>,
     started: Instant,
-    /// The lane that the agents gave this recording.
-    lane: AtomicU64,
-    census: Mutex<Census>,
+    /// The recording slot that the agents gave this recording.
+    recording_slot: AtomicU64,
+    reaper: Mutex<DeadThreadReaper>,
     sampler: Mutex<Option<SamplerThread>>,
     last_saved: Mutex<Instant>,
     metrics: Mutex<Option<TcpListener>>,
@@ -56,8 +56,8 @@ impl Session {
             command,
             output,
             started: Instant::now(),
-            lane: AtomicU64::new(0),
-            census: Mutex::default(),
+            recording_slot: AtomicU64::new(0),
+            reaper: Mutex::default(),
             sampler: Mutex::default(),
             last_saved: Mutex::new(Instant::now()),
         }))
@@ -73,22 +73,22 @@ impl Session {
         Ok(())
     }
 
-    pub fn lane(&self) -> u64 {
-        self.lane.load(Ordering::Acquire)
+    pub fn recording_slot(&self) -> u64 {
+        self.recording_slot.load(Ordering::Acquire)
     }
 
-    pub fn set_lane(&self, lane: u64) {
-        self.lane.store(lane, Ordering::Release);
+    pub fn set_recording_slot(&self, recording_slot: u64) {
+        self.recording_slot.store(recording_slot, Ordering::Release);
     }
 
-    /// Frees the seats of a process that has become another program.
+    /// Frees the thread slots of a process that has become another program.
     pub fn forget_process(&self, pid: u32) {
-        lock(&self.census).forget_process(&self.recording, pid);
+        lock(&self.reaper).forget_process(&self.recording, pid);
     }
 
     /// Notes that a process is about to execute a program, and so to unmap the recording for a while or for good.
     pub fn note_exec(&self, pid: u32) {
-        lock(&self.census).executed.insert(pid);
+        lock(&self.reaper).executed.insert(pid);
     }
 
     /// Does whatever has become due.
@@ -96,7 +96,7 @@ impl Session {
         let (header, elapsed) = (self.recording.recorder().header(), self.started.elapsed());
         header.supervisor_silent.set(0);
         self.configuration.after.inspect(|&after| header.paused.set((elapsed < after).into()));
-        lock(&self.census).take(&self.recording, false);
+        lock(&self.reaper).take(&self.recording, false);
         if let Some(window) = self.configuration.window {
             // In steps, since every thread looks through its worst calls at each one.
             let (now, window) = (self.recording.now(), self.recording.timebase().ticks(window.as_nanos() as u64));
@@ -117,7 +117,7 @@ impl Session {
 
     /// What has been recorded so far.
     pub fn profile(&self) -> Profile {
-        let unfinished = lock(&self.census).unfinished.clone();
+        let unfinished = lock(&self.reaper).unfinished.clone();
         let options = slowcall_read::Options {
             arguments: self.configuration.spec.arguments,
             unfinished: &unfinished,
@@ -137,7 +137,7 @@ impl Session {
                 "The recording's memory ran out, so some calls are untimed or under _overflow; raise --memory.".into(),
             );
         }
-        profile.notes.extend(restrictions::notes(recorder.header(), self.configuration.lane_options));
+        profile.notes.extend(restrictions::notes(recorder.header(), self.configuration.recording_options));
         if let missed @ 1.. = recorder.header().supervisor_missed.get() {
             profile.notes.push(format!(
                 "Programs or libraries went unhooked {missed} times, because their process could not reach slowcall: it \

@@ -1,6 +1,6 @@
 //! Says what a profile lacks because its processes could not make system calls.
 
-use slowcall_protocol::lane_options;
+use slowcall_protocol::recording_options;
 use slowcall_record::layout::Header;
 
 pub fn notes(header: &Header, options: u64) -> Vec<String> {
@@ -13,7 +13,7 @@ pub fn notes(header: &Header, options: u64) -> Vec<String> {
         );
     }
     if let count @ 1.. = header.left_out_for_syscalls.get() {
-        let cause = if options & lane_options::NO_SYSCALLS == 0 {
+        let cause = if options & recording_options::NO_SYSCALLS == 0 {
             "the program's seccomp filter may forbid the system calls that hooking them takes. Preload such a library, \
              or run such a program under slowcall directly"
         } else {

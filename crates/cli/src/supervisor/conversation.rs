@@ -9,7 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use slowcall_control::{Image, Installation, Loaded, Object};
-use slowcall_protocol::{Order, Request, lane_options};
+use slowcall_protocol::{Order, Request, recording_options};
 use slowcall_symbols::{Program, Refusal};
 
 use super::Supervisor;
@@ -75,11 +75,11 @@ fn hook(
         if !peer.is_in_other_namespace {
             session.forget_process(peer.pid);
         }
-        let foreign = if peer.is_in_other_namespace { lane_options::FOREIGN_IDS } else { 0 };
-        let options = session.configuration.lane_options | lane_options::FOLLOW_EXEC | foreign;
+        let foreign = if peer.is_in_other_namespace { recording_options::FOREIGN_IDS } else { 0 };
+        let options = session.configuration.recording_options | recording_options::FOLLOW_EXEC | foreign;
         let options = options | options_for_unseen_filter(session, image);
-        match session.recording.open_tracked_lane(connection, options) {
-            Ok(lane) => session.set_lane(lane),
+        match session.recording.open_tracked_in_agent(connection, options) {
+            Ok(recording_slot) => session.set_recording_slot(recording_slot),
             Err(error) => {
                 let is_short = limits::is_out_of_descriptors(peer.pid);
                 let reason = if is_short { NO_FREE_DESCRIPTOR.to_owned() } else { error.to_string() };
@@ -88,7 +88,13 @@ fn hook(
             }
         }
     }
-    let installation = Installation { image, first_new, lane: session.lane(), are_relocated: is_start, patch: true };
+    let installation = Installation {
+        image,
+        first_new,
+        recording_slot: session.recording_slot(),
+        are_relocated: is_start,
+        patch: true,
+    };
     output::while_saying("looking for the functions to hook", || {
         session.hooker.install(connection, session.recording.recorder(), installation)
     })?;
@@ -106,7 +112,7 @@ fn options_for_unseen_filter(session: &Session, image: &Image) -> u64 {
     session.hooker.note(format!(
         "{name} can install a seccomp filter without the C library, so it was profiled as with --no-syscalls."
     ));
-    lane_options::NO_SYSCALLS
+    recording_options::NO_SYSCALLS
 }
 
 /// The loader ignores a preload after an `exec` that leaves the real and effective ids apart.

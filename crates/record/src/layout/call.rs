@@ -84,7 +84,7 @@ impl Call {
     #[inline(always)]
     pub fn kind(&self) -> CallKind {
         match self.flags.get() {
-            flags if flags & call_flags::FENCE != 0 => CallKind::StackBoundary,
+            flags if flags & call_flags::STACK_BOUNDARY != 0 => CallKind::StackBoundary,
             flags if flags & call_flags::FRAME != 0 => CallKind::Frame,
             flags if flags & call_flags::BARE != 0 => CallKind::Listened,
             _ => CallKind::Hooked,
@@ -131,7 +131,7 @@ pub mod call_flags {
     /// A frame, which only its own leave may close.
     pub const FRAME: u32 = 1 << 5;
     /// Not a call but the edge of another stack: calls above it are roots.
-    pub const FENCE: u32 = 1 << 6;
+    pub const STACK_BOUNDARY: u32 = 1 << 6;
     /// Already accounted for, and removed as soon as it is on top.
     pub const DEAD: u32 = 1 << 7;
     /// It went to a home node.

@@ -213,6 +213,6 @@ pub struct Group {
     pub flags: Half,
     /// The key, as notes.
     pub key: Room,
-    /// Its dearest call.
+    /// Its costliest call.
     pub worst: Worst,
 }

@@ -1,7 +1,7 @@
 //! The records in recorder memory. All start as zeros, and each is allocated on a cache line of its own.
 //!
 //! ```text
-//! Header ─ seats ─► Block (one per thread) ─ open calls, their notes, History
+//! Header ─ thread slots ─► Block (one per thread) ─ open calls, their notes, History
 //!    │                └─ nodes ─► Node (one per path) ─► Stats (one per function) ─► Worst ─► description words
 //!    └─ functions ─► Function (one per name, for all threads)
 //! ```
@@ -21,7 +21,7 @@ use crate::{Half, Reading, Shared, Word};
 /// Marks a region of this layout. Change it with any change to this module.
 pub const MAGIC: u64 = u64::from_le_bytes(*b"slowcal\x02");
 /// How many threads can record at once.
-pub const SEATS: usize = 16384;
+pub const THREAD_SLOTS: usize = 16384;
 /// Buckets in the table of frame names.
 pub const NAME_BUCKETS: usize = 4096;
 /// Integer arguments kept for every hooked call.
@@ -42,8 +42,8 @@ pub struct Header {
     pub next_free: Half,
     /// Nonzero once an allocation was refused.
     pub exhausted: Half,
-    /// How many seats have been handed out.
-    pub seats_used: Half,
+    /// How many thread slots have been handed out.
+    pub thread_slots_used: Half,
     /// How many frame names there are.
     pub names_used: Half,
     /// Nonzero while the supervisor, if there is one, is known not to answer.
@@ -65,12 +65,12 @@ pub struct Header {
     /// Chains of frame [`Function`]s by the hash of their names.
     pub names: [Half; NAME_BUCKETS],
     /// The threads' blocks.
-    pub seats: [Seat; SEATS],
+    pub thread_slots: [ThreadSlot; THREAD_SLOTS],
 }
 
 /// A block and the thread that may write it.
 #[repr(C)]
-pub struct Seat {
+pub struct ThreadSlot {
     /// An [`crate::Owner`], or zero while the block is free.
     pub owner: Word,
     /// The [`Block`], or zero while it is being made.
@@ -196,7 +196,7 @@ pub mod block_flags {
     pub const FOREIGN_IDS: u32 = 1;
     /// The owner itself called exec, which ends its open calls if it succeeds.
     pub const EXECUTING: u32 = 2;
-    /// The owner has ended, and someone is freeing its seat.
+    /// The owner has ended, and someone is freeing its thread slot.
     pub const RECLAIMED: u32 = 4;
 }
 

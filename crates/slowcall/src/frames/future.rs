@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use slowcall_record::host::endings;
 use slowcall_record::layout::call_flags::RESUMED;
 
-use super::seat::{End, Named, Words};
+use super::thread_slot::{End, Named, Words};
 use super::{Frame, FrameProfiler, Guard, global};
 
 /// The polls of one call so far. Each is a frame on the thread that makes it.
@@ -27,7 +27,8 @@ impl Polls {
 
     /// Opens the frame of a poll. After a reset, the rest of the call counts as a new one.
     pub fn resume(&mut self, profiler: &FrameProfiler, frame: &Frame) -> Guard {
-        let current = super::seat::Seat::current(&profiler.0).map_or(0, |seat| seat.store.number);
+        let current =
+            super::thread_slot::ThreadSlot::current(&profiler.0).map_or(0, |thread_slot| thread_slot.store.number);
         let is_resumed = self.is_open() && self.store == current;
         let is_timed = if is_resumed { self.started != 0 } else { profiler.is_timed() };
         let (guard, now) = profiler.open(Named::Frame(frame), if is_resumed { RESUMED } else { 0 }, is_timed);

@@ -6,7 +6,7 @@ use std::thread;
 use slowcall_record::host::endings;
 use slowcall_record::layout::Call;
 
-use super::seat::{End, Named, Seat, Words, once};
+use super::thread_slot::{End, Named, ThreadSlot, Words, once};
 use super::{Frame, FrameProfiler, quick};
 
 /// A frame that begins in a destructor during a panic is not left by that panic.
@@ -74,7 +74,7 @@ impl Guard {
         self.end_whole(|_| is_unwound, describe);
     }
 
-    /// Gives what [`Seat::leave`] does.
+    /// Gives what [`ThreadSlot::leave`] does.
     pub(super) fn end(&mut self, end: End, describe: impl FnOnce() -> Words) -> u64 {
         leave(std::mem::take(&mut self.store), self.top, end, None, &mut once(describe))
     }
@@ -110,7 +110,9 @@ impl Guard {
 
 fn leave(store: u32, top: u32, end: End, now: Option<u64>, describe: &mut dyn FnMut() -> Words) -> u64 {
     let depth = top as usize / size_of::<Call>();
-    Seat::in_store(store).and_then(|seat| Some(seat.leave(seat.ticket_at(depth)?, end, now, describe))).unwrap_or(0)
+    ThreadSlot::in_store(store)
+        .and_then(|thread_slot| Some(thread_slot.leave(thread_slot.ticket_at(depth)?, end, now, describe)))
+        .unwrap_or(0)
 }
 
 impl Drop for Guard {

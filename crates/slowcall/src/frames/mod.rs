@@ -1,7 +1,7 @@
 //! Frames: brackets that the program sets itself.
 //!
 //! A [`FrameProfiler`] has one `Store` at a time, which holds recorder memory. Each thread that enters a frame has a
-//! `Seat` in that store, which it keeps for as long as it has a guard there.
+//! `ThreadSlot` in that store, which it keeps for as long as it has a guard there.
 
 mod builder;
 mod frame;
@@ -12,8 +12,8 @@ mod layer;
 mod profiler;
 mod quick;
 mod reports;
-mod seat;
 mod store;
+mod thread_slot;
 
 pub use builder::{Builder, ManualClock};
 pub use frame::Frame;
@@ -22,6 +22,6 @@ pub use guard::{Described, Guard};
 #[cfg(feature = "tracing")]
 pub use layer::FrameLayer;
 pub use profiler::{FrameProfiler, global, is_enabled};
-pub use seat::Words;
+pub use thread_slot::Words;
 #[cfg(unix)]
-pub(crate) use seat::forget_last as forget_seat;
+pub(crate) use thread_slot::forget_last as forget_thread_slot;

@@ -11,8 +11,8 @@ use slowcall_record::layout::call_flags::{RESUMED, SCOPED};
 use slowcall_record::layout::{Misuse, Untimed};
 
 use super::quick::mode;
-use super::seat::{End, Named, Seat, Words};
 use super::store::Store;
+use super::thread_slot::{End, Named, ThreadSlot, Words};
 use super::{Builder, Frame, Guard, Profiled};
 use crate::system::{self, ForkLock};
 
@@ -154,10 +154,10 @@ impl FrameProfiler {
         if cfg!(feature = "off") {
             return;
         }
-        match Seat::current(&self.0) {
-            Some(seat) if self.is_enabled() && seat.enter(name, 0, self.is_timed()).is_some() => {}
-            Some(seat) => seat.skip_enter(),
-            None => self.count_without_seat(name, 0),
+        match ThreadSlot::current(&self.0) {
+            Some(thread_slot) if self.is_enabled() && thread_slot.enter(name, 0, self.is_timed()).is_some() => {}
+            Some(thread_slot) => thread_slot.skip_enter(),
+            None => self.count_without_thread_slot(name, 0),
         }
     }
 
@@ -175,10 +175,10 @@ impl FrameProfiler {
     #[inline(always)]
     pub fn leave_with(&self, is_unwound: bool, describe: impl FnOnce() -> Words) {
         if !cfg!(feature = "off")
-            && let Some(seat) = Seat::current(&self.0)
-            && let Some(ticket) = seat.ticket_for_leave()
+            && let Some(thread_slot) = ThreadSlot::current(&self.0)
+            && let Some(ticket) = thread_slot.ticket_for_leave()
         {
-            seat.leave(ticket, End::of_kind(endings::WHOLE, is_unwound), None, describe);
+            thread_slot.leave(ticket, End::of_kind(endings::WHOLE, is_unwound), None, describe);
         }
     }
 
@@ -208,21 +208,21 @@ impl FrameProfiler {
         if !self.is_enabled() {
             return (Guard::INERT, 0);
         }
-        let Some(seat) = Seat::current(&self.0) else {
-            self.count_without_seat(name, flags);
+        let Some(thread_slot) = ThreadSlot::current(&self.0) else {
+            self.count_without_thread_slot(name, flags);
             return (Guard::INERT, 0);
         };
-        match seat.enter(name, flags | SCOPED, is_timed) {
+        match thread_slot.enter(name, flags | SCOPED, is_timed) {
             Some((ticket, now)) => {
-                seat.offer_shortcut(self.mode());
-                (Guard::new(seat.store.number, ticket.depth()), now)
+                thread_slot.offer_shortcut(self.mode());
+                (Guard::new(thread_slot.store.number, ticket.depth()), now)
             }
             None => (Guard::INERT, 0),
         }
     }
 
     #[cold]
-    fn count_without_seat(&self, name: Named, flags: u32) {
+    fn count_without_thread_slot(&self, name: Named, flags: u32) {
         let store = self.0.store();
         if let Some(function) = name.record_in(&store).filter(|_| flags & RESUMED == 0 && self.is_enabled()) {
             store.recorder.count_shared(function, Untimed::OutOfMemory);
@@ -231,7 +231,7 @@ impl FrameProfiler {
 
     /// How many recorded frames the calling thread has open.
     pub fn depth(&self) -> usize {
-        Seat::current(&self.0).map_or(0, |seat| seat.depth())
+        ThreadSlot::current(&self.0).map_or(0, |thread_slot| thread_slot.depth())
     }
 
     /// Forgets everything, open frames included. A running sampler goes on.

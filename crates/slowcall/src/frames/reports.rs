@@ -61,7 +61,7 @@ impl FrameProfiler {
         self.bare_snapshot().paths
     }
 
-    /// The `count` rows with the most self time, the dearest first.
+    /// The `count` rows with the most self time, the costliest first.
     pub fn hot_spots(&self, count: usize) -> Vec<CallPath> {
         let mut rows = self.paths();
         rows.sort_by_key(|row| Reverse(row.self_time));

@@ -11,17 +11,17 @@ use slowcall_protocol::{Callback, Invocation};
 pub(super) type Faults = Arc<AtomicU64>;
 
 /// A closure at a fixed address. If it panics, that is counted and taken for a failure.
-pub(super) struct Held {
+pub(super) struct WriterGuard {
     callback: Box<Callback>,
     _closure: Box<dyn Send + Sync>,
 }
 
 // SAFETY: the callback only points at the closure, which is both.
-unsafe impl Send for Held {}
+unsafe impl Send for WriterGuard {}
 // SAFETY: as above.
-unsafe impl Sync for Held {}
+unsafe impl Sync for WriterGuard {}
 
-impl Held {
+impl WriterGuard {
     pub fn new<F: Fn(&mut Invocation) -> bool + Send + Sync + 'static>(faults: &Faults, closure: F) -> Self {
         unsafe extern "C" fn call<F: Fn(&mut Invocation) -> bool>(
             context: *const c_void,
@@ -49,7 +49,7 @@ impl Held {
     }
 }
 
-impl std::fmt::Debug for Held {
+impl std::fmt::Debug for WriterGuard {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.callback.fmt(formatter)
     }

@@ -6,7 +6,7 @@ use slowcall_control::{Custom, Wording};
 use slowcall_protocol::Invocation;
 use slowcall_template::{Captured, Template};
 
-use super::callback::{Faults, Held};
+use super::callback::{Faults, WriterGuard};
 use super::{Entry, Error, Return};
 
 const LONGEST_TEXT: usize = 1024;
@@ -115,9 +115,14 @@ impl Describe {
     }
 
     /// Puts it in a function's settings, and gives the callbacks that those refer to.
-    pub(super) fn apply(&self, custom: &mut Custom, faults: &Faults, ticks_per_microsecond: Option<u32>) -> Vec<Held> {
+    pub(super) fn apply(
+        &self,
+        custom: &mut Custom,
+        faults: &Faults,
+        ticks_per_microsecond: Option<u32>,
+    ) -> Vec<WriterGuard> {
         let hold = |note: Note| {
-            Held::new(faults, move |invocation| {
+            WriterGuard::new(faults, move |invocation| {
                 invocation.cost = ticks_per_microsecond
                     .map_or(invocation.cost, |rate| (u128::from(invocation.cost) * 1000 / u128::from(rate)) as u64);
                 note(invocation)
@@ -125,7 +130,7 @@ impl Describe {
         };
         let held = self.notes.clone().map(|note| note.map(hold));
         (custom.describe, custom.wording) = (self.template.clone(), self.wording.clone());
-        custom.callbacks = held.each_ref().map(|held| held.as_ref().map_or(0, Held::address));
+        custom.callbacks = held.each_ref().map(|held| held.as_ref().map_or(0, WriterGuard::address));
         held.into_iter().flatten().collect()
     }
 }

@@ -23,23 +23,23 @@ pub(super) fn ask(command: Command) -> Option<u64> {
 
 /// A recording that the agent writes to.
 #[derive(Debug)]
-pub(super) struct Lane {
+pub(super) struct AgentRecording {
     pub recording: Recording,
     pub hooker: Hooker,
     pub number: u64,
 }
 
-impl Lane {
+impl AgentRecording {
     pub fn open(settings: slowcall_record::Settings, options: u64) -> Result<Self, Error> {
         let (mut agent, recording) = (LocalAgent::get()?, Recording::new(settings)?);
-        let number = recording.open_lane(&mut agent, options | slowcall_protocol::lane_options::CALLBACKS);
+        let number = recording.open_in_agent(&mut agent, options | slowcall_protocol::recording_options::CALLBACKS);
         let number = number.map_err(|_| io::Error::other("this process has as many profilers as it can; drop one"))?;
         Ok(Self { recording, hooker: Hooker::new(slowcall_control::Spec::default()), number })
     }
 
     /// Waits for the callbacks that are running to end. If they don't, what they use must never be freed.
     pub fn quiesce(&self, mute: bool) -> bool {
-        ask(Command::Quiesce { lane: self.number, mute }) == Some(1)
+        ask(Command::Quiesce { recording_slot: self.number, mute }) == Some(1)
     }
 }
 
@@ -61,19 +61,23 @@ impl Change {
     /// Hooks all the functions at once, and gives the addresses of each.
     pub fn hook(
         mut self,
-        lane: &Lane,
+        recording_slot: &AgentRecording,
         functions: &[(usize, Function, Use)],
     ) -> Result<Vec<Result<Vec<u64>, Error>>, Error> {
         let mut agent = LocalAgent::get()?;
         let at = Installation {
             image: &self.image,
             first_new: self.probed.len(),
-            lane: lane.number,
+            recording_slot: recording_slot.number,
             are_relocated: true,
             patch: false,
         };
-        let placed =
-            lane.hooker.install_custom(&mut agent as &mut dyn Agent, lane.recording.recorder(), at, functions)?;
+        let placed = recording_slot.hooker.install_custom(
+            &mut agent as &mut dyn Agent,
+            recording_slot.recording.recorder(),
+            at,
+            functions,
+        )?;
         agent.patch()?;
         self.probed.clone_from(&self.image.0);
         let outcome = |(placed, (_, function, _)): (slowcall_control::Placed, &(usize, Function, Use))| {

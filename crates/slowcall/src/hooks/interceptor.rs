@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use slowcall_control::Use;
-use slowcall_protocol::{Command, lane_options};
+use slowcall_protocol::{Command, recording_options};
 use slowcall_record::Settings;
 
 use super::callback::Faults;
-use super::engine::{Change, Lane, ask, lock};
+use super::engine::{AgentRecording, Change, ask, lock};
 use super::listener::Linked;
 use super::{Error, Ignoring, Listener, Target};
 
@@ -39,7 +39,7 @@ use super::{Error, Ignoring, Listener, Target};
 /// ```
 #[derive(Debug)]
 pub struct Interceptor {
-    lane: &'static Lane,
+    recording_slot: &'static AgentRecording,
     faults: Faults,
     only_thread: Arc<AtomicUsize>,
     /// Each with the address of its listener and of its function.
@@ -61,23 +61,23 @@ enum Step<'a> {
     Replace(u64),
 }
 
-/// The lane of listeners, which is never closed.
-fn lane() -> Result<&'static Lane, Error> {
-    static LANE: Mutex<Option<&Lane>> = Mutex::new(None);
+/// The recording slot of listeners, which is never closed.
+fn recording_slot() -> Result<&'static AgentRecording, Error> {
+    static RECORDING: Mutex<Option<&AgentRecording>> = Mutex::new(None);
     let settings =
         Settings { capacity: 1 << 30, max_depth: Settings::MAX_DEPTH, note_words: 8192, ..Settings::default() };
-    let mut lane = lock(&LANE);
-    if let Some(lane) = *lane {
-        return Ok(lane);
+    let mut recording_slot = lock(&RECORDING);
+    if let Some(recording_slot) = *recording_slot {
+        return Ok(recording_slot);
     }
-    Ok(*lane.insert(Box::leak(Box::new(Lane::open(settings, lane_options::LISTENERS)?))))
+    Ok(*recording_slot.insert(Box::leak(Box::new(AgentRecording::open(settings, recording_options::LISTENERS)?))))
 }
 
 impl Interceptor {
     /// One with no hooks. There can be any number.
     pub fn new() -> Result<Self, Error> {
         Ok(Self {
-            lane: lane()?,
+            recording_slot: recording_slot()?,
             faults: Faults::default(),
             only_thread: Arc::default(),
             attached: Mutex::default(),
@@ -101,7 +101,7 @@ impl Interceptor {
         for (_, entry, linked) in &detached {
             ask(Command::Listen { entry: *entry, attachment: linked.address(), is_added: false });
         }
-        if !detached.is_empty() && !self.lane.quiesce(false) {
+        if !detached.is_empty() && !self.recording_slot.quiesce(false) {
             std::mem::forget(detached);
         }
     }
@@ -170,7 +170,7 @@ impl Interceptor {
             .collect();
         // A part is the rest of a call that has been seen already, and takes other arguments.
         functions.iter_mut().for_each(|(_, function, _)| function.entries.retain(|entry| !entry.part));
-        let mut outcomes = change.hook(self.lane, &functions)?.into_iter();
+        let mut outcomes = change.hook(self.recording_slot, &functions)?.into_iter();
         let gather = |found: Result<Vec<_>, Error>| {
             let (mut entries, mut refusal) = (Entries::new(), None);
             for ((_, slowcall_symbols::Function { name, .. }), outcome) in found?.into_iter().zip(&mut outcomes) {

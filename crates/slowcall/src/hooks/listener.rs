@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering};
 use slowcall_intercept::jumps::thread_pointer;
 use slowcall_protocol::{Attachment, Invocation};
 
-use super::callback::{Faults, Held};
+use super::callback::{Faults, WriterGuard};
 use super::{Entry, Return};
 
 const MOST_DATA: usize = 1024;
@@ -68,7 +68,7 @@ impl Drop for Ignoring {
 #[derive(Debug)]
 pub(super) struct Linked {
     attachment: Box<Attachment>,
-    _callbacks: [Held; 2],
+    _callbacks: [WriterGuard; 2],
 }
 
 // SAFETY: the attachment only points at the callbacks and at other attachments, which any thread may read.
@@ -79,7 +79,7 @@ impl Linked {
         const { assert!(size_of::<L::Data>() <= MOST_DATA && align_of::<L::Data>() <= align_of::<u64>()) };
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let (entering, leaving, only_thread) = (Arc::clone(listener), Arc::clone(listener), Arc::clone(only_thread));
-        let enter = Held::new(faults, move |invocation: &mut Invocation| {
+        let enter = WriterGuard::new(faults, move |invocation: &mut Invocation| {
             if IGNORED.get() > 0 || ![0, thread_pointer()].contains(&only_thread.load(Ordering::Relaxed)) {
                 return false;
             }
@@ -91,7 +91,7 @@ impl Linked {
             }
             true
         });
-        let leave = Held::new(faults, move |invocation: &mut Invocation| {
+        let leave = WriterGuard::new(faults, move |invocation: &mut Invocation| {
             // SAFETY: it is the room that `enter` filled for this call.
             let mut data = unsafe { invocation.room.cast::<L::Data>().read() };
             leaving.on_leave(Return::of(invocation), &mut data);

@@ -10,8 +10,8 @@ use slowcall_protocol::Command;
 use slowcall_record::Settings;
 use slowcall_symbols::Function;
 
-use super::callback::{Faults, Held};
-use super::engine::{Change, Lane, ask, lock};
+use super::callback::{Faults, WriterGuard};
+use super::engine::{AgentRecording, Change, ask, lock};
 use super::{Describe, Error, Sampler, Target};
 
 /// Times native functions of this process and keeps their worst calls. Up to seven can exist at once; the first one
@@ -20,7 +20,7 @@ use super::{Describe, Error, Sampler, Target};
 /// See the [module](super) for an example.
 #[derive(Debug)]
 pub struct Profiler {
-    lane: Lane,
+    recording_slot: AgentRecording,
     faults: Faults,
     state: Mutex<State>,
 }
@@ -29,7 +29,7 @@ pub struct Profiler {
 struct State {
     /// The name, module and sampler of the function at each address.
     instrumented: HashMap<u64, [String; 3]>,
-    callbacks: Vec<Held>,
+    callbacks: Vec<WriterGuard>,
     sampler_notes: HashMap<String, String>,
 }
 
@@ -42,7 +42,11 @@ impl Profiler {
     /// One that keeps this many, from 1 to 1,000.
     pub fn keeping(worst_calls: usize) -> Result<Self, Error> {
         let settings = Settings { keep: worst_calls.min(Settings::MAX_KEEP as usize) as u32, ..Settings::default() };
-        Ok(Self { lane: Lane::open(settings, 0)?, faults: Faults::default(), state: Mutex::default() })
+        Ok(Self {
+            recording_slot: AgentRecording::open(settings, 0)?,
+            faults: Faults::default(),
+            state: Mutex::default(),
+        })
     }
 
     /// Starts to profile a function. If a name stands for several, it succeeds as long as one of them can be hooked.
@@ -92,7 +96,7 @@ impl Profiler {
                 .extend(outcome?.into_iter().chain([place(*index, function)]).map(|address| (address, key.clone())));
             Ok(function.name.clone())
         };
-        let outcomes = new.iter().zip(change.hook(&self.lane, &new)?).map(record);
+        let outcomes = new.iter().zip(change.hook(&self.recording_slot, &new)?).map(record);
         Ok(outcomes
             .chain(known.into_iter().map(|(_, function)| Err(Error::AlreadyInstrumented(function.name))))
             .collect())
@@ -102,7 +106,7 @@ impl Profiler {
         let sampler = sampler.built_in().map(|built_in| built_in.0).unwrap_or_else(|| {
             let (name, unit) = (sampler.name(), sampler.unit());
             state.sampler_notes.insert(name.clone(), sampler.note());
-            let held = Held::new(&self.faults, move |invocation| {
+            let held = WriterGuard::new(&self.faults, move |invocation| {
                 invocation.answer = sampler.sample();
                 true
             });
@@ -112,14 +116,14 @@ impl Profiler {
         });
         let mut custom = Custom { sampler, ..Custom::default() };
         let rate = (custom.sampler == SamplerChoice::Wall)
-            .then(|| self.lane.recording.recorder().settings().ticks_per_microsecond);
+            .then(|| self.recording_slot.recording.recorder().settings().ticks_per_microsecond);
         state.callbacks.extend(describe.apply(&mut custom, &self.faults, rate));
         custom
     }
 
     /// Everything recorded so far. It can be called at any time, and clears nothing.
     pub fn generate_report(&self) -> Profile {
-        let Lane { recording, hooker, .. } = &self.lane;
+        let AgentRecording { recording, hooker, .. } = &self.recording_slot;
         let options = slowcall_read::Options { arguments: true, ..slowcall_read::Options::default() };
         let mut profile = slowcall_read::snapshot(recording.recorder(), &recording.timebase(), hooker, options);
         hooker.annotate(&mut profile);
@@ -180,9 +184,9 @@ impl Profiler {
 impl Drop for Profiler {
     fn drop(&mut self) {
         let callbacks = std::mem::take(&mut lock(&self.state).callbacks);
-        if !callbacks.is_empty() && !self.lane.quiesce(true) {
+        if !callbacks.is_empty() && !self.recording_slot.quiesce(true) {
             std::mem::forget(callbacks);
         }
-        ask(Command::CloseLane { lane: self.lane.number });
+        ask(Command::CloseRecording { recording_slot: self.recording_slot.number });
     }
 }

@@ -174,7 +174,7 @@ fn use_by(instruction: &Instruction, register: Register, factory: &mut Instructi
     let is_operand = |index| instruction.op_register(index).full_register() == register;
     match instruction.mnemonic() {
         Nop => return Use::Keeps,
-        // These name the register without caring what is in it: to align the stack, or to fill its other lanes.
+        // These name the register without caring what is in it: to align the stack, or to fill its other recording slots.
         Push | Cvtsi2sd | Cvtsi2ss | Vcvtsi2sd | Vcvtsi2ss if is_operand(0) => return Use::Overwrites,
         Vcvtsi2sd | Vcvtsi2ss if is_operand(1) => return Use::Keeps,
         Cvtsd2ss | Cvtss2sd | Sqrtsd | Sqrtss if is_operand(0) && !is_operand(1) => return Use::Overwrites,

@@ -1,4 +1,4 @@
-//! A lane's recipes by number, in private memory: a scribbled recipe could read any address unchecked.
+//! A recording slot's recipes by number, in private memory: a scribbled recipe could read any address unchecked.
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Release};
@@ -19,9 +19,9 @@ struct Index {
 }
 
 /// An [`Index`], then the words. A recipe's words never change once it has been published.
-pub struct Book(Mapping);
+pub struct RecipeTable(Mapping);
 
-impl Book {
+impl RecipeTable {
     pub fn new() -> Option<Self> {
         Mapping::zeroed(size_of::<Index>() + WORDS * size_of::<u64>()).ok().map(Self)
     }
@@ -51,7 +51,7 @@ impl Book {
         Recipe::read(self.words(Timed::recipe_of(flags))?)
     }
 
-    /// Adds or replaces a recipe. When the book is full, the number is left without one.
+    /// Adds or replaces a recipe. When the table is full, the number is left without one.
     pub fn add(&self, _: &Control, number: u16, words: &[u64]) {
         if number == 0 || self.words(number) == Some(words) {
             return;

@@ -13,20 +13,20 @@ use nix::unistd::{ForkResult, Pid, fork, getpid, getppid};
 
 /// The process that the user started.
 #[derive(Clone, Copy)]
-pub struct Keeper(Pid);
+pub struct ParentWatchdog(Pid);
 
-impl Keeper {
+impl ParentWatchdog {
     /// Returns in a child. The parent passes `stoppers`, which must be blocked, on to it and ends as it does.
     pub fn split(stoppers: SigSet) -> Result<Self> {
-        let (keeper, awaited) = (getpid(), stoppers | Signal::SIGCHLD);
+        let (watchdog, awaited) = (getpid(), stoppers | Signal::SIGCHLD);
         awaited.thread_block()?;
         // SAFETY: no other thread has been started yet.
         let ForkResult::Parent { child } = (unsafe { fork() })? else {
             set_pdeathsig(Signal::SIGHUP)?;
-            if getppid() != keeper {
+            if getppid() != watchdog {
                 std::process::exit(1);
             }
-            return Ok(Self(keeper));
+            return Ok(Self(watchdog));
         };
         loop {
             match waitpid(child, Some(WaitPidFlag::WNOHANG))? {

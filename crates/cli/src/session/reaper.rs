@@ -1,4 +1,4 @@
-//! Finds the threads that ended without giving back their seats, as those of a killed process do.
+//! Finds the threads that ended without giving back their thread slots, as those of a killed process do.
 
 use std::collections::HashSet;
 
@@ -11,21 +11,21 @@ use slowcall_record::{Owner, Writer};
 const MOST_UNFINISHED: usize = 256;
 
 #[derive(Default)]
-pub struct Census {
+pub struct DeadThreadReaper {
     pub unfinished: Vec<Unfinished>,
     /// The living processes that have executed a program.
     pub executed: HashSet<u32>,
-    /// A seat is marked as foreign only just after it is taken, so its owner must be missing twice.
+    /// A thread slot is marked as foreign only just after it is taken, so its owner must be missing twice.
     missing: HashSet<(usize, Owner)>,
 }
 
-impl Census {
+impl DeadThreadReaper {
     /// With `is_last`, one absence is enough.
     pub fn take(&mut self, recording: &Recording, is_last: bool) {
-        let missing: HashSet<_> = seated(recording).filter(|&(_, owner)| !exists(owner)).collect();
-        for &(seat, owner) in &missing {
-            if is_last || self.missing.contains(&(seat, owner)) {
-                self.free(recording, seat, owner, true);
+        let missing: HashSet<_> = claimed(recording).filter(|&(_, owner)| !exists(owner)).collect();
+        for &(thread_slot, owner) in &missing {
+            if is_last || self.missing.contains(&(thread_slot, owner)) {
+                self.free(recording, thread_slot, owner, true);
             }
         }
         self.missing = missing;
@@ -33,21 +33,22 @@ impl Census {
     }
 
     pub fn forget_process(&mut self, recording: &Recording, pid: u32) {
-        for (seat, owner) in seated(recording).filter(|(_, owner)| owner.pid == pid) {
-            self.free(recording, seat, owner, false);
+        for (thread_slot, owner) in claimed(recording).filter(|(_, owner)| owner.pid == pid) {
+            self.free(recording, thread_slot, owner, false);
         }
     }
 
-    fn free(&mut self, recording: &Recording, seat: usize, owner: Owner, is_reported: bool) {
+    fn free(&mut self, recording: &Recording, thread_slot: usize, owner: Owner, is_reported: bool) {
         let is_reported = is_reported && self.unfinished.len() < MOST_UNFINISHED;
-        self.unfinished.extend(reclaim(recording.recorder(), seat, owner, recording.now(), is_reported));
+        self.unfinished.extend(reclaim(recording.recorder(), thread_slot, owner, recording.now(), is_reported));
     }
 }
 
-fn seated(recording: &Recording) -> impl Iterator<Item = (usize, Owner)> {
+fn claimed(recording: &Recording) -> impl Iterator<Item = (usize, Owner)> {
     let recorder = recording.recorder();
     let is_ours = |writer: &Writer| writer.block().flags.get() & FOREIGN_IDS == 0;
-    (0..recorder.seats().len()).filter_map(move |seat| Some((seat, recorder.writer_at(seat).filter(is_ours)?.owner())))
+    (0..recorder.thread_slots().len())
+        .filter_map(move |thread_slot| Some((thread_slot, recorder.writer_at(thread_slot).filter(is_ours)?.owner())))
 }
 
 fn exists(owner: Owner) -> bool {

@@ -27,14 +27,14 @@ const LONGEST_DESCRIPTION: usize = 1024;
 static SLOT: Slot = Slot::empty();
 
 thread_local! {
-    /// The seat that was used last. It is one of `SEATS`, or null.
-    static LAST: Cell<*const Seat> = const { Cell::new(ptr::null()) };
-    static SEATS: Seats = const { Seats(RefCell::new(Vec::new())) };
+    /// The thread slot that was used last. It is one of `THREAD_SLOTS`, or null.
+    static LAST: Cell<*const ThreadSlot> = const { Cell::new(ptr::null()) };
+    static THREAD_SLOTS: ThreadSlots = const { ThreadSlots(RefCell::new(Vec::new())) };
 }
 
-struct Seats(RefCell<Vec<Rc<Seat>>>);
+struct ThreadSlots(RefCell<Vec<Rc<ThreadSlot>>>);
 
-impl Drop for Seats {
+impl Drop for ThreadSlots {
     fn drop(&mut self) {
         forget_last();
     }
@@ -77,7 +77,7 @@ impl End {
     }
 }
 
-pub(super) struct Seat {
+pub(super) struct ThreadSlot {
     /// Used only within one method at a time. While one runs a description, `is_describing` keeps the others out.
     writer: UnsafeCell<ManuallyDrop<Writer<'static>>>,
     is_describing: Cell<bool>,
@@ -89,7 +89,7 @@ pub(super) struct Seat {
     dropped_frames: Cell<usize>,
 }
 
-impl Drop for Seat {
+impl Drop for ThreadSlot {
     fn drop(&mut self) {
         quick::forget();
         // SAFETY: it is not used again.
@@ -97,12 +97,12 @@ impl Drop for Seat {
     }
 }
 
-impl Seat {
-    /// The calling thread's seat in a profiler's current store.
+impl ThreadSlot {
+    /// The calling thread's thread slot in a profiler's current store.
     #[inline(always)]
     pub fn current(shared: &Arc<Shared>) -> Option<Rc<Self>> {
         let last = LAST.get();
-        // SAFETY: while `LAST` is set, `SEATS` holds a count of the `Rc` that it points into.
+        // SAFETY: while `LAST` is set, `THREAD_SLOTS` holds a count of the `Rc` that it points into.
         unsafe {
             if last.is_null() || Arc::as_ptr(&(*last).store) != shared.current.load(Ordering::Relaxed) {
                 return Self::find(shared);
@@ -115,31 +115,35 @@ impl Seat {
     #[cold]
     fn find(shared: &Arc<Shared>) -> Option<Rc<Self>> {
         let store = shared.store();
-        let find = |Seats(seats): &Seats| {
-            let mut seats = seats.try_borrow_mut().ok()?;
+        let find = |ThreadSlots(thread_slots): &ThreadSlots| {
+            let mut thread_slots = thread_slots.try_borrow_mut().ok()?;
             forget_last();
-            let is_ours = |seat: &Rc<Self>| seat.profiler.as_ptr() == Arc::as_ptr(shared);
-            let previous = seats.iter().rfind(|seat| is_ours(seat)).cloned();
-            let seat = match previous {
-                Some(seat) if Arc::ptr_eq(&seat.store, &store) => seat,
+            let is_ours = |thread_slot: &Rc<Self>| thread_slot.profiler.as_ptr() == Arc::as_ptr(shared);
+            let previous = thread_slots.iter().rfind(|thread_slot| is_ours(thread_slot)).cloned();
+            let thread_slot = match previous {
+                Some(thread_slot) if Arc::ptr_eq(&thread_slot.store, &store) => thread_slot,
                 _ => {
-                    let dropped = previous.map_or(0, |seat| seat.depth() + seat.dropped_frames.get());
-                    seats.retain(|seat| (!is_ours(seat) && seat.profiler.strong_count() > 0) || seat.has_guard());
-                    seats.push(Rc::new(Self::new(shared, store, dropped)?));
-                    Rc::clone(seats.last()?)
+                    let dropped =
+                        previous.map_or(0, |thread_slot| thread_slot.depth() + thread_slot.dropped_frames.get());
+                    thread_slots.retain(|thread_slot| {
+                        (!is_ours(thread_slot) && thread_slot.profiler.strong_count() > 0) || thread_slot.has_guard()
+                    });
+                    thread_slots.push(Rc::new(Self::new(shared, store, dropped)?));
+                    Rc::clone(thread_slots.last()?)
                 }
             };
-            LAST.set(Rc::as_ptr(&seat));
-            Some(seat)
+            LAST.set(Rc::as_ptr(&thread_slot));
+            Some(thread_slot)
         };
-        SEATS.try_with(find).ok()?
+        THREAD_SLOTS.try_with(find).ok()?
     }
 
-    /// The calling thread's seat in the store with this number, which may have been replaced.
+    /// The calling thread's thread slot in the store with this number, which may have been replaced.
     pub fn in_store(number: u32) -> Option<Rc<Self>> {
-        let find =
-            |Seats(seats): &Seats| seats.try_borrow().ok()?.iter().find(|seat| seat.store.number == number).cloned();
-        SEATS.try_with(find).ok()?
+        let find = |ThreadSlots(thread_slots): &ThreadSlots| {
+            thread_slots.try_borrow().ok()?.iter().find(|thread_slot| thread_slot.store.number == number).cloned()
+        };
+        THREAD_SLOTS.try_with(find).ok()?
     }
 
     fn has_guard(&self) -> bool {
@@ -150,7 +154,7 @@ impl Seat {
     /// Lets the thread's next guarded frames go the quick way, for as long as their profiler is in `mode`.
     pub fn offer_shortcut(&self, mode: u64) {
         if self.store.uses_counter && (mode >> 32) as u32 == self.store.number {
-            // SAFETY: the store is private. The shortcut stays on this thread, and is forgotten when this seat, which
+            // SAFETY: the store is private. The shortcut stays on this thread, and is forgotten when this thread slot, which
             // keeps the store alive, is dropped, and before a description.
             self.with_writer(|writer| unsafe {
                 quick::remember(mode, writer.shortcut());
@@ -187,7 +191,7 @@ impl Seat {
 
     #[inline(always)]
     fn with_writer<T>(&self, work: impl FnOnce(&mut Writer<'static>) -> Option<T>) -> Option<T> {
-        // SAFETY: the seat stays on its thread, and the only foreign code that runs during `work` is a description,
+        // SAFETY: the thread slot stays on its thread, and the only foreign code that runs during `work` is a description,
         // during which `is_describing` is set.
         if self.is_describing.get() { None } else { work(unsafe { &mut *self.writer.get() }) }
     }
