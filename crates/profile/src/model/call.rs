@@ -102,10 +102,10 @@ pub struct Child {
     pub calls: u64,
     /// The wall time of those calls.
     pub total: u64,
-    /// The mean of `calls` over the function's other calls.
+    /// The mean of `calls` over the function's other calls, without their outliers.
     #[serde(serialize_with = "finite")]
     pub usual_calls: f64,
-    /// The mean of `total` over the function's other calls.
+    /// The mean of `total` over the function's other calls, without their outliers.
     pub usual_total: u64,
 }
 

@@ -239,7 +239,7 @@ pub struct Group {
     pub total: u64,
     /// The cost of the costliest.
     pub max: u64,
-    /// False if the key was evicted at some time, which makes the figures lower bounds.
+    /// False if it may lack calls, which makes the figures lower bounds.
     pub complete: bool,
     /// The costliest call.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -39,7 +39,7 @@ pub(super) fn write(report: &Report, page: &mut Page, function: &Function) {
     }
     left_out(page, function.groups.len(), groups.len(), "group");
     if groups.iter().any(|group| !group.complete) {
-        page.paragraph(GAP, Style::Dim, "≥ The table had no room for this key at times, so some calls are missing.");
+        page.paragraph(GAP, Style::Dim, "≥ Some calls of this key may be missing: they were untimed, or the table had no room.");
     }
 }
 
