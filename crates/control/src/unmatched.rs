@@ -1,5 +1,6 @@
 //! The patterns that match nothing so far, found without reading debug information.
 
+use slowcall_profile::Role;
 use slowcall_symbols::{Module, Pattern};
 
 use crate::object::lock;
@@ -10,11 +11,13 @@ impl Hooker {
     pub fn unmatched_so_far(&self) -> Vec<String> {
         let selections: Vec<_> = lock(&self.selections).values().cloned().collect();
         let modules: Vec<&Module> = selections.iter().map(|(object, _)| &object.module).collect();
+        // Nothing could be read, which says nothing about the names.
+        if modules.is_empty() {
+            return Vec::new();
+        }
         let is_chosen = |index: usize| {
             let mut targets = selections.iter().flat_map(|(_, selection)| &selection.targets);
-            targets.any(|target| {
-                target.role == slowcall_profile::Role::Chosen && target.function.patterns.contains(&index)
-            })
+            targets.any(|target| target.role == Role::Chosen && target.function.patterns.contains(&index))
         };
         let has_match = |pattern: &Pattern| {
             modules.iter().any(|module| !module.select(std::slice::from_ref(pattern), &[]).is_empty())
