@@ -1,0 +1,5 @@
+//! What slowcall knows of glibc.
+
+mod library;
+
+pub use library::GlibcLibrary;
