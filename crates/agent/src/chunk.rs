@@ -14,8 +14,8 @@ use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use slowcall_intercept::code::{self, CodeWriter, NearMemory};
 use slowcall_intercept::placement::Placement;
-use slowcall_intercept::plan::{Cell, Edit, Plan};
 use slowcall_intercept::sys::Mapping;
+use slowcall_protocol::plan::{Cell, Edit, Plan};
 use slowcall_protocol::{Failure, Hook};
 
 use crate::process::{self, Control};

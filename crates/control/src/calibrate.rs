@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::io;
 use std::time::Instant;
 
-use slowcall_intercept::planner::{Image, Planner};
+use slowcall_planner::{Image, Planner};
 use slowcall_profile::{CallOverhead, Function, Kind, Profile};
 use slowcall_protocol::{Command, Hook, Probe, Timed};
 use slowcall_read::{Catalog, Description, Hooked, Options, Scale};

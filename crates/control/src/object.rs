@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use slowcall_intercept::planner::{self, Planner, Refusal};
+use slowcall_planner::{self as planner, Planner, Refusal};
 use slowcall_symbols::{DebugInfo, Error, Module, SourceFrame};
 
 /// The bytes of a plan, or why there is none.

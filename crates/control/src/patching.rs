@@ -6,9 +6,9 @@ use std::io;
 
 use slowcall_intercept::freeze::Changes;
 use slowcall_intercept::placement::Placement;
-use slowcall_intercept::plan::{Edit, Plan};
 use slowcall_intercept::traced;
 use slowcall_protocol::SiteRecord;
+use slowcall_protocol::plan::{Edit, Plan};
 
 /// Reads a process's code, and writes code that no thread can reach yet.
 pub trait Code {

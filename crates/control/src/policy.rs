@@ -1,6 +1,6 @@
 //! The functions that can't be timed like the rest, whatever their code looks like.
 
-use slowcall_intercept::planner::SlotUse;
+use slowcall_planner::SlotUse;
 use slowcall_symbols::{EntryKind, Module, UnwindRegisters};
 
 use crate::Object;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use slowcall_intercept::planner::{Origin, Planner, Prologue};
+use slowcall_planner::{Origin, Planner, Prologue};
 use slowcall_symbols::{self as symbols, FrameBase, Location, Module, Piece, Type, TypeId, Validity};
 use slowcall_template::{Base, MAX_ARGS, Step, Value};
 

@@ -1,6 +1,6 @@
 //! Internal to slowcall: relocating and patching machine code, and catching returns.
 //!
-//! Apart from the planner, nothing here allocates or calls the C library, whose functions may themselves be hooked.
+//! Apart from the code for tracers, nothing here allocates or calls the C library, whose functions may themselves be hooked.
 
 #![no_std]
 
@@ -12,7 +12,6 @@ pub mod confinement;
 pub mod freeze;
 pub mod gates;
 pub mod placement;
-pub mod plan;
 pub mod seccomp;
 pub mod stopped;
 pub mod sys;
@@ -23,4 +22,4 @@ mod x86_64;
 
 pub use x86_64::{continuation, jumps, pointer_guard, stubs, traced};
 #[cfg(feature = "planner")]
-pub use x86_64::{injection, planner, return_trap};
+pub use x86_64::{injection, return_trap};

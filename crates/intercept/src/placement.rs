@@ -2,8 +2,8 @@
 
 #![forbid(unsafe_code)]
 
-use crate::plan::{Cell, Edit, OutOfReach, Plan};
 use crate::stubs::{self, THUNK_SIZE};
+use slowcall_protocol::plan::{Cell, Edit, OutOfReach, Plan};
 
 const BODY_AT: usize = THUNK_SIZE.next_multiple_of(16);
 

@@ -9,6 +9,7 @@ mod callbacks;
 mod command;
 mod conversation;
 mod hook;
+pub mod plan;
 pub mod recipe;
 pub mod syscalls;
 mod words;

@@ -1,4 +1,4 @@
-//! The memory for cells, and the one unwind rule that covers them all. See [`slowcall_intercept::plan::Cell`].
+//! The memory for cells, and the one unwind rule that covers them all. See [`slowcall_protocol::plan::Cell`].
 //!
 //! It is part of the agent's own zeroed data, since unwinders look for rules only in modules. A cell's frame takes no
 //! stack, and "returns" to the instruction that it is a copy of. As it is marked as a signal frame, the unwinder takes
@@ -6,7 +6,7 @@
 
 use core::ops::Range;
 
-use slowcall_intercept::plan::Cell;
+use slowcall_protocol::plan::Cell;
 
 const COUNT: usize = 1 << 15;
 

@@ -107,8 +107,7 @@ fn rows(object: &'static Object, functions: &[Function]) -> Vec<(String, String)
     let row = |function: &Function| {
         let entries = direct(function);
         let treatments: Vec<_> = entries.iter().map(|&address| treatment(object, &function.symbols, address)).collect();
-        let problem = |(treatment, plan): (&Treatment, Result<_, slowcall_intercept::planner::Refusal>)| match treatment
-        {
+        let problem = |(treatment, plan): (&Treatment, Result<_, slowcall_planner::Refusal>)| match treatment {
             Treatment::Skip(reason) => Some((*reason).to_owned()),
             _ => plan.err().map(|refusal| refusal.to_string()),
         };

@@ -5,8 +5,6 @@ pub(crate) mod gate_code;
 #[cfg(feature = "planner")]
 pub mod injection;
 pub mod jumps;
-#[cfg(feature = "planner")]
-pub mod planner;
 pub mod pointer_guard;
 #[cfg(feature = "planner")]
 pub mod return_trap;

@@ -7,7 +7,7 @@
 use core::arch::naked_asm;
 use core::mem::offset_of;
 
-use crate::plan::OutOfReach;
+use slowcall_protocol::plan::OutOfReach;
 
 /// The size of a thunk.
 pub const THUNK_SIZE: usize = 12;

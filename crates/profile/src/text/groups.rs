@@ -39,7 +39,11 @@ pub(super) fn write(report: &Report, page: &mut Page, function: &Function) {
     }
     left_out(page, function.groups.len(), groups.len(), "group");
     if groups.iter().any(|group| !group.complete) {
-        page.paragraph(GAP, Style::Dim, "≥ Some calls of this key may be missing: they were untimed, or the table had no room.");
+        page.paragraph(
+            GAP,
+            Style::Dim,
+            "≥ Some calls of this key may be missing: they were untimed, or the table had no room.",
+        );
     }
 }
 

@@ -1,7 +1,5 @@
 //! Finds filler that never runs, for a patch to spill into or for a hop: a near jump that a short one can reach.
 
-use std::vec::Vec;
-
 use super::image::Image;
 use super::instruction::{self, NEAR_JUMP_LEN, SHORT_REACH};
 use super::listing::Listing;

@@ -1,7 +1,6 @@
 //! A module's bytes, and how its code divides into functions and the gaps between them.
 
 use std::ops::Range;
-use std::vec::Vec;
 
 use iced_x86::{Decoder, DecoderOptions};
 

@@ -7,7 +7,7 @@
 //! - `survey` confirms those suspicions on demand, with a `listing` of just the functions that hold them.
 //! - `padding` finds filler that never runs, and `claims` remembers the bytes that earlier plans depend on.
 //! - `patch` tries each way of patching a function and keeps the least intrusive.
-//! - `relocate` builds the body, `cell` the copy of it that can be unwound, and `encode` writes the bytes that [`Plan`](crate::plan::Plan) reads.
+//! - `relocate` builds the body, `cell` the copy of it that can be unwound, and `encode` writes the bytes that [`Plan`](slowcall_protocol::plan::Plan) reads.
 
 #![forbid(unsafe_code)]
 
@@ -31,7 +31,6 @@ mod survey;
 mod tables;
 
 use std::collections::BTreeSet;
-use std::vec::Vec;
 
 pub use callees::Callees;
 use claims::Claims;
@@ -56,7 +55,7 @@ impl<'a> Planner<'a> {
         Self { image: image.normalized(), claims: Claims::default(), entries: BTreeSet::new() }
     }
 
-    /// Gives, for each entry in turn, the bytes of a [`Plan`](crate::plan::Plan) or the reason there is none.
+    /// Gives, for each entry in turn, the bytes of a [`Plan`](slowcall_protocol::plan::Plan) or the reason there is none.
     ///
     /// Any subset of this planner's plans can be applied together. Where two would collide, or an address comes
     /// twice, the later is refused. Each call scans the module once, so ask for many entries at a time.

@@ -1,7 +1,7 @@
 //! One case for each thing that can go wrong at a function's start, with the patch it should get.
 
-use slowcall_intercept::plan::Plan;
-use slowcall_intercept::planner::Refusal;
+use slowcall_planner::Refusal;
+use slowcall_protocol::plan::Plan;
 
 use crate::fixture::Fixture;
 use crate::machine::{Machine, State};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 
-use slowcall_intercept::planner::{Image, Planner};
+use slowcall_planner::{Image, Planner};
 
 /// The address of a fixture's first byte.
 pub const BASE: u64 = 0x40_0000;

@@ -2,14 +2,12 @@
 //!
 //! No rewrite touches a register, a flag or the red zone.
 
-use std::vec::Vec;
-
 use iced_x86::{Code, Instruction, Register};
 
 use super::Refusal;
 use super::image::Image;
 use super::instruction::{self, NEAR_JUMP, NEAR_JUMP_LEN, SHORT_JUMP};
-use crate::plan::SPAN_ABSOLUTE;
+use slowcall_protocol::plan::SPAN_ABSOLUTE;
 
 const PUSH_RIP_RELATIVE: [u8; 2] = [0xff, 0x35];
 const XBEGIN: [u8; 2] = [0xc7, 0xf8];
@@ -159,5 +157,5 @@ fn call_as_jump(call: &Instruction, bytes: &[u8]) -> Option<Vec<u8>> {
         jump.truncate(modrm + 2);
         jump.extend(displacement.to_le_bytes());
     }
-    (jump.len() <= crate::plan::MAX_EDIT_LEN).then_some(jump)
+    (jump.len() <= slowcall_protocol::plan::MAX_EDIT_LEN).then_some(jump)
 }

@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 use std::rc::Rc;
-use std::vec::Vec;
 
 use iced_x86::Instruction;
 
@@ -16,7 +15,7 @@ use super::listing::{Kind, Listing, Reference};
 use super::relocate::Body;
 use super::survey::Survey;
 use super::{Refusal, cell, padding, scan};
-use crate::plan::Cell;
+use slowcall_protocol::plan::Cell;
 
 /// The most that is copied of a loop at the start of a function.
 const MAX_LOOP: u64 = 256;

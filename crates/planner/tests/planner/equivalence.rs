@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
-use slowcall_intercept::plan::{Edit, Plan};
-use slowcall_intercept::planner::Image;
+use slowcall_planner::Image;
+use slowcall_protocol::plan::{Edit, Plan};
 
 const THUNK: u64 = 0x3000_0000;
 const BODY: u64 = 0x3000_1000;

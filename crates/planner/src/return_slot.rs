@@ -1,8 +1,6 @@
 //! Finds where a function uses its own return address, as `__builtin_return_address` and `setjmp` do.
 
 use std::collections::VecDeque;
-use std::vec;
-use std::vec::Vec;
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 

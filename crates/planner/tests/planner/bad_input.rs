@@ -2,8 +2,8 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use slowcall_intercept::plan::{OutOfReach, Plan};
-use slowcall_intercept::planner::{Image, Planner, Refusal};
+use slowcall_planner::{Image, Planner, Refusal};
+use slowcall_protocol::plan::{OutOfReach, Plan};
 
 use crate::fixture::Fixture;
 

@@ -24,13 +24,13 @@ use core::ops::Deref;
 pub const MAX_EDIT_LEN: usize = 15;
 
 /// The span of a fixup that is a whole address.
-pub(crate) const SPAN_ABSOLUTE: u8 = 0;
+pub const SPAN_ABSOLUTE: u8 = 0;
 /// The edit's replacement is complete as it stands.
-pub(crate) const AIM_NOWHERE: u8 = 0;
+pub const AIM_NOWHERE: u8 = 0;
 /// The edit's last four bytes are the distance from its end to the thunk.
-pub(crate) const AIM_THUNK: u8 = 1;
+pub const AIM_THUNK: u8 = 1;
 /// The edit's last four bytes are the distance from its end to a place in the body.
-pub(crate) const AIM_BODY: u8 = 2;
+pub const AIM_BODY: u8 = 2;
 
 const FIXUP_LEN: usize = 11;
 const MOVE_LEN: usize = 4;
@@ -86,12 +86,14 @@ pub struct Edit {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cell {
-    pub(crate) code: [u8; Self::CODE_LEN],
+    /// The copied instructions and the two jumps.
+    pub code: [u8; Self::CODE_LEN],
     /// The address of the first original instruction, relative to the module.
-    pub(crate) origin: u64,
-    /// The offsets in the body that the two jumps lead to.
-    pub(crate) onward: usize,
-    pub(crate) detour: usize,
+    pub origin: u64,
+    /// The offset in the body that the jump after the copy leads to.
+    pub onward: usize,
+    /// The offset in the body that a branch out of the copy leads to.
+    pub detour: usize,
 }
 
 impl Cell {
@@ -101,9 +103,12 @@ impl Cell {
     pub const DETOUR_AT: usize = 34;
     /// Where the distance is.
     pub const DISTANCE_AT: usize = 56;
-    pub(crate) const CODE_LEN: usize = 40;
-    pub(crate) const ONWARD_TARGET_AT: usize = 40;
-    pub(crate) const DETOUR_TARGET_AT: usize = 48;
+    /// How many of its bytes are code.
+    pub const CODE_LEN: usize = 40;
+    /// Where the onward target is.
+    pub const ONWARD_TARGET_AT: usize = 40;
+    /// Where the detour target is.
+    pub const DETOUR_TARGET_AT: usize = 48;
 
     fn read(record: &[u8; CELL_LEN]) -> Option<Self> {
         let mut reader = Reader(record);

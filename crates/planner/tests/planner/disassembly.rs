@@ -1,7 +1,7 @@
 //! Shows a plan as text, with a fixture's symbols for addresses.
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter, Mnemonic};
-use slowcall_intercept::plan::Plan;
+use slowcall_protocol::plan::Plan;
 
 use crate::fixture::{BASE, Fixture};
 

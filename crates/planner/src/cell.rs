@@ -1,13 +1,11 @@
 //! Builds the [`Cell`] of a patch whose displaced instructions can fault.
 
-use std::vec::Vec;
-
 use iced_x86::{Instruction, Mnemonic, OpKind};
 
 use super::image::Image;
 use super::instruction;
 use super::relocate::Body;
-use crate::plan::Cell;
+use slowcall_protocol::plan::Cell;
 
 const JUMP_THROUGH: [u8; 2] = [0xff, 0x25];
 const JUMP_LEN: usize = 6;

@@ -1,10 +1,8 @@
-//! Writes a patch in the layout that [`crate::plan`] describes.
-
-use std::vec::Vec;
+//! Writes a patch in the layout that [`slowcall_protocol::plan`] describes.
 
 use super::image::Image;
 use super::patch::{Aim, Patch};
-use crate::plan::{AIM_BODY, AIM_NOWHERE, AIM_THUNK, MAX_EDIT_LEN};
+use slowcall_protocol::plan::{AIM_BODY, AIM_NOWHERE, AIM_THUNK, MAX_EDIT_LEN};
 
 pub(super) fn encode(image: &Image, patch: &Patch) -> Vec<u8> {
     // A patch copies and re-aims so little that every size fits.

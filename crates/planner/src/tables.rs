@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::vec::Vec;
 
 use iced_x86::Register;
 

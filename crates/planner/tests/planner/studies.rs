@@ -1,6 +1,6 @@
 //! What the planner can tell about a function besides how to patch it.
 
-use slowcall_intercept::plan::Plan;
+use slowcall_protocol::plan::Plan;
 
 use crate::fixture::Fixture;
 

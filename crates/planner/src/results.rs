@@ -4,7 +4,6 @@
 //! The debug information often says nothing of that, and the register then holds whatever was last put there.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::vec::Vec;
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 

@@ -8,21 +8,24 @@ use super::Planner;
 const MOST_BETWEEN: usize = 12;
 const LOOK_BACK: u64 = 32;
 const MOVE_TO_EAX: u8 = 0xb8;
+const SYS_PRCTL: u32 = 157;
+const SYS_SECCOMP: u32 = 317;
+const PR_SET_SECCOMP: u32 = 22;
 
 impl Planner<'_> {
     /// Whether the module makes `seccomp` or `prctl(PR_SET_SECCOMP)` without the C library, as far as constants show.
     pub fn installs_seccomp_filter(&self) -> bool {
         let selects_seccomp = |address: u64| {
             let around = self.image.bytes(address.saturating_sub(LOOK_BACK)..address + LOOK_BACK);
-            memchr::memmem::find(around, &(libc::PR_SET_SECCOMP as u32).to_le_bytes()).is_some()
+            memchr::memmem::find(around, &PR_SET_SECCOMP.to_le_bytes()).is_some()
         };
-        self.system_calls_numbered(libc::SYS_seccomp).next().is_some()
-            || self.system_calls_numbered(libc::SYS_prctl).any(selects_seccomp)
+        self.system_calls_numbered(SYS_SECCOMP).next().is_some()
+            || self.system_calls_numbered(SYS_PRCTL).any(selects_seccomp)
     }
 
     /// The addresses at which this number is loaded for a system call.
-    fn system_calls_numbered(&self, number: i64) -> impl Iterator<Item = u64> {
-        let [a, b, c, d] = (number as u32).to_le_bytes();
+    fn system_calls_numbered(&self, number: u32) -> impl Iterator<Item = u64> {
+        let [a, b, c, d] = number.to_le_bytes();
         let finder = memchr::memmem::Finder::new(&[MOVE_TO_EAX, a, b, c, d]).into_owned();
         let loads = self.image.code.iter().flat_map(move |section| {
             let offsets = finder.find_iter(self.image.bytes(section.clone())).collect::<std::vec::Vec<_>>();

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
-use std::vec::Vec;
 
 use super::image::{Image, Region};
 use super::instruction::NEAR_CALL;

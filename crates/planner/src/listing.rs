@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
-use std::vec::Vec;
 
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic};
 

@@ -3,7 +3,7 @@
 use std::arch::naked_asm;
 use std::mem::offset_of;
 
-use slowcall_intercept::plan::{Cell, Plan};
+use slowcall_protocol::plan::{Cell, Plan};
 
 use crate::fixture::{BASE, Fixture};
 

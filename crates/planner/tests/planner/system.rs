@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use slowcall_intercept::planner::{Image, Planner};
+use slowcall_planner::{Image, Planner};
 use slowcall_symbols::{EntryKind, Module};
 
 use crate::equivalence;

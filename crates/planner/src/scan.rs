@@ -3,8 +3,6 @@
 //! Nothing real is missed, but bytes in the middle of an instruction are reported too.
 
 use std::ops::Range;
-use std::vec;
-use std::vec::Vec;
 
 use super::image::Image;
 use super::instruction::{NEAR_CALL, NEAR_JUMP, SHORT_JUMP, SHORT_REACH};
