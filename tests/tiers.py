@@ -1,0 +1,102 @@
+"""Which tests `./test quick` runs, and which can't run beside another.
+
+A test is in the quick tier unless it is marked `needs`, `readers` or `slow`. In every run, such a test has only
+QUICK_TOOLS on its PATH, so one that runs anything else fails until it says so. A test gets a mark from its own
+decorator, or from the tables here, whose keys are globs over `file::test[parameters]`.
+"""
+
+import os
+import re
+import shutil
+import sys
+
+import pytest
+
+QUICK_TOOLS = """
+    cargo rustc rustdoc cc c++ cpp gcc g++
+    addr2line ar as ld ld.bfd nm objcopy objdump readelf strip
+    awk basename bash cat chmod cp cut date dd dirname echo env false find grep head id install kill ln ls mkdir mkfifo
+    mv nice nohup printf pwd readlink rm sed seq sh sleep sort stat tail tee test timeout touch tr true uname wc yes
+"""
+
+# What a test needs beyond those. PATH can't hide a library, so name those with care.
+NEEDS = {
+    "test_libraries.py": "frida lua5.4 pkg-config",
+    "test_other_glibcs.py": "mmdebstrap",
+    "test_readers.py": "chromium go node prometheus",
+    "test_stock_programs.py": "git lua5.4 node perl postgres redis-server sqlite3",
+    "*clang*": "clang",
+    "*llvm-*": "llvm",
+    "*-asan]": "libasan",
+    "*-static-unwinder]": "libstdc++.a",
+    "test_attach.py::*[namespaces]": "unshare",
+    "test_attach.py::test_redis_under_load": "redis-server",
+    "test_attach.py::test_refusals_leave_the_target_as_it_was": "libc.a setpriv strace",
+    "test_attach.py::test_the_live_view_on_a_real_terminal": "tmux",
+    "test_attach_hazards.py::test_a_replaced_library_that_a_user_cannot_read_is_named": "setpriv",
+    "test_bad_input.py::test_programs_that_cannot_be_profiled*": "gcc-multilib go libc.a musl-gcc",
+    "test_confinement.py::test_no_syscalls_means_none_at_dlopen_and_exec_either": "strace",
+    "test_confinement.py::test_the_table_has_every_call_that_the_agent_is_seen_to_make": "strace",
+    "test_debug_info.py::*_supplement*": "dwz",
+    "test_debug_info.py::test_a_package_of_split_units*": "dwp llvm-dwp",
+    "test_debug_info.py::test_an_unoptimised_function_shows_a_result_that_nobody_uses": "clang",
+    "test_explanations.py::*_agree_with_gdb*": "gdb",
+    "test_explanations.py::test_peek_finds_the_sql_and_the_redis_command": "redis-server sqlite3",
+    "test_limits.py::*_disk_*": "mount",
+    "test_profiles.py::test_the_manual": "groff",
+    "test_run.py::test_children_that_are_lost_are_mentioned": "libc.a",
+    "test_symbols.py::*[gold-*": "ld.gold",
+    "test_symbols.py::*[lld-*": "rust-lld",
+    "test_symbols.py::*[mold-*": "mold",
+    "test_symbols.py::test_a_glob_matches_no_plt_stub": "mold",
+    "test_unwinders.py::*ocaml*": "ocamlopt",
+    "test_unwinders.py::test_a_debugger_recovers_from_its_errors": "gdb",
+    "test_unwinders.py::test_an_unwinder_without_names_is_left_to_work*": "libstdc++.a",
+}
+
+SLOW = [
+    "test_api.py",
+    "test_attach.py::test_killing_slowcall_at_any_point_harms_nothing",
+    "test_attach.py::test_threads_that_allocate_load_spawn_and_throw",
+    "test_cases.py::*-O0]",
+    "test_cases.py::*-fixed]",
+    "test_own_clock.py",
+    "test_unwinders.py::test_a_compiler_recovers_from_its_errors",
+]
+
+# They compare times closely, keep both cores busy on purpose, or look at files that all processes share.
+ALONE = [
+    "test_causes.py",
+    "test_own_clock.py",
+    "test_explanations.py::test_six_planted_causes_are_ranked_first_and_named",
+    "test_explanations.py::test_each_sampler_agrees_with_the_programs_own_measure*",
+    "test_run.py::test_the_program_and_its_children_outlive_slowcall*",
+    "test_stock_programs.py::*preset*",
+    "test_stock_programs.py::test_sqlite_table_scan_comes_first",
+]
+
+
+def matches(glob, name):
+    """Only `*` is special. A file's name matches all its tests."""
+    pattern = ".*".join(map(re.escape, glob.split("*")))
+    return re.fullmatch(f"{pattern}(::.*)?", name)
+
+
+def marks(name):
+    found = [pytest.mark.needs(*tools.split()) for glob, tools in NEEDS.items() if matches(glob, name)]
+    found += [pytest.mark.slow for glob in SLOW if matches(glob, name)]
+    found += [pytest.mark.alone for glob in ALONE if matches(glob, name)]
+    return found
+
+
+def is_quick(test):
+    return not any(test.get_closest_marker(mark) for mark in ["needs", "readers", "slow"])
+
+
+def link_quick_tools(folder):
+    # ccache's stand-in for a compiler looks for the real one on PATH.
+    path = os.pathsep.join(part for part in os.get_exec_path() if "ccache" not in part)
+    for tool in QUICK_TOOLS.split():
+        if found := shutil.which(tool, path=path):
+            (folder / tool).symlink_to(found)
+    (folder / "python3").symlink_to(sys.executable)
