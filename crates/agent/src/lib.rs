@@ -3,40 +3,21 @@
 //! It is built as a shared library of its own, without std. Any function of the C library may be hooked, so once it has
 //! started it calls none, and it never allocates from the program's heap.
 //!
-//! A call takes one of two ways. The hand-written stubs in `x86_64::fast` handle the common case, and hand everything
-//! else, unchanged, to `enter` and `leave`.
+//! A call takes one of two ways. The hand-written stubs in `arch` handle the common case, and hand everything else,
+//! unchanged, to `events::Hooks`.
+//!
+//! Each folder imports only those before it in this list: `os`, `arch`, `state`, `capture`, `call`, `commands`,
+//! `events` and `boot`.
 
-#![no_std]
+#![cfg_attr(not(test), no_std)]
+#![cfg_attr(test, allow(dead_code, unused_imports, unused_macros, reason = "`boot` is what uses the rest"))]
 
-mod callbacks;
+mod arch;
+#[cfg(not(test))]
+mod boot;
+mod call;
 mod capture;
-mod chunk;
-mod clock;
-mod command;
-mod enter;
-mod exec;
-mod explain;
-mod explore;
-mod first;
-mod frames;
-mod injected;
-mod known_pages;
-mod leave;
-mod link;
-mod link_map;
-mod listeners;
-mod memory;
-mod modules;
-mod own_stack;
-mod probes;
-mod process;
-mod recipes;
-mod recording;
-mod restrictions;
-mod sampler;
-mod site;
-mod stacks;
-mod start;
-mod supervisor;
-mod thread;
-mod x86_64;
+mod commands;
+mod events;
+mod os;
+mod state;

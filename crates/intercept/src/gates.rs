@@ -9,7 +9,7 @@
 //! calls: its call site gets another gate until the orphan returns.
 
 use core::mem::offset_of;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize};
 
 pub use crate::x86_64::gate_code::{CALL_END, ReturnStub, SIZE, STUB_CALL_END, first_gate, is_gate_return};
@@ -61,6 +61,14 @@ const _: () = assert!(size_of::<Entry>() == SIZE && offset_of!(Table, entries) =
 /// This copy's gates.
 // SAFETY: the table holds only atomic integers, for which zero is a valid value.
 pub static TABLE: Table = unsafe { core::mem::zeroed() };
+
+/// The address of gate zero's code.
+pub static FIRST_ADDRESS: AtomicUsize = AtomicUsize::new(0);
+
+/// Says what the gates call. Call it once, before any other thread can use a gate.
+pub fn set_up<R: ReturnStub>() {
+    FIRST_ADDRESS.store(first_gate::<R>(), Release);
+}
 
 /// Frees every gate of its orphans, for when records have been dropped wholesale and the counts mean nothing.
 pub fn forget_orphans() {
@@ -170,13 +178,15 @@ impl Gate {
     }
 
     /// The address of its code.
-    pub fn address<R: ReturnStub>(self) -> usize {
-        first_gate::<R>() + usize::from(self.0) * SIZE
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        FIRST_ADDRESS.load(Relaxed) + usize::from(self.0) * SIZE
     }
 
     /// The gate whose code holds `address`.
-    pub fn containing<R: ReturnStub>(address: usize) -> Option<Self> {
-        u16::try_from(address.wrapping_sub(first_gate::<R>()) / SIZE).ok().map(Self)
+    #[inline(always)]
+    pub fn containing(address: usize) -> Option<Self> {
+        u16::try_from(address.wrapping_sub(FIRST_ADDRESS.load(Relaxed)) / SIZE).ok().map(Self)
     }
 
     /// Notes that a call through this gate lost its record.

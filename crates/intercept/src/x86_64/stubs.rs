@@ -60,7 +60,7 @@ pub struct Entry {
     pub route: usize,
     /// What the thunk pushed. The handler replaces it with the code to run.
     pub value_then_code: usize,
-    /// The slot itself.
+    /// The return slot.
     pub return_address: usize,
 }
 
@@ -71,25 +71,32 @@ pub struct Return {
     pub registers: Registers,
     /// An address in the gate that the function returned through.
     pub in_gate: usize,
-    /// The slot itself.
+    /// The return slot.
     pub return_address: usize,
 }
 
 impl Entry {
     /// Where the return address is.
-    pub fn slot(&self) -> usize {
+    pub fn return_slot(&self) -> usize {
         &raw const self.return_address as usize
+    }
+
+    /// Has `code` run with its return address left alone, unless the route is changed afterwards.
+    #[inline(always)]
+    pub fn run_undiverted(&mut self, code: usize) {
+        self.value_then_code = code;
+        self.route = undiverted as *const () as usize;
     }
 
     /// Where the stack holds the integer argument `index`, which must be past those in registers.
     pub fn stack_argument_address(&self, index: usize) -> usize {
-        self.slot() + (index + 1 - self.registers.arguments.len()) * size_of::<usize>()
+        self.return_slot() + (index + 1 - self.registers.arguments.len()) * size_of::<usize>()
     }
 }
 
 impl Return {
     /// Where the return address is.
-    pub fn slot(&self) -> usize {
+    pub fn return_slot(&self) -> usize {
         &raw const self.return_address as usize
     }
 }

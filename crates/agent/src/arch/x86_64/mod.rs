@@ -1,0 +1,33 @@
+//! The agent's machine code for x86-64.
+
+pub mod cells;
+mod constructor;
+mod fast_entry;
+mod fast_return;
+mod fast_text;
+mod runtime;
+pub mod tls;
+pub mod vectors;
+
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+pub(crate) use constructor::define_constructor;
+pub(crate) use runtime::define_runtime_functions;
+use slowcall_intercept::gates;
+pub(crate) use tls::define_thread_storage;
+
+use super::FastPath;
+
+static ENTRY_STUB: AtomicUsize = AtomicUsize::new(0);
+
+/// Connects the stubs to `H`. A program has one such type, and calls this before anything is hooked.
+pub fn set_up_stubs<H: FastPath>() {
+    gates::set_up::<fast_return::FastReturn<H>>();
+    ENTRY_STUB.store(fast_entry::enter::<H> as *const () as usize, Release);
+}
+
+/// Where thunks jump.
+pub fn entry_stub() -> usize {
+    ENTRY_STUB.load(Acquire)
+}

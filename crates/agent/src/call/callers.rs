@@ -1,0 +1,32 @@
+//! Finds the stack that tells who made a worst call.
+
+use slowcall_intercept::gates::Gate;
+use slowcall_intercept::stubs::Return;
+use slowcall_record::Word;
+use slowcall_record::explanation::{MOST_STACK_WORDS, NativeStack, Stack};
+use slowcall_record::layout::Call;
+
+use crate::capture::memory::Memory;
+use crate::state::supervisor;
+
+/// The stack of a hooked call's caller.
+pub fn native_stack(memory: &Memory, call: &Call, frame: Option<&Return>) -> Option<Stack<'static>> {
+    let known = memory.stack();
+    let start = (call.return_slot.get() as usize).checked_add(size_of::<usize>())?;
+    if !known.contains(&start) || !start.is_multiple_of(size_of::<Word>()) {
+        return None;
+    }
+    let len = ((known.end - start) / size_of::<Word>()).min(MOST_STACK_WORDS);
+    Some(Stack::Native(NativeStack {
+        image: supervisor::image(),
+        return_address: real_return_address(call.as_hooked().gate_token.get()),
+        frame_pointer: frame.map_or(0, |frame| frame.registers.frame_pointer() as u64),
+        // SAFETY: the words are aligned, are in the live part of this thread's stack, and are only loaded atomically.
+        words: unsafe { core::slice::from_raw_parts(start as *const Word, len) },
+        real_return_address,
+    }))
+}
+
+fn real_return_address(token: u64) -> u64 {
+    Gate::containing(token as usize).map_or(0, |gate| gate.return_address() as u64)
+}

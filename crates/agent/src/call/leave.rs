@@ -1,0 +1,153 @@
+//! Everything that can happen when a call ends.
+
+use slowcall_intercept::gates::Gate;
+use slowcall_intercept::stubs::Return;
+use slowcall_protocol::recording_options;
+use slowcall_record::layout::Untimed;
+use slowcall_record::layout::call_flags::{DEAD, FRAME, SAMPLED, TAIL, UNUSUAL};
+use slowcall_record::{Closed, Measure, Outcome, Side};
+
+use super::{callers, listeners, stacks};
+use crate::capture::memory::Memory;
+use crate::capture::recipe::{self, Moment};
+use crate::capture::sampler;
+use crate::state::thread::Thread;
+use crate::state::writers::WriteContext;
+
+#[inline(always)]
+pub fn on_return(frame: &mut Return) {
+    let thread = Thread::current();
+    let slot = frame.return_slot();
+    let [handed_slot, handed_reading] = thread.handed_on.take();
+    if thread.is_vfork_child() {
+        return;
+    }
+    let mut is_recorded = false;
+    if let Some(mut guard) = thread.lock_writers(slot) {
+        guard.each(|context| {
+            let now = match context.recording {
+                recording if recording.has(recording_options::LISTENERS) => 0,
+                recording if recording.has(recording_options::COUNTER) && handed_slot == slot as u64 => handed_reading,
+                recording => recording.now(),
+            };
+            is_recorded |= end_returned(context, frame, now);
+        });
+    }
+    if !is_recorded && let Some(gate) = Gate::containing(frame.in_gate) {
+        gate.remove_orphan();
+    }
+}
+
+/// Closes the call that returned and those it tail-called. Says whether the recording had a record of it.
+#[inline(always)]
+fn end_returned(context: &mut WriteContext, frame: &mut Return, mut now: u64) -> bool {
+    let slot = frame.return_slot() as u64;
+    let token = frame.in_gate as u64;
+    let mut is_recorded = false;
+    loop {
+        let has_returned = |&depth: &usize| {
+            let call = context.writer.call(depth);
+            call.return_slot.get() == slot && call.as_hooked().gate_token.get() == token
+        };
+        let Some(depth) = (1..=context.writer.depth()).rev().find(has_returned) else { return is_recorded };
+        is_recorded = true;
+        let is_tail_call = context.writer.call(depth).flags.get() & TAIL != 0;
+        if depth == context.writer.depth() || clear_above(context, depth) {
+            now = close(context, now, Some(frame));
+        } else {
+            context.writer.abandon(depth, Untimed::CrossesFrame);
+        }
+        if !is_tail_call {
+            return true;
+        }
+    }
+}
+
+/// Gives up the calls above `depth`, which were left unseen. Says whether that made it the innermost, which an open
+/// frame prevents.
+#[cold]
+fn clear_above(context: &mut WriteContext, depth: usize) -> bool {
+    for above in (depth + 1..=context.writer.depth()).rev() {
+        if above <= context.writer.depth() && context.writer.call(above).flags.get() & (FRAME | DEAD) != FRAME {
+            stacks::give_up(context, above, Untimed::StackSwitch);
+        }
+    }
+    depth == context.writer.depth()
+}
+
+/// Closes the innermost call, which is a hooked one. Without a `frame` it was unwound, and its stack is still intact.
+/// Gives the time at which it ended, which is `now` unless its sampler puts that off.
+#[inline(always)]
+pub fn close(context: &mut WriteContext, mut now: u64, frame: Option<&mut Return>) -> u64 {
+    if context.recording.has(recording_options::LISTENERS) {
+        listeners::on_end(context, frame);
+        return now;
+    }
+    let flags = context.writer.top().flags.get();
+    let frame = frame.map(|frame| &*frame);
+    let measure = if flags & SAMPLED == 0 { Ok(Measure::Wall) } else { sampled_cost(context, &mut now) };
+    let outcome = if frame.is_some() { Outcome::Returned } else { Outcome::Unwound };
+    match measure {
+        Ok(measure) => {
+            let closed = context.writer.close(now, outcome, measure);
+            if let Some(closed) = closed.filter(|closed| closed.is_worst || flags & UNUSUAL != 0) {
+                group_and_keep(context, &closed, frame);
+                if flags & UNUSUAL != 0 && context.writer.is_surcharge_measured(closed.call) {
+                    context.writer.add_surcharge(Side::Outside, context.recording.now().saturating_sub(now));
+                }
+            }
+        }
+        Err(reason) => context.writer.abandon(context.writer.depth(), reason),
+    }
+    now
+}
+
+#[inline(never)]
+fn sampled_cost(context: &WriteContext, end: &mut u64) -> Result<Measure, Untimed> {
+    let call = context.writer.top();
+    let reading = context.recording.recipes.recipe(call.flags.get()).and_then(|recipe| sampler::read(context, &recipe));
+    if sampler::draws_preemptions(context, call.flags.get()) {
+        let returned = core::mem::replace(end, context.recording.now());
+        if context.writer.is_surcharge_measured(call) {
+            context.writer.add_surcharge(Side::Inside, end.saturating_sub(returned));
+        }
+    }
+    let cost = reading.ok_or(Untimed::CallbackFailed)?.checked_sub(context.writer.cold(call).sampler_reading.get());
+    cost.map(Measure::Sampled).ok_or(Untimed::SamplerWentBackwards)
+}
+
+#[inline(never)]
+fn group_and_keep(context: &mut WriteContext, closed: &Closed<'static>, frame: Option<&Return>) {
+    let call = closed.call;
+    let recording = context.recording;
+    let recipe = recording.recipes.recipe(call.flags.get());
+    // The record's own slot is in shared memory, and so proves nothing about the stack.
+    let mut memory = Memory::new(context, frame.map_or(&raw const recipe as usize, Return::return_slot));
+    let moment = Moment::End { call, entry_notes: context.writer.notes_of(call), frame, cost: closed.cost };
+    let mut note = |context: &WriteContext, program| {
+        context.writer.note_return(closed, |notes| recipe::run(context, program, &moment, &mut memory, notes))
+    };
+    let costliest_of_group = recipe.filter(|recipe| recipe.has_key()).and_then(|recipe| {
+        let key = context.writer.key(closed, note(context, recipe.return_key));
+        context.writer.group(closed, key)
+    });
+    let is_kept = closed.is_worst || costliest_of_group.is_some();
+    let is_awaited = context.writer.is_awaited(closed);
+    if !is_kept && !is_awaited {
+        return;
+    }
+    let permit = if is_kept { context.writer.permit(closed, recording) } else { None };
+    let notes = recipe.map_or(&[][..], |recipe| note(context, recipe.worst));
+    if is_awaited {
+        context.writer.give_context(closed, notes);
+    }
+    let stack = callers::native_stack(&memory, call, frame);
+    context.writer.explain(permit, stack, recording, |writer, facts| {
+        if let Some(entry) = costliest_of_group {
+            writer.write_worst(entry, closed, notes, facts);
+        }
+        if closed.is_worst {
+            writer.keep(closed, notes, facts);
+        }
+    });
+}

@@ -1,0 +1,180 @@
+//! Keeps a recording's open calls in step with the machine's stack through jumps, throws and switches.
+//!
+//! A call is closed as unwound only when a probe has shown that it was. A record that is merely found to be out of
+//! place becomes untimed, and leaves an orphan on its gate in case the call returns after all.
+
+use slowcall_intercept::gates::{Gate, STUB_CALL_END};
+use slowcall_record::layout::call_flags::{DEAD, FRAME, STACK_BOUNDARY, TAIL};
+use slowcall_record::layout::{CallKind, Untimed};
+
+use super::leave;
+use crate::state::writers::WriteContext;
+
+/// Two addresses this close are on one stack: no usable stack is smaller.
+pub const NEAR: usize = 12 << 10;
+
+/// What tells a return through `gate` from others at the same slot: the address that the gate gives its stub.
+#[inline(always)]
+pub fn token_of(gate: Gate) -> u64 {
+    (gate.address() + STUB_CALL_END) as u64
+}
+
+/// How a new call relates to the innermost record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CallRelation {
+    Nested,
+    TailCall,
+    OnOtherStack,
+}
+
+/// Gives up the records that a new call at `slot` shows to be over. `token` is that of the gate it returns through.
+#[inline(always)]
+pub fn settle(context: &mut WriteContext, slot: usize, token: Option<u64>) -> CallRelation {
+    loop {
+        let top = context.writer.top();
+        let stack = context.thread.stack();
+        let above = top.return_slot.get() as usize;
+        if above == 0 || (1..=NEAR).contains(&above.wrapping_sub(slot)) || context.writer.depth() == 0 {
+            return CallRelation::Nested;
+        }
+        if above == slot && token == Some(top.as_hooked().gate_token.get()) {
+            return CallRelation::TailCall;
+        }
+        if stack.signal_stack().contains(&slot) && !stack.signal_stack().contains(&above) {
+            return CallRelation::OnOtherStack;
+        }
+        match (stack.contains(&above), stack.contains(&slot)) {
+            (true, true) if slot < above => return CallRelation::Nested,
+            (_, false) if slot.wrapping_sub(above) > NEAR => return CallRelation::OnOtherStack,
+            _ => give_up(context, context.writer.depth(), Untimed::StackSwitch),
+        }
+    }
+}
+
+/// Stops timing the record at `depth`.
+#[cold]
+pub fn give_up(context: &mut WriteContext, depth: usize, reason: Untimed) {
+    let call = context.writer.call(depth);
+    if call.flags.get() & (DEAD | STACK_BOUNDARY | FRAME | TAIL) == 0
+        && let Some(gate) = Gate::containing(call.as_hooked().gate_token.get() as usize)
+    {
+        gate.add_orphan();
+    }
+    context.writer.abandon(depth, reason);
+}
+
+/// Stops timing the calls at `slot`, which will not return through their gate.
+pub fn bypass_gate(context: &mut WriteContext, slot: usize) {
+    while context.writer.depth() > 0 && context.writer.top().return_slot.get() == slot as u64 {
+        context.writer.abandon(context.writer.depth(), Untimed::CountedOnly);
+    }
+}
+
+/// Makes the next call a root, for as long as it runs.
+#[cold]
+pub fn mark_unseen_switch(context: &mut WriteContext) {
+    push_boundary(context, 0, DEAD);
+}
+
+fn push_boundary(context: &mut WriteContext, resume_address: u64, flags: u32) {
+    // Suspended stacks may never resume, so they get at most half of the records.
+    if context.writer.depth() > context.recording.recorder.settings().max_depth as usize / 2 {
+        let is_boundary = |&depth: &usize| context.writer.call(depth).kind() == CallKind::StackBoundary;
+        if let Some(first) = (1..=context.writer.depth()).find(is_boundary) {
+            give_up_from(context, first + 1, Untimed::StackSwitch);
+        }
+    }
+    let top = context.writer.top();
+    if context.writer.depth() > 0
+        && top.kind() != CallKind::StackBoundary
+        && !context.writer.push_boundary(resume_address, flags)
+    {
+        give_up_from(context, 1, Untimed::StackSwitch);
+    }
+}
+
+/// Gives up the hooked calls and stack boundaries from `first` on.
+fn give_up_from(context: &mut WriteContext, first: usize, reason: Untimed) {
+    for depth in (first..=context.writer.depth()).rev() {
+        if depth <= context.writer.depth() && context.writer.call(depth).kind() != CallKind::Frame {
+            give_up(context, depth, reason);
+        }
+    }
+}
+
+/// The thread is leaving for the stack pointer `landing`, and can be resumed at `resume`.
+pub fn switch(context: &mut WriteContext, resume: usize, landing: usize) {
+    if !resume_at(context, landing) {
+        push_boundary(context, resume as u64, 0);
+    }
+}
+
+/// If `landing` is where a fenced-off stack was left, makes that the current one.
+fn resume_at(context: &mut WriteContext, landing: usize) -> bool {
+    let was_left_there = |&depth: &usize| {
+        let call = context.writer.call(depth);
+        call.flags.get() & (STACK_BOUNDARY | DEAD) == STACK_BOUNDARY && call.resume_address().get() == landing as u64
+    };
+    let Some(depth) = (1..=context.writer.depth()).rev().find(was_left_there) else { return false };
+    give_up_from(context, depth, Untimed::StackSwitch);
+    true
+}
+
+/// The thread jumps from `here` to `landing`, which is either further up its stack or on another.
+pub fn jump(context: &mut WriteContext, here: usize, landing: usize) {
+    let stack = context.thread.stack();
+    let handler_stack = stack.signal_stack();
+    let is_one_stack = match (stack.contains(&here), stack.contains(&landing)) {
+        (true, true) => here < landing,
+        (false, false) => {
+            let encloses = |slot: usize| slot >= landing && !stack.contains(&slot);
+            here < landing
+                && (landing - here <= NEAR
+                    || context.writer.open_calls().any(|call| encloses(call.return_slot.get() as usize)))
+        }
+        _ => false,
+    };
+    if is_one_stack {
+        unwind(context, |slot| (here..landing).contains(&slot));
+    } else if handler_stack.contains(&here) {
+        unwind(context, |slot| handler_stack.contains(&slot) || (stack.range().start..landing).contains(&slot));
+    } else if !resume_at(context, landing) {
+        // Coroutines built on `longjmp` resume where `setjmp` was called, which is not known here.
+        give_up_open_calls(context, Untimed::StackSwitch);
+    }
+}
+
+/// Stops timing the hooked calls on the stack that is running.
+pub fn give_up_open_calls(context: &mut WriteContext, reason: Untimed) {
+    give_up_from(context, context.writer.depth() + 1 - context.writer.open_calls().count(), reason);
+}
+
+/// An exception thrown at `here` lands in the frame whose stack pointer is `landing`, or up to a word less: a gate's
+/// frame address is off by four.
+pub fn land(context: &mut WriteContext, here: usize, landing: usize) {
+    let last = landing.saturating_sub(size_of::<usize>());
+    let stack = context.thread.stack();
+    let is_from_handler = !stack.contains(&here) && stack.contains(&last);
+    unwind(context, |slot| if is_from_handler && !stack.contains(&slot) { true } else { slot <= last });
+}
+
+/// Closes the innermost calls as unwound, for as long as `is_left` says so of their slots.
+pub fn unwind(context: &mut WriteContext, is_left: impl Fn(usize) -> bool) {
+    let mut now = None;
+    for depth in (1..=context.writer.depth()).rev() {
+        let call = context.writer.call(depth);
+        let flags = call.flags.get();
+        if flags & (DEAD | FRAME) != 0 {
+            continue;
+        }
+        if flags & STACK_BOUNDARY != 0 || !is_left(call.return_slot.get() as usize) {
+            break;
+        }
+        if depth == context.writer.depth() {
+            let now = *now.get_or_insert_with(|| context.recording.now());
+            leave::close(context, now, None);
+        } else {
+            context.writer.abandon(depth, Untimed::CrossesFrame);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Where the stubs enter Rust, and what the agent does about the functions that it watches for its own sake.
+
+mod allocations;
+mod exec;
+mod probes;
+mod remap;
+mod system_calls;
+
+use slowcall_intercept::stubs::{Entry, Handler, Return};
+use slowcall_protocol::Probe;
+
+use crate::arch::{FastPath, SiteOffsets, ThreadOffsets};
+use crate::call::{enter, leave, stacks};
+use crate::state::site::Site;
+use crate::state::thread::Thread;
+
+/// What the stubs call, and where they find things.
+pub struct Hooks;
+
+// SAFETY: the agent is built for the baseline instruction set, uses no x87 code, and aborts rather than unwinds.
+unsafe impl Handler for Hooks {
+    unsafe extern "C" fn on_entry(entry: &mut Entry) {
+        // SAFETY: every thunk pushes the address of its site, which lasts as long as the patched code.
+        let site = unsafe { &*(entry.value_then_code as *const Site) };
+        entry.run_undiverted(site.body);
+        let thread = Thread::current();
+        if thread.is_calling_out() {
+            // The code that the agent calls keeps its jumps to itself, but can change the whole process.
+            if let Some((probe @ (Probe::Remap | Probe::ModulesChanged), argument)) = site.probe() {
+                probes::fire(probe, argument, entry, probes::Caller::Thread);
+            }
+            return;
+        }
+        let caller = if thread.is_vfork_child() { probes::Caller::VforkChild } else { probes::Caller::Thread };
+        match caller {
+            probes::Caller::Thread => enter::on_entry(thread, site, entry),
+            probes::Caller::VforkChild => enter::on_entry_of_vfork_child(site),
+        }
+        if let Some((probe, argument)) = site.probe() {
+            probes::fire(probe, argument, entry, caller);
+        }
+    }
+
+    unsafe extern "C" fn on_return(frame: &mut Return) {
+        leave::on_return(frame);
+    }
+}
+
+// SAFETY: the offsets are those of the agent's own thread and site.
+unsafe impl FastPath for Hooks {
+    const THREAD: ThreadOffsets = Thread::OFFSETS;
+    const SITE: SiteOffsets = Site::OFFSETS;
+    const NEAR: usize = stacks::NEAR;
+}

@@ -1,0 +1,10 @@
+//! What the agent remembers: recordings, threads, hooked addresses, modules and its supervisor.
+
+pub mod chunks;
+pub mod modules;
+pub mod recipes;
+pub mod recording;
+pub mod site;
+pub mod supervisor;
+pub mod thread;
+pub mod writers;

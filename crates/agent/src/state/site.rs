@@ -1,0 +1,173 @@
+//! A patched address and its roles. It is patched once, and each role changes atomically.
+
+use core::mem::offset_of;
+use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+
+use slowcall_intercept::placement::Placement;
+use slowcall_protocol::recipe::Op;
+use slowcall_protocol::{Attachment, Hook, Probe, RECORDING_SLOTS, Timed};
+use slowcall_record::layout::ARGUMENTS;
+use slowcall_record::layout::call_flags::{COUNTED_ONLY, NOTED, PART, SAMPLED};
+
+use super::recording::RecordingHandle;
+use crate::arch::{self, SiteOffsets};
+use crate::os::process::ControlLock;
+
+/// A [`Site::fast`] whose function is in no call tree, so that the fast path's lookup fails.
+const NOT_FAST: u64 = u32::MAX as u64;
+
+#[repr(C, align(64))]
+pub struct Site {
+    /// The two words that the thunk reads: this site's address, and the entry stub's.
+    thunk_words: [usize; 2],
+    /// Recording slot zero's [`Timed`], if that is all there is to do at entry.
+    fast: AtomicU64,
+    /// If all that its recipe notes is one string: the index of that argument, and above it the most bytes to keep.
+    text: AtomicU64,
+    /// The code that behaves as the unhooked function.
+    pub body: usize,
+    /// A mask of the recording slots that time it.
+    recording_slots: AtomicU8,
+    probe: AtomicU8,
+    /// A mask of the thread's counters that a call adds one to.
+    counters: AtomicU32,
+    timed: [AtomicU64; RECORDING_SLOTS],
+    probe_argument: AtomicU64,
+    first_attachment: AtomicPtr<Attachment>,
+    /// What runs instead of the function, or zero.
+    pub replacement: AtomicUsize,
+    /// The function's address.
+    pub entry: u64,
+    pub placement: Placement,
+    pub plan: &'static [u8],
+}
+
+impl Site {
+    pub const OFFSETS: SiteOffsets =
+        SiteOffsets { fast: offset_of!(Self, fast), text: offset_of!(Self, text), body: offset_of!(Self, body) };
+
+    /// A site with no role, to be stored at `placement.data`.
+    pub fn new(entry: u64, placement: Placement, plan: &'static [u8]) -> Self {
+        Self {
+            thunk_words: [placement.data as usize, arch::entry_stub()],
+            fast: AtomicU64::new(NOT_FAST),
+            text: AtomicU64::new(0),
+            body: placement.start() as usize,
+            recording_slots: AtomicU8::new(0),
+            probe: AtomicU8::new(Probe::None as u8),
+            counters: AtomicU32::new(0),
+            timed: [const { AtomicU64::new(0) }; RECORDING_SLOTS],
+            probe_argument: AtomicU64::new(0),
+            first_attachment: AtomicPtr::default(),
+            replacement: AtomicUsize::new(0),
+            entry,
+            placement,
+            plan,
+        }
+    }
+
+    /// The recording slots that time it, and how.
+    #[inline(always)]
+    pub fn timings(&self) -> impl Iterator<Item = (usize, Timed)> {
+        let mut recording_slots = self.recording_slots.load(Acquire);
+        let next = move || {
+            let recording_slot = core::num::NonZero::new(recording_slots)?.trailing_zeros() as usize;
+            recording_slots &= recording_slots - 1;
+            Some((recording_slot, Timed(self.timed[recording_slot % RECORDING_SLOTS].load(Acquire))))
+        };
+        core::iter::from_fn(next).filter(|(_, timed)| timed.0 != 0)
+    }
+
+    #[inline(always)]
+    pub fn probe(&self) -> Option<(Probe, u64)> {
+        let probe = self.probe.load(Acquire);
+        (probe != Probe::None as u8)
+            .then(|| Some((Probe::from_word(probe.into())?, self.probe_argument.load(Acquire))))?
+    }
+
+    #[inline(always)]
+    pub fn counters(&self) -> u32 {
+        self.counters.load(Acquire)
+    }
+
+    /// Its listeners, in the order in which they were attached. Use them only inside `callbacks::guarded`.
+    #[inline(always)]
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        // SAFETY: the library frees an attachment only after removing it and seeing every thread leave its callbacks.
+        let follow = |link: &AtomicPtr<Attachment>| unsafe { link.load(Acquire).as_ref() };
+        core::iter::successors(follow(&self.first_attachment), move |attachment| follow(&attachment.next))
+    }
+
+    /// Adds a listener at the end, or takes it out. A thread that is at it can still go on to the next.
+    pub fn listen(&self, _: &ControlLock, attachment: &Attachment, is_added: bool) {
+        let address = core::ptr::from_ref(attachment).cast_mut();
+        let (old, new) =
+            if is_added { (core::ptr::null_mut(), address) } else { (address, attachment.next.load(Acquire)) };
+        let mut links =
+            core::iter::once(&self.first_attachment).chain(self.attachments().map(|attachment| &attachment.next));
+        if let Some(link) = links.find(|link| link.load(Acquire) == old) {
+            link.store(new, Release);
+        }
+    }
+
+    /// Whether the recording slot of listeners has anything to do here.
+    #[inline(always)]
+    pub fn is_listened_to(&self) -> bool {
+        !self.first_attachment.load(Acquire).is_null() || self.replacement.load(Acquire) != 0
+    }
+
+    pub fn has_role(&self) -> bool {
+        self.recording_slots.load(Acquire) != 0 || self.probe().is_some() || self.counters() != 0
+    }
+
+    pub fn add_roles(&self, control: &ControlLock, recording_slot: usize, hook: &Hook) {
+        if hook.probe != Probe::None {
+            self.probe_argument.store(hook.probe_argument, Release);
+            self.probe.store(hook.probe as u8, Release);
+        }
+        self.counters.fetch_or(hook.counters as u32, Release);
+        if hook.timed.0 != 0 {
+            self.set_timed(control, recording_slot, hook.timed);
+        }
+        self.choose_path();
+    }
+
+    /// Stops a recording slot's timing of it, and with `is_last` its probe and its counting too.
+    pub fn withdraw(&self, control: &ControlLock, recording_slot: usize, is_last: bool) {
+        if is_last {
+            self.probe.store(Probe::None as u8, Release);
+            self.counters.store(0, Release);
+        }
+        self.set_timed(control, recording_slot, Timed(0));
+    }
+
+    fn set_timed(&self, _: &ControlLock, recording_slot: usize, timed: Timed) {
+        let Some(place) = self.timed.get(recording_slot) else { return };
+        place.store(timed.0, Release);
+        let others = self.recording_slots.load(Acquire) & !(1 << recording_slot);
+        self.recording_slots.store(others | u8::from(timed.0 != 0) << recording_slot, Release);
+        self.choose_path();
+    }
+
+    fn choose_path(&self) {
+        let first = Timed(self.timed[0].load(Acquire));
+        let text = (first.flags() & NOTED != 0).then(|| only_text(first));
+        self.text.store(text.flatten().unwrap_or(0), Release);
+        let is_plain = self.recording_slots.load(Acquire) == 1
+            && first.flags() & (COUNTED_ONLY | PART | SAMPLED) == 0
+            && text != Some(None)
+            && self.probe().is_none()
+            && self.counters() == 0;
+        self.fast.store(if is_plain { first.0 } else { NOT_FAST }, Release);
+    }
+}
+
+/// The value for [`Site::text`], if recording slot zero's recipe is that simple.
+fn only_text(timed: Timed) -> Option<u64> {
+    let handle = RecordingHandle::of(0)?;
+    let recipe = handle.recipes.recipe(timed.flags())?;
+    let &[[first, index], [second, limit]] = recipe.entry else { return None };
+    let is_simple = [first, second] == [Op::Argument as u64, Op::NoteText as u64] && index < ARGUMENTS as u64;
+    (is_simple && recipe.entry_key.is_empty()).then_some(index | limit << 32)
+}
