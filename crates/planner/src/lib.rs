@@ -14,6 +14,7 @@
 mod callees;
 mod cell;
 mod claims;
+mod critical_sections;
 mod encode;
 mod image;
 mod instruction;
@@ -65,8 +66,16 @@ impl<'a> Planner<'a> {
         }
         self.entries.extend(entries);
         let survey = Survey::new(&self.image, entries, &self.entries);
+        let critical = critical_sections::find(&self.image);
         let plan = |&entry| {
             let patch = patch::choose(&survey, &self.claims, entry)?;
+            // The instruction before a sequence arms it, and a preemption between the two would disarm it.
+            let touches = |section: &&core::ops::Range<u64>| {
+                patch.footprint().any(|moved| section.start <= moved.end && moved.start < section.end)
+            };
+            if let Some(section) = critical.iter().find(touches) {
+                return Err(Refusal::RestartableSequence { address: section.start });
+            }
             for range in patch.footprint() {
                 self.claims.insert(range, entry);
             }

@@ -45,6 +45,12 @@ pub enum Refusal {
         /// Where they can be entered.
         address: u64,
     },
+    /// The kernel would not restart the displaced instructions.
+    #[error("its first bytes belong to the restartable sequence at {address:#x}; hook its caller instead")]
+    RestartableSequence {
+        /// Where that starts.
+        address: u64,
+    },
     /// An earlier plan depends on the same bytes.
     #[error("its first bytes are part of the hook on the function at {other:#x}; hook only one of the two")]
     Overlaps {
