@@ -1,16 +1,11 @@
 //! The `slowcall` command.
 
-mod arguments;
 mod attach;
 mod commands;
-mod failure;
-mod limits;
-mod metrics;
 mod options;
-mod output;
 mod process;
 mod session;
-mod signals;
+mod shell;
 mod supervisor;
 mod top;
 
@@ -19,7 +14,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Parser;
 
-use crate::arguments::{Arguments, Command};
+use crate::commands::arguments::{Arguments, Command};
+use crate::shell::{failure, limits, output};
 
 fn main() -> ExitCode {
     limits::adapt();

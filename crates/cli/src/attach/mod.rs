@@ -26,9 +26,9 @@ use slowcall_protocol::{Command, Contact, recording_options};
 use self::remote::Remote;
 use self::watchdog::ParentWatchdog;
 use crate::options::Configuration;
-use crate::output;
 use crate::process::Process;
 use crate::session::{Finished, Session};
+use crate::shell::output;
 use crate::supervisor::Supervisor;
 
 /// What `attach` and `top` take beside the options of the recording.
@@ -151,7 +151,8 @@ impl Attached {
     /// Waits a while. Says whether to go on: no signal has asked to stop, and the process is still there.
     pub fn wait(&self, timeout: Duration) -> bool {
         self.session().tick();
-        crate::signals::next(&self.stoppers, timeout).is_none() && self.targets.first().is_some_and(Remote::is_running)
+        crate::shell::signals::next(&self.stoppers, timeout).is_none()
+            && self.targets.first().is_some_and(Remote::is_running)
     }
 
     pub fn finish(mut self) -> Finished {

@@ -34,7 +34,7 @@ impl ParentWatchdog {
                 WaitStatus::Signaled(_, signal, _) => std::process::exit(128 + signal as i32),
                 _ => {}
             }
-            match crate::signals::next(&awaited, Duration::from_secs(1)) {
+            match crate::shell::signals::next(&awaited, Duration::from_secs(1)) {
                 Some((Signal::SIGCHLD, _)) | None => {}
                 Some((signal, _)) => _ = kill(child, signal),
             }

@@ -8,10 +8,10 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::attach::{Attached, Reach};
-use crate::failure::usage;
 use crate::options::{Options, quantity};
-use crate::output;
 use crate::session::TICK;
+use crate::shell::failure::usage;
+use crate::shell::output;
 
 /// Profile a running process, then restore its code
 #[derive(Args)]

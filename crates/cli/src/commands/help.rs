@@ -4,8 +4,8 @@ use anyhow::Result;
 use clap::{Args, CommandFactory};
 use clap_mangen::Man;
 
-use crate::arguments::Arguments;
-use crate::output;
+use crate::commands::arguments::Arguments;
+use crate::shell::output;
 
 /// Print completions for a shell
 #[derive(Args)]

@@ -11,8 +11,8 @@ use slowcall_control::{Object, Treatment, no_match, treatment};
 use slowcall_profile::escape;
 use slowcall_symbols::{Function, Pattern, Program, Refusal};
 
-use super::run::launch::find_in_path;
-use crate::output;
+use crate::shell::output;
+use crate::supervisor::launch::find_in_path;
 
 /// List the functions that can be hooked in a program and its libraries, and say why the rest can't
 #[derive(Args)]

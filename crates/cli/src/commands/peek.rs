@@ -15,8 +15,8 @@ use slowcall_record::Settings;
 use super::run;
 use crate::attach::{Attached, Reach};
 use crate::options::{Options, quantity};
-use crate::output;
 use crate::session::{Session, TICK};
+use crate::shell::output;
 
 const MOST_TEMPLATES: usize = 10;
 const MOST_EXAMPLES: usize = 3;

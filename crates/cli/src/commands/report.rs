@@ -8,8 +8,8 @@ use clap::Args;
 use slowcall_profile::{Budget, Format, Profile, RenderOptions, Sort, Weight};
 use slowcall_symbols::Pattern;
 
-use crate::failure::usage;
-use crate::output;
+use crate::shell::failure::usage;
+use crate::shell::output;
 
 /// Print a saved profile, or export it
 #[derive(Args)]

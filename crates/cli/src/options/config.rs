@@ -9,8 +9,8 @@ use serde::Deserialize;
 use slowcall_template::split_rule;
 
 use super::Options;
-use crate::failure::usage;
-use crate::output;
+use crate::shell::failure::usage;
+use crate::shell::output;
 
 const LARGEST_FILE: u64 = 1 << 20;
 const PRESETS: [(&str, &str); 3] = [

@@ -14,8 +14,8 @@ use slowcall_control::{Recording, Spec, TextLimit};
 use slowcall_protocol::recording_options;
 use slowcall_record::{Region, Settings};
 
-use crate::failure::usage;
-use crate::output;
+use crate::shell::failure::usage;
+use crate::shell::output;
 
 const LONGEST_TEXT: usize = 16 << 10;
 const DEEPEST: usize = 8;

@@ -6,7 +6,7 @@ use slowcall_symbols::Pattern;
 use slowcall_template::{Template, split_rule};
 
 use super::Options;
-use crate::failure::usage;
+use crate::shell::failure::usage;
 
 pub(super) fn spec(options: &Options) -> Result<Spec> {
     let describe = |option, texts, after| -> Result<Vec<_>> {

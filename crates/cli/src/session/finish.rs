@@ -9,8 +9,8 @@ use anyhow::{Result, bail};
 use slowcall_profile::{Kind, Profile, escape, text};
 
 use super::{Session, lock};
-use crate::output;
 use crate::process::Process;
+use crate::shell::output;
 
 /// How long the report waits for children that outlive the program.
 const CHILDRENS_GRACE: Duration = Duration::from_millis(100);

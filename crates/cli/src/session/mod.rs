@@ -1,6 +1,7 @@
 //! One recording from start to end, whichever way the agent got into its processes.
 
 mod finish;
+mod metrics;
 mod reaper;
 mod restrictions;
 
@@ -17,7 +18,6 @@ use slowcall_read::SamplerThread;
 
 pub use self::finish::Finished;
 use self::reaper::DeadThreadReaper;
-use crate::metrics;
 use crate::options::Configuration;
 
 /// How often [`Session::tick`] should be called.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use crate::limits;
+use crate::shell::limits;
 
 /// A connection's socket, a module's file, and the files of debug information that it leads to.
 const DESCRIPTORS_PER_CONNECTION: usize = 4;

@@ -16,7 +16,7 @@ use super::Supervisor;
 use super::connection::{Connection, Peer};
 use crate::process::Process;
 use crate::session::Session;
-use crate::{limits, output};
+use crate::shell::{limits, output};
 
 const NO_FREE_DESCRIPTOR: &str = "the process had no free descriptor (raise its limit on open files, `ulimit -n`)";
 

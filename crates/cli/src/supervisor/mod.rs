@@ -3,6 +3,7 @@
 mod admission;
 mod connection;
 mod conversation;
+pub mod launch;
 
 use std::fs::File;
 use std::io::Read;

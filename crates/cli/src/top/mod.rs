@@ -20,7 +20,7 @@ const REFRESH: Duration = Duration::from_millis(500);
 pub fn show(attached: &Attached, output: &Path) -> Result<()> {
     let mut terminal = ratatui::try_init()?;
     let (session, mut view, mut refreshed) = (attached.session(), View::default(), None::<Instant>);
-    view.has_color = crate::output::text_options(std::io::stdout()).color;
+    view.has_color = crate::shell::output::text_options(std::io::stdout()).color;
     let mut watch = || {
         while attached.wait(Duration::ZERO) {
             if refreshed.is_none_or(|at| at.elapsed() >= REFRESH) {

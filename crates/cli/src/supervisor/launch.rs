@@ -17,7 +17,7 @@ use nix::unistd::{AccessFlags, ForkResult, Pid, access, fork};
 use slowcall_control::Spec;
 use slowcall_symbols::{Module, Program, Refusal};
 
-use crate::failure::{NOT_EXECUTABLE, NOT_FOUND, with_status};
+use crate::shell::failure::{NOT_EXECUTABLE, NOT_FOUND, with_status};
 use crate::supervisor::{Supervisor, first_library};
 
 /// These reach the program when they are sent to slowcall.
@@ -142,7 +142,7 @@ impl Executable {
         let ForkResult::Parent { child } = unsafe { fork() }.context("cannot start a process")? else {
             let inherited = INHERITED.load(Ordering::Relaxed);
             let on_pipe = if inherited & SIGPIPE_WAS_IGNORED == 0 { SigHandler::SigDfl } else { SigHandler::SigIgn };
-            crate::limits::restore();
+            crate::shell::limits::restore();
             // SAFETY: these put back what this process inherited, and nothing of ours runs afterwards.
             unsafe {
                 let _ = (signal(Signal::SIGCHLD, on_child), signal(Signal::SIGPIPE, on_pipe), mask.thread_set_mask());
@@ -179,7 +179,7 @@ impl Child {
     /// Waits a while, passing signals on. Gives the status as a shell would, if the program has ended.
     pub fn wait(&self, timeout: Duration) -> Result<Option<u8>> {
         // What the terminal sends has reached the program already, unless that has left our process group.
-        if let Some((signal, is_from_terminal)) = crate::signals::next(&self.awaited, timeout)
+        if let Some((signal, is_from_terminal)) = crate::shell::signals::next(&self.awaited, timeout)
             && signal != Signal::SIGCHLD
             && !(is_from_terminal && nix::unistd::getpgid(Some(self.pid)) == Ok(nix::unistd::getpgrp()))
         {

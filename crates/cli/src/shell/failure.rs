@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{limits, output};
+use crate::shell::{limits, output};
 
 /// The command line is wrong.
 pub const USAGE: u8 = 2;

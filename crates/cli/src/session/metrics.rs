@@ -12,8 +12,8 @@ use hyper::{Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use slowcall_profile::{Format, RenderOptions};
 
-use crate::failure::usage;
 use crate::session::Session;
+use crate::shell::failure::usage;
 
 /// Each connection gets one answer, and this long to ask for it and take it.
 const LONGEST_CONNECTION: Duration = Duration::from_secs(30);
@@ -23,7 +23,7 @@ const MOST_CONNECTIONS: usize = 128;
 const LEAST_DESCRIPTORS: usize = 16;
 
 pub fn bind(address: &str) -> Result<TcpListener> {
-    crate::limits::require_descriptors(LEAST_DESCRIPTORS)?;
+    crate::shell::limits::require_descriptors(LEAST_DESCRIPTORS)?;
     let full = if address.parse::<u16>().is_ok() { format!("127.0.0.1:{address}") } else { address.to_owned() };
     match TcpListener::bind(&full) {
         Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => {
@@ -39,7 +39,7 @@ pub fn serve(listener: TcpListener, session: &Arc<Session>) -> Result<()> {
     let (listener, session) =
         (runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?, Arc::downgrade(session));
     // The rest are for hooking and saving.
-    let most_connections = (crate::limits::free_descriptors(4 * MOST_CONNECTIONS) / 4).max(1);
+    let most_connections = (crate::shell::limits::free_descriptors(4 * MOST_CONNECTIONS) / 4).max(1);
     let accept = async move {
         let mut connections = std::collections::VecDeque::<tokio::task::JoinHandle<_>>::new();
         loop {

@@ -1,7 +1,5 @@
 //! `slowcall run`.
 
-pub mod launch;
-
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,11 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 
-use self::launch::{Child, Executable};
 use crate::options::{Configuration, Options};
-use crate::output;
 use crate::session::{Finished, Session, TICK};
+use crate::shell::output;
 use crate::supervisor::Supervisor;
+use crate::supervisor::launch::{Child, Executable};
 
 /// Time for a wrapper such as `env` or a script to start the real program, before a name counts as unmatched.
 const START_UP: Duration = Duration::from_millis(200);
