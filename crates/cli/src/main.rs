@@ -3,7 +3,6 @@
 mod attach;
 mod commands;
 mod options;
-mod process;
 mod session;
 mod shell;
 mod supervisor;

@@ -10,28 +10,32 @@ use slowcall_protocol::{Command, Hook, Probe, Timed};
 use slowcall_read::{Catalog, Description, Hooked, Options, Scale};
 use slowcall_record::{Offset, Settings, Side};
 
-use crate::{Agent, LocalAgent, Recording};
+use crate::{Agent, Recording};
 
 const ROUNDS: u32 = 8;
 const CALLS: u32 = 500;
 
 /// The mean cost of the hooked calls in a recording's profile: that of a plain call, and what the agents measured for
-/// descriptions, keys and samplers. The calling process must not use hooks otherwise.
-pub fn mean_hook_overhead(recording: &Recording, profile: &Profile) -> io::Result<CallOverhead> {
+/// descriptions, keys and samplers. `agent` is the calling process's own, and has no other use.
+pub fn mean_hook_overhead(
+    agent: &mut impl Agent,
+    recording: &Recording,
+    profile: &Profile,
+) -> io::Result<CallOverhead> {
     let hooked = profile.functions.iter().filter(|function| function.kind == Kind::Hook);
     let timed = hooked.map(|function| function.calls.saturating_sub(function.untimed));
     let calls = timed.fold(0, u64::saturating_add).max(1);
     let timebase = recording.timebase();
     let per_call_ps = |side| timebase.nanoseconds(recording.recorder().surcharge(side)).saturating_mul(1000) / calls;
     let inside_ps = per_call_ps(Side::Inside);
-    let mut overhead = hook_overhead()?;
+    let mut overhead = hook_overhead(agent)?;
     overhead.inside_ps = overhead.inside_ps.saturating_add(inside_ps);
     overhead.total_ps = overhead.total_ps.saturating_add(inside_ps).saturating_add(per_call_ps(Side::Outside));
     Ok(overhead)
 }
 
-/// The cost of timing one call with no description. The calling process must not use hooks otherwise.
-pub fn hook_overhead() -> io::Result<CallOverhead> {
+/// The cost of timing one call with no description. `agent` is the calling process's own, and has no other use.
+pub fn hook_overhead(agent: &mut impl Agent) -> io::Result<CallOverhead> {
     let unavailable = || io::Error::other("the test function could not be hooked");
     let (function, bytes) = slowcall_intercept::stubs::empty_function();
     let span = function as usize as u64..(function as usize + bytes.len()) as u64;
@@ -48,9 +52,8 @@ pub fn hook_overhead() -> io::Result<CallOverhead> {
     };
     let bare_ps = fastest_ps();
 
-    let mut agent = LocalAgent::get()?;
     let recording = Recording::new(Settings { capacity: Settings::MIN_CAPACITY, ..Settings::default() })?;
-    let recording_slot = recording.open_in_agent(&mut agent, 0)?;
+    let recording_slot = recording.open_in_agent(agent, 0)?;
     let offset = recording.recorder().add_function(0).ok_or_else(unavailable)?;
     let mut hooks = Vec::new();
     let timed = Timed::new(offset, 0, 0);

@@ -11,13 +11,6 @@ pub const PAGE: usize = 4096;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Errno(pub c_int);
 
-#[cfg(feature = "planner")]
-impl From<Errno> for std::io::Error {
-    fn from(Errno(number): Errno) -> Self {
-        Self::from_raw_os_error(number)
-    }
-}
-
 /// Makes a system call with up to six arguments. One that a known seccomp filter forbids fails with `EPERM` instead.
 ///
 /// # Safety
@@ -111,14 +104,6 @@ impl Descriptor {
         let arguments = [libc::AT_FDCWD as usize, path.as_ptr() as usize, (flags | libc::O_CLOEXEC) as usize];
         // SAFETY: the path is a C string, and the new descriptor is ours alone.
         unsafe { call(libc::SYS_openat, arguments) }.map(|number| Self(number as c_int))
-    }
-
-    /// Fills `out` from an offset.
-    pub(crate) fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<(), Errno> {
-        // SAFETY: it writes at most `out`.
-        let read =
-            unsafe { call(libc::SYS_pread64, [self.number(), out.as_mut_ptr() as usize, out.len(), offset as usize]) }?;
-        if read == out.len() { Ok(()) } else { Err(Errno(libc::EIO)) }
     }
 
     /// Writes all of `bytes` at an offset.

@@ -1,14 +1,5 @@
 //! Gets the agent into running processes, and leaves their code as it was.
 
-mod allocator;
-mod borrow;
-mod checks;
-mod libc_parts;
-mod load;
-mod remote;
-mod safe_point;
-mod seccomp;
-mod spare;
 mod watchdog;
 
 use std::fs;
@@ -21,12 +12,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{SigSet, Signal};
 use slowcall_control::{Agent, Installation};
+use slowcall_process::{Mapping, Process, Remote, checks, seccomp};
 use slowcall_protocol::{Command, Contact, recording_options};
 
-use self::remote::Remote;
 use self::watchdog::ParentWatchdog;
 use crate::options::Configuration;
-use crate::process::Process;
 use crate::session::{Finished, Session};
 use crate::shell::output;
 use crate::supervisor::Supervisor;
@@ -133,8 +123,7 @@ impl Attached {
         })?;
         session.hooker.invite_frames(remote, at)?;
         remote.patch(false)?;
-        let is_other_file =
-            |mapping: &crate::process::Mapping| mapping.inode != 0 && image.index_at(mapping.addresses.start).is_none();
+        let is_other_file = |mapping: &Mapping| mapping.inode != 0 && image.index_at(mapping.addresses.start).is_none();
         let files = process
             .mappings()?
             .into_iter()

@@ -34,7 +34,7 @@ pub struct List {
 pub fn list(List { functions, program, pid }: List) -> Result<u8> {
     let objects = match (program, pid) {
         (Some(program), _) => objects_of(program)?,
-        (None, pid) => crate::process::Process::open(pid.unwrap_or_default())?
+        (None, pid) => slowcall_process::Process::open(pid.unwrap_or_default())?
             .image()?
             .0
             .iter()

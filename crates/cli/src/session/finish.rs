@@ -9,8 +9,8 @@ use anyhow::{Result, bail};
 use slowcall_profile::{Kind, Profile, escape, text};
 
 use super::{Session, lock};
-use crate::process::Process;
 use crate::shell::output;
+use slowcall_process::{LocalAgent, Process};
 
 /// How long the report waits for children that outlive the program.
 const CHILDRENS_GRACE: Duration = Duration::from_millis(100);
@@ -31,7 +31,8 @@ impl Session {
         self.hooker.annotate(&mut profile);
         output::while_saying("reading debug information", || self.hooker.investigate(&mut profile));
         if profile.functions.iter().any(|function| function.kind == Kind::Hook && function.calls > 0) {
-            profile.overhead.hook = slowcall_control::mean_hook_overhead(&self.recording, &profile).ok();
+            let measure = |mut agent| slowcall_control::mean_hook_overhead(&mut agent, &self.recording, &profile);
+            profile.overhead.hook = LocalAgent::get().and_then(measure).ok();
         }
         Finished { profile, has_hooks: self.hooker.has_hooks(), output: self.output.clone() }
     }

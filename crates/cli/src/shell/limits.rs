@@ -56,7 +56,7 @@ pub fn require_descriptors(needed: usize) -> Result<()> {
 /// Whether another process has used up its descriptors.
 pub fn is_out_of_descriptors(pid: u32) -> bool {
     let Ok(limit) = open_files_of(pid) else { return false };
-    let numbers = crate::process::numbers_in(format!("/proc/{pid}/fd").as_ref());
+    let numbers = slowcall_process::numbers_in(format!("/proc/{pid}/fd").as_ref());
     let used = numbers.into_iter().filter(|&number| u64::from(number) < limit.rlim_cur).count();
     used as u64 >= limit.rlim_cur
 }

@@ -14,9 +14,9 @@ use slowcall_symbols::{Program, Refusal};
 
 use super::Supervisor;
 use super::connection::{Connection, Peer};
-use crate::process::Process;
 use crate::session::Session;
 use crate::shell::{limits, output};
+use slowcall_process::Process;
 
 const NO_FREE_DESCRIPTOR: &str = "the process had no free descriptor (raise its limit on open files, `ulimit -n`)";
 

@@ -131,7 +131,7 @@ impl Listener for Allocator {
 fn count_allocations(in_bytes: bool) -> Result<CallCount, Error> {
     let counter = CallCount::new([0usize; 0])?;
     // The first module that has a `malloc` is the one whose functions the program calls.
-    let image = slowcall_control::Image::of_this_process();
+    let image = slowcall_process::own_image();
     let allocators =
         image.0.iter().map(|loaded| (loaded.bias, loaded.object.allocators())).find(|(_, found)| !found.is_empty());
     let (bias, found) = allocators.ok_or_else(|| Error::NotFound("this process has no malloc".into()))?;

@@ -3,7 +3,8 @@
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use slowcall_control::{Agent, Hooker, Image, Installation, Loaded, LocalAgent, Recording, Use};
+use slowcall_control::{Agent, Hooker, Image, Installation, Loaded, Recording, Use};
+use slowcall_process::{LocalAgent, own_image};
 use slowcall_protocol::Command;
 use slowcall_symbols::Function;
 
@@ -52,7 +53,7 @@ pub(super) struct Change {
 
 impl Change {
     pub fn begin() -> Self {
-        let (mut probed, mut image) = (lock(&PROBED), Image::of_this_process());
+        let (mut probed, mut image) = (lock(&PROBED), own_image());
         probed.retain(|loaded| image.0.contains(loaded));
         image.0.sort_by_key(|loaded| !probed.contains(loaded));
         Self { probed, image }

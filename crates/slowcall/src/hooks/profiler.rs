@@ -160,7 +160,7 @@ impl Profiler {
     }
 
     fn share(&self, thread: usize, target: &Target) -> Option<ThreadFunction> {
-        let image = slowcall_control::Image::of_this_process();
+        let image = slowcall_process::own_image();
         let place =
             |(index, function): (usize, Function)| image.0[index].bias.wrapping_add(function.entries[0].address);
         let key = target

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use crate::inject::injection::{LOAD_OFFSET, Locks, TRAMPOLINE};
 use anyhow::{Context, Result};
 use slowcall_control::{Image, Loaded};
-use slowcall_intercept::injection::{LOAD_OFFSET, Locks, TRAMPOLINE};
 
 use super::borrow::Need;
 

@@ -4,9 +4,9 @@
 
 use std::io;
 
-use slowcall_intercept::freeze::Changes;
+use crate::arch::traced;
+use crate::ptrace::freeze::Changes;
 use slowcall_intercept::placement::Placement;
-use slowcall_intercept::traced;
 use slowcall_protocol::SiteRecord;
 use slowcall_protocol::plan::{Edit, Plan};
 

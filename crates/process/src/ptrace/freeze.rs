@@ -3,10 +3,11 @@
 //! It allocates nothing and calls no library, since it may run in the memory of the very threads that it stops. If the
 //! tracer dies at any point the kernel lets them go, and every step leaves them able to run.
 
-use crate::stopped::{Stop, Stopped};
+use crate::arch::traced;
+use crate::ptrace::continuation;
+use crate::ptrace::stopped::{Stop, Stopped};
+use crate::ptrace::tracee::Tracee;
 use crate::sys::{self, Descriptor, Errno};
-use crate::tracee::Tracee;
-use crate::x86_64::{continuation, traced};
 use slowcall_protocol::plan::{Edit, MAX_EDIT_LEN};
 
 /// How far above a thread's stack pointer the frames of running signal handlers are looked for.

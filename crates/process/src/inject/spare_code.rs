@@ -1,15 +1,13 @@
 //! A few instructions, put for a moment in executable bytes that the program does not use.
 
 use std::io;
-use std::vec;
-use std::vec::Vec;
 
-use crate::stopped::Stopped;
-use crate::tracee::Tracee;
+use crate::ptrace::stopped::Stopped;
+use crate::ptrace::tracee::Tracee;
 
 /// Bytes that have been written over. They are only put back on request, as a thread may yet have to run them.
 #[derive(Debug)]
-pub(super) struct SpareCode {
+pub(crate) struct SpareCode {
     pub address: u64,
     original: Vec<u8>,
 }
@@ -28,6 +26,6 @@ impl SpareCode {
 }
 
 /// `jmp [rip]`, and the address that it reads.
-pub(super) fn jump_to(address: u64) -> Vec<u8> {
+pub(crate) fn jump_to(address: u64) -> Vec<u8> {
     [&b"\xff\x25\0\0\0\0"[..], &address.to_le_bytes()].concat()
 }

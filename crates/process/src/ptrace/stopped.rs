@@ -4,8 +4,8 @@ use core::mem::MaybeUninit;
 
 use libc::user_regs_struct;
 
+use crate::arch::traced;
 use crate::sys::{self, Errno};
-use crate::x86_64::traced;
 
 /// The signals that an instruction can raise. If one is blocked then, the kernel drops the program's handler for it.
 pub(crate) const FAULTS: [i32; 6] =

@@ -2,12 +2,10 @@
 
 use libc::user_regs_struct;
 
-use crate::seccomp::SystemCall;
+use slowcall_intercept::seccomp::SystemCall;
 
 /// The register set that only a thread with a shadow stack has.
 pub(crate) const SHADOW_STACK_POINTER: usize = 0x204;
-/// The bytes below the stack pointer that a function may use.
-pub(crate) const RED_ZONE: u64 = 128;
 /// The length of the instruction that makes a system call.
 pub(crate) const SYSCALL_LEN: u64 = 2;
 
@@ -41,19 +39,17 @@ pub fn avoid_restart_syscall(registers: &mut user_regs_struct) {
     }
 }
 
-impl SystemCall {
-    /// The one that a thread is entering or leaving. Its number is negative if there is none.
-    pub fn of(registers: &user_regs_struct) -> Self {
-        let &user_regs_struct { orig_rax, rdi, rsi, rdx, r10, r8, r9, rip, .. } = registers;
-        Self { number: orig_rax.cast_signed(), arguments: [rdi, rsi, rdx, r10, r8, r9], address: rip }
-    }
+/// The one that a thread is entering or leaving. Its number is negative if there is none.
+pub fn system_call(registers: &user_regs_struct) -> SystemCall {
+    let &user_regs_struct { orig_rax, rdi, rsi, rdx, r10, r8, r9, rip, .. } = registers;
+    SystemCall { number: orig_rax.cast_signed(), arguments: [rdi, rsi, rdx, r10, r8, r9], address: rip }
+}
 
-    /// `registers`, changed to be in this call.
-    pub(crate) fn put_in(self, registers: &user_regs_struct) -> user_regs_struct {
-        let [rdi, rsi, rdx, r10, r8, r9] = self.arguments;
-        let orig_rax = self.number.cast_unsigned();
-        user_regs_struct { orig_rax, rdi, rsi, rdx, r10, r8, r9, rip: self.address, ..*registers }
-    }
+/// `registers`, changed to be in this call.
+pub(crate) fn put_in(call: SystemCall, registers: &user_regs_struct) -> user_regs_struct {
+    let [rdi, rsi, rdx, r10, r8, r9] = call.arguments;
+    let orig_rax = call.number.cast_unsigned();
+    user_regs_struct { orig_rax, rdi, rsi, rdx, r10, r8, r9, rip: call.address, ..*registers }
 }
 
 /// Whether the word at `index` of a stack is the instruction pointer in a signal frame.

@@ -1,8 +1,9 @@
 //! A process whose threads are stopped without their noticing.
 
-use crate::stopped::{Stop, Stopped};
+use crate::arch::traced;
+use crate::ptrace::continuation;
+use crate::ptrace::stopped::{Stop, Stopped};
 use crate::sys::{Descriptor, Errno};
-use crate::x86_64::{continuation, traced};
 
 /// The ways into a process.
 #[derive(Debug)]

@@ -1,9 +1,9 @@
 //! Finds executable bytes that a process does not use: those between the end of a module's code and the end of its page.
 
+use crate::inject::injection::SPARE_LEN;
+use crate::ptrace::continuation;
+use crate::sys::PAGE;
 use slowcall_control::{Image, Loaded};
-use slowcall_intercept::continuation;
-use slowcall_intercept::injection::SPARE_LEN;
-use slowcall_intercept::sys::PAGE;
 
 const _: () = assert!(continuation::LEN <= SPARE_LEN);
 

@@ -5,14 +5,14 @@
 
 use std::io;
 
+use crate::arch::traced;
+use crate::ptrace::stopped::Stopped;
 use anyhow::{Result, anyhow, bail};
 use slowcall_intercept::seccomp::{self, Action, LONGEST_FILTER, SystemCall};
-use slowcall_intercept::stopped::Stopped;
-use slowcall_intercept::traced;
 use slowcall_protocol::syscalls::{Purpose, SYSCALLS};
 
-use super::remote::Remote;
-use crate::process::Process;
+use super::Remote;
+use crate::procfs::Process;
 
 /// Those that attaching makes beside the agent's, with their arguments.
 const OF_THE_TRACER: [(&str, i64, [u64; 6]); 2] = [
@@ -33,7 +33,7 @@ const OF_THE_LOADER: [(&str, i64); 7] = [
 
 /// The filters of one thread or several.
 #[derive(Default)]
-pub struct Filters(Vec<Vec<u64>>);
+pub(crate) struct Filters(Vec<Vec<u64>>);
 
 impl Filters {
     /// Those of a stopped thread. It fails if they can't be read and can't be trusted.

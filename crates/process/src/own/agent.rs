@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use slowcall_protocol::{Builder, Command, Execute};
 
-use crate::{Agent, agent_file};
+use slowcall_control::{Agent, agent_file};
 
 const EXPORT: &CStr = c"slowcall_agent_execute_v2";
 

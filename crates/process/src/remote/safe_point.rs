@@ -3,17 +3,18 @@
 //! For a command it must only be outside the agent. For `dlopen` it must also be outside the allocator, the loader, and
 //! those parts of the C library that may hold their locks.
 
+use crate::arch::traced;
+use crate::inject::injection::SPARE_LEN;
+use crate::ptrace::continuation;
+use crate::ptrace::stopped::Stopped;
 use libc::user_regs_struct;
 use slowcall_control::Loaded;
-use slowcall_intercept::injection::SPARE_LEN;
-use slowcall_intercept::seccomp::SystemCall;
-use slowcall_intercept::stopped::Stopped;
-use slowcall_intercept::{continuation, gates, traced};
+use slowcall_intercept::gates;
 use slowcall_symbols::UnwindRegisters;
 
+use super::Remote;
 use super::allocator;
 use super::borrow::Need;
-use super::remote::Remote;
 
 const MOST_FRAMES: usize = 1000;
 /// The C library's frames below `main` or a thread's function.
@@ -128,7 +129,7 @@ fn judge_for_loader(remote: &Remote, thread: &Stopped, frames: &[Frame], registe
 
 /// Whether the thread is in a system call that the program asked for, rather than one within the C library's own work.
 fn is_idle(registers: &user_regs_struct, frames_in_libc: usize) -> bool {
-    let call = SystemCall::of(registers);
+    let call = crate::arch::traced::system_call(registers);
     match call.number {
         ..0 => false,
         // The library takes its own locks with the plain operation, and waits for conditions with another.

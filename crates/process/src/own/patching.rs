@@ -7,43 +7,42 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicI32, Ordering};
 
+use crate::ptrace::continuation;
+use crate::ptrace::freeze::{Changes, Frozen};
+use crate::ptrace::stopped::Stopped;
+use crate::ptrace::tracee::Tracee;
+use crate::sys::{self, Descriptor, Errno};
 use slowcall_intercept::code::CodeWriter;
-use slowcall_intercept::continuation;
-use slowcall_intercept::freeze::{Changes, Frozen};
-use slowcall_intercept::stopped::Stopped;
-use slowcall_intercept::sys::{self, Descriptor, Errno};
-use slowcall_intercept::tracee::Tracee;
 use slowcall_protocol::Command;
 
-use crate::patching::{Code, Patches};
-use crate::{Agent, Image, Loaded, LocalAgent, Object};
+use super::LocalAgent;
+use crate::patch::{Code, Patches};
+use slowcall_control::{Agent, Image, Loaded, Object};
 
 const HELPER_STACK: usize = 256 << 10;
 
-impl Image {
-    /// The modules of this process, but for the agent and those that have no file.
-    pub fn of_this_process() -> Self {
-        unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
-            // SAFETY: the loader passes a module's description, whose name is a C string, and the list from below.
-            unsafe {
-                let path = OsStr::from_bytes(CStr::from_ptr((*info).dlpi_name).to_bytes());
-                (*found.cast::<Vec<(PathBuf, u64)>>()).push((path.into(), (*info).dlpi_addr));
-            }
-            0
+/// The modules of this process, but for the agent and those that have no file.
+pub fn own_image() -> Image {
+    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a module's description, whose name is a C string, and the list from below.
+        unsafe {
+            let path = OsStr::from_bytes(CStr::from_ptr((*info).dlpi_name).to_bytes());
+            (*found.cast::<Vec<(PathBuf, u64)>>()).push((path.into(), (*info).dlpi_addr));
         }
-        let mut found: Vec<(PathBuf, u64)> = Vec::new();
-        // SAFETY: `visit` matches what it is given.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
-        let load = |(path, bias): (PathBuf, u64)| {
-            let (file, path) = match path.as_os_str().is_empty() {
-                true => (File::open("/proc/self/exe"), fs::read_link("/proc/self/exe").ok()?),
-                false if path.as_os_str().as_bytes().contains(&b'/') => (File::open(&path), path),
-                false => return None,
-            };
-            Some(Loaded { object: Object::of(file.ok()?, &path).ok().filter(|object| !object.is_agent())?, bias })
-        };
-        Self(found.into_iter().filter_map(load).collect())
+        0
     }
+    let mut found: Vec<(PathBuf, u64)> = Vec::new();
+    // SAFETY: `visit` matches what it is given.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
+    let load = |(path, bias): (PathBuf, u64)| {
+        let (file, path) = match path.as_os_str().is_empty() {
+            true => (File::open("/proc/self/exe"), fs::read_link("/proc/self/exe").ok()?),
+            false if path.as_os_str().as_bytes().contains(&b'/') => (File::open(&path), path),
+            false => return None,
+        };
+        Some(Loaded { object: Object::of(file.ok()?, &path).ok().filter(|object| !object.is_agent())?, bias })
+    };
+    Image(found.into_iter().filter_map(load).collect())
 }
 
 struct OwnCode(CodeWriter);
@@ -57,7 +56,7 @@ impl Code for OwnCode {
 
     fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         // SAFETY: it is generated code that nothing leads to yet, or a plan's edit while no other thread exists.
-        unsafe { self.0.write(address as usize, bytes) }.map_err(Into::into)
+        unsafe { self.0.write(address as usize, bytes) }.map_err(|error| io::Error::from_raw_os_error(error.0))
     }
 }
 

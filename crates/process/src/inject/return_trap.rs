@@ -10,7 +10,7 @@ use libc::user_regs_struct;
 
 use super::injection::{Site, interrupt_at_exit};
 use super::spare_code::{SpareCode, jump_to};
-use crate::stopped::{Stop, Stopped};
+use crate::ptrace::stopped::{Stop, Stopped};
 use crate::sys::Errno;
 
 const PATIENCE: Duration = Duration::from_millis(200);

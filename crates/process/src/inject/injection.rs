@@ -12,19 +12,18 @@
 //! restores the thread through ptrace, which also keeps an interrupted sleep's remaining time.
 
 use core::arch::naked_asm;
+use std::io;
 use std::time::{Duration, Instant};
-use std::vec::Vec;
-use std::{format, io, vec};
 
 use libc::user_regs_struct;
 
-use super::signal_frame::{self, ExtendedState};
 use super::spare_code::{SpareCode, jump_to};
-use super::traced::SYSCALL_LEN;
-use crate::seccomp::SystemCall;
-use crate::stopped::{FAULTS, Stop, Stopped};
+use crate::arch::signal_frame::{self, ExtendedState};
+use crate::arch::traced::SYSCALL_LEN;
+use crate::ptrace::stopped::{FAULTS, Stop, Stopped};
+use crate::ptrace::tracee::Tracee;
 use crate::sys::{Errno, PAGE};
-use crate::tracee::Tracee;
+use slowcall_intercept::seccomp::SystemCall;
 
 /// The code of the C library's trampoline, to which signal handlers return.
 pub const TRAMPOLINE: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
@@ -58,7 +57,7 @@ pub struct Site<'a> {
 
 impl Site<'_> {
     /// A system call that does nothing. Filters also see a call that the tracer skips, and most forbid its number, -1.
-    pub(super) fn harmless_call(&self) -> io::Result<i64> {
+    pub(crate) fn harmless_call(&self) -> io::Result<i64> {
         let candidates = [libc::SYS_getpid, libc::SYS_gettid, libc::SYS_getuid, libc::SYS_sched_yield];
         let is_allowed =
             |&number: &i64| (self.allows)(&SystemCall { number, arguments: [0; 6], address: self.spare[1] });
@@ -219,7 +218,7 @@ fn system_call_then_resume(registers: &user_regs_struct) -> Vec<u8> {
 
 /// Takes a thread from the exit of a system call to a stop on the way to delivering signals, with no instruction run.
 /// Only from there does the kernel restart an interrupted system call.
-pub(super) fn interrupt_at_exit(thread: &mut Stopped) -> io::Result<()> {
+pub(crate) fn interrupt_at_exit(thread: &mut Stopped) -> io::Result<()> {
     thread.interrupt()?;
     step(thread).map(drop)
 }
@@ -371,7 +370,7 @@ impl<'a> Borrowed<'a> {
                         return abandoned.unwrap_or(Ok(outcome));
                     }
                     None => {
-                        let made = SystemCall::of(&registers);
+                        let made = crate::arch::traced::system_call(&registers);
                         has_waited = is_waiting(&made);
                         self.enter_system_call(made, registers)?;
                         entered = Some(made);
@@ -442,7 +441,7 @@ impl<'a> Borrowed<'a> {
         self.thread.set_signal_mask(self.mask)?;
         let arguments = [self.workspace, self.workspace_len, 0, 0, 0, 0];
         let unmap = SystemCall { number: libc::SYS_munmap, arguments, address: self.passage.address + SYSCALL_LEN };
-        self.thread.set_registers(&unmap.put_in(&self.registers))?;
+        self.thread.set_registers(&crate::arch::traced::put_in(unmap, &self.registers))?;
         step(&mut self.thread)?;
         interrupt_at_exit(&mut self.thread)?;
         self.thread.set_registers(&self.registers)?;
@@ -462,7 +461,12 @@ impl Drop for Borrowed<'_> {
 fn first_system_call(thread: &mut Stopped, call: SystemCall, registers: &user_regs_struct) -> io::Result<u64> {
     let rip = call.address - SYSCALL_LEN;
     let rax = call.number.cast_unsigned();
-    thread.set_registers(&user_regs_struct { rip, rax, orig_rax: u64::MAX, ..call.put_in(registers) })?;
+    thread.set_registers(&user_regs_struct {
+        rip,
+        rax,
+        orig_rax: u64::MAX,
+        ..crate::arch::traced::put_in(call, registers)
+    })?;
     if step(thread)? != Stop::SystemCall {
         if thread.has_faulted() {
             thread.discard_signal();

@@ -2,7 +2,6 @@
 
 use core::arch::x86_64::__cpuid_count;
 use std::sync::LazyLock;
-use std::vec::Vec;
 
 use libc::user_regs_struct;
 
@@ -28,7 +27,7 @@ static COMPONENTS: LazyLock<[(usize, usize); 32]> = LazyLock::new(|| {
 
 /// A thread's `xsave` area, as ptrace gives it.
 #[derive(Clone, Debug)]
-pub(super) struct ExtendedState(pub Vec<u8>);
+pub(crate) struct ExtendedState(pub Vec<u8>);
 
 impl ExtendedState {
     /// Its number as a register set.
@@ -68,7 +67,7 @@ impl ExtendedState {
 }
 
 /// The registers with which a thread goes on if no handler runs, for where the kernel won't restart its call.
-pub(super) fn restarted(registers: &user_regs_struct) -> user_regs_struct {
+pub(crate) fn restarted(registers: &user_regs_struct) -> user_regs_struct {
     if !will_restart(registers) {
         return *registers;
     }
@@ -76,7 +75,7 @@ pub(super) fn restarted(registers: &user_regs_struct) -> user_regs_struct {
 }
 
 /// The `ucontext_t` that the stack pointer must point at.
-pub(super) fn context(registers: &user_regs_struct, state_at: u64, mask: u64) -> Vec<u64> {
+pub(crate) fn context(registers: &user_regs_struct, state_at: u64, mask: u64) -> Vec<u64> {
     const HAS_STATE_AND_STACK_SEGMENT: u64 = 0b111;
     /// The kernel ignores a signal stack with flags that it does not know, and so keeps the thread's.
     const NO_SUCH_FLAGS: u64 = 0x7fff;

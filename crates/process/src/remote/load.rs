@@ -4,15 +4,15 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
+use crate::inject::injection::{Borrowed, Call, Failure, Outcome};
+use crate::ptrace::continuation;
 use anyhow::{Context, Result, anyhow, bail};
 use slowcall_control::{AGENT_LIBRARY, Image};
-use slowcall_intercept::continuation;
-use slowcall_intercept::injection::{Borrowed, Call, Failure, Outcome};
 
+use super::Remote;
 use super::borrow::Need;
-use super::remote::Remote;
 use super::seccomp;
-use crate::process::numbers_in;
+use crate::procfs::numbers_in;
 
 const POLICIES: &str =
     "A policy forbids it, such as vm.memfd_noexec, SELinux's execmem or an AppArmor profile. Relax that, or use frames";

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 use slowcall_symbols::{Credentials, Program, Refusal};
 
-use crate::process::Process;
+use crate::procfs::Process;
 
 /// How long a slowcall that has just been killed is given to restore the process.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(2);

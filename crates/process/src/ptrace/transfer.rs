@@ -2,9 +2,9 @@
 
 use core::ffi::c_int;
 
-use crate::seccomp::SystemCall;
+use crate::ptrace::tracee::Tracee;
 use crate::sys::{self, Descriptor};
-use crate::tracee::Tracee;
+use slowcall_intercept::seccomp::SystemCall;
 
 /// Where a system call has its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,15 +5,15 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
-use slowcall_intercept::injection::{Borrowed, Site};
-use slowcall_intercept::return_trap;
+use crate::inject::injection::{Borrowed, Site};
+use crate::inject::return_trap;
+use crate::ptrace::stopped::{Stop, Stopped};
 use slowcall_intercept::seccomp::SystemCall;
-use slowcall_intercept::stopped::{Stop, Stopped};
 
-use super::remote::Remote;
+use super::Remote;
 use super::safe_point::{Verdict, judge};
 use super::seccomp::Filters;
-use crate::process::Process;
+use crate::procfs::Process;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long only a [`Verdict::Safe`] will do.
@@ -67,7 +67,7 @@ enum Disturbance {
 impl Remote {
     /// Runs `work` on a borrowed thread with a buffer of this size. It gives `None` if a lock was taken, and is then
     /// run again.
-    pub(super) fn with_thread<T>(
+    pub(crate) fn with_thread<T>(
         &self,
         need: Need,
         buffer_len: usize,
@@ -112,7 +112,7 @@ impl Remote {
     }
 
     /// Stops a thread. It fails with `EAGAIN` if the thread is slow to stop, or stops for another reason.
-    pub(super) fn stop(&self, tid: u32) -> io::Result<Stopped> {
+    pub(crate) fn stop(&self, tid: u32) -> io::Result<Stopped> {
         const MILLISECONDS: u64 = 1000;
         let mut thread = Stopped::seize(tid)?;
         match self.tracee.wait(&mut thread, MILLISECONDS).map_err(io::Error::from) {

@@ -1,26 +1,35 @@
 //! Another process's agent, reached by borrowing one of its threads for each command.
 
+mod allocator;
+mod borrow;
+pub mod checks;
+mod libc_parts;
+mod load;
+mod safe_point;
+pub mod seccomp;
+mod spare;
+
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
+use crate::inject::injection::{Borrowed, Call, Outcome, TRAMPOLINE};
+use crate::patch::{Code, Patches};
+use crate::ptrace::freeze::Frozen;
+use crate::ptrace::tracee::Tracee;
+use crate::sys::Descriptor;
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
-use slowcall_control::{Agent, Code, Image, Patches};
-use slowcall_intercept::freeze::Frozen;
-use slowcall_intercept::injection::{Borrowed, Call, Outcome, TRAMPOLINE};
-use slowcall_intercept::sys::Descriptor;
-use slowcall_intercept::tracee::Tracee;
+use slowcall_control::{Agent, Image};
 use slowcall_protocol::{Command, Injected};
 
-use super::borrow::Need;
-use super::libc_parts::Libc;
-use super::seccomp::Filters;
-use super::{checks, spare};
-use crate::process::Process;
+use self::borrow::Need;
+use self::libc_parts::Libc;
+use self::seccomp::Filters;
+use crate::procfs::Process;
 
 const WORD: usize = size_of::<u64>();
 const REQUEST_WORDS: usize = size_of::<Injected>() / WORD;
@@ -36,16 +45,16 @@ pub struct Remote {
     /// Whether its hooks are going to make system calls.
     pub hooks_make_calls: bool,
     /// It stays that of the program that was running when it was opened.
-    pub(super) memory: File,
-    pub(super) tracee: Tracee,
-    pub(super) modules: Image,
-    pub(super) libc: Libc,
+    pub(crate) memory: File,
+    pub(crate) tracee: Tracee,
+    pub(crate) modules: Image,
+    pub(crate) libc: Libc,
     /// Executable bytes for our use: two runs for a borrowed thread, and one for a continuation until there is an agent.
-    pub(super) spare: [u64; 3],
+    pub(crate) spare: [u64; 3],
     /// The agent's entry point, once it is loaded.
-    pub(super) entry: u64,
+    pub(crate) entry: u64,
     /// The thread to try first.
-    pub(super) last_borrowed: Cell<Option<u32>>,
+    pub(crate) last_borrowed: Cell<Option<u32>>,
 }
 
 /// What came of a command.
@@ -92,7 +101,7 @@ impl Remote {
     }
 
     /// Before glibc 2.34 libpthread has a trampoline of its own, so this goes by the code.
-    pub(super) fn is_signal_trampoline(&self, address: u64) -> bool {
+    pub(crate) fn is_signal_trampoline(&self, address: u64) -> bool {
         let mut code = [0; TRAMPOLINE.len()];
         self.memory.read_exact_at(&mut code, address).is_ok() && code == TRAMPOLINE
     }
@@ -138,7 +147,7 @@ impl Remote {
     }
 
     /// A copy of one of the process's descriptors.
-    pub(super) fn descriptor(&self, number: u64) -> io::Result<OwnedFd> {
+    pub(crate) fn descriptor(&self, number: u64) -> io::Result<OwnedFd> {
         let process = self.tracee.pidfd.as_ref().ok_or(Errno::EBADF)?.number();
         // SAFETY: the call only makes a descriptor, which is ours.
         unsafe {

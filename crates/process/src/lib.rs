@@ -1,0 +1,23 @@
+//! Internal to slowcall: a running process, seen from outside its threads.
+
+// Without other processes, part of the tracer has no user.
+#![cfg_attr(not(feature = "remote"), allow(dead_code))]
+#![allow(missing_docs)]
+
+mod arch;
+#[cfg(feature = "remote")]
+mod inject;
+mod own;
+mod patch;
+#[cfg(feature = "remote")]
+mod procfs;
+mod ptrace;
+#[cfg(feature = "remote")]
+mod remote;
+mod sys;
+
+pub use own::{LocalAgent, own_image};
+#[cfg(feature = "remote")]
+pub use procfs::{Mapping, Process, numbers_in};
+#[cfg(feature = "remote")]
+pub use remote::{Remote, checks, seccomp};
