@@ -97,7 +97,7 @@ impl Recording {
         let options = options | if self.uses_counter && is_timed { recording_options::COUNTER } else { 0 };
         let reply =
             agent.execute(&Command::OpenRecording { size: self.mapping.len() as u64, options }, Some(file.as_fd()))?;
-        reply.first().copied().ok_or_else(|| io::Error::other("it has no room for another recording"))
+        slowcall_protocol::OpenFailure::read_reply(&reply).map_err(io::Error::other)
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Invocation {
     pub return_address: usize,
     /// The function, for a listener.
     pub function: usize,
-    /// How many calls of the same recording slot are open above it.
+    /// How many calls of the same recording are open above it.
     pub depth: usize,
     /// What `errno` was, and will be set to afterwards.
     pub errno: i32,

@@ -9,8 +9,7 @@ use crate::Cursor;
 pub type Execute =
     unsafe extern "C" fn(command: *const u64, len: usize, descriptor: i32, reply: *mut u64, room: usize) -> usize;
 
-/// A command that a tracer has put in the process's memory. The agent's ELF entry point takes it as a callback of
-/// `dl_iterate_phdr` does, so that no module can come or go meanwhile.
+/// A command that a tracer has put in the process's memory. The agent's ELF entry point takes it.
 #[derive(Debug)]
 #[repr(C)]
 pub struct Injected {
@@ -18,7 +17,7 @@ pub struct Injected {
     pub version: u64,
     /// The address and length of the command.
     pub command: [u64; 2],
-    /// Those of the room for the reply.
+    /// The address and length of the room for the reply.
     pub reply: [u64; 2],
     /// The length of the whole reply, for the agent to set.
     pub needed: u64,
@@ -29,7 +28,7 @@ impl Injected {
     pub const VERSION: u64 = 2;
 }
 
-/// The bits of a recording slot's options.
+/// The bits of a recording's options.
 pub mod recording_options {
     /// Time calls with the CPU's counter, rather than the monotonic clock.
     pub const COUNTER: u64 = 1;
@@ -41,21 +40,21 @@ pub mod recording_options {
     pub const ANY_CALLER: u64 = 1 << 3;
     /// The process is in a PID namespace that its controller is not in.
     pub const FOREIGN_IDS: u64 = 1 << 4;
-    /// The recording slot is a supervisor's: it takes the program's frames, and a process has one such recording slot at most.
+    /// The recording is a supervisor's: it takes the program's frames, and a process has at most one such.
     pub const SUPERVISED: u64 = 1 << 5;
     /// Load the agent into the programs that this one executes.
     pub const FOLLOW_EXEC: u64 = 1 << 6;
-    /// The recording slot may have callbacks.
+    /// The recording may have callbacks.
     pub const CALLBACKS: u64 = 1 << 7;
-    /// The recording slot is the one for listeners, which nobody reads. If there is one already, the reply names that.
+    /// The recording is the one for listeners, which nobody reads. If there is one already, the reply names that.
     pub const LISTENERS: u64 = 1 << 8;
 }
 
-/// A request to the agent. Its reply is empty unless it says otherwise, and is never longer than the command or two words,
-/// except for [`Command::Sites`].
+/// A request to the agent. Its reply is empty unless it says otherwise, and is never longer than the command or two
+/// words, except for [`Command::Sites`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command<'a> {
-    /// Starts recording into the memory of the descriptor. Replies with the recording slot, or with nothing.
+    /// Starts recording into the memory of the descriptor. See [`crate::OpenFailure`] for the reply.
     OpenRecording {
         /// The size of that memory.
         size: u64,
@@ -64,12 +63,12 @@ pub enum Command<'a> {
     },
     /// Stops a recording. Calls in flight return as usual.
     CloseRecording {
-        /// Which.
+        /// Where the recording runs.
         recording_slot: u64,
     },
-    /// Gives a recording slot a recipe.
+    /// Gives a recording a recipe.
     Recipe {
-        /// Which recording slot.
+        /// Where the recording runs.
         recording_slot: u64,
         /// The recipe's number.
         number: u64,
@@ -78,7 +77,7 @@ pub enum Command<'a> {
     },
     /// Adds hooks to one module. Replies with a [`crate::Failure`] for each.
     Install {
-        /// The recording slot that times them.
+        /// Where the recording runs that times them.
         recording_slot: u64,
         /// The module's load bias.
         bias: u64,
@@ -97,7 +96,7 @@ pub enum Command<'a> {
     },
     /// Replies with a list of [`crate::SiteRecord`]s.
     Sites,
-    /// Replies with the supervised recording slot and the socket of its supervisor, if there is such a recording slot.
+    /// Replies with the slot of the supervisor's recording and that supervisor's socket, if there is one.
     Supervisor,
     /// Says who supervises from now on.
     Supervise {
@@ -106,20 +105,15 @@ pub enum Command<'a> {
         /// That supervisor's name for the modules that the process has now.
         image: u64,
     },
-    /// Ends a recording slot's use of every site, so that its code can be restored before it is closed.
+    /// Ends a recording's use of every site, so that its code can be restored before it is closed.
     Withdraw {
-        /// Which.
+        /// Where the recording runs.
         recording_slot: u64,
-    },
-    /// Replaces the agent's scratch memory. Replies with its address.
-    Scratch {
-        /// Its size, or zero for none.
-        size: u64,
     },
     /// Makes a pair of sockets, over which the next [`Command::OpenRecording`] gets its descriptor. Replies with the
     /// number of the end to send it on.
     OpenDescriptorChannel,
-    /// Adds a listener to a site of the recording slot of listeners, or removes it. Replies with whether there is such a site.
+    /// Adds a listener to a site of the listeners' recording, or removes it. Replies with whether there is such a site.
     Listen {
         /// The function's address.
         entry: u64,
@@ -137,9 +131,9 @@ pub enum Command<'a> {
         /// What is to run.
         new: u64,
     },
-    /// Waits until no thread is in a callback of a recording slot that it had begun. Replies with whether that happened.
+    /// Waits until no thread is still in a callback of this recording. Replies with whether that happened.
     Quiesce {
-        /// Which recording slot.
+        /// Where the recording runs.
         recording_slot: u64,
         /// Whether to call none of its callbacks ever again.
         mute: bool,
@@ -179,7 +173,6 @@ impl<'a> Command<'a> {
             Self::Supervisor => put(&[12], &[]),
             Self::Supervise { ref contact, image } => put(&[13, image], contact),
             Self::Withdraw { recording_slot } => put(&[14, recording_slot], &[]),
-            Self::Scratch { size } => put(&[15, size], &[]),
             Self::OpenDescriptorChannel => put(&[16], &[]),
             Self::Listen { entry, attachment, is_added } => put(&[8, entry, attachment, is_added.into()], &[]),
             Self::Replace { entry, old, new } => put(&[9, entry, old, new], &[]),
@@ -212,9 +205,55 @@ impl<'a> Command<'a> {
             12 => Self::Supervisor,
             13 => Self::Supervise { image: cursor.word()?, contact: cursor.array()? },
             14 => Self::Withdraw { recording_slot: cursor.word()? },
-            15 => Self::Scratch { size: cursor.word()? },
             16 => Self::OpenDescriptorChannel,
             _ => return None,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::Command;
+
+    const ALL: [Command; 16] = [
+        Command::OpenRecording { size: 1, options: 2 },
+        Command::CloseRecording { recording_slot: 3 },
+        Command::Recipe { recording_slot: 1, number: 2, words: &[3, 4] },
+        Command::Install { recording_slot: 1, bias: 2, span: 3..4, patch: true, hooks: &[5, 6] },
+        Command::Resolve { resolvers: &[1, 2] },
+        Command::Sites,
+        Command::Supervisor,
+        Command::Supervise { contact: [1, 2, 3, 4, 5], image: 6 },
+        Command::Withdraw { recording_slot: 1 },
+        Command::OpenDescriptorChannel,
+        Command::Listen { entry: 1, attachment: 2, is_added: true },
+        Command::Replace { entry: 1, old: 2, new: 3 },
+        Command::Quiesce { recording_slot: 2, mute: true },
+        Command::Sample { sampler: 1, argument: 2 },
+        Command::Announce { slots: &[1] },
+        Command::RememberPages { files: &[1, 2] },
+    ];
+
+    #[test]
+    fn every_command_is_read_as_it_was_written() {
+        for command in ALL {
+            let mut words = Vec::new();
+            command.write(&mut words);
+            assert_eq!(Command::read(&words), Some(command));
+        }
+    }
+
+    #[test]
+    fn a_command_that_is_cut_short_is_refused() {
+        let mut words = Vec::new();
+        Command::Replace { entry: 1, old: 2, new: 3 }.write(&mut words);
+        assert_eq!(Command::read(&words[..3]), None);
+    }
+
+    #[test]
+    fn an_unknown_command_is_refused() {
+        assert_eq!(Command::read(&[999]), None);
     }
 }

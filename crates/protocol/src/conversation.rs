@@ -195,3 +195,70 @@ impl<'a> Order<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use core::fmt::Write;
+    use std::string::String;
+    use std::vec::Vec;
+
+    use super::{Contact, Order, Request};
+
+    const CONTACT: Contact = Contact { socket: 0xab, agent_secret: [1, u64::MAX], supervisor_secret: [3, 4] };
+
+    fn environment() -> Vec<String> {
+        let mut text = String::new();
+        CONTACT.write_environment(&mut text, 17, |out| out.write_str("theirs.so")).unwrap();
+        text.split_terminator('\0').map(String::from).collect()
+    }
+
+    #[test]
+    fn the_agent_is_preloaded_after_the_program_s_own_libraries() {
+        assert_eq!(environment()[0], "LD_PRELOAD=theirs.so:/proc/self/fd/./17");
+    }
+
+    #[test]
+    fn a_contact_survives_the_environment() {
+        assert_eq!(Contact::from_environment(environment()[1].as_bytes()), Some((17, CONTACT)));
+    }
+
+    #[test]
+    fn a_contact_with_a_missing_word_is_refused() {
+        assert_eq!(Contact::from_environment(b"SLOWCALL_AGENT=3,1,2,3,4"), None);
+    }
+
+    #[test]
+    fn the_socket_is_named_after_its_number() {
+        assert_eq!(&CONTACT.socket_name(), b"slowcall-00000000000000ab");
+    }
+
+    #[test]
+    fn every_request_is_read_as_it_was_written() {
+        for request in [
+            Request::Greeting { secret: [1, 2], pid: 3 },
+            Request::Loaded { bias: 1, path: b"/lib/\xff.so" },
+            Request::Unloaded { bias: 1 },
+            Request::Changed { image: 1 },
+            Request::Exec { path: b"/bin/true", is_hindered: true },
+        ] {
+            let mut words = Vec::new();
+            request.write(&mut words);
+            assert_eq!(Request::read(&words), Some(request));
+        }
+    }
+
+    #[test]
+    fn every_order_is_read_as_it_was_written() {
+        for order in [
+            Order::Welcome { secret: [1, 2], agent_path: b"/proc/1/fd/3" },
+            Order::Wait,
+            Order::Command(&[1, 2]),
+            Order::Follow { first: b"libasan.so" },
+            Order::Done { image: 1 },
+        ] {
+            let mut words = Vec::new();
+            order.write(&mut words);
+            assert_eq!(Order::read(&words), Some(order));
+        }
+    }
+}

@@ -62,8 +62,8 @@ numbered! {
     }
 }
 
-/// How one recording slot times a site: the function's record in the lower half, its calls' flags in the upper. The upper half
-/// of those flags is the number of a recipe. Zero means that the recording slot does not time the site.
+/// How one recording times a site: the function's record in the lower half, its calls' flags in the upper. The upper
+/// half of those flags is the number of a recipe. Zero means that the recording does not time the site.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timed(pub u64);
 
@@ -97,7 +97,7 @@ impl Timed {
 pub struct Hook<'a> {
     /// The function, relative to its module.
     pub entry: u64,
-    /// How the recording slot times it.
+    /// How the recording times it.
     pub timed: Timed,
     /// The event that a call stands for.
     pub probe: Probe,
@@ -121,7 +121,8 @@ impl<'a> Hook<'a> {
         let mut cursor = Cursor(words);
         core::iter::from_fn(move || {
             let [entry, timed, probe, probe_argument, counters] = cursor.array()?;
-            let (timed, probe) = (Timed(timed), Probe::from_word(probe)?);
+            let timed = Timed(timed);
+            let probe = Probe::from_word(probe)?;
             Some(Self { entry, timed, probe, probe_argument, counters, plan: cursor.bytes()? })
         })
     }
@@ -132,7 +133,7 @@ impl<'a> Hook<'a> {
 pub struct SiteRecord<'a> {
     /// The words of its placement.
     pub placement: [u64; 4],
-    /// Whether any recording slot or listener has a use for it.
+    /// Whether any recording or listener has a use for it.
     pub is_wanted: bool,
     /// The bytes of its plan.
     pub plan: &'a [u8],
@@ -152,5 +153,29 @@ impl<'a> SiteRecord<'a> {
         core::iter::from_fn(move || {
             Some(Self { placement: cursor.array()?, is_wanted: cursor.word()? != 0, plan: cursor.bytes()? })
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::{Hook, Probe, Timed};
+
+    #[test]
+    fn a_timing_keeps_its_three_parts_apart() {
+        let timed = Timed::new(u32::MAX, 0x8001, 7);
+        assert_eq!((timed.function(), timed.flags() as u16, Timed::recipe_of(timed.flags())), (u32::MAX, 0x8001, 7));
+    }
+
+    #[test]
+    fn a_list_of_hooks_is_read_as_it_was_written() {
+        let first =
+            Hook { entry: 1, timed: Timed(2), probe: Probe::Exec, probe_argument: 3, counters: 4, plan: b"abc" };
+        let second = Hook { entry: 5, plan: b"", ..first };
+        let mut words = Vec::new();
+        first.write(&mut words);
+        second.write(&mut words);
+        assert_eq!(Hook::list(&words).collect::<Vec<_>>(), [first, second]);
     }
 }

@@ -5,10 +5,14 @@
 
 #![no_std]
 
+#[cfg(test)]
+extern crate std;
+
 mod callbacks;
 mod command;
 mod conversation;
 mod hook;
+mod opening;
 pub mod plan;
 pub mod recipe;
 pub mod syscalls;
@@ -18,6 +22,7 @@ pub use callbacks::{Attachment, Callback, Invocation};
 pub use command::{Command, Execute, Injected, recording_options};
 pub use conversation::{CONTACT_VARIABLE, Contact, Order, Request};
 pub use hook::{Failure, Hook, Probe, SiteRecord, Timed};
+pub use opening::OpenFailure;
 pub use words::{Builder, Cursor, put_bytes};
 
 /// How many recordings can run at once in one process. Only recording slot zero has a hand-written fast path.

@@ -149,7 +149,10 @@ impl<'a> Plan<'a> {
         let mut reader = Reader(bytes);
         let entry = reader.address()?;
         let replaces_one_instruction = reader.byte()? != 0;
-        let (body, fixups, moves, edits) = (reader.size()?, reader.size()?, reader.size()?, reader.size()?);
+        let body = reader.size()?;
+        let fixups = reader.size()?;
+        let moves = reader.size()?;
+        let edits = reader.size()?;
         let cells = reader.size()?;
         let plan = Self {
             entry,
@@ -272,7 +275,10 @@ struct UnplacedEdit {
 impl UnplacedEdit {
     fn read(record: &[u8; EDIT_LEN]) -> Option<Self> {
         let mut reader = Reader(record);
-        let (address, len, aim, body_offset) = (reader.address()?, reader.byte()?, reader.byte()?, reader.size()?);
+        let address = reader.address()?;
+        let len = reader.byte()?;
+        let aim = reader.byte()?;
+        let body_offset = reader.size()?;
         let original = Bytes { len, buffer: reader.array()? };
         let replacement = Bytes { len, buffer: reader.array()? };
         let shortest = match aim {

@@ -7,7 +7,7 @@ use crate::{Cursor, numbered};
 numbered! {
     /// What gives a call its cost.
     Sampler {
-        /// The recording slot's clock.
+        /// The recording's clock.
         Wall,
         /// The CPU's counter.
         Cycles,
@@ -127,7 +127,8 @@ impl<'a> Recipe<'a> {
     #[inline(always)]
     pub fn read(words: &'a [u64]) -> Option<Self> {
         let mut cursor = Cursor(words);
-        let (sampler, sampler_argument) = (Sampler::from_word(cursor.word()?)?, cursor.word()?);
+        let sampler = Sampler::from_word(cursor.word()?)?;
+        let sampler_argument = cursor.word()?;
         let mut next = || Some(cursor.counted()?.as_chunks().0);
         Some(Self {
             sampler,
@@ -143,5 +144,32 @@ impl<'a> Recipe<'a> {
     #[inline(always)]
     pub fn has_key(&self) -> bool {
         !self.entry_key.is_empty() || !self.return_key.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::{Op, Recipe, Sampler, Trail};
+
+    #[test]
+    fn a_recipe_is_read_as_it_was_written() {
+        let recipe = Recipe {
+            sampler: Sampler::Counter,
+            sampler_argument: 3,
+            entry: &[[Op::Argument as u64, 1], [Op::NoteText as u64, 64]],
+            entry_key: &[],
+            return_key: &[[Op::Result as u64, 0]],
+            worst: &[[Op::Errno as u64, 0]],
+        };
+        let mut words = Vec::new();
+        recipe.write(&mut words);
+        assert_eq!(Recipe::read(&words), Some(recipe));
+    }
+
+    #[test]
+    fn a_trail_keeps_steps_of_zero() {
+        assert_eq!(Trail::argument(0).then(0).then(63).steps().collect::<Vec<_>>(), [0, 0, 63]);
     }
 }

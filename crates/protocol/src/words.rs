@@ -65,3 +65,37 @@ impl Extend<u64> for Builder<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::{Builder, Cursor, put_bytes};
+
+    #[test]
+    fn bytes_of_any_length_end_at_a_word() {
+        for len in 0..=17 {
+            let bytes = &b"abcdefghijklmnopq"[..len];
+            let mut words = Vec::new();
+            put_bytes(&mut words, bytes);
+            words.push(99);
+            let mut cursor = Cursor(&words);
+            assert_eq!((cursor.bytes(), cursor.word()), (Some(bytes), Some(99)));
+        }
+    }
+
+    #[test]
+    fn a_length_past_the_end_is_refused() {
+        assert_eq!(Cursor(&[9, 0]).bytes(), None);
+        assert_eq!(Cursor(&[u64::MAX, 0]).bytes(), None);
+    }
+
+    #[test]
+    fn a_full_builder_goes_on_counting() {
+        let mut buffer = [0; 2];
+        let mut builder = Builder::new(&mut buffer);
+        builder.extend([1, 2, 3]);
+        assert_eq!(builder.needed(), 3);
+        assert_eq!(buffer, [1, 2]);
+    }
+}

@@ -52,7 +52,7 @@ fn count_without_writer(site: &Site, reason: Untimed) {
 
 #[inline(always)]
 fn open_in_each_recording(guard: &mut WriterGuard, site: &Site, entry: &mut Entry) {
-    // A tail call already returns through its caller's gate, and handles its slot.
+    // A tail call already returns through its caller's gate, and shares its return slot.
     let inherited = Gate::containing(entry.return_address);
     let mut gate = inherited;
     let mut is_shared = false;

@@ -1,5 +1,5 @@
-//! Listeners and replacements. Their recording has bare records, which follow the stack as timed calls do and carry each
-//! listener's data in their notes: its id, then its words.
+//! Listeners and replacements. Their recording has bare records, which follow the stack as timed calls do and carry
+//! each listener's data in their notes: its id, then its words.
 
 use core::sync::atomic::Ordering::Acquire;
 

@@ -20,7 +20,7 @@ pub fn token_of(gate: Gate) -> u64 {
 }
 
 /// How a new call relates to the innermost record.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallRelation {
     Nested,
     TailCall,
@@ -176,5 +176,119 @@ pub fn unwind(context: &mut WriteContext, is_left: impl Fn(usize) -> bool) {
         } else {
             context.writer.abandon(depth, Untimed::CrossesFrame);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use core::ops::Range;
+
+    use slowcall_record::Offset;
+
+    use super::{CallRelation, NEAR, jump, land, settle, switch};
+    use crate::state::testing::with_context;
+    use crate::state::writers::WriteContext;
+
+    /// No test reads these addresses.
+    const STACK: Range<usize> = 0x7000_0000..0x7080_0000;
+    const OUTER: usize = STACK.end - 0x10_0000;
+    const INNER: usize = OUTER - 0x100;
+    const FIBER: usize = 0x5000_0000;
+    const TOKEN: u64 = 0x6000_000f;
+
+    fn open(context: &mut WriteContext, function: Offset, slot: usize) {
+        let call = context.writer.prepare(function, 0).unwrap();
+        call.return_slot.set(slot as u64);
+        call.as_hooked().gate_token.set(TOKEN);
+        context.writer.begin(call, context.recording.now());
+    }
+
+    /// Runs `test` with two calls open, at [`OUTER`] and [`INNER`].
+    fn with_two_calls(test: impl FnOnce(&mut WriteContext) + Send) {
+        with_context(STACK, |context, function| {
+            open(context, function, OUTER);
+            open(context, function, INNER);
+            test(context);
+        });
+    }
+
+    fn open_slots(context: &WriteContext) -> Vec<usize> {
+        context.writer.open_calls().map(|call| call.return_slot.get() as usize).collect()
+    }
+
+    fn set_signal_stack(context: &WriteContext, range: Range<usize>) {
+        let stack = libc::stack_t { ss_sp: range.start as *mut _, ss_flags: 0, ss_size: range.len() };
+        context.thread.stack().note_signal_stack(&stack);
+    }
+
+    #[test]
+    fn a_call_far_below_on_the_same_stack_is_nested() {
+        with_two_calls(|context| assert_eq!(settle(context, INNER - 10 * NEAR, None), CallRelation::Nested));
+    }
+
+    #[test]
+    fn a_call_through_the_same_gate_and_slot_is_a_tail_call() {
+        with_two_calls(|context| assert_eq!(settle(context, INNER, Some(TOKEN)), CallRelation::TailCall));
+    }
+
+    #[test]
+    fn a_new_call_at_the_same_slot_shows_the_old_one_to_be_over() {
+        with_two_calls(|context| {
+            assert_eq!(settle(context, INNER, None), CallRelation::Nested);
+            assert_eq!(open_slots(context), [OUTER]);
+        });
+    }
+
+    #[test]
+    fn a_call_on_a_fiber_leaves_the_open_calls_alone() {
+        with_two_calls(|context| {
+            assert_eq!(settle(context, FIBER, None), CallRelation::OnOtherStack);
+            assert_eq!(open_slots(context), [INNER, OUTER]);
+        });
+    }
+
+    #[test]
+    fn a_signal_stack_within_the_thread_s_own_is_another_stack() {
+        with_two_calls(|context| {
+            set_signal_stack(context, OUTER + 0x100..OUTER + 0x2000);
+            assert_eq!(settle(context, OUTER + 0x1000, None), CallRelation::OnOtherStack);
+            assert_eq!(open_slots(context), [INNER, OUTER]);
+        });
+    }
+
+    #[test]
+    fn a_jump_closes_only_the_calls_that_it_passes() {
+        with_two_calls(|context| {
+            jump(context, INNER - 0x40, INNER + 0x40);
+            assert_eq!(open_slots(context), [OUTER]);
+        });
+    }
+
+    #[test]
+    fn a_jump_out_of_a_signal_handler_closes_the_calls_below_its_landing() {
+        with_two_calls(|context| {
+            set_signal_stack(context, FIBER..FIBER + 0x2000);
+            jump(context, FIBER + 0x1000, INNER + 0x40);
+            assert_eq!(open_slots(context), [OUTER]);
+        });
+    }
+
+    #[test]
+    fn a_catch_in_a_hooked_function_leaves_that_call_open() {
+        with_two_calls(|context| {
+            land(context, INNER - 0x800, INNER + 8);
+            assert_eq!(open_slots(context), [OUTER]);
+        });
+    }
+
+    #[test]
+    fn a_switch_hides_the_open_calls_until_their_stack_is_resumed() {
+        with_two_calls(|context| {
+            let resume = INNER - 0x40;
+            switch(context, resume, FIBER);
+            assert_eq!(open_slots(context), []);
+            switch(context, FIBER, resume);
+            assert_eq!(open_slots(context), [INNER, OUTER]);
+        });
     }
 }

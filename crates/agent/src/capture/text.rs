@@ -6,6 +6,9 @@ use slowcall_record::notes::Kind;
 
 use super::memory::{Memory, low_bytes};
 
+/// The kind and length of a text's note, or else the kind and value of the note that says why there is no text.
+pub type Copied = Result<(Kind, usize), (Kind, u64)>;
+
 /// The note that says why nothing could be read at `address`.
 #[cold]
 pub fn bad_pointer(memory: &Memory, address: usize) -> (Kind, u64) {
@@ -19,13 +22,7 @@ pub fn bad_pointer(memory: &Memory, address: usize) -> (Kind, u64) {
 
 /// Copies `length` bytes, or those up to a NUL, but at most `limit`. Gives the note's kind and how many it copied.
 #[inline(always)]
-pub fn copy_text(
-    memory: &mut Memory,
-    address: usize,
-    length: Option<usize>,
-    limit: usize,
-    room: &[Word],
-) -> Result<(Kind, usize), (Kind, u64)> {
+pub fn copy_text(memory: &mut Memory, address: usize, length: Option<usize>, limit: usize, room: &[Word]) -> Copied {
     const ONES: u64 = u64::MAX / 255;
     if address == 0 {
         return Err((Kind::Null, 0));
@@ -74,7 +71,7 @@ pub fn copy_without_digits(
     length: Option<usize>,
     limit: usize,
     room: &[Word],
-) -> Result<(Kind, usize), (Kind, u64)> {
+) -> Copied {
     /// Bounds the time spent on a text that is nearly all digits.
     const MOST_READ: usize = 64 << 10;
     if address == 0 {
@@ -107,4 +104,75 @@ pub fn copy_without_digits(
         }
     }
     Ok((if length == Some(end) { Kind::Text } else { Kind::CutText }, kept))
+}
+
+#[cfg(test)]
+mod tests {
+    use slowcall_intercept::sys::{Mapping, PAGE};
+    use slowcall_record::Word;
+    use slowcall_record::notes::Kind;
+
+    use super::{Copied, Memory, copy_text, copy_without_digits, cut_after};
+    use crate::state::testing::with_context;
+
+    type Copier = fn(&mut Memory, usize, Option<usize>, usize, &[Word]) -> Copied;
+    type Finisher = fn(&[Word], (Kind, usize)) -> (Kind, usize);
+
+    /// Copies from `address` and passes the result through `finish`.
+    fn copy_from(copy: Copier, address: usize, limit: usize, finish: Finisher) -> Result<(Kind, String), (Kind, u64)> {
+        let mut outcome = Err((Kind::Missing, 0));
+        with_context(0..0, |context, _| {
+            let room: [Word; 8] = Default::default();
+            let mut memory = Memory::new(context, room.as_ptr() as usize);
+            outcome =
+                copy(&mut memory, address, None, limit, &room).map(|text| finish(&room, text)).map(|(kind, len)| {
+                    let bytes = room.iter().flat_map(|word| word.get().to_ne_bytes()).take(len);
+                    (kind, bytes.map(char::from).collect())
+                });
+        });
+        outcome
+    }
+
+    fn copied(copy: Copier, text: &core::ffi::CStr, limit: usize) -> (Kind, String) {
+        copy_from(copy, text.as_ptr() as usize, limit, |_, text| text).unwrap()
+    }
+
+    #[test]
+    fn a_text_as_long_as_the_limit_is_whole() {
+        assert_eq!(copied(copy_text, c"123456789", 9), (Kind::Text, "123456789".into()));
+    }
+
+    #[test]
+    fn a_longer_text_is_marked_as_cut() {
+        assert_eq!(copied(copy_text, c"123456789", 8), (Kind::CutText, "12345678".into()));
+    }
+
+    #[test]
+    fn a_text_that_runs_into_a_bad_page_is_cut_there() {
+        let mut pages = Mapping::zeroed(2 * PAGE).unwrap();
+        let edge = pages.address() + PAGE;
+        // SAFETY: the pages are the test's own, and the second is not read again.
+        unsafe {
+            pages.bytes().fill(b'x');
+            libc::mprotect(edge as *mut _, PAGE, libc::PROT_NONE);
+        }
+        assert_eq!(copy_from(copy_text, edge - 3, 64, |_, text| text), Ok((Kind::CutText, "xxx".into())));
+    }
+
+    #[test]
+    fn a_field_of_a_null_pointer_is_null() {
+        assert_eq!(copy_from(copy_text, 24, 64, |_, text| text), Err((Kind::Null, 0)));
+    }
+
+    #[test]
+    fn digits_are_folded_before_the_cut() {
+        assert_eq!(copied(copy_without_digits, c"/item/123456/details", 10), (Kind::CutText, "/item/?/de".into()));
+    }
+
+    #[test]
+    fn a_text_is_cut_after_a_word_in_either_case() {
+        let after_word = |room: &[Word], text| cut_after(room, text, u64::from_le_bytes(*b"auth\0\0\0\0"));
+        let text = c"x AUTH secret".as_ptr() as usize;
+        assert_eq!(copy_from(copy_text, text, 64, after_word), Ok((Kind::CutText, "x AUTH".into())));
+    }
 }

@@ -5,13 +5,13 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use slowcall_intercept::code::CodeWriter;
 use slowcall_intercept::sys::Descriptor;
-use slowcall_protocol::{Attachment, Builder, Command, Contact, Execute, SiteRecord};
-
 use slowcall_protocol::recipe::Sampler;
+use slowcall_protocol::{Attachment, Builder, Command, Contact, Execute, OpenFailure, SiteRecord};
 use slowcall_record::host::Slot;
 
+use super::descriptor_channel;
 use super::install::Batch;
-use super::tracer;
+use crate::arch;
 use crate::call::frames;
 use crate::capture::{callbacks, sampler};
 use crate::os::process::ControlLock;
@@ -35,14 +35,12 @@ pub unsafe extern "C" fn slowcall_agent_execute_v2(
     reply: *mut u64,
     room: usize,
 ) -> usize {
-    // SAFETY: the caller's promise. The descriptor is never dropped here.
-    let (command, mut reply, file) = unsafe {
-        (
-            core::slice::from_raw_parts(command, len),
-            Builder::new(core::slice::from_raw_parts_mut(reply, room)),
-            ManuallyDrop::new(Descriptor::own(descriptor)),
-        )
-    };
+    // SAFETY: the caller's promise.
+    let command = unsafe { core::slice::from_raw_parts(command, len) };
+    // SAFETY: the caller's promise.
+    let mut reply = Builder::new(unsafe { core::slice::from_raw_parts_mut(reply, room) });
+    // SAFETY: it is never dropped, so it stays the caller's.
+    let file = ManuallyDrop::new(unsafe { Descriptor::own(descriptor) });
     match Command::read(command).filter(|_| program::has_started()) {
         // These two take no lock: one waits for threads that may want it, and the other must be quick.
         Some(Command::Quiesce { recording_slot, mute }) => {
@@ -64,10 +62,10 @@ pub fn execute(control: &ControlLock, command: &[u64], file: Option<&Descriptor>
     let Some(command) = Command::read(command) else { return };
     match command {
         Command::OpenRecording { size, options } => {
-            let received = tracer::receive_descriptor(control);
-            let recording_slot =
-                file.or(received.as_ref()).and_then(|file| recording::open(control, file, size as usize, options));
-            reply.extend(recording_slot.map(|recording_slot| recording_slot as u64));
+            let received = descriptor_channel::receive(control);
+            let file = file.or(received.as_ref()).ok_or(OpenFailure::NoDescriptor);
+            let opened = file.and_then(|file| recording::open(control, file, size as usize, options));
+            OpenFailure::write_reply(opened, reply);
         }
         Command::CloseRecording { recording_slot } => {
             withdraw(control, recording_slot as usize);
@@ -84,9 +82,8 @@ pub fn execute(control: &ControlLock, command: &[u64], file: Option<&Descriptor>
             batch.install(control, writer.as_ref(), |failure| reply.extend([failure as u64]));
         }
         Command::Resolve { resolvers } => reply.extend(resolvers.iter().map(|&resolver| {
-            // SAFETY: the controller names only resolvers of relocated modules, and on x86-64 they take no arguments.
-            let resolver = unsafe { core::mem::transmute::<usize, extern "C" fn() -> u64>(resolver as usize) };
-            Thread::current().call_out(|| resolver())
+            // SAFETY: the controller names only resolvers of relocated modules.
+            Thread::current().call_out(|| unsafe { arch::run_resolver(resolver as usize) })
         })),
         Command::RememberPages { files } => {
             files.as_chunks().0.iter().for_each(|&[start, end]| known_pages::exclude(start as usize..end as usize));
@@ -110,16 +107,12 @@ pub fn execute(control: &ControlLock, command: &[u64], file: Option<&Descriptor>
         Command::Withdraw { recording_slot } => withdraw(control, recording_slot as usize),
         Command::Supervisor => {
             let socket = supervisor::contact().map_or(0, |contact| contact.socket);
-            reply.extend(
-                RecordingHandle::supervised()
-                    .map(|(recording_slot, _)| [recording_slot as u64, socket])
-                    .into_iter()
-                    .flatten(),
-            );
+            if let Some((recording_slot, _)) = RecordingHandle::supervised() {
+                reply.extend([recording_slot as u64, socket]);
+            }
         }
         Command::Supervise { contact, image } => supervisor::set_contact(Contact::from_words(contact), image),
-        Command::Scratch { size } => reply.extend(tracer::scratch(control, size as usize)),
-        Command::OpenDescriptorChannel => reply.extend(tracer::open_descriptor_channel(control)),
+        Command::OpenDescriptorChannel => reply.extend(descriptor_channel::open(control)),
         Command::Sites => chunks::sites(control).for_each(|site| {
             let placement = site.placement.to_words();
             SiteRecord { placement, is_wanted: site.has_role(), plan: site.plan }.write(reply);

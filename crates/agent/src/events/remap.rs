@@ -105,3 +105,32 @@ unsafe extern "C" fn wrap<const INDEX: usize>(
     known_pages::end_change();
     result
 }
+
+#[cfg(test)]
+mod tests {
+    use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, PROT_NONE, PROT_READ};
+
+    use super::{is_harmless, may_make_guard};
+
+    #[test]
+    fn new_anonymous_memory_is_harmless() {
+        assert!(is_harmless(libc::SYS_mmap, PROT_NONE as usize, (MAP_PRIVATE | MAP_ANONYMOUS) as usize));
+    }
+
+    #[test]
+    fn a_fixed_mapping_or_a_file_is_not_harmless() {
+        assert!(!is_harmless(libc::SYS_mmap, PROT_READ as usize, (MAP_FIXED | MAP_ANONYMOUS) as usize));
+        assert!(!is_harmless(libc::SYS_mmap, PROT_READ as usize, MAP_PRIVATE as usize));
+    }
+
+    #[test]
+    fn a_protection_is_harmless_only_if_it_allows_reading() {
+        assert!(is_harmless(libc::SYS_mprotect, PROT_READ as usize, 0));
+        assert!(!is_harmless(libc::SYS_mprotect, PROT_NONE as usize, 0));
+    }
+
+    #[test]
+    fn unmapping_other_memory_makes_no_guard() {
+        assert!(!may_make_guard(libc::SYS_munmap, &(0x1000..0x2000), 0));
+    }
+}

@@ -45,7 +45,7 @@ pub fn forget() {
 pub fn is_readable(address: usize) -> bool {
     let changes = CHANGES.load(Acquire);
     let page = (address / PAGE) as u64;
-    let entry = (changes % ONE_CHANGE == 0 && page < ONE_CHANGE).then_some(changes | page);
+    let entry = (changes.is_multiple_of(ONE_CHANGE) && page < ONE_CHANGE).then_some(changes | page);
     let place = &PAGES[page as usize % PAGES.len()];
     entry == Some(place.load(Relaxed)) || ask_kernel(address, place, entry)
 }

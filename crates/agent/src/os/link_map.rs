@@ -112,8 +112,8 @@ impl LinkMap {
 
     /// A library's program headers. Unless it `may_test_pages`, only a page that is sure to be mapped is looked at.
     ///
-    /// The ELF header in its first page leads to them. That is at its bias unless it was linked for another address, and then it is found
-    /// by going down from the symbol tables, which linkers put soon after.
+    /// The ELF header in its first page leads to them. That page is at its bias, unless it was linked for another
+    /// address. Then it is found by going down from the symbol tables, which linkers put soon after.
     pub fn find_headers(&self, may_test_pages: bool) -> Option<&[Elf64_Phdr]> {
         let tables = [tag::HASH, tag::GNU_HASH, tag::SYMBOLS].into_iter().filter_map(|tag| self.value_of(tag));
         let lowest = tables.min()?;
@@ -147,4 +147,24 @@ unsafe fn headers_of<'a>(page: usize, may_test_pages: bool) -> Option<&'a [Elf64
     (header.e_ident.starts_with(b"\x7fELF") && first.is_multiple_of(8) && is_readable(first) && is_readable(last))
         // SAFETY: they are aligned and no longer than a page, and both ends are readable.
         .then(|| unsafe { core::slice::from_raw_parts(first as *const Elf64_Phdr, count) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{LinkMap, all, tag};
+
+    fn libc_map() -> &'static LinkMap {
+        // SAFETY: no test loads or unloads a module.
+        unsafe { all() }.find(|map| map.name().to_bytes().ends_with(b"/libc.so.6")).unwrap()
+    }
+
+    #[test]
+    fn a_library_s_headers_are_found() {
+        assert!(libc_map().find_headers(true).unwrap().iter().any(|header| header.p_type == libc::PT_GNU_EH_FRAME));
+    }
+
+    #[test]
+    fn this_loader_keeps_its_dynamic_entries_where_they_are_expected() {
+        assert!(libc_map().loader_entry(tag::INIT).is_some());
+    }
 }

@@ -108,3 +108,53 @@ fn ask_for_signal_stack() -> Option<libc::stack_t> {
         Some(current.assume_init())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use slowcall_intercept::sys::{Mapping, PAGE};
+
+    use super::OwnStack;
+
+    fn stack_in(pages: &Mapping) -> OwnStack {
+        // SAFETY: it holds only cells of integers and flags, for which zero is valid.
+        let stack: OwnStack = unsafe { core::mem::zeroed() };
+        stack.learn(pages.address()..pages.address() + pages.size());
+        stack.forget_readable_pages();
+        stack
+    }
+
+    fn guard(address: usize) {
+        // SAFETY: the page is the test's own, and nothing reads it.
+        assert_eq!(unsafe { libc::mprotect(address as *mut _, PAGE, libc::PROT_NONE) }, 0);
+    }
+
+    #[test]
+    fn a_whole_stack_is_readable_to_its_end() {
+        let pages = Mapping::zeroed(8 * PAGE).unwrap();
+        assert_eq!(stack_in(&pages).readable_end(pages.address() + 8), pages.address() + 8 * PAGE);
+    }
+
+    #[test]
+    fn below_a_guard_only_the_current_page_is_trusted() {
+        let pages = Mapping::zeroed(8 * PAGE).unwrap();
+        guard(pages.address() + 4 * PAGE);
+        assert_eq!(stack_in(&pages).readable_end(pages.address() + 8), pages.address() + PAGE);
+    }
+
+    #[test]
+    fn above_a_guard_the_rest_is_readable() {
+        let pages = Mapping::zeroed(8 * PAGE).unwrap();
+        guard(pages.address() + 4 * PAGE);
+        assert_eq!(stack_in(&pages).readable_end(pages.address() + 5 * PAGE), pages.address() + 8 * PAGE);
+    }
+
+    #[test]
+    fn a_later_guard_is_found_once_the_pages_are_forgotten() {
+        let pages = Mapping::zeroed(8 * PAGE).unwrap();
+        let stack = stack_in(&pages);
+        stack.readable_end(pages.address());
+        guard(pages.address() + 4 * PAGE);
+        stack.forget_readable_pages();
+        assert_eq!(stack.readable_end(pages.address()), pages.address() + PAGE);
+    }
+}

@@ -112,3 +112,36 @@ pub fn may_read_counter() -> bool {
         !A_THREAD_LOST_THE_COUNTER.load(Acquire)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use libc::{SYS_prctl, SYS_seccomp};
+
+    use super::Restriction;
+
+    const SET_SECCOMP: usize = libc::PR_SET_SECCOMP as usize;
+    const SET_COUNTER: usize = libc::PR_SET_TSC as usize;
+
+    #[test]
+    fn a_filter_is_seen_through_either_call() {
+        assert_eq!(Restriction::made_by(SYS_prctl, [SET_SECCOMP, 2, 0x1000]), Some(Restriction::Filter(0x1000)));
+        assert_eq!(Restriction::made_by(SYS_seccomp, [1, 0, 0x1000]), Some(Restriction::Filter(0x1000)));
+    }
+
+    #[test]
+    fn a_library_s_test_for_seccomp_restricts_nothing() {
+        assert_eq!(Restriction::made_by(SYS_seccomp, [0, 1, 0]), None);
+        assert_eq!(Restriction::made_by(SYS_seccomp, [1, 1, 0]), None);
+    }
+
+    #[test]
+    fn strict_mode_takes_the_counter() {
+        assert!(Restriction::made_by(SYS_prctl, [SET_SECCOMP, 1, 0]).unwrap().takes_counter());
+    }
+
+    #[test]
+    fn only_forbidding_the_counter_is_a_restriction() {
+        assert_eq!(Restriction::made_by(SYS_prctl, [SET_COUNTER, 2, 0]), Some(Restriction::Counter));
+        assert_eq!(Restriction::made_by(SYS_prctl, [SET_COUNTER, 1, 0]), None);
+    }
+}

@@ -6,5 +6,7 @@ pub mod recipes;
 pub mod recording;
 pub mod site;
 pub mod supervisor;
+#[cfg(test)]
+pub mod testing;
 pub mod thread;
 pub mod writers;

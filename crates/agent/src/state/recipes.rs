@@ -70,3 +70,32 @@ impl RecipeTable {
         starts[usize::from(number)].store(if fits { start as u32 } else { 0 }, Release);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{RecipeTable, WORDS};
+    use crate::os::process::ControlLock;
+
+    #[test]
+    fn a_recipe_can_be_replaced() {
+        let table = RecipeTable::new().unwrap();
+        table.add(&ControlLock::take(), 7, &[1, 2]);
+        table.add(&ControlLock::take(), 7, &[3]);
+        assert_eq!(table.words(7), Some(&[3][..]));
+    }
+
+    #[test]
+    fn number_zero_never_has_a_recipe() {
+        let table = RecipeTable::new().unwrap();
+        table.add(&ControlLock::take(), 1, &[1]);
+        assert_eq!(table.words(0), None);
+    }
+
+    #[test]
+    fn a_recipe_that_does_not_fit_leaves_its_number_empty() {
+        let table = RecipeTable::new().unwrap();
+        table.add(&ControlLock::take(), 1, &[1]);
+        table.add(&ControlLock::take(), 1, &vec![0; WORDS]);
+        assert_eq!(table.words(1), None);
+    }
+}

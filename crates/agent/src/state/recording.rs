@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use slowcall_intercept::gates;
 use slowcall_intercept::sys::{self, Descriptor, Mapping};
-use slowcall_protocol::{RECORDING_SLOTS, recording_options};
+use slowcall_protocol::{OpenFailure, RECORDING_SLOTS, recording_options};
 use slowcall_record::{Recorder, Region, System, Usage, Word};
 
 use super::recipes::RecipeTable;
@@ -104,6 +104,22 @@ impl Drop for RecordingHandle {
 }
 
 impl Recording {
+    /// `memory` must be writable, and its first `size` bytes a recorder's.
+    pub(super) fn new(memory: Mapping, size: usize, options: u64) -> Result<Self, OpenFailure> {
+        let len = size.min(memory.size()) / size_of::<Word>();
+        // SAFETY: the pages are mapped for as long as the recording exists, and are reached through atomics alone.
+        let words = unsafe { core::slice::from_raw_parts(memory.address() as *const Word, len) };
+        Ok(Self {
+            recorder: Region::new(words).and_then(Recorder::open).ok_or(OpenFailure::OtherLayout)?,
+            recipes: RecipeTable::new().ok_or(OpenFailure::OutOfMemory)?,
+            number: OPENED.fetch_add(1, SeqCst) + 1,
+            explored: AtomicU32::new(0),
+            is_muted: AtomicBool::new(false),
+            options,
+            memory,
+        })
+    }
+
     /// Whether it has any of these [`recording_options`].
     #[inline(always)]
     pub fn has(&self, options: u64) -> bool {
@@ -143,39 +159,27 @@ impl System for Recording {
 }
 
 /// Starts a recording in the first free recording slot.
-pub fn open(control: &ControlLock, file: &Descriptor, size: usize, options: u64) -> Option<usize> {
+pub fn open(control: &ControlLock, file: &Descriptor, size: usize, options: u64) -> Result<usize, OpenFailure> {
     sweep(control);
     if options & recording_options::SUPERVISED != 0 && supervised_slot() != RECORDING_SLOTS {
-        return None;
+        return Err(OpenFailure::AlreadySupervised);
     }
     let is_listeners = options & recording_options::LISTENERS != 0;
-    let has_listeners = |&recording_slot: &usize| {
-        RecordingHandle::of(recording_slot).is_some_and(|handle| handle.has(recording_options::LISTENERS))
-    };
-    if let Some(recording_slot) = (0..RECORDING_SLOTS).filter(|_| is_listeners).find(has_listeners) {
-        return Some(recording_slot);
+    if is_listeners && let Some(recording_slot) = listeners_slot() {
+        return Ok(recording_slot);
     }
     // Recording slot zero has the fast path, which is of no use to listeners.
+    let mut candidates = OPEN.iter().enumerate().skip(is_listeners.into());
     let (recording_slot, open) =
-        OPEN.iter().enumerate().skip(is_listeners.into()).find(|(_, open)| open.load(SeqCst).is_null())?;
+        candidates.find(|(_, open)| open.load(SeqCst).is_null()).ok_or(OpenFailure::NoFreeSlot)?;
     if options & recording_options::CALLBACKS != 0 {
         vectors::prepare();
     }
-    let place = TABLE.iter().find(|place| !place.is_filled.load(Acquire))?;
-    let memory = Mapping::of_file(file, size, options & recording_options::LISTENERS == 0).ok()?;
+    let place = TABLE.iter().find(|place| !place.is_filled.load(Acquire)).ok_or(OpenFailure::TooManyClosed)?;
+    let memory = Mapping::of_file(file, size, !is_listeners).or(Err(OpenFailure::OutOfMemory))?;
     // SAFETY: it only keeps the pages out of the program's core dumps.
     let _ = unsafe { memory.advise(libc::MADV_DONTDUMP) };
-    // SAFETY: the pages are mapped for as long as the recording exists, and are reached through atomics alone.
-    let words = unsafe { core::slice::from_raw_parts(memory.address() as *const Word, size / size_of::<Word>()) };
-    let recording = Recording {
-        recorder: Recorder::open(Region::new(words)?)?,
-        recipes: RecipeTable::new()?,
-        number: OPENED.fetch_add(1, SeqCst) + 1,
-        explored: AtomicU32::new(0),
-        is_muted: AtomicBool::new(false),
-        options,
-        memory,
-    };
+    let recording = Recording::new(memory, size, options)?;
     if recording.has(recording_options::NO_SYSCALLS) {
         process::set_avoids_syscalls(true);
     }
@@ -190,7 +194,12 @@ pub fn open(control: &ControlLock, file: &Descriptor, size: usize, options: u64)
         HAS_HAD_LIBRARY.store(true, Release);
     }
     process::advance_epoch();
-    Some(recording_slot)
+    Ok(recording_slot)
+}
+
+fn listeners_slot() -> Option<usize> {
+    let is_listeners = |handle: RecordingHandle| handle.has(recording_options::LISTENERS);
+    (0..RECORDING_SLOTS).find(|&recording_slot| RecordingHandle::of(recording_slot).is_some_and(is_listeners))
 }
 
 /// Ends the recording in `recording_slot`, which no site may time any longer.

@@ -111,7 +111,7 @@ impl Site {
         }
     }
 
-    /// Whether the recording slot of listeners has anything to do here.
+    /// Whether the listeners' recording has anything to do here.
     #[inline(always)]
     pub fn is_listened_to(&self) -> bool {
         !self.first_attachment.load(Acquire).is_null() || self.replacement.load(Acquire) != 0
@@ -133,7 +133,7 @@ impl Site {
         self.choose_path();
     }
 
-    /// Stops a recording slot's timing of it, and with `is_last` its probe and its counting too.
+    /// Stops a recording's timing of it, and with `is_last` its probe and its counting too.
     pub fn withdraw(&self, control: &ControlLock, recording_slot: usize, is_last: bool) {
         if is_last {
             self.probe.store(Probe::None as u8, Release);

@@ -106,13 +106,13 @@ impl Thread {
         self.is_calling_out.get()
     }
 
-    /// From now on a call may come from a child that handles this memory, until about `calls` have come from the parent.
+    /// From now on a call may come from a vfork child, until about `calls` have come from the thread itself.
     pub fn expect_vfork_child(&self, calls: u16) {
         self.spawn_checks.set(calls);
         self.fast_epoch.store(NOT_FAST, Relaxed);
     }
 
-    /// Whether the caller is such a child.
+    /// Whether the caller is a vfork child, which runs in this thread's memory.
     #[inline(always)]
     pub fn is_vfork_child(&self) -> bool {
         self.spawn_checks.get() != 0 && self.check_for_vfork_child()

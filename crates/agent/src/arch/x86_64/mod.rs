@@ -31,3 +31,12 @@ pub fn set_up_stubs<H: FastPath>() {
 pub fn entry_stub() -> usize {
     ENTRY_STUB.load(Acquire)
 }
+
+/// Asks an IFUNC resolver for its choice.
+///
+/// # Safety
+/// `resolver` must be the address of one, in a module that has been relocated.
+pub unsafe fn run_resolver(resolver: usize) -> u64 {
+    // SAFETY: the caller's promise. On this CPU a resolver takes no arguments.
+    unsafe { core::mem::transmute::<usize, extern "C" fn() -> u64>(resolver)() }
+}
