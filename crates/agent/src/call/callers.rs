@@ -16,7 +16,8 @@ pub fn native_stack(memory: &Memory, call: &Call, frame: Option<&Return>) -> Opt
     if !known.contains(&start) || !start.is_multiple_of(size_of::<Word>()) {
         return None;
     }
-    let len = ((known.end - start) / size_of::<Word>()).min(MOST_STACK_WORDS);
+    let wanted = start..known.end.min(start + MOST_STACK_WORDS * size_of::<Word>());
+    let len = (memory.confirmed_end(wanted) - start) / size_of::<Word>();
     Some(Stack::Native(NativeStack {
         image: supervisor::image(),
         return_address: real_return_address(call.as_hooked().gate_token.get()),

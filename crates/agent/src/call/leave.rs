@@ -141,7 +141,7 @@ fn group_and_keep(context: &mut WriteContext, closed: &Closed<'static>, frame: O
     if is_awaited {
         context.writer.give_context(closed, notes);
     }
-    let stack = callers::native_stack(&memory, call, frame);
+    let stack = permit.as_ref().and_then(|_| callers::native_stack(&memory, call, frame));
     context.writer.explain(permit, stack, recording, |writer, facts| {
         if let Some(entry) = costliest_of_group {
             writer.write_worst(entry, closed, notes, facts);

@@ -33,6 +33,16 @@ impl Memory {
         self.stack.clone()
     }
 
+    /// How far a part of [`Memory::stack`] can be read, by the kernel's word where that can be had. A program may have
+    /// made a guard page without the C library, which a long copy would be the first to find.
+    pub fn confirmed_end(&self, part: Range<usize>) -> usize {
+        if !self.knows_bad_addresses() {
+            return part.end;
+        }
+        let mut later_pages = ((self.stack.start + 1).next_multiple_of(PAGE)..part.end).step_by(PAGE);
+        later_pages.find(|&page| !sys::is_readable(page)).map_or(part.end, |guard| guard.max(part.start))
+    }
+
     /// Whether an address that [`Memory::readable_from`] refuses is known to be bad.
     pub fn knows_bad_addresses(&self) -> bool {
         self.may_probe && sys::can_test_pages()
