@@ -85,7 +85,7 @@ def test_the_table_has_every_call_that_the_agent_is_seen_to_make(shop, confined)
 
 
 def test_the_table_has_every_call_in_the_agent_s_source():
-    files = [*(ROOT / "crates/agent/src").rglob("*.rs"), *(ROOT / "crates/intercept/src").glob("**/sys.rs")]
+    files = [*(ROOT / "crates/agent/src").rglob("*.rs"), *(ROOT / "crates/intercept/src").rglob("*.rs")]
     named = {
         name for file in files for name in re.findall(r"call(?:_unchecked)?\(\s*libc::SYS_(\w+)", file.read_text())
     }

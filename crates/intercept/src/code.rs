@@ -2,10 +2,9 @@
 
 use core::ops::Range;
 
+use crate::arch::REACH;
 use crate::sys::{self, Descriptor, Errno, Mapping, PAGE};
 
-/// How far apart a module's far end and its generated code may be, with a margin for targets just outside the module.
-const REACH: usize = (1 << 31) - (1 << 20);
 /// Addresses below this stay free, so that a null pointer with an offset still faults.
 const LOWEST: usize = 1 << 20;
 /// The distance between the addresses that are tried when the nearest are taken.

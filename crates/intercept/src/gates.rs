@@ -1,66 +1,25 @@
 //! Gates: how a return is caught without hiding the real return address from unwinders.
 //!
-//! A gate stands for one return address, for good. It calls the function from the caller's own stack slot, so stack
-//! arguments stay where they are, and its unwind rule reads the real return address from [`TABLE`]. Returning through
-//! a gate therefore needs no record of the call.
+//! A gate stands for one return address, for good. It calls the function from the caller's own return slot, so stack
+//! arguments stay where they are, and its unwind rule reads the real return address from [`TABLE`]. Returning through a
+//! gate therefore needs no record of the call.
 //!
-//! A call is known by its slot and its gate. Coroutines that copy their stacks can have two calls with the same of
-//! both, so a gate that has an *orphan*, a call whose record is gone but which may yet return, is not used for new
+//! A call is known by its return slot and its gate. Coroutines that copy their stacks can have two calls with the same
+//! of both, so a gate that has an *orphan*, a call whose record is gone but which may yet return, is not used for new
 //! calls: its call site gets another gate until the orphan returns.
 
-use core::mem::offset_of;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize};
 
-pub use crate::x86_64::gate_code::{CALL_END, ReturnStub, SIZE, STUB_CALL_END, first_gate, is_gate_return};
+use crate::arch::gate_code::first_gate;
+pub use crate::arch::gate_code::{CALL_END, ReturnStub, SIZE, STUB_CALL_END, is_gate_return};
+pub use crate::gate_table::{COUNT, HASH_MULTIPLIER, HASH_SHIFT, TABLE, Table};
+use crate::gate_table::{Entry, INDEX_LEN};
 
-/// How many gates there are. Gate zero is never used.
-pub const COUNT: usize = 1 << 16;
-/// A return address's first place in the index is `(address as u32 * HASH_MULTIPLIER) >> HASH_SHIFT`.
-pub const HASH_MULTIPLIER: u32 = 0x61c8_8647;
-/// See [`HASH_MULTIPLIER`]. It keeps the index at most half full.
-pub const HASH_SHIFT: u32 = 15;
-/// Searches run on past the last hash rather than wrapping, and end at an entry that stays empty.
-const INDEX_LEN: usize = (1 << (32 - HASH_SHIFT)) + 1024;
+const _: () = assert!(size_of::<Entry>() == SIZE);
+
 const GATES_PER_SITE: usize = 64;
 const REFUSED: u32 = 1 << 31;
-
-/// What a gate knows. It has the size of the gate's code, so that one offset serves both.
-#[repr(C)]
-pub struct Entry {
-    return_address: AtomicUsize,
-    /// Nonzero while the gate is not for new calls: its orphans, plus [`REFUSED`]. The count can pass below zero, when
-    /// a call returns on another thread before the first gives up its record.
-    blocked: AtomicU32,
-    /// The call site's first gate, or zero in that gate itself.
-    first: AtomicU16,
-    /// The call site's next gate.
-    next: AtomicU16,
-}
-
-/// All gates, and an index from a return address to the gate that last served it.
-#[repr(C)]
-pub struct Table {
-    entries: [Entry; COUNT],
-    index: [AtomicU16; INDEX_LEN],
-    used: AtomicU32,
-}
-
-/// Where the table's fields are, for hand-written code. A gate's entry is at its offset from the table's start.
-impl Table {
-    /// The index, of 16-bit gate numbers.
-    pub const INDEX_AT: usize = offset_of!(Self, index);
-    /// A gate's return address, in its entry.
-    pub const RETURN_ADDRESS_AT: usize = offset_of!(Entry, return_address);
-    /// The 32 bits that are zero in the entry of a gate that may be used.
-    pub const BLOCKED_AT: usize = offset_of!(Entry, blocked);
-}
-
-const _: () = assert!(size_of::<Entry>() == SIZE && offset_of!(Table, entries) == 0);
-
-/// This copy's gates.
-// SAFETY: the table holds only atomic integers, for which zero is a valid value.
-pub static TABLE: Table = unsafe { core::mem::zeroed() };
 
 /// The address of gate zero's code.
 pub static FIRST_ADDRESS: AtomicUsize = AtomicUsize::new(0);
@@ -197,5 +156,47 @@ impl Gate {
     /// Notes that a call returned through this gate and had no record.
     pub fn remove_orphan(self) {
         self.entry().blocked.fetch_sub(1, AcqRel);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Gate, NoGate, Verdict};
+
+    // The table is the process's, so each test has return addresses of its own.
+
+    fn divert(return_address: usize) -> Gate {
+        Gate::for_call(return_address, || Verdict::Divert).unwrap()
+    }
+
+    #[test]
+    fn a_call_site_keeps_its_gate() {
+        assert_eq!(divert(0x1001), divert(0x1001));
+        assert_eq!(divert(0x1001).return_address(), 0x1001);
+    }
+
+    #[test]
+    fn call_sites_with_one_hash_get_different_gates() {
+        assert_ne!(divert(0x2001), divert(0x2001 + (1 << 32)));
+    }
+
+    #[test]
+    fn a_gate_with_an_orphan_is_passed_over() {
+        let first = divert(0x3001);
+        first.add_orphan();
+        assert_ne!(divert(0x3001), first);
+        assert_eq!(divert(0x3001).return_address(), 0x3001);
+    }
+
+    #[test]
+    fn a_refusal_is_kept() {
+        assert_eq!(Gate::for_call(0x4001, || Verdict::Refuse), Err(NoGate::Refused));
+        assert_eq!(Gate::for_call(0x4001, || Verdict::Divert), Err(NoGate::Refused));
+    }
+
+    #[test]
+    fn a_refusal_for_now_is_not_kept() {
+        assert_eq!(Gate::for_call(0x5001, || Verdict::RefuseForNow), Err(NoGate::Refused));
+        assert_eq!(divert(0x5001).return_address(), 0x5001);
     }
 }

@@ -1,16 +1,17 @@
-//! Internal to slowcall: relocating and patching machine code, and catching returns.
+//! Internal to slowcall: what runs in the target to divert calls and catch returns. That is gates, stubs and the
+//! writing of code, with the system calls that those need.
 //!
 //! Nothing here allocates or calls the C library, whose functions may themselves be hooked.
 
 #![no_std]
 
+mod arch;
 pub mod code;
-pub mod confinement;
+mod gate_table;
 pub mod gates;
 pub mod placement;
-pub mod seccomp;
 pub mod sys;
 pub mod unwind_table;
-mod x86_64;
 
-pub use x86_64::{continuation, jumps, pointer_guard, stubs};
+pub use arch::{continuation, jumps, pointer_guard, stubs};
+pub use sys::{confinement, seccomp};

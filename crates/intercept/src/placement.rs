@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use crate::stubs::{self, THUNK_SIZE};
+use crate::arch::stubs::{self, THUNK_SIZE};
 use slowcall_protocol::plan::{Cell, Edit, OutOfReach, Plan};
 
 const BODY_AT: usize = THUNK_SIZE.next_multiple_of(16);

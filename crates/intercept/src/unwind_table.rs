@@ -16,7 +16,8 @@ pub unsafe fn covers(header: usize, address: usize) -> bool {
         return false;
     }
     let row = |index: usize| header + 12 + 8 * index;
-    let (mut low, mut high) = (0, read(header + 8) as u32 as usize);
+    let mut low = 0;
+    let mut high = read(header + 8) as u32 as usize;
     while low < high {
         let middle = low.midpoint(high);
         if relative(header, row(middle)) <= address {
@@ -26,7 +27,8 @@ pub unsafe fn covers(header: usize, address: usize) -> bool {
         }
     }
     let Some(row) = low.checked_sub(1).map(row) else { return false };
-    let (start, entry) = (relative(header, row), relative(header, row + 4));
+    let start = relative(header, row);
+    let entry = relative(header, row + 4);
     // After its length and parent, an entry has its start and its size: in 32 bits each, or in 64 for the large model.
     let is_narrow = relative(entry + 8, entry + 8) == start && read(entry + 12) > 0;
     address - start < read(entry + if is_narrow { 12 } else { 16 }) as u32 as usize

@@ -13,7 +13,8 @@ static ENDS: [AtomicI32; 2] = [const { AtomicI32::new(-1) }; 2];
 /// Gives the number of the end to send on. A channel that a dead tracer left open is forgotten rather than closed: its
 /// numbers may be the program's by now.
 pub fn open(_: &ControlLock) -> Option<u64> {
-    let (mut ends, kind) = ([-1i32; 2], libc::SOCK_STREAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
+    let mut ends = [-1i32; 2];
+    let kind = libc::SOCK_STREAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
     // SAFETY: it writes only `ends`.
     let made =
         unsafe { sys::call(libc::SYS_socketpair, [libc::AF_UNIX as usize, kind as usize, 0, &raw mut ends as usize]) };

@@ -3,6 +3,15 @@
 //! A patched entry jumps to a thunk, which pushes a word of its owner's choice and jumps to an entry stub. The stubs
 //! here save every register that compiled code may change, so that even a caller that keeps values in caller-saved
 //! registers sees no difference. Each has an unwind rule at every instruction.
+//!
+//! ```text
+//!            at entry                       at return
+//! rbp + 24   the return slot
+//! rbp + 16   the thunk's word, then code    the return slot
+//! rbp +  8   the route                      an address in the gate
+//! rbp        the caller's rbp, which ends the saved [`Registers`]
+//! rbp - 336  the start of those, and the handler's argument
+//! ```
 
 use core::arch::naked_asm;
 use core::mem::offset_of;
@@ -34,8 +43,10 @@ pub struct Registers {
     rbp: usize,
 }
 
+const _: () = assert!(offset_of!(Registers, rbp) == 336);
+
 impl Registers {
-    /// Sets the low half of such a register.
+    /// Sets the low half of the register for a floating-point argument.
     pub fn set_float_argument(&mut self, index: usize, bits: u64) {
         self.vectors.get_mut(index).into_iter().for_each(|vector| vector[0] = bits);
     }

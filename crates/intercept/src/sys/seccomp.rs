@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use crate::x86_64::syscall::AUDIT_ARCH;
+use crate::arch::syscall::AUDIT_ARCH;
 
 /// The most instructions that the kernel takes in one filter.
 pub const LONGEST_FILTER: usize = 4096;

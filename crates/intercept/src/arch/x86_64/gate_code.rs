@@ -9,7 +9,7 @@
 
 use core::arch::naked_asm;
 
-use crate::gates::{COUNT, TABLE, Table};
+use crate::gate_table::{COUNT, TABLE, Table};
 
 /// The size of a gate.
 pub const SIZE: usize = 16;

@@ -89,16 +89,15 @@ mod tests {
     #[test]
     fn the_secret_is_learnt_wherever_it_is_kept() {
         // SAFETY: it writes only within a `jmp_buf`.
-        assert_eq!(
-            unsafe { PointerGuard::learn(setjmp_rotating_by::<17> as *const () as usize) },
-            Some(PointerGuard(SECRET))
-        );
+        let learnt = unsafe { PointerGuard::learn(setjmp_rotating_by::<17> as *const () as usize) };
+        assert_eq!(learnt, Some(PointerGuard(SECRET)));
     }
 
     #[test]
     fn another_way_of_scrambling_is_not_mistaken_for_it() {
         // SAFETY: it writes only within a `jmp_buf`.
-        assert_eq!(unsafe { PointerGuard::learn(setjmp_rotating_by::<19> as *const () as usize) }, None);
+        let learnt = unsafe { PointerGuard::learn(setjmp_rotating_by::<19> as *const () as usize) };
+        assert_eq!(learnt, None);
     }
 
     #[test]

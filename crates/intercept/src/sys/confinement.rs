@@ -7,7 +7,7 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
-use crate::seccomp::{self, Action, SystemCall};
+use super::seccomp::{self, Action, SystemCall};
 use crate::sys;
 
 /// The kernel's limit on the instructions of all of a thread's filters.
