@@ -62,8 +62,7 @@ pub unsafe extern "C" fn finish_transfer() {
         ".Lslowcall_transfer:",
         "syscall",
         "test rax, rax",
-        // The kernel too reports the bytes that it moved before an error, rather than the error.
-        "js .Lslowcall_transfer_done",
+        "js .Lslowcall_transfer_failed",
         "add [rsp + {moved}], rax",
         "cmp rax, [rsp + {first_len}]",
         "jne .Lslowcall_transfer_done",
@@ -72,6 +71,12 @@ pub unsafe extern "C" fn finish_transfer() {
         "mov rsi, [rsp + {second_call}]",
         "mov rdx, [rsp + {second_call} + 8]",
         "jmp .Lslowcall_transfer",
+        // The kernel would report the bytes that it moved, and keep a connection's error for the next call. This call
+        // has taken that error, so it is reported instead. Any other error is one that the next call meets again.
+        ".Lslowcall_transfer_failed:",
+        "cmp eax, -{first_network_error}",
+        "jg .Lslowcall_transfer_done",
+        "mov [rsp + {moved}], rax",
         ".Lslowcall_transfer_done:",
         "mov rax, [rsp + {moved}]",
         "mov rdi, [rsp + {arguments}]",
@@ -87,6 +92,7 @@ pub unsafe extern "C" fn finish_transfer() {
         ".org .Lslowcall_transfer + {len}, 0xcc",
         used = const STACK_USED,
         len = const LEN,
+        first_network_error = const libc::ENETDOWN,
         moved = const offset_of!(Record, moved),
         first_len = const offset_of!(Record, first_len),
         number = const offset_of!(Record, number),
