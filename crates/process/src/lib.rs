@@ -1,23 +1,29 @@
 //! Internal to slowcall: a running process, seen from outside its threads.
 
 // Without other processes, part of the tracer has no user.
-#![cfg_attr(not(feature = "remote"), allow(dead_code))]
+#![cfg_attr(not(feature = "remote"), allow(dead_code, unused_imports))]
 #![allow(missing_docs)]
 
 mod arch;
+#[cfg(feature = "remote")]
+mod borrow;
+#[cfg(feature = "remote")]
+mod glibc;
 #[cfg(feature = "remote")]
 mod inject;
 mod own;
 mod patch;
 #[cfg(feature = "remote")]
-mod procfs;
+mod proc;
 mod ptrace;
 #[cfg(feature = "remote")]
 mod remote;
+#[cfg(feature = "remote")]
+mod seccomp;
 mod sys;
 
 pub use own::{LocalAgent, own_image};
 #[cfg(feature = "remote")]
-pub use procfs::{Mapping, Process, numbers_in};
+pub use proc::{Mapping, Process, numbers_in};
 #[cfg(feature = "remote")]
-pub use remote::{Remote, checks, seccomp};
+pub use remote::{Remote, checks};

@@ -1,8 +1,11 @@
-//! System calls made directly. They leave `errno` alone and pass through no hook, so the library's helper can make them.
+//! System calls made directly. They leave `errno` alone and pass through no hook, as the library's helper requires.
 
 use core::ffi::{CStr, c_int, c_long};
 
-pub use slowcall_intercept::sys::{PAGE, pause, pid, tid};
+pub use slowcall_intercept::sys::{PAGE, pause, pid, tid, yield_cpu};
+
+/// The bytes in a word of memory.
+pub const WORD: usize = size_of::<u64>();
 
 /// Why a system call failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +47,7 @@ impl Descriptor {
     }
 
     /// Fills `out` from an offset.
-    pub(crate) fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<(), Errno> {
+    pub fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<(), Errno> {
         // SAFETY: it writes at most `out`.
         let read =
             unsafe { call(libc::SYS_pread64, [self.number(), out.as_mut_ptr() as usize, out.len(), offset as usize]) }?;
@@ -52,7 +55,7 @@ impl Descriptor {
     }
 
     /// Writes all of `bytes` at an offset.
-    pub(crate) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Errno> {
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Errno> {
         // SAFETY: it reads `bytes`. Whoever opened a process's memory for writing answers for what goes there.
         let written = unsafe {
             call(libc::SYS_pwrite64, [self.number(), bytes.as_ptr() as usize, bytes.len(), offset as usize])

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{SigSet, Signal};
 use slowcall_control::{Agent, Installation};
-use slowcall_process::{Mapping, Process, Remote, checks, seccomp};
+use slowcall_process::{Mapping, Process, Remote, checks};
 use slowcall_protocol::{Command, Contact, recording_options};
 
 use self::watchdog::ParentWatchdog;
@@ -89,7 +89,7 @@ impl Attached {
         let session = Arc::clone(self.session.as_ref().expect("only `finish` takes it"));
         let (process, options) = (remote.process, session.configuration.recording_options);
         remote.hooks_make_calls = options & recording_options::NO_SYSCALLS == 0;
-        let may_converse = seccomp::check(&remote)?;
+        let may_converse = remote.check_seccomp()?;
         let image = process.image()?;
         for file in process.lost_files()? {
             session.hooker.note(file.to_string());
@@ -122,7 +122,7 @@ impl Attached {
             session.hooker.install(remote, session.recording.recorder(), at)
         })?;
         session.hooker.invite_frames(remote, at)?;
-        remote.patch(false)?;
+        remote.patch()?;
         let is_other_file = |mapping: &Mapping| mapping.inode != 0 && image.index_at(mapping.addresses.start).is_none();
         let files = process
             .mappings()?

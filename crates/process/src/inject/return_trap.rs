@@ -6,72 +6,75 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use libc::user_regs_struct;
-
-use super::injection::{Site, interrupt_at_exit};
-use super::spare_code::{SpareCode, jump_to};
-use crate::ptrace::stopped::{Stop, Stopped};
+use super::context::ThreadContext;
+use super::spare_code::SpareCode;
+use super::stepping::{interrupt_at_exit, step};
+use crate::arch::{Registers, code};
+use crate::ptrace::{Stop, Stopped, Tracee};
 use crate::sys::Errno;
 
-const PATIENCE: Duration = Duration::from_millis(200);
-/// `push rax; push rcx; push r11; mov eax,` and a number.
-const BEFORE: &[u8] = b"\x50\x51\x41\x53\xb8";
-const SYSCALL: &[u8] = b"\x0f\x05";
-/// `pop r11; pop rcx; pop rax`.
-const AFTER: &[u8] = b"\x41\x5b\x59\x58";
+/// How long the function is given to return.
+const TIME_TO_RETURN: Duration = Duration::from_millis(200);
+/// When the attempt is given up, even if the trap has to stay.
+const TIME_LIMIT: Duration = Duration::from_secs(2);
 
-/// Lets a thread run until it returns through the address at `slot` of its stack, or for a short while. Either way it
-/// is in a [`Stop::Interrupted`] afterwards. The function must not keep its return address, as `setjmp` does.
-pub fn run_until_return(thread: &mut Stopped, site: &Site, slot: u64) -> io::Result<()> {
-    let [return_address] = thread.read(slot).ok_or(Errno(libc::EFAULT))?;
-    let number = site.harmless_call()? as u32;
-    let code = [BEFORE, &number.to_le_bytes(), SYSCALL, AFTER, &jump_to(return_address)].concat();
-    let trap = SpareCode::write(site.tracee, thread, site.spare[0], &code)?;
-    let in_trap = trap.address..trap.address + code.len() as u64;
-    thread.write(slot, &[trap.address])?;
+/// Lets a thread run until it returns through the return address at `location`, or for a short while. Either way it is
+/// in a [`Stop::Interrupted`] afterwards. The function must not keep its return address, as `setjmp` does.
+pub fn run_until_return(thread: &mut Stopped, context: &ThreadContext, location: u64) -> io::Result<()> {
+    let tracee = context.tracee;
+    let return_address = thread.read_word(location).ok_or(Errno(libc::EFAULT))?;
+    let code = code::return_trap(context.harmless_call()?, return_address);
+    let trap = SpareCode::write(tracee, thread, context.padding.stub, &code)?;
+    thread.write(location, &[trap.address])?;
     let start = Instant::now();
-    let mut is_interrupted = false;
     let mut has_reached_trap = false;
-    thread.resume()?;
     loop {
-        let stop = match site.tracee.wait(thread, 10) {
-            Ok(Stop::Exec) => return Err(Errno(libc::ENOEXEC).into()),
-            Ok(stop) => stop,
-            Err(Errno(libc::ETIMEDOUT)) if start.elapsed() < PATIENCE => continue,
-            Err(Errno(libc::ETIMEDOUT)) if !is_interrupted => {
-                is_interrupted = true;
-                thread.interrupt()?;
-                continue;
-            }
-            Err(Errno(libc::ETIMEDOUT)) if start.elapsed() < 10 * PATIENCE => continue,
-            Err(error) => return Err(error.into()),
-        };
+        let stop = next_stop(tracee, thread, start)?;
         let registers = thread.registers()?;
-        if stop == Stop::SystemCall && in_trap.contains(&registers.rip) {
-            thread.resume()?;
-            thread.wait(1000)?;
-            interrupt_at_exit(thread)?;
-            let [r11, rcx, rax] = thread.read(registers.rsp).ok_or(Errno(libc::EFAULT))?;
-            let rsp = slot + size_of::<u64>() as u64;
-            let returned =
-                user_regs_struct { rip: return_address, rsp, rax, rcx, r11, orig_rax: u64::MAX, ..registers };
-            thread.set_registers(&returned)?;
-            return trap.erase(site.tracee, thread);
+        let is_in_trap = trap.contains(registers.instruction_pointer());
+        if stop == Stop::SystemCall {
+            if is_in_trap {
+                leave_trap(thread, &registers, return_address)?;
+                return trap.erase(tracee, thread);
+            }
+            continue;
         }
         // A signal handler that runs from here on returns to the trap.
-        has_reached_trap |= in_trap.contains(&registers.rip);
-        if stop != Stop::SystemCall && !has_reached_trap && thread.read(slot) == Some([trap.address]) {
-            thread.write(slot, &[return_address])?;
-            trap.erase(site.tracee, thread)?;
+        has_reached_trap |= is_in_trap;
+        if !has_reached_trap && thread.read_word(location) == Some(trap.address) {
+            thread.write(location, &[return_address])?;
+            trap.erase(tracee, thread)?;
             return if stop == Stop::Interrupted { Ok(()) } else { Err(Errno(libc::EAGAIN).into()) };
         }
-        if stop != Stop::SystemCall && start.elapsed() > 10 * PATIENCE {
+        if start.elapsed() > TIME_LIMIT {
             // The trap stays, and lets the thread through.
             return Err(Errno(libc::ETIMEDOUT).into());
         }
-        thread.resume()?;
-        if start.elapsed() > PATIENCE {
+    }
+}
+
+/// Lets the thread run to its next stop, which is forced once its time to return is over.
+fn next_stop(tracee: &Tracee, thread: &mut Stopped, start: Instant) -> io::Result<Stop> {
+    const TIME_PER_LOOK: Duration = Duration::from_millis(10);
+    thread.resume()?;
+    let mut is_interrupted = false;
+    loop {
+        if !is_interrupted && start.elapsed() > TIME_TO_RETURN {
+            is_interrupted = true;
             thread.interrupt()?;
         }
+        match tracee.wait(thread, TIME_PER_LOOK) {
+            Ok(Stop::Exec) => return Err(Errno(libc::ENOEXEC).into()),
+            Err(Errno(libc::ETIMEDOUT)) if !is_interrupted || start.elapsed() < TIME_LIMIT => {}
+            other => return Ok(other?),
+        }
     }
+}
+
+/// Takes a thread from the entry of the trap's system call to the return address.
+fn leave_trap(thread: &mut Stopped, registers: &Registers, return_address: u64) -> io::Result<()> {
+    step(thread)?;
+    interrupt_at_exit(thread)?;
+    let saved = thread.read(registers.stack_pointer()).ok_or(Errno(libc::EFAULT))?;
+    Ok(thread.set_registers(&code::after_return_trap(registers, saved, return_address))?)
 }

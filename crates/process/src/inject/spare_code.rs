@@ -2,12 +2,11 @@
 
 use std::io;
 
-use crate::ptrace::stopped::Stopped;
-use crate::ptrace::tracee::Tracee;
+use crate::ptrace::{Stopped, Tracee};
 
 /// Bytes that have been written over. They are only put back on request, as a thread may yet have to run them.
 #[derive(Debug)]
-pub(crate) struct SpareCode {
+pub struct SpareCode {
     pub address: u64,
     original: Vec<u8>,
 }
@@ -20,12 +19,11 @@ impl SpareCode {
         Ok(Self { address, original })
     }
 
+    pub fn contains(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.original.len() as u64
+    }
+
     pub fn erase(&self, tracee: &Tracee, thread: &Stopped) -> io::Result<()> {
         Ok(tracee.write_code(Some(thread), self.address, &self.original)?)
     }
-}
-
-/// `jmp [rip]`, and the address that it reads.
-pub(crate) fn jump_to(address: u64) -> Vec<u8> {
-    [&b"\xff\x25\0\0\0\0"[..], &address.to_le_bytes()].concat()
 }

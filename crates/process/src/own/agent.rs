@@ -21,17 +21,17 @@ impl LocalAgent {
         static AGENT: OnceLock<Result<LocalAgent, String>> = OnceLock::new();
         AGENT.get_or_init(|| find(libc::RTLD_DEFAULT).map_or_else(load, Ok)).clone().map_err(io::Error::other)
     }
-}
 
-impl LocalAgent {
     /// The first word of the reply to a short command. It allocates nothing, so a sampler can use it.
     pub fn ask(&self, command: &Command) -> Option<u64> {
-        let (mut words, mut reply) = ([0; 8], 0);
+        let mut words = [0; 8];
+        let mut reply = 0;
         let mut message = Builder::new(&mut words);
         command.write(&mut message);
         let len = Some(message.needed()).filter(|&len| len <= words.len())?;
         // SAFETY: as in `execute`.
-        (unsafe { self.0(words.as_ptr(), len, -1, &raw mut reply, 1) } > 0).then_some(reply)
+        let reply_len = unsafe { self.0(words.as_ptr(), len, -1, &raw mut reply, 1) };
+        (reply_len > 0).then_some(reply)
     }
 }
 

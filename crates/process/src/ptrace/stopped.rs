@@ -1,17 +1,19 @@
 //! One thread under ptrace.
 
-use core::mem::MaybeUninit;
+use core::time::Duration;
 
-use libc::user_regs_struct;
+use slowcall_intercept::seccomp::LONGEST_FILTER;
 
-use crate::arch::traced;
-use crate::sys::{self, Errno};
+use crate::arch::{self, Registers};
+use crate::sys::{self, Errno, WORD};
 
 /// The signals that an instruction can raise. If one is blocked then, the kernel drops the program's handler for it.
-pub(crate) const FAULTS: [i32; 6] =
+pub const FAULT_SIGNALS: [i32; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
 
 /// A thread that is traced and stopped. It goes on when this is dropped.
+///
+/// One that is stuck in the kernel then stays traced, and stops when it comes out.
 #[derive(Debug)]
 pub struct Stopped {
     tid: u32,
@@ -49,7 +51,6 @@ impl Stopped {
         Ok(Self { tid, signal: 0 })
     }
 
-    /// Its id.
     pub fn tid(&self) -> u32 {
         self.tid
     }
@@ -60,19 +61,19 @@ impl Stopped {
     }
 
     /// Waits for its next stop. It fails with `ESRCH` if the thread has ended, and with `ETIMEDOUT` after about that
-    /// many milliseconds.
-    pub fn wait(&mut self, milliseconds: u64) -> Result<Stop, Errno> {
+    /// long.
+    pub fn wait(&mut self, limit: Duration) -> Result<Stop, Errno> {
         const QUICK_LOOKS: u64 = 200;
+        const PAUSES_PER_MILLISECOND: u64 = 10;
         let mut status = 0i32;
-        for look in 0..QUICK_LOOKS + milliseconds * 10 {
+        for look in 0..QUICK_LOOKS + limit.as_millis() as u64 * PAUSES_PER_MILLISECOND {
             let arguments = [self.tid as usize, &raw mut status as usize, (libc::__WALL | libc::WNOHANG) as usize, 0];
             // SAFETY: it writes only `status`.
             if unsafe { sys::call(libc::SYS_wait4, arguments) }.or(Err(Errno(libc::ESRCH)))? != 0 {
                 return self.stopped_with(status);
             }
             if look < QUICK_LOOKS {
-                // SAFETY: it changes nothing.
-                let _ = unsafe { sys::call(libc::SYS_sched_yield, []) };
+                sys::yield_cpu();
             } else {
                 sys::pause();
             }
@@ -91,7 +92,7 @@ impl Stopped {
         };
         self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
         let mut registers = self.registers()?;
-        if stop != Stop::Group && traced::hide_interruption(&mut registers) {
+        if stop != Stop::Group && registers.hide_interruption() {
             self.set_registers(&registers)?;
         }
         Ok(stop)
@@ -103,16 +104,14 @@ impl Stopped {
     }
 
     /// Its general registers.
-    pub fn registers(&self) -> Result<user_regs_struct, Errno> {
-        let mut registers = MaybeUninit::<user_regs_struct>::uninit();
-        ptrace(libc::PTRACE_GETREGS, self.tid, 0, registers.as_mut_ptr() as usize)?;
-        // SAFETY: the kernel has filled them in.
-        Ok(unsafe { registers.assume_init() })
+    pub fn registers(&self) -> Result<Registers, Errno> {
+        let mut registers = Registers::default();
+        ptrace(Registers::READ_REQUEST, self.tid, 0, &raw mut registers as usize)?;
+        Ok(registers)
     }
 
-    /// Sets them.
-    pub fn set_registers(&self, registers: &user_regs_struct) -> Result<(), Errno> {
-        ptrace(libc::PTRACE_SETREGS, self.tid, 0, core::ptr::from_ref(registers) as usize)
+    pub fn set_registers(&self, registers: &Registers) -> Result<(), Errno> {
+        ptrace(Registers::WRITE_REQUEST, self.tid, 0, core::ptr::from_ref(registers) as usize)
     }
 
     /// Copies a set of its registers, and gives the set's size.
@@ -124,10 +123,10 @@ impl Stopped {
     /// The signals that it blocks.
     pub fn signal_mask(&self) -> Result<u64, Errno> {
         let mut mask = 0u64;
-        ptrace(libc::PTRACE_GETSIGMASK, self.tid, size_of::<u64>(), &raw mut mask as usize).map(|()| mask)
+        ptrace(libc::PTRACE_GETSIGMASK, self.tid, WORD, &raw mut mask as usize).map(|()| mask)
     }
 
-    /// Sets such a set.
+    /// Replaces a set of its registers.
     pub fn set_register_set(&self, kind: usize, bytes: &[u8]) -> Result<(), Errno> {
         let set = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
         ptrace(libc::PTRACE_SETREGSET, self.tid, kind, &raw const set as usize)
@@ -135,14 +134,14 @@ impl Stopped {
 
     /// Sets the signals that it blocks.
     pub fn set_signal_mask(&self, mask: u64) -> Result<(), Errno> {
-        ptrace(libc::PTRACE_SETSIGMASK, self.tid, size_of::<u64>(), &raw const mask as usize)
+        ptrace(libc::PTRACE_SETSIGMASK, self.tid, WORD, &raw const mask as usize)
     }
 
     /// Whether the signal that it is about to take comes from its own last instruction, and not from a sender.
     pub fn has_faulted(&self) -> bool {
         // SAFETY: zeros are a valid `siginfo_t`.
         let mut info: libc::siginfo_t = unsafe { core::mem::zeroed() };
-        FAULTS.contains(&self.signal)
+        FAULT_SIGNALS.contains(&self.signal)
             && ptrace(libc::PTRACE_GETSIGINFO, self.tid, 0, &raw mut info as usize).is_ok()
             && info.si_code > 0
     }
@@ -173,19 +172,24 @@ impl Stopped {
 
     /// Whether the CPU checks its returns against a shadow stack.
     pub fn has_shadow_stack(&self) -> bool {
-        self.register_set(traced::SHADOW_STACK_POINTER, &mut [0; 8]).is_ok()
+        self.register_set(arch::SHADOW_STACK_REGISTER_SET, &mut [0; 8]).is_ok()
     }
 
     /// Reads its process's memory up to the first page that can't be read, and gives the number of words.
     pub fn read_some(&self, address: u64, out: &mut [u64]) -> usize {
         let copied = self.copy(libc::SYS_process_vm_readv, address, out.as_mut_ptr().cast(), size_of_val(out));
-        copied.unwrap_or(0) / size_of::<u64>()
+        copied.unwrap_or(0) / WORD
     }
 
     /// Reads words of its process's memory.
     pub fn read<const N: usize>(&self, address: u64) -> Option<[u64; N]> {
         let mut words = [0; N];
         (self.read_some(address, &mut words) == N).then_some(words)
+    }
+
+    /// Reads one word of its process's memory.
+    pub fn read_word(&self, address: u64) -> Option<u64> {
+        self.read(address).map(|[word]| word)
     }
 
     /// Writes words to memory that the process itself may write to, so never to a guard page.
@@ -206,7 +210,6 @@ impl Stopped {
 
     /// Writes to its process's memory whatever the protection. No setting of the kernel forbids this way.
     pub fn poke(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
-        const WORD: usize = size_of::<u64>();
         let start = address as usize;
         for word_at in (start & !(WORD - 1)..start + bytes.len()).step_by(WORD) {
             let mut word = [0u8; WORD];
@@ -222,7 +225,7 @@ impl Stopped {
     }
 
     /// Copies its seccomp filter with this index, the latest first, and gives the number of instructions.
-    pub fn seccomp_filter(&self, index: usize, out: &mut [u64; 4096]) -> Result<usize, Errno> {
+    pub fn seccomp_filter(&self, index: usize, out: &mut [u64; LONGEST_FILTER]) -> Result<usize, Errno> {
         const PTRACE_SECCOMP_GET_FILTER: usize = 0x420c;
         // SAFETY: no filter is longer than `out`.
         unsafe {
@@ -238,7 +241,7 @@ impl Drop for Stopped {
     fn drop(&mut self) {
         let detach = |thread: &Self| ptrace(libc::PTRACE_DETACH, thread.tid, 0, thread.signal as usize);
         // Only a stopped thread can be let go.
-        if detach(self).is_err() && self.interrupt().and_then(|()| self.wait(100)).is_ok() {
+        if detach(self).is_err() && self.interrupt().and_then(|()| self.wait(Duration::from_millis(100))).is_ok() {
             let _ = detach(self);
         }
     }

@@ -2,13 +2,12 @@
 
 use core::ffi::c_int;
 
-use crate::ptrace::tracee::Tracee;
 use crate::sys::{self, Descriptor};
 use slowcall_intercept::seccomp::SystemCall;
 
 /// Where a system call has its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Bytes {
+pub enum Bytes {
     /// The argument with this index is their address, and the next their number.
     Buffer(usize),
     /// The second argument is an array of `iovec`, and the third its length.
@@ -31,7 +30,9 @@ enum Channel {
 }
 
 /// Where the call has its bytes, if nothing but a signal or an error keeps it from moving them all.
-pub(crate) fn whole_transfer(tracee: &Tracee, call: &SystemCall) -> Option<Bytes> {
+///
+/// `pidfd` is that of the calling process, unless the tracer shares its descriptors.
+pub fn whole_transfer(pidfd: Option<&Descriptor>, call: &SystemCall) -> Option<Bytes> {
     use Channel::{File, MemoryDevice, Pipe, StreamSocket, Terminal};
 
     let [descriptor, _, third, fourth, ..] = call.arguments;
@@ -53,12 +54,12 @@ pub(crate) fn whole_transfer(tracee: &Tracee, call: &SystemCall) -> Option<Bytes
         libc::SYS_sendfile => (Bytes::Counted, &[StreamSocket, File]),
         _ => return None,
     };
-    channels.contains(&channel_of(tracee, descriptor as c_int as usize)?).then_some(bytes)
+    channels.contains(&channel_of(pidfd, descriptor as c_int as usize)?).then_some(bytes)
 }
 
-fn channel_of(tracee: &Tracee, number: usize) -> Option<Channel> {
+fn channel_of(pidfd: Option<&Descriptor>, number: usize) -> Option<Channel> {
     // Closing a copy of a shared descriptor would release the program's locks on the file.
-    let Some(pidfd) = &tracee.pidfd else { return blocking_channel(number) };
+    let Some(pidfd) = pidfd else { return blocking_channel(number) };
     // SAFETY: it only makes a descriptor, which is ours.
     let copy = unsafe { Descriptor::own(sys::call(libc::SYS_pidfd_getfd, [pidfd.number(), number, 0]).ok()? as c_int) };
     blocking_channel(copy.number())
@@ -66,12 +67,12 @@ fn channel_of(tracee: &Tracee, number: usize) -> Option<Channel> {
 
 fn blocking_channel(descriptor: usize) -> Option<Channel> {
     const MEMORY_DEVICES: u32 = 1;
-    // SAFETY: zeros are a valid `stat`, and the calls write only that.
-    let (flags, about) = unsafe {
-        let mut about: libc::stat = core::mem::zeroed();
-        sys::call(libc::SYS_fstat, [descriptor, &raw mut about as usize]).ok()?;
-        (sys::call(libc::SYS_fcntl, [descriptor, libc::F_GETFL as usize]).ok()?, about)
-    };
+    // SAFETY: zeros are a valid `stat`.
+    let mut about: libc::stat = unsafe { core::mem::zeroed() };
+    // SAFETY: it writes only `about`.
+    unsafe { sys::call(libc::SYS_fstat, [descriptor, &raw mut about as usize]) }.ok()?;
+    // SAFETY: it changes nothing.
+    let flags = unsafe { sys::call(libc::SYS_fcntl, [descriptor, libc::F_GETFL as usize]) }.ok()?;
     match about.st_mode & libc::S_IFMT {
         libc::S_IFREG => Some(Channel::File),
         _ if flags as c_int & libc::O_NONBLOCK != 0 => None,

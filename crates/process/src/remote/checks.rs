@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 use slowcall_symbols::{Credentials, Program, Refusal};
 
-use crate::procfs::Process;
+use crate::arch::SHADOW_STACK_STATUS;
+use crate::proc::Process;
 
 /// How long a slowcall that has just been killed is given to restore the process.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(2);
@@ -40,8 +41,7 @@ pub fn open_memory(process: Process) -> Result<File> {
     if process.status("State").is_some_and(|state| state.starts_with(['T', 't'])) {
         bail!("process {pid} is stopped; continue it with `kill -CONT {pid}` first");
     }
-    let features = |pid| Process { pid }.status("x86_Thread_features").unwrap_or_default();
-    if process.threads().into_iter().any(|thread| features(thread).contains("shstk")) {
+    if process.threads().into_iter().any(has_shadow_stack) {
         bail!("process {pid} has a shadow stack, which rules out calling into it; start it with `slowcall run`");
     }
     let name = fs::read_link(process.path("exe"))
@@ -50,6 +50,11 @@ pub fn open_memory(process: Process) -> Result<File> {
         Ok(_) | Err(Refusal::Setuid(_) | Refusal::Setgid(_) | Refusal::Capabilities(_)) => Ok(memory),
         Err(refusal) => Err(refusal.into()),
     }
+}
+
+fn has_shadow_stack(tid: u32) -> bool {
+    let (field, word) = SHADOW_STACK_STATUS;
+    Process { pid: tid }.status(field).is_some_and(|features| features.contains(word))
 }
 
 /// Puts a failure to attach into words.

@@ -4,15 +4,15 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use crate::inject::injection::{Borrowed, Call, Failure, Outcome};
-use crate::ptrace::continuation;
 use anyhow::{Context, Result, anyhow, bail};
 use slowcall_control::{AGENT_LIBRARY, Image};
 
-use super::Remote;
-use super::borrow::Need;
-use super::seccomp;
-use crate::procfs::numbers_in;
+use super::agent::Remote;
+use crate::arch::continuation;
+use crate::glibc::Need;
+use crate::inject::{Borrowed, Call, FailedCall, Outcome};
+use crate::proc::numbers_in;
+use crate::seccomp;
 
 const POLICIES: &str =
     "A policy forbids it, such as vm.memfd_noexec, SELinux's execmem or an AppArmor profile. Relax that, or use frames";
@@ -26,20 +26,18 @@ impl Remote {
     }
 
     fn find_agent(&mut self) -> bool {
-        let Some(agent) = self.modules.0.iter().find(|loaded| loaded.object.is_agent()) else { return false };
+        let Some(agent) = self.target.modules.0.iter().find(|loaded| loaded.object.is_agent()) else { return false };
         // Addresses are checked against memory, since the file may be another release's.
         const ENTRY_AT: u64 = 24;
         let mut entry = [0; 8];
-        if self.memory.read_exact_at(&mut entry, agent.bias + ENTRY_AT).is_err() {
+        if self.target.memory.read_exact_at(&mut entry, agent.bias + ENTRY_AT).is_err() {
             return false;
         }
         self.entry = agent.bias + u64::from_le_bytes(entry);
-        let mut found = [0; continuation::LEN];
         if let Some(address) = agent.object.module.find_code(continuation::code(), 0)
-            && self.memory.read_exact_at(&mut found, agent.bias + address).is_ok()
-            && found == *continuation::code()
+            && self.target.tracee.has_continuation_at(agent.bias + address)
         {
-            self.tracee.continuation = agent.bias + address;
+            self.target.tracee.continuation = agent.bias + address;
         }
         true
     }
@@ -47,7 +45,7 @@ impl Remote {
     pub fn load_agent(&mut self) -> Result<()> {
         if self.find_agent() {
             if !self.leftovers().is_empty() {
-                self.with_thread(Need::Loader, BUFFER, |thread| self.close_leftovers(thread).map(Some))?;
+                self.target.with_thread(Need::Loader, BUFFER, |thread| self.close_leftovers(thread).map(Some))?;
             }
             return Ok(());
         }
@@ -55,17 +53,17 @@ impl Remote {
         if !self.process.path("root/proc/self").is_symlink() {
             bail!("process {pid} has no /proc, through which the agent is loaded; mount it there");
         }
-        let failures = self.with_thread(Need::Loader, BUFFER, |thread| {
+        let failures = self.target.with_thread(Need::Loader, BUFFER, |thread| {
             let loaded = self.load_with(thread);
             let closed = self.close_leftovers(thread);
             loaded.and_then(|failures| closed.map(|()| failures))
         })?;
-        self.modules = Image(self.process.modules()?);
+        self.target.modules = Image(self.process.modules()?);
         if self.find_agent() { Ok(()) } else { Err(explain_failure(pid, &failures)) }
     }
 
     /// Gives the system calls that failed on the way, or `None` if a lock was taken.
-    fn load_with(&self, thread: &mut Borrowed) -> io::Result<Option<Vec<Failure>>> {
+    fn load_with(&self, thread: &mut Borrowed) -> io::Result<Option<Vec<FailedCall>>> {
         const TRIES: usize = 20;
         if !self.can_allocate(thread)? {
             return Ok(None);
@@ -73,18 +71,18 @@ impl Remote {
         let text = thread.buffer();
         thread.thread().poke(text, b"slowcall-agent\0")?;
         let arguments = [text, libc::MFD_CLOEXEC.into(), 0];
-        let made = thread.call(Call { function: self.libc.make_file, arguments, ..Call::default() })?;
+        let made = thread.call(Call { function: self.target.libc.make_file, arguments, ..Call::default() })?;
         let number = match made {
             Outcome::Returned(number) if number as i32 >= 0 => number as u32,
             _ => return Ok(Some(thread.failures().to_vec())),
         };
-        File::from(self.descriptor(number.into())?).write_all(AGENT_LIBRARY)?;
+        File::from(self.target.descriptor(number.into())?).write_all(AGENT_LIBRARY)?;
         thread.thread().poke(text, format!("/proc/self/fd/./{number}\0").as_bytes())?;
         let open = Call {
-            function: self.libc.open_library,
+            function: self.target.libc.open_library,
             arguments: [text, (libc::RTLD_NOW | libc::RTLD_GLOBAL) as u64, 0],
             // With all of them in hand, it can't come to wait for a thread that is waiting for this one.
-            locks: self.libc.locks_for(Need::Loader),
+            locks: self.target.libc.locks_for(Need::Loader),
             may_be_abandoned: false,
         };
         for _ in 0..TRIES {
@@ -99,7 +97,7 @@ impl Remote {
     fn can_allocate(&self, thread: &mut Borrowed) -> io::Result<bool> {
         /// Too much for glibc's caches, which take no lock.
         const SIZE: u64 = 2000;
-        let Some([malloc, free]) = self.libc.allocator else { return Ok(true) };
+        let Some([malloc, free]) = self.target.libc.allocator else { return Ok(true) };
         let call = |function, argument| Call {
             function,
             arguments: [argument, 0, 0],
@@ -112,7 +110,11 @@ impl Remote {
 
     fn close_leftovers(&self, thread: &mut Borrowed) -> io::Result<()> {
         for number in self.leftovers() {
-            thread.call(Call { function: self.libc.close, arguments: [number.into(), 0, 0], ..Call::default() })?;
+            thread.call(Call {
+                function: self.target.libc.close,
+                arguments: [number.into(), 0, 0],
+                ..Call::default()
+            })?;
         }
         Ok(())
     }
@@ -128,7 +130,7 @@ impl Remote {
 }
 
 /// Says why the agent is not there, from the system calls that failed while it was being loaded.
-fn explain_failure(pid: u32, failures: &[Failure]) -> anyhow::Error {
+fn explain_failure(pid: u32, failures: &[FailedCall]) -> anyhow::Error {
     for failure in failures.iter().rev() {
         let Some(error) = failure.error.map(io::Error::from) else {
             // The allocator does without these.

@@ -1,85 +1,16 @@
-//! A thread's state as `rt_sigreturn` takes it.
+//! Writes and recognises the `ucontext_t` of a signal frame.
 
-use core::arch::x86_64::__cpuid_count;
-use std::sync::LazyLock;
+use super::registers::{CodePosition, Registers};
 
-use libc::user_regs_struct;
+/// More bytes than [`context`] gives.
+pub const CONTEXT_ROOM: usize = 1 << 10;
 
-use super::traced::{SYSCALL_LEN, will_restart};
-
-/// Where ptrace puts the mask of the components that the kernel has enabled, and a frame has its description.
-const DESCRIPTION_AT: usize = 464;
-const IN_USE_AT: usize = 512;
-const HEADER_END: usize = 576;
-const PROTECTION_KEYS: usize = 9;
-/// AMX's tiles. The kernel takes them only in the frame of a thread that has used them.
-const TILE_DATA: usize = 18;
-
-/// The offset and size of each component in the standard layout of `xsave`. `cpuid` is slow in a virtual machine.
-static COMPONENTS: LazyLock<[(usize, usize); 32]> = LazyLock::new(|| {
-    core::array::from_fn(|index| {
-        #[allow(unused_unsafe, reason = "it is safe in later releases of Rust")]
-        // SAFETY: every x86-64 CPU has the instruction.
-        let found = unsafe { __cpuid_count(0xd, index as u32) };
-        if index < 2 { (0, HEADER_END) } else { (found.ebx as usize, found.eax as usize) }
-    })
-});
-
-/// A thread's `xsave` area, as ptrace gives it.
-#[derive(Clone, Debug)]
-pub(crate) struct ExtendedState(pub Vec<u8>);
-
-impl ExtendedState {
-    /// Its number as a register set.
-    pub const KIND: usize = 0x202;
-
-    fn word(&self, at: usize) -> u64 {
-        self.0.get(at..).and_then(|rest| rest.first_chunk()).map_or(0, |bytes| u64::from_le_bytes(*bytes))
-    }
-
-    /// The same with every protection key allowed, or `None` if that is so already.
-    pub fn with_all_keys(&self) -> Option<Self> {
-        let (offset, size) = COMPONENTS[PROTECTION_KEYS];
-        if self.word(IN_USE_AT) & 1 << PROTECTION_KEYS == 0 {
-            return None;
-        }
-        let mut state = self.clone();
-        state.0.get_mut(offset..offset + size)?.fill(0);
-        Some(state)
-    }
-
-    /// As a signal frame has it.
-    pub fn in_frame(&self) -> Vec<u64> {
-        self.in_frame_with(&*COMPONENTS)
-    }
-
-    fn in_frame_with(&self, layout: &[(usize, usize)]) -> Vec<u64> {
-        const MAGIC: [u32; 2] = [0x4650_5853, 0x4650_5845];
-        let components = self.word(DESCRIPTION_AT) & !(1 << TILE_DATA) | self.word(IN_USE_AT);
-        let present = layout.iter().enumerate().filter(|(index, _)| components & 1 << index != 0);
-        let size = present.map(|(_, (offset, size))| offset + size).fold(HEADER_END, usize::max);
-        let description = [u64::from(MAGIC[0]) | (size as u64 + 4) << 32, components, size as u64, 0, 0, 0];
-        let mut words: Vec<u64> = (0..size).step_by(8).map(|at| self.word(at)).collect();
-        words[DESCRIPTION_AT / 8..IN_USE_AT / 8].copy_from_slice(&description);
-        words.push(MAGIC[1].into());
-        words
-    }
-}
-
-/// The registers with which a thread goes on if no handler runs, for where the kernel won't restart its call.
-pub(crate) fn restarted(registers: &user_regs_struct) -> user_regs_struct {
-    if !will_restart(registers) {
-        return *registers;
-    }
-    user_regs_struct { rax: registers.orig_rax, rip: registers.rip - SYSCALL_LEN, ..*registers }
-}
-
-/// The `ucontext_t` that the stack pointer must point at.
-pub(crate) fn context(registers: &user_regs_struct, state_at: u64, mask: u64) -> Vec<u64> {
+/// The `ucontext_t` from which `rt_sigreturn` restores these registers, the extended state at `state_at`, and a mask.
+pub fn context(registers: &Registers, state_at: u64, mask: u64) -> Vec<u64> {
     const HAS_STATE_AND_STACK_SEGMENT: u64 = 0b111;
     /// The kernel ignores a signal stack with flags that it does not know, and so keeps the thread's.
     const NO_SUCH_FLAGS: u64 = 0x7fff;
-    let at = restarted(registers);
+    let at = registers.restarted();
     let head = [HAS_STATE_AND_STACK_SEGMENT, 0, 0, NO_SUCH_FLAGS, 0];
     let numbered = [at.r8, at.r9, at.r10, at.r11, at.r12, at.r13, at.r14, at.r15];
     let named = [at.rdi, at.rsi, at.rbp, at.rbx, at.rdx, at.rax, at.rcx, at.rsp, at.rip, at.eflags];
@@ -87,36 +18,50 @@ pub(crate) fn context(registers: &user_regs_struct, state_at: u64, mask: u64) ->
     [&head[..], &numbered, &named, &rest].concat()
 }
 
+/// Whether the word at `index` of a stack is the instruction pointer in a signal frame.
+pub fn is_saved_by_signal(stack: &[u64], index: usize) -> bool {
+    const USER_CODE_SEGMENT: u16 = 0x33;
+    /// The `ucontext_t` starts with flags, of which the kernel always sets this one, and a null link.
+    const HAS_STACK_SEGMENT: u64 = 2;
+    const WORDS_BEFORE: usize = 5 + libc::REG_RIP as usize;
+    let Some(context) = index.checked_sub(WORDS_BEFORE).and_then(|start| stack.get(start..index + 3)) else {
+        return false;
+    };
+    let &[flags, link, .., segments] = context else { return false };
+    flags < 8 && flags & HAS_STACK_SEGMENT != 0 && link == 0 && segments as u16 == USER_CODE_SEGMENT
+}
+
+/// Where a signal interrupted a thread, from the `ucontext_t` at `context`.
+pub fn interrupted_position(context: u64, read: impl Fn(u64) -> Option<u64>) -> Option<CodePosition> {
+    let registers = context + core::mem::offset_of!(libc::ucontext_t, uc_mcontext.gregs) as u64;
+    let register = |index: i32| read(registers + index as u64 * size_of::<u64>() as u64);
+    Some(CodePosition {
+        instruction_pointer: register(libc::REG_RIP)?,
+        stack_pointer: register(libc::REG_RSP)?,
+        frame_pointer: register(libc::REG_RBP)?,
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const TILE_CONFIGURATION: usize = 17;
-    const APX: usize = 19;
-    const ENABLED: u64 = 0b111 | 1 << PROTECTION_KEYS | 1 << TILE_CONFIGURATION | 1 << TILE_DATA | 1 << APX;
-
-    /// The components and the size that a frame declares, on a CPU with AMX and APX.
-    fn declared(in_use: u64) -> (u64, u64) {
-        let mut layout = [(0, 0); 32];
-        layout[2] = (576, 256);
-        layout[PROTECTION_KEYS] = (2688, 8);
-        layout[TILE_CONFIGURATION] = (2752, 64);
-        layout[TILE_DATA] = (2816, 8192);
-        layout[APX] = (960, 128);
-        let mut bytes = std::vec![0; 11008];
-        bytes[DESCRIPTION_AT..][..8].copy_from_slice(&ENABLED.to_le_bytes());
-        bytes[IN_USE_AT..][..8].copy_from_slice(&in_use.to_le_bytes());
-        let words = ExtendedState(bytes).in_frame_with(&layout);
-        (words[DESCRIPTION_AT / 8 + 1], words[DESCRIPTION_AT / 8 + 2])
+    fn registers() -> Registers {
+        let zeros = Registers::default().0;
+        Registers(libc::user_regs_struct { rip: 0x1000, rsp: 0x2000, rbp: 0x3000, cs: 0x33, ..zeros })
     }
 
     #[test]
-    fn a_frame_has_all_but_the_tiles_of_a_thread_that_uses_none() {
-        assert_eq!(declared(0b11 | 1 << APX), (ENABLED & !(1 << TILE_DATA), 2816));
+    fn a_context_has_the_registers_where_the_c_library_expects_them() {
+        let words = context(&registers(), 0, 0);
+        let position = interrupted_position(0, |address| words.get(address as usize / 8).copied());
+        assert_eq!(position, Some(registers().position()));
     }
 
     #[test]
-    fn a_frame_has_the_tiles_that_are_in_use() {
-        assert_eq!(declared(0b11 | 1 << TILE_DATA), (ENABLED, 11008));
+    fn only_the_instruction_pointer_of_a_context_counts_as_saved() {
+        let words = context(&registers(), 0, 0);
+        let saved = (0..words.len()).filter(|&index| is_saved_by_signal(&words, index));
+        assert_eq!(saved.map(|index| words[index]).collect::<Vec<_>>(), [0x1000]);
     }
 }

@@ -1,34 +1,22 @@
 //! Chooses a thread to borrow, and tries again until the work on it gets done. The other threads keep running.
 
-use std::fs;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
-use crate::inject::injection::{Borrowed, Site};
-use crate::inject::return_trap;
-use crate::ptrace::stopped::{Stop, Stopped};
 use slowcall_intercept::seccomp::SystemCall;
 
-use super::Remote;
+use super::disturbance::threads_by_disturbance;
 use super::safe_point::{Verdict, judge};
-use super::seccomp::Filters;
-use crate::procfs::Process;
+use super::target::Target;
+use crate::glibc::Need;
+use crate::inject::{Borrowed, ThreadContext, run_until_return};
+use crate::proc::Process;
+use crate::ptrace::Stopped;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long only a [`Verdict::Safe`] will do.
 const TIME_TO_BE_CHOOSY: Duration = Duration::from_millis(200);
-
-/// What the work on a thread is going to enter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Need {
-    /// The agent alone.
-    Agent,
-    /// The agent, which will read the loader's list of modules.
-    ModuleList,
-    /// The loader, and through that the allocator.
-    Loader,
-}
 
 /// Why one try came to nothing.
 enum Obstacle {
@@ -53,21 +41,10 @@ impl Obstacle {
     }
 }
 
-/// How much a thread would notice a stop.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Disturbance {
-    /// It sleeps in a call that the kernel resumes exactly.
-    None,
-    /// It loses the time.
-    Delay,
-    /// Its call has to be continued, or its timeout starts again.
-    Restart,
-}
-
-impl Remote {
+impl Target {
     /// Runs `work` on a borrowed thread with a buffer of this size. It gives `None` if a lock was taken, and is then
     /// run again.
-    pub(crate) fn with_thread<T>(
+    pub fn with_thread<T>(
         &self,
         need: Need,
         buffer_len: usize,
@@ -83,11 +60,12 @@ impl Remote {
                     Vec::new()
                 }
                 Some(tid) => vec![tid],
-                None => self.threads_by_disturbance(),
+                None => threads_by_disturbance(self.process),
             };
             for tid in threads {
                 let is_choosy = start.elapsed() < TIME_TO_BE_CHOOSY;
-                let error = match self.try_thread(tid, need, is_choosy, buffer_len, &mut work) {
+                let attempt = |thread| self.try_thread(thread, need, is_choosy, buffer_len, &mut work);
+                let error = match self.with_stopped(tid, attempt) {
                     Ok(Ok(result)) => {
                         self.last_borrowed.set(Some(tid));
                         return Ok(result);
@@ -111,38 +89,31 @@ impl Remote {
         Err(if self.is_running() { obstacle.into_error() } else { io::Error::from_raw_os_error(libc::ENOEXEC) })
     }
 
-    /// Stops a thread. It fails with `EAGAIN` if the thread is slow to stop, or stops for another reason.
-    pub(crate) fn stop(&self, tid: u32) -> io::Result<Stopped> {
-        const MILLISECONDS: u64 = 1000;
-        let mut thread = Stopped::seize(tid)?;
-        match self.tracee.wait(&mut thread, MILLISECONDS).map_err(io::Error::from) {
-            Ok(Stop::Interrupted) => Ok(thread),
-            Ok(Stop::Exec) => Err(io::Error::from_raw_os_error(libc::ENOEXEC)),
-            Err(error) if error.raw_os_error() != Some(libc::ETIMEDOUT) => Err(error),
-            _ => Err(io::Error::from_raw_os_error(libc::EAGAIN)),
-        }
-    }
-
     fn try_thread<T>(
         &self,
-        tid: u32,
+        mut thread: Stopped,
         need: Need,
         is_choosy: bool,
         buffer_len: usize,
         work: &mut impl FnMut(&mut Borrowed) -> io::Result<Option<T>>,
     ) -> io::Result<Result<T, Obstacle>> {
-        let mut thread = self.stop(tid)?;
         // The process may have confined itself since it was first checked.
-        let filters = Filters::of(&thread, self)?;
+        let filters = self.seccomp.filters_of(&thread)?;
         if thread.dispatch_selector().is_some_and(|selector| self.is_dispatching(selector)) {
             return Ok(Err(Obstacle::Dispatch));
         }
         let allows = |call: &SystemCall| filters.allow(call);
-        let spare = [self.spare[0], self.spare[1]];
-        let site = Site { tracee: &self.tracee, spare, errno_offset: self.libc.errno_offset, allows: &allows };
+        let context = ThreadContext {
+            tracee: &self.tracee,
+            padding: self.padding,
+            errno_offset: self.libc.errno_offset,
+            allows: &allows,
+        };
         let mut verdict = judge(self, &thread, need);
-        if let (Verdict::InAllocator(slot), false) = (verdict, is_choosy) {
-            return_trap::run_until_return(&mut thread, &site, slot)?;
+        if let Verdict::InAllocator(location) = verdict
+            && !is_choosy
+        {
+            run_until_return(&mut thread, &context, location)?;
             verdict = judge(self, &thread, need);
         }
         if verdict != Verdict::Safe && (verdict != Verdict::Likely || is_choosy) {
@@ -150,46 +121,15 @@ impl Remote {
         }
         // The locks are recursive, so taking them says nothing about this thread.
         let holders = self.libc.lock_holders(need, &self.memory);
-        if !holders.is_empty() && (holders.contains(&0) || holders.contains(&own_id(tid))) {
+        if !holders.is_empty() && (holders.contains(&0) || holders.contains(&own_id(thread.tid()))) {
             return Ok(Err(Obstacle::LoaderLock));
         }
-        Ok(work(&mut Borrowed::new(thread, site, buffer_len)?)?.ok_or(Obstacle::Lock))
+        Ok(work(&mut Borrowed::new(thread, context, buffer_len)?)?.ok_or(Obstacle::Lock))
     }
 
     fn is_dispatching(&self, selector: u64) -> bool {
         let mut state = [0];
         self.memory.read_exact_at(&mut state, selector).is_err() || state != [0]
-    }
-
-    fn threads_by_disturbance(&self) -> Vec<u32> {
-        let mut threads = self.process.threads();
-        threads.sort_by_cached_key(|tid| {
-            disturbance(&fs::read_to_string(self.process.path(&format!("task/{tid}/syscall"))).unwrap_or_default())
-        });
-        threads
-    }
-}
-
-/// From a thread's `syscall` file.
-fn disturbance(state: &str) -> Disturbance {
-    const RESUMED: [i64; 12] = [
-        libc::SYS_nanosleep,
-        libc::SYS_clock_nanosleep,
-        libc::SYS_restart_syscall,
-        libc::SYS_futex,
-        libc::SYS_poll,
-        libc::SYS_ppoll,
-        libc::SYS_select,
-        libc::SYS_pselect6,
-        libc::SYS_pause,
-        libc::SYS_rt_sigsuspend,
-        libc::SYS_wait4,
-        libc::SYS_waitid,
-    ];
-    match state.split(' ').next().and_then(|number| number.parse().ok()) {
-        Some(number) if RESUMED.contains(&number) => Disturbance::None,
-        Some(0..) => Disturbance::Restart,
-        _ => Disturbance::Delay,
     }
 }
 

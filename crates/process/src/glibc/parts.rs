@@ -3,16 +3,27 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use crate::inject::injection::{LOAD_OFFSET, Locks, TRAMPOLINE};
 use anyhow::{Context, Result};
 use slowcall_control::{Image, Loaded};
 
-use super::borrow::Need;
+use crate::arch::call_routine::Locks;
+use crate::arch::code::{ERRNO_OFFSET_LOAD, SIGNAL_TRAMPOLINE, loaded_address};
 
 /// A `pthread_mutex_t`, in words of 32 bits.
 type Mutex = [u32; 10];
 const MUTEX_LEN: u64 = size_of::<Mutex>() as u64;
 const _: () = assert!(size_of::<Mutex>() == size_of::<libc::pthread_mutex_t>());
+
+/// What the work on a thread is going to enter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// The agent alone.
+    Agent,
+    /// The agent, which will read the loader's list of modules.
+    ModuleList,
+    /// The loader, and through that the allocator.
+    Loader,
+}
 
 /// Addresses in the process.
 pub struct Libc {
@@ -44,7 +55,7 @@ impl Libc {
         let loader = modules.0.iter().find(|loaded| loaded.object.module.is_loader())?;
         let (first, count) = find_loader_locks(loader, memory)?;
         Some(Self {
-            trampoline: libc.bias + libc.object.module.find_code(TRAMPOLINE, 0)?,
+            trampoline: libc.bias + libc.object.module.find_code(SIGNAL_TRAMPOLINE, 0)?,
             errno_offset: errno_offset(libc, memory)?,
             make_file: function(libc, &["memfd_create"])?,
             // Unlike `close`, it is no cancellation point.
@@ -100,13 +111,13 @@ fn allocator(modules: &Image) -> Option<[u64; 2]> {
 fn errno_offset(libc: &Loaded, memory: &File) -> Option<u64> {
     let module = &libc.object.module;
     let entry = function(libc, &["__errno_location"])? - libc.bias;
-    let field = module.find_code(LOAD_OFFSET, entry)? + LOAD_OFFSET.len() as u64;
+    let load = module.find_code(ERRNO_OFFSET_LOAD, entry)?;
     // From the file, since the function may be hooked.
-    let distance: &[u8; 4] = module
-        .segments()
-        .into_iter()
-        .find_map(|segment| segment.bytes.get(field.checked_sub(segment.address)? as usize..)?.first_chunk())?;
-    let slot = (libc.bias + field + 4).wrapping_add_signed(i32::from_le_bytes(*distance).into());
+    let mut segments = module.segments().into_iter();
+    let slot = segments.find_map(|segment| {
+        let bytes = segment.bytes.get(load.checked_sub(segment.address)? as usize..)?;
+        loaded_address(libc.bias + load, bytes)
+    })?;
     let mut offset = [0; 8];
     memory.read_exact_at(&mut offset, slot).ok()?;
     Some(u64::from_le_bytes(offset))

@@ -1,0 +1,9 @@
+//! Finds a thread that can be made to call a function without harm, and a moment at which it can.
+
+mod choose;
+mod disturbance;
+mod safe_point;
+mod stack;
+mod target;
+
+pub use target::Target;

@@ -1,0 +1,87 @@
+//! Unwinds a stopped thread's stack.
+
+use std::os::unix::fs::FileExt;
+
+use slowcall_control::Loaded;
+use slowcall_intercept::gates;
+use slowcall_symbols::UnwindRegisters;
+
+use super::target::Target;
+use crate::arch::code::{SIGNAL_TRAMPOLINE, return_address_location};
+use crate::arch::{CodePosition, signal_frame};
+use crate::glibc::allocator;
+use crate::ptrace::Stopped;
+
+const MOST_FRAMES: usize = 1000;
+
+pub struct Frame {
+    pub module: Loaded,
+    /// In the module's file.
+    pub address: u64,
+    /// Where it is by a signal or our stop, and not by making a call.
+    pub is_interrupted: bool,
+    /// The address of its return address.
+    pub return_location: Option<u64>,
+}
+
+impl Frame {
+    pub fn is_in_libc(&self) -> bool {
+        self.module.object.module.soname().is_some_and(|name| ["libc.so.6", "libpthread.so.0"].contains(&name))
+    }
+
+    /// The agent's gates are on the stack of every hooked call, but only its own work matters.
+    pub fn is_agent_at_work(&self) -> bool {
+        let is_gate = !self.is_interrupted && (self.address + 1) as usize % gates::SIZE == gates::CALL_END;
+        self.module.object.is_agent() && !is_gate
+    }
+
+    pub fn is_in_allocator(&self) -> bool {
+        allocator::is_in(self.module.object) && allocator::reaches(self.module.object, self.address)
+    }
+
+    /// A function that calls nothing can't wait for a lock, and so takes none.
+    pub fn is_leaf(&self) -> bool {
+        let callees = self.module.object.study(|planner| planner.callees(self.address));
+        callees.calls.is_empty() && callees.slots.is_empty()
+    }
+}
+
+/// The innermost frame first, through signal handlers, as far as there is unwind information.
+pub fn unwind(target: &Target, thread: &Stopped, innermost: CodePosition) -> Vec<Frame> {
+    let read = |address: u64| thread.read_word(address);
+    let mut next = Some(interrupted_at(innermost));
+    let mut is_interrupted = true;
+    let mut frames = Vec::new();
+    for _ in 0..MOST_FRAMES {
+        let Some(state) = next else { break };
+        let address = state.return_address.wrapping_sub(1);
+        if !is_interrupted && is_signal_trampoline(target, state.return_address) {
+            next = signal_frame::interrupted_position(state.stack_pointer, read).map(interrupted_at);
+            is_interrupted = true;
+            continue;
+        }
+        let Some(index) = target.modules.index_at(address) else { break };
+        let module = target.modules.0[index];
+        let address = address.wrapping_sub(module.bias);
+        next = module.object.module.unwind(address, state, read);
+        let return_location = next.map(|caller| return_address_location(caller.stack_pointer));
+        frames.push(Frame { module, address, is_interrupted, return_location });
+        is_interrupted = false;
+    }
+    frames
+}
+
+/// Unwinding looks at the byte before a return address, so an interrupted instruction poses as ending one byte in.
+fn interrupted_at(position: CodePosition) -> UnwindRegisters {
+    UnwindRegisters {
+        return_address: position.instruction_pointer.wrapping_add(1),
+        stack_pointer: position.stack_pointer,
+        frame_pointer: Some(position.frame_pointer),
+    }
+}
+
+/// Before glibc 2.34 libpthread has a trampoline of its own, so this goes by the code.
+fn is_signal_trampoline(target: &Target, address: u64) -> bool {
+    let mut code = [0; SIGNAL_TRAMPOLINE.len()];
+    target.memory.read_exact_at(&mut code, address).is_ok() && code == SIGNAL_TRAMPOLINE
+}

@@ -1,0 +1,8 @@
+//! What attaching knows of a process's C library, loader and allocator.
+
+pub mod allocator;
+mod padding;
+mod parts;
+
+pub use padding::Padding;
+pub use parts::{Libc, Need};

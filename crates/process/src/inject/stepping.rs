@@ -1,0 +1,31 @@
+//! Takes a thread from one stop to the next.
+
+use std::io;
+use std::time::Duration;
+
+use crate::ptrace::{Stop, Stopped};
+use crate::sys::Errno;
+
+/// How long a thread is given. It can have to wait for a lock that another thread holds.
+pub const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Lets a thread run to its next stop.
+pub fn step(thread: &mut Stopped) -> io::Result<Stop> {
+    thread.resume()?;
+    match thread.wait(PATIENCE)? {
+        Stop::Exec => Err(Errno(libc::ENOEXEC).into()),
+        stop => Ok(stop),
+    }
+}
+
+/// Takes a thread from the exit of a system call to a stop on the way to delivering signals, with no instruction run.
+/// Only from there does the kernel restart an interrupted system call.
+pub fn interrupt_at_exit(thread: &mut Stopped) -> io::Result<()> {
+    thread.interrupt()?;
+    step(thread).map(drop)
+}
+
+/// The error that a system call's result stands for, if it is one.
+pub fn error_of(result: i64) -> Option<Errno> {
+    (-4095..0).contains(&result).then(|| Errno(-result as i32))
+}

@@ -1,0 +1,69 @@
+//! A process or a thread, by its folder in `/proc`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::mapping::Mapping;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+}
+
+impl Process {
+    /// The process that has this id, or has a thread with it.
+    pub fn open(id: u32) -> Result<Self> {
+        match (Self { pid: id }).status("Tgid").and_then(|pid| pid.parse().ok()) {
+            Some(pid) => Ok(Self { pid }),
+            None => bail!("there is no process {id}; find its id with `pgrep -a NAME`"),
+        }
+    }
+
+    /// Every process that can be seen.
+    pub fn all() -> impl Iterator<Item = Self> {
+        numbers_in("/proc".as_ref()).into_iter().map(|pid| Self { pid })
+    }
+
+    pub fn threads(&self) -> Vec<u32> {
+        numbers_in(&self.path("task"))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.status("State").is_none_or(|state| state.starts_with(['Z', 'X']) && self.threads().len() <= 1)
+    }
+
+    pub fn command(&self) -> Vec<String> {
+        let line = fs::read(self.path("cmdline")).unwrap_or_default();
+        String::from_utf8_lossy(&line).trim_end_matches(['\0', ' ']).split('\0').map(str::to_owned).collect()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.pid).into()
+    }
+
+    /// A field of its `status` file.
+    pub fn status(&self, field: &str) -> Option<String> {
+        let status = fs::read(self.path("status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        status.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
+    }
+
+    pub fn mappings(&self) -> Result<Vec<Mapping>> {
+        let maps = fs::read(self.path("maps"));
+        let maps =
+            maps.with_context(|| format!("cannot look into process {}; run as its user, or as root", self.pid))?;
+        Ok(maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
+    }
+}
+
+/// The names in a folder that are numbers.
+pub fn numbers_in(folder: &Path) -> Vec<u32> {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
+}
