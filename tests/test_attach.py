@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import socket
 import struct
@@ -10,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import SLOWCALL, wait_until
+from harness import SLOWCALL, require_root, wait_until
 from servers import Redis
 
 HOOKS = ["-f", "tick@hardened", "-f", "handle@hardened", "--describe", "handle: {arg0:str}"]
@@ -64,6 +65,8 @@ def detach(shop, attached):
 
 @pytest.mark.parametrize("mode", ["plain", "mdwe", "nobody", "filtered", "replaced", "namespaces"])
 def test_a_service_is_profiled_and_left_as_it_was(shop, mode):
+    if mode == "nobody":
+        require_root("changing to another user")
     unshare = ["unshare", *["-Ur"] * (os.geteuid() != 0), "-mpn", "--fork", "--mount-proc", "--kill-child"]
     process = service(shop, mode, *unshare * (mode == "namespaces"))
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
@@ -161,33 +164,51 @@ def test_threads_that_allocate_load_spawn_and_throw(shop):
     assert code(process.pid) == before and shop.finish(process, "\n").stdout == "done\n"
 
 
-def test_refusals_leave_the_target_as_it_was(shop):
-    def refusal(pid, *options):
-        outcome = shop.slowcall("attach", *HOOKS, "--for", "1ms", *options, pid)
-        assert outcome.status == 125 and len(outcome.stderr.splitlines()) == 1, outcome.stderr
-        return outcome.stderr
+def refusal(shop, pid, *prefix):
+    outcome = shop.execute(*prefix, SLOWCALL, "attach", *HOOKS, "--for", "1ms", pid)
+    assert outcome.status == 125 and len(outcome.stderr.splitlines()) == 1, outcome.stderr
+    return outcome.stderr
 
+
+def test_refusals_leave_the_target_as_it_was(shop):
     process, static = service(shop), shop.start(shop.build("serve.c", "-static"))
-    assert "no process" in refusal(2**22 + 1) and "statically linked" in refusal(static.stdout.readline().strip())
+    assert "no process" in refusal(shop, 2**22 + 1)
+    assert "statically linked" in refusal(shop, static.stdout.readline().strip())
     process.send_signal(signal.SIGSTOP)
     wait_until(lambda: "stopped" in Path(f"/proc/{process.pid}/status").read_text())
-    assert "kill -CONT" in refusal(process.pid)
+    assert "kill -CONT" in refusal(shop, process.pid)
     process, traced = service(shop), service(shop, "plain", "strace", "-D", "-o", "/dev/null")
-    assert "traced by strace" in refusal(traced.pid)
+    assert "traced by strace" in refusal(shop, traced.pid)
     attached = attach(shop, process.pid, *HOOKS)
-    assert "another slowcall" in refusal(process.pid)
+    assert "another slowcall" in refusal(shop, process.pid)
     process.stdin.write("exec\n")
     process.stdin.flush()
     assert "executed another program" in shop.finish(attached).stderr and ask(process, "echo") == "echo"
-    for mode, words in [("no-memfd", "SystemCallFilter=memfd_create"), ("no-getrusage", "--no-syscalls")]:
-        process = service(shop, mode)
-        assert (words if os.geteuid() == 0 else "CAP_SYS_ADMIN") in refusal(process.pid)
-        assert ask(process, "still there") == "1000"
+
+
+@pytest.mark.parametrize(
+    ("mode", "remedy"), [("no-memfd", "SystemCallFilter=memfd_create"), ("no-getrusage", "--no-syscalls")]
+)
+def test_a_refusal_for_a_seccomp_filter_gives_the_remedy(shop, mode, remedy):
+    require_root("reading a seccomp filter")
+    process = service(shop, mode)
+    assert remedy in refusal(shop, process.pid)
+    assert ask(process, "still there") == "1000"
+
+
+def test_a_seccomp_filter_that_cannot_be_read_is_refused(shop):
+    process = service(shop, "no-memfd")
+    unprivileged = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-all"] * (os.geteuid() == 0)
+    assert "CAP_SYS_ADMIN" in refusal(shop, process.pid, *unprivileged)
+    assert ask(process, "still there") == "1000"
+
+
+def test_another_users_process_is_refused_with_the_remedies(shop):
+    require_root("changing to another user")
     process = service(shop, "nobody")
-    unprivileged = ["setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-all"]
-    if os.geteuid() == 0:
-        outcome = shop.execute(*unprivileged, SLOWCALL, "attach", *HOOKS, process.pid)
-        assert "CAP_SYS_PTRACE" in outcome.stderr and "slowcall run" in outcome.stderr
+    message = refusal(shop, process.pid, "setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-all")
+    assert "CAP_SYS_PTRACE" in message
+    assert "slowcall run" in message
 
 
 def test_a_stranger_gets_nothing_from_the_supervisor(shop):
@@ -200,11 +221,16 @@ def test_a_stranger_gets_nothing_from_the_supervisor(shop):
         stranger.connect("\0" + name[1:])
         stranger.sendall(struct.pack("6Q", 5, 0, 1, 1, os.getpid(), 0))
         assert stranger.recv(100) == b""
-    if os.geteuid() == 0:
-        memory = next(
-            path for path in Path(f"/proc/{worker(attached)}/fd").iterdir() if "recording" in os.readlink(path)
-        )
-        assert "denied" in shop.execute("head", "-c1", memory, user=65534, cwd="/").stderr
+    detach(shop, attached)
+
+
+def test_another_user_cannot_read_the_recording(shop):
+    require_root("changing to another user")
+    attached = attach(shop, service(shop).pid, *HOOKS)
+    memory = next(path for path in Path(f"/proc/{worker(attached)}/fd").iterdir() if "recording" in os.readlink(path))
+    # The links on PATH may be in a folder that only this user can enter.
+    head = Path(shutil.which("head")).resolve()
+    assert "denied" in shop.execute(head, "-c1", memory, user=65534, cwd="/").stderr
     detach(shop, attached)
 
 
