@@ -39,7 +39,7 @@ impl Object {
     fn stack_frames(&'static self, address: u64) -> Vec<StackFrame> {
         let mut known = lock(&self.frames);
         let found = known.entry(address).or_insert_with(|| {
-            let mut found = self.debug_info().map(|info| info.frames(address)).unwrap_or_default();
+            let mut found = self.debug_info().map(|mut info| info.frames(address)).unwrap_or_default();
             found.resize(found.len().max(1), SourceFrame::default());
             if let Some(real) = found.last_mut() {
                 real.function = self.module.symbol_at(address).or(real.function.take());

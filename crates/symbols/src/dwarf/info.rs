@@ -9,11 +9,12 @@ use gimli::{
     UnitType, constants as dw,
 };
 
-use super::files::{self, SplitUnit, open_unit};
+use crate::files::SplitUnit;
+use crate::files::units::{headers, open_unit};
 use crate::module::Module;
 use crate::names::Name;
 
-pub(super) type Reader = files::Reader<'static>;
+pub(super) type Reader = crate::elf::Reader<'static>;
 type Unit = gimli::Unit<Reader>;
 
 /// Bounds the chains of references, which a corrupt file can make circular.
@@ -70,7 +71,7 @@ pub(super) struct Die {
 impl Module {
     /// Opens its DWARF.
     pub fn debug_info(&'static self) -> Option<DebugInfo> {
-        let main = Arc::new(self.load_dwarf(|_| true)?);
+        let main = Arc::new(self.files.load_dwarf(|_| true)?);
         let supplement = main.sup.clone().unwrap_or_default();
         Some(DebugInfo {
             module: self,
@@ -86,7 +87,7 @@ impl Module {
 
 impl File {
     fn new(dwarf: Arc<Dwarf<Reader>>) -> Self {
-        let headers: Vec<_> = files::headers(&dwarf).collect();
+        let headers: Vec<_> = headers(&dwarf).collect();
         // DWARF 4 has a section for type units, and DWARF 5 puts them among the others.
         let mut apart = dwarf.type_units();
         let mut type_units = HashMap::new();
@@ -102,8 +103,8 @@ impl File {
 }
 
 impl DebugInfo {
-    /// The functions that the code at `address` belongs to: those that were inlined, innermost first, then the real one.
-    pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
+    /// The functions that the code at `address` belongs to: the inlined ones, innermost first, then the real one.
+    pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
         let Ok(mut frames) = self.complete(self.context.find_frames(address)) else { return Vec::new() };
         let next = || {
             let frame = frames.next().ok()??;
@@ -123,7 +124,7 @@ impl DebugInfo {
             match lookup {
                 LookupResult::Output(output) => return output,
                 LookupResult::Load { load, continuation } => {
-                    let unit = self.module.split_unit(&load.parent, load.dwo_id);
+                    let unit = self.module.files.split_unit(&load.parent, load.dwo_id);
                     lookup = continuation.resume(unit.map(starting_with_unit).map(Arc::new));
                 }
             }
@@ -139,7 +140,7 @@ impl DebugInfo {
             return known.clone();
         }
         // `found` has the skeleton's base addresses.
-        let split = self.module.split_unit(&self.files[MAIN].dwarf, id)?;
+        let split = self.module.files.split_unit(&self.files[MAIN].dwarf, id)?;
         let unit = split.open(found.unit).map(Arc::new);
         let file = self.add_file(split.dwarf);
         let root = unit.map(|unit| Die { offset: unit.header.root_offset(), unit, file });
@@ -182,7 +183,7 @@ impl DebugInfo {
         if let Some(&file) = self.packaged_types.get(&signature) {
             return Some(file);
         }
-        let dwarf = self.module.package()?.find_tu(signature, &self.files[MAIN].dwarf).ok()??;
+        let dwarf = self.module.files.package()?.find_tu(signature, &self.files[MAIN].dwarf).ok()??;
         let file = self.add_file(dwarf);
         self.packaged_types.insert(signature, file);
         Some(file)
@@ -278,7 +279,9 @@ impl Die {
             && let Ok(root) = tree.root()
         {
             let mut children = root.children();
-            while let (Ok(Some(child)), true) = (children.next(), found.len() < limit) {
+            while found.len() < limit
+                && let Ok(Some(child)) = children.next()
+            {
                 found.push(Self { offset: child.entry().offset(), ..self.clone() });
             }
         }

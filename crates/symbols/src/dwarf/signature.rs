@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use gimli::{AttributeValue, UnitOffset, constants as dw};
 
-use super::files::first_address;
 use super::info::{DebugInfo, Die, DieKey};
 use super::location::{FrameBase, Piece, Validity, frame_base};
-use super::types::{Type, TypeId, TypeReader};
+use super::types::{OPAQUE, Type, TypeId, TypeReader};
+use crate::files::units::first_address;
 
 const MOST_CHILDREN: usize = 1024;
 
@@ -101,33 +101,43 @@ impl DebugInfo {
         *self.typed_units.entry(unit.key()).or_insert_with(|| mentions_types(&unit))
     }
 
+    /// A clone lists its `concrete` parameters in an order of its own, and may leave some out. Its origin has them all.
+    fn in_source_order(&mut self, function: &Die, concrete: Vec<Die>) -> Vec<Die> {
+        let mut origins = Vec::new();
+        for parameter in &concrete {
+            let Some(origin) = self.follow(parameter, dw::DW_AT_abstract_origin) else { return concrete };
+            origins.push(origin.key());
+        }
+        let Some(origin) = self.follow(function, dw::DW_AT_abstract_origin) else { return concrete };
+        let mut declared = parameters_of(&origin);
+        if declared.is_empty() {
+            return concrete;
+        }
+        for parameter in &mut declared {
+            if let Some(index) = origins.iter().position(|&origin| origin == parameter.key()) {
+                *parameter = concrete[index].clone();
+            }
+        }
+        declared
+    }
+
     fn signature(&mut self, function: &Die, entry: u64) -> Option<Signature> {
         let mut types = TypeReader::new();
         let concrete = parameters_of(function);
         if concrete.is_empty() && !self.is_fully_described(function) {
             return None;
         }
-        let origins: Vec<_> =
-            concrete.iter().map(|die| self.follow(die, dw::DW_AT_abstract_origin).map(|die| die.key())).collect();
-        // A clone lists its parameters in an order of its own, and may leave some out.
-        let declared = self.follow(function, dw::DW_AT_abstract_origin).map(|origin| parameters_of(&origin));
-        let declared = declared.filter(|declared| !declared.is_empty() && origins.iter().all(Option::is_some));
-        let instance =
-            |die: &Die| origins.iter().position(|origin| *origin == Some(die.key())).map(|index| &concrete[index]);
-        let all: Vec<&Die> = match &declared {
-            Some(declared) => declared.iter().map(|die| instance(die).unwrap_or(die)).collect(),
-            None => concrete.iter().collect(),
-        };
+        let all = self.in_source_order(function, concrete);
         let parameter = |die: &Die| Parameter {
             name: self.name_of(die).unwrap_or_default(),
             kind: types.type_of(self, die),
             location: self.location_of(die, entry),
         };
-        let parameters = all.into_iter().map(parameter).collect();
+        let parameters = all.iter().map(parameter).collect();
         let convention = self.holder_of(function, dw::DW_AT_calling_convention);
         let is_rewritten = convention.and_then(|die| die.attribute(dw::DW_AT_calling_convention))
             == Some(AttributeValue::CallingConvention(dw::DW_CC_nocall));
-        let result = Some(types.type_of(self, function)).filter(|&kind| kind != 0 && !is_rewritten);
+        let result = Some(types.type_of(self, function)).filter(|&kind| kind != OPAQUE && !is_rewritten);
         let result_name = self.type_of(function).and_then(|kind| self.name_of(&kind));
         let producer = self.text(&function.root(), dw::DW_AT_producer).unwrap_or_default();
         Some(Signature {

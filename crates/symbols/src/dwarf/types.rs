@@ -12,6 +12,8 @@ const MOST_MEMBERS: usize = 4096;
 
 /// An index into [`Signature::types`](super::Signature::types).
 pub type TypeId = usize;
+/// The first type of every signature.
+pub(super) const OPAQUE: TypeId = 0;
 
 /// A type without its typedefs and qualifiers. Sizes are in bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,6 +78,7 @@ pub struct Field {
     pub kind: TypeId,
 }
 
+/// Numbers the types of one signature, and reads them.
 pub(super) struct TypeReader {
     types: Vec<Type>,
     ids: HashMap<DieKey, TypeId>,
@@ -98,7 +101,7 @@ impl TypeReader {
             die.tag().is_some_and(|tag| tags.contains(&tag))
         };
         let mut chain = std::iter::successors(Some(die.clone()), |die| info.type_of(die)).skip(1).take(LONGEST_CHAIN);
-        let Some(die) = chain.find(|die| !is_transparent(die)) else { return 0 };
+        let Some(die) = chain.find(|die| !is_transparent(die)) else { return OPAQUE };
         *self.ids.entry(die.key()).or_insert_with(|| {
             self.unread.push_back((self.types.len(), die));
             self.types.push(Type::Opaque);

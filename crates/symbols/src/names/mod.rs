@@ -27,6 +27,7 @@ pub(crate) struct Suffix {
     pub fragment: bool,
     /// The tail of a function, split off so that its head could be inlined.
     pub part: bool,
+    /// A clone whose arguments may not follow the source.
     pub reshaped: bool,
     /// The body of a C++ coroutine, which is called each time that it is resumed.
     pub resumes: bool,
@@ -87,8 +88,8 @@ impl Suffix {
         for word in text.split('.').filter(|word| !word.bytes().all(|byte| byte.is_ascii_digit())) {
             match word {
                 "cold" | "__part" | "eh" => suffix.fragment = true,
-                "part" => (suffix.part, suffix.reshaped) = (true, true),
-                "resume" | "actor" => (suffix.resumes, suffix.part, suffix.reshaped) = (true, true, true),
+                "part" => suffix = Self { part: true, reshaped: true, ..suffix },
+                "resume" | "actor" => suffix = Self { resumes: true, part: true, reshaped: true, ..suffix },
                 "constprop" | "isra" | "clone" | "specialized" | "argelim" | "argprom" => suffix.reshaped = true,
                 "llvm" | "lto_priv" | "localalias" | "__uniq" | "ifunc" => {}
                 // ThinLTO may write its hash in hexadecimal.

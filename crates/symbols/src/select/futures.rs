@@ -5,12 +5,12 @@
 
 use std::collections::HashSet;
 
-use super::{Named, Wanted};
-use crate::module::{Module, range_at};
+use super::candidate::Named;
+use super::prefilter;
+use super::wanted::Wanted;
+use crate::elf::Table;
+use crate::module::{Module, Target};
 use crate::names::rust::CLOSURE;
-use crate::prefilter;
-use crate::references::Target;
-use crate::table::Table;
 
 const POLLED_AGAIN: &str = "panic_const_async_fn_resumed";
 
@@ -41,7 +41,7 @@ pub(super) fn name_bodies(module: &Module, tables: &[Table], wanted: &[Wanted], 
     }
     for named in found.iter() {
         let is_call = |target: &Target| match *target {
-            Target::Address(address) => range_at(module.function_ranges(), address).is_some_and(|r| r.start == address),
+            Target::Address(address) => module.function_range_at(address).is_some_and(|r| r.start == address),
             Target::Import(raw) => !matches!(raw, "memcpy" | "memmove"),
         };
         if async_fns.contains(&*named.name.readable) && references(named).iter().any(is_call) {

@@ -1,11 +1,11 @@
 //! Global and static variables, for templates.
 
-use crate::module::Module;
+use super::prefilter::{self, Prefilter};
+use super::sorted_set;
+use crate::elf::{Kind, Symbol};
+use crate::module::{Effort, Module};
 use crate::names::Name;
 use crate::pattern::Pattern;
-use crate::prefilter::{self, Prefilter};
-use crate::select::sorted_set;
-use crate::table::{Kind, Symbol};
 
 const MOST_CANDIDATES_SHOWN: usize = 5;
 
@@ -43,11 +43,13 @@ impl Module {
     ///
     /// Leading path segments may be left off. A whole name is preferred to a partial one, and a global to a static.
     pub fn variable(&self, name: &str) -> Result<Option<Variable>, VariableError> {
-        let Some(pattern) = name.parse::<Pattern>().ok().filter(|p| !p.is_glob() && p.module.is_none()) else {
+        let Some(pattern) =
+            name.parse::<Pattern>().ok().filter(|pattern| !pattern.is_glob() && pattern.module.is_none())
+        else {
             return Ok(None);
         };
         let filter = Prefilter::new(&pattern);
-        let mut found: Vec<(Symbol, Name)> = (self.tables(false).into_iter())
+        let mut found: Vec<(Symbol, Name)> = (self.tables(Effort::Usual).into_iter())
             .flat_map(|table| prefilter::candidates(table, &[&filter]))
             .filter(|symbol| matches!(symbol.kind, Kind::Data | Kind::ThreadLocal))
             .filter_map(|symbol| Some((symbol, Name::new(symbol.name().filter(|raw| filter.admits(raw))?))))

@@ -3,21 +3,26 @@
 
 use std::collections::HashSet;
 
-use gimli::{AttributeValue, DwLang, Dwarf, Unit, UnitType, constants as dw};
+use gimli::{Abbreviation, AttributeValue, DwLang, Dwarf, EntriesRaw, Unit, UnitType, constants as dw};
 
-use super::Language;
-use super::files::{Reader, first_address, headers, open_unit};
+use super::language::{Language, language_of};
+use crate::elf::Reader;
+use crate::files::units::{first_address, headers, open_unit};
 use crate::module::Module;
 use crate::names::{Name, cpp, rust};
 
-/// An entry's offset in `.debug_info`, plus a multiple of `FILE_SPAN` that tells its file.
+/// An entry's offset in `.debug_info`, plus a multiple of `KEYS_PER_FILE` that tells its file.
 pub(super) type Key = u64;
-const FILE_SPAN: Key = 1 << 40;
+const KEYS_PER_FILE: Key = 1 << 40;
 const MAIN: Key = 0;
-const SUPPLEMENT: Key = FILE_SPAN;
+const SUPPLEMENT: Key = KEYS_PER_FILE;
 
-/// A line and a column.
-type Position = [u32; 2];
+/// A place in a source file. Zero means unknown.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Position {
+    line: u32,
+    column: u32,
+}
 
 /// Bounds the chains of references, which a corrupt file can make circular.
 const LONGEST_CHAIN: usize = 64;
@@ -36,6 +41,7 @@ struct Declaration<'a> {
     is_artificial: bool,
 }
 
+/// One place where a function was inlined.
 pub(super) struct InlinedCopy {
     pub of: Key,
     /// The function in whose source the call is, and where.
@@ -46,6 +52,7 @@ pub(super) struct InlinedCopy {
     pub holder_address: u64,
 }
 
+/// What a function's entries say about it, taken together.
 pub(super) struct Identity<'a> {
     pub name: String,
     pub raw: Option<&'a str>,
@@ -83,13 +90,13 @@ impl<'a> Index<'a> {
             let with_code = headers(dwarf).filter(|header| !matches!(header.type_(), UnitType::Type { .. }));
             // A damaged unit gives what it can, and the others are still worth reading.
             for unit in with_code.filter_map(|header| open_unit(dwarf, header)) {
-                let Some(split) = unit.dwo_id.and_then(|id| module.split_unit(dwarf, id)) else {
-                    index.scan_unit(dwarf, &unit, file, &is_code).ok();
+                let Some(split) = unit.dwo_id.and_then(|id| module.files.split_unit(dwarf, id)) else {
+                    index.scan_unit(&UnitReader { dwarf, unit: &unit, file }, &is_code).ok();
                     continue;
                 };
                 if let Some(unit) = split.open(&unit) {
-                    last_file = last_file.wrapping_add(FILE_SPAN);
-                    index.scan_unit(&split.dwarf, &unit, last_file, &is_code).ok();
+                    last_file = last_file.wrapping_add(KEYS_PER_FILE);
+                    index.scan_unit(&UnitReader { dwarf: &split.dwarf, unit: &unit, file: last_file }, &is_code).ok();
                 }
             }
         }
@@ -97,72 +104,22 @@ impl<'a> Index<'a> {
         index
     }
 
-    fn scan_unit(
-        &mut self,
-        dwarf: &Dwarf<Reader<'a>>,
-        unit: &Unit<Reader<'a>>,
-        file: Key,
-        is_code: &impl Fn(u64) -> bool,
-    ) -> gimli::Result<()> {
-        let key_of = |offset: gimli::UnitOffset| file | unit.header.offset().0.wrapping_add(offset.0) as Key;
-        let string = |value| str::from_utf8(dwarf.attr_string(unit, value).ok()?.slice()).ok();
+    fn scan_unit(&mut self, reader: &UnitReader<'_, 'a>, is_code: &impl Fn(u64) -> bool) -> gimli::Result<()> {
         let mut language = Language::Other;
         let mut contexts: Vec<Context> = Vec::new();
-        let mut entries = unit.entries_raw(None)?;
+        let mut entries = reader.unit.entries_raw(None)?;
         while !entries.is_empty() {
-            let key = key_of(entries.next_offset());
+            let key = reader.key_of(entries.next_offset());
             let Some(abbreviation) = entries.read_abbreviation()? else {
                 contexts.pop();
                 continue;
             };
             let mut context = contexts.last().copied().unwrap_or_default();
-            let tag = abbreviation.tag();
-            let is_scope = abbreviation.has_children()
-                && matches!(
-                    tag,
-                    dw::DW_TAG_namespace | dw::DW_TAG_class_type | dw::DW_TAG_structure_type | dw::DW_TAG_union_type
-                );
-            if is_scope
-                || matches!(tag, dw::DW_TAG_subprogram | dw::DW_TAG_inlined_subroutine | dw::DW_TAG_compile_unit)
-            {
-                let scope = context.scope;
-                let mut entry = Declaration {
-                    key,
-                    scope,
-                    origin: None,
-                    name: None,
-                    raw: None,
-                    position: [0; 2],
-                    language,
-                    is_artificial: false,
-                };
-                let mut address = None;
-                for specification in abbreviation.attributes() {
-                    let attribute = entries.read_attribute(*specification)?;
-                    let number = || attribute.udata_value().unwrap_or(0) as u32;
-                    match attribute.name() {
-                        dw::DW_AT_name => entry.name = string(attribute.value()),
-                        dw::DW_AT_linkage_name | dw::DW_AT_MIPS_linkage_name => entry.raw = string(attribute.value()),
-                        dw::DW_AT_decl_line | dw::DW_AT_call_line => entry.position[0] = number(),
-                        dw::DW_AT_decl_column | dw::DW_AT_call_column => entry.position[1] = number(),
-                        dw::DW_AT_artificial => entry.is_artificial = true,
-                        dw::DW_AT_language => language = language_of(DwLang(number() as u16)),
-                        dw::DW_AT_abstract_origin | dw::DW_AT_specification => {
-                            entry.origin = match attribute.value() {
-                                AttributeValue::UnitRef(offset) => Some(key_of(offset)),
-                                AttributeValue::DebugInfoRef(offset) => Some(file | offset.0 as Key),
-                                AttributeValue::DebugInfoRefSup(offset) => Some(SUPPLEMENT | offset.0 as Key),
-                                _ => None,
-                            };
-                        }
-                        dw::DW_AT_low_pc | dw::DW_AT_ranges if tag == dw::DW_TAG_subprogram => {
-                            address = first_address(dwarf, unit, attribute.value());
-                        }
-                        _ => {}
-                    }
-                }
-                match tag {
-                    dw::DW_TAG_compile_unit => {}
+            if is_of_interest(abbreviation) {
+                let mut entry = Declaration::new(key, context.scope, language);
+                let address = reader.read_attributes(&mut entries, abbreviation, &mut entry)?;
+                match abbreviation.tag() {
+                    dw::DW_TAG_compile_unit => language = entry.language,
                     dw::DW_TAG_inlined_subroutine => self.note_copy(&entry, &mut context),
                     _ => {
                         let address =
@@ -183,7 +140,8 @@ impl<'a> Index<'a> {
 
     fn note_copy(&mut self, entry: &Declaration, context: &mut Context) {
         if let (Some(of), Some((holder, holder_address))) = (entry.origin, context.holder) {
-            let (caller, position) = (context.caller, entry.position);
+            let caller = context.caller;
+            let position = entry.position;
             self.copies.push(InlinedCopy { of, caller, position, holder, holder_address });
             context.caller = of;
         }
@@ -219,12 +177,14 @@ impl<'a> Index<'a> {
         if is_async_body && name.ends_with(rust::CLOSURE) {
             name.truncate(name.len() - rust::CLOSURE.len());
         }
-        let first = |axis: usize| self.origins(key).map(|entry| entry.position[axis]).find(|&at| at != 0).unwrap_or(0);
+        // An entry leaves out the line or the column that it shares with its origin.
+        let line = self.origins(key).map(|entry| entry.position.line).find(|&line| line != 0).unwrap_or(0);
+        let column = self.origins(key).map(|entry| entry.position.column).find(|&column| column != 0).unwrap_or(0);
         let is_artificial = self.origins(key).any(|entry| entry.is_artificial);
         Some(Identity {
             name,
             raw,
-            position: [first(0), first(1)],
+            position: Position { line, column },
             language,
             is_async_body,
             is_coroutine_body,
@@ -250,11 +210,72 @@ impl<'a> Index<'a> {
     }
 }
 
-fn language_of(code: DwLang) -> Language {
-    match code.static_string().and_then(|name| name.strip_prefix("DW_LANG_C")) {
-        _ if code == dw::DW_LANG_Rust => Language::Rust,
-        Some(dialect) if dialect.starts_with("_plus_plus") => Language::Cpp,
-        Some(dialect) if dialect.bytes().all(|byte| byte.is_ascii_digit()) => Language::C,
-        _ => Language::Other,
+impl Declaration<'_> {
+    fn new(key: Key, scope: Option<Key>, language: Language) -> Self {
+        let position = Position::default();
+        Self { key, scope, origin: None, name: None, raw: None, position, language, is_artificial: false }
+    }
+}
+
+/// Whether entries of this shape are a unit, a function, an inlined copy, or a scope that may hold a function.
+fn is_of_interest(abbreviation: &Abbreviation) -> bool {
+    match abbreviation.tag() {
+        dw::DW_TAG_compile_unit | dw::DW_TAG_subprogram | dw::DW_TAG_inlined_subroutine => true,
+        dw::DW_TAG_namespace | dw::DW_TAG_class_type | dw::DW_TAG_structure_type | dw::DW_TAG_union_type => {
+            abbreviation.has_children()
+        }
+        _ => false,
+    }
+}
+
+/// Reads the entries of one unit.
+struct UnitReader<'unit, 'a> {
+    dwarf: &'unit Dwarf<Reader<'a>>,
+    unit: &'unit Unit<Reader<'a>>,
+    /// The first key of the unit's file.
+    file: Key,
+}
+
+impl<'a> UnitReader<'_, 'a> {
+    fn key_of(&self, offset: gimli::UnitOffset) -> Key {
+        self.file | self.unit.header.offset().0.wrapping_add(offset.0) as Key
+    }
+
+    /// Fills in `entry` from the attributes that come next. Gives the address of its code, if it is a function.
+    fn read_attributes(
+        &self,
+        entries: &mut EntriesRaw<'_, Reader<'a>>,
+        abbreviation: &Abbreviation,
+        entry: &mut Declaration<'a>,
+    ) -> gimli::Result<Option<u64>> {
+        let string = |value| str::from_utf8(self.dwarf.attr_string(self.unit, value).ok()?.slice()).ok();
+        let mut address = None;
+        for specification in abbreviation.attributes() {
+            let attribute = entries.read_attribute(*specification)?;
+            let number = || attribute.udata_value().unwrap_or(0) as u32;
+            match attribute.name() {
+                dw::DW_AT_name => entry.name = string(attribute.value()),
+                dw::DW_AT_linkage_name | dw::DW_AT_MIPS_linkage_name => entry.raw = string(attribute.value()),
+                dw::DW_AT_decl_line | dw::DW_AT_call_line => entry.position.line = number(),
+                dw::DW_AT_decl_column | dw::DW_AT_call_column => entry.position.column = number(),
+                dw::DW_AT_artificial => entry.is_artificial = true,
+                dw::DW_AT_language => entry.language = language_of(DwLang(number() as u16)),
+                dw::DW_AT_abstract_origin | dw::DW_AT_specification => entry.origin = self.referent(attribute.value()),
+                dw::DW_AT_low_pc | dw::DW_AT_ranges if abbreviation.tag() == dw::DW_TAG_subprogram => {
+                    address = first_address(self.dwarf, self.unit, attribute.value());
+                }
+                _ => {}
+            }
+        }
+        Ok(address)
+    }
+
+    fn referent(&self, reference: AttributeValue<Reader<'a>>) -> Option<Key> {
+        match reference {
+            AttributeValue::UnitRef(offset) => Some(self.key_of(offset)),
+            AttributeValue::DebugInfoRef(offset) => Some(self.file | offset.0 as Key),
+            AttributeValue::DebugInfoRefSup(offset) => Some(SUPPLEMENT | offset.0 as Key),
+            _ => None,
+        }
     }
 }

@@ -1,32 +1,22 @@
-//! The files that a module's DWARF is spread over: the main one, a `dwz` supplement, and split units.
+//! Finds split DWARF.
 //!
 //! With `-gsplit-dwarf` the main file keeps only the line tables and a *skeleton* of each unit. The rest of a unit is
 //! in a `.dwo` file of its own, or in the module's `.dwp` package.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use gimli::{Dwarf, DwarfPackage, DwoId, EndianSlice, LittleEndian, SectionId, Unit, UnitHeader, UnitType};
+use gimli::{Dwarf, DwarfPackage, DwoId, LittleEndian, SectionId, Unit, UnitHeader, UnitType};
 
-use crate::debug_file::{self, Supplement};
-use crate::elf::Elf;
-use crate::module::Module;
+use super::units::{headers, load, open_unit, section};
+use super::{ModuleFiles, locations};
+use crate::elf::{Elf, Reader};
 
-pub(super) type Reader<'a> = EndianSlice<'a, LittleEndian>;
-
-/// The files besides the main one. Each is opened when it is first needed.
-#[derive(Default)]
-pub(crate) struct Companions {
-    supplement: OnceLock<Supplement>,
-    package: OnceLock<Option<Elf>>,
-    skeletons: OnceLock<BTreeMap<u64, Skeleton>>,
-}
-
-struct Skeleton {
+/// What the main file says about one split unit.
+pub(super) struct Skeleton {
     /// Where the compiler wrote the `.dwo` file.
     written: PathBuf,
     /// Its name as the compiler was given it, which is often relative.
@@ -35,38 +25,14 @@ struct Skeleton {
 }
 
 /// The sections that hold a split unit, and that unit among them.
-pub(super) struct SplitUnit<'a> {
+pub(crate) struct SplitUnit<'a> {
     pub dwarf: Dwarf<Reader<'a>>,
     pub header: UnitHeader<Reader<'a>>,
 }
 
-impl Module {
-    /// The file that has its `.debug_info`.
-    pub(super) fn dwarf_file(&self) -> Option<(&Elf, &Path)> {
-        let has_dwarf = |(file, _): &(&Elf, &Path)| file.debug_section(".debug_info").is_some();
-        let separate = || self.debug_search().found.as_ref().map(|(file, path)| (file, path.as_path()));
-        Some((&self.elf, self.real_path.as_path())).filter(has_dwarf).or_else(|| separate().filter(has_dwarf))
-    }
-
-    pub(super) fn supplement(&self) -> &Supplement {
-        self.companions.supplement.get_or_init(|| match self.dwarf_file() {
-            Some((file, path)) => debug_file::supplement(file, path),
-            None => Supplement::Unneeded,
-        })
-    }
-
-    /// Those sections of the main file and its supplement that `is_wanted` accepts.
-    pub(super) fn load_dwarf(&self, is_wanted: impl Fn(SectionId) -> bool) -> Option<Dwarf<Reader<'_>>> {
-        let name_of = |id| is_wanted(id).then(|| id.name());
-        let mut dwarf = load(self.dwarf_file()?.0, name_of);
-        if let Some(supplement) = self.supplement().file() {
-            dwarf.set_sup(load(supplement, name_of));
-        }
-        Some(dwarf)
-    }
-
+impl ModuleFiles {
     /// The unit that the skeleton with this id stands for. `main` is the skeleton's DWARF.
-    pub(super) fn split_unit<'a>(&'a self, main: &Dwarf<Reader<'a>>, id: DwoId) -> Option<SplitUnit<'a>> {
+    pub fn split_unit<'a>(&'a self, main: &Dwarf<Reader<'a>>, id: DwoId) -> Option<SplitUnit<'a>> {
         if let Some(unit) = self.packaged_unit(main, id) {
             return Some(unit);
         }
@@ -76,20 +42,20 @@ impl Module {
     }
 
     /// Its `.dwp` package, ready for looking up units.
-    pub(super) fn package(&self) -> Option<DwarfPackage<Reader<'_>>> {
+    pub fn package(&self) -> Option<DwarfPackage<Reader<'_>>> {
         let file = self.package_file()?;
         let section = |id: SectionId| Ok::<_, gimli::Error>(section(file, id.dwo_name()));
         DwarfPackage::load(section, Reader::new(&[], LittleEndian)).ok()
     }
 
     /// The package and the `.dwo` files that hold its split units.
-    pub(super) fn split_files(&self) -> impl Iterator<Item = &Elf> {
+    pub fn split_files(&self) -> impl Iterator<Item = &Elf> {
         let unpackaged = self.unpackaged_skeletons().filter_map(|(id, _)| self.dwo_file(id));
         self.package_file().into_iter().chain(unpackaged)
     }
 
     /// The `.dwo` files that are missing, damaged, or from another build.
-    pub(super) fn missing_dwo_files(&self) -> Vec<&Path> {
+    pub fn missing_dwo_files(&self) -> Vec<&Path> {
         let missing = self.unpackaged_skeletons().filter(|&(id, _)| self.dwo_file(id).is_none());
         let mut paths: Vec<_> = missing.map(|(_, skeleton)| skeleton.written.as_path()).collect();
         paths.sort_unstable();
@@ -112,9 +78,9 @@ impl Module {
         let find = || {
             let (_, debug_path) = self.dwarf_file()?;
             let paths = [&self.real_path, debug_path].map(|path| path.with_added_extension("dwp"));
-            paths.iter().find_map(|path| debug_file::map(path).ok())
+            paths.iter().find_map(|path| locations::map(path).ok())
         };
-        self.companions.package.get_or_init(find).as_ref()
+        self.package.get_or_init(find).as_ref()
     }
 
     /// Looks where the compiler wrote it, then near the module, in case the build folder has moved.
@@ -124,15 +90,15 @@ impl Module {
             let folder = self.real_path.parent()?;
             let paths =
                 [skeleton.written.clone(), folder.join(&skeleton.name), folder.join(skeleton.name.file_name()?)];
-            let mut files = paths.iter().filter_map(|path| debug_file::map(path).ok());
+            let mut files = paths.iter().filter_map(|path| locations::map(path).ok());
             files.find(|file| SplitUnit::find(load(file, SectionId::dwo_name), id).is_some())
         };
         skeleton.file.get_or_init(find).as_ref()
     }
 
-    /// By their ids.
+    /// The skeletons, by the ids of their units.
     fn skeletons(&self) -> &BTreeMap<u64, Skeleton> {
-        self.companions.skeletons.get_or_init(|| self.read_skeletons().unwrap_or_default())
+        self.skeletons.get_or_init(|| self.read_skeletons().unwrap_or_default())
     }
 
     fn read_skeletons(&self) -> Option<BTreeMap<u64, Skeleton>> {
@@ -175,68 +141,4 @@ impl<'a> SplitUnit<'a> {
         unit.copy_relocated_attributes(skeleton);
         Some(unit)
     }
-}
-
-/// The units of `.debug_info`, as far as they can be read.
-pub(super) fn headers<'a>(dwarf: &Dwarf<Reader<'a>>) -> impl Iterator<Item = UnitHeader<Reader<'a>>> + use<'a> {
-    let mut units = dwarf.units();
-    std::iter::from_fn(move || units.next().ok()?)
-}
-
-/// Like `Dwarf::unit`, which would also need and parse the line table.
-pub(super) fn open_unit<'a>(dwarf: &Dwarf<Reader<'a>>, header: UnitHeader<Reader<'a>>) -> Option<Unit<Reader<'a>>> {
-    use gimli::{AttributeValue, DebugLocListsBase, DebugRngListsBase, DebugStrOffsetsBase};
-    let encoding = header.encoding();
-    let mut unit = Unit {
-        abbreviations: dwarf.abbreviations(&header).ok()?,
-        header,
-        name: None,
-        comp_dir: None,
-        low_pc: 0,
-        str_offsets_base: DebugStrOffsetsBase::default_for_encoding_and_file(encoding, dwarf.file_type),
-        addr_base: gimli::DebugAddrBase(0),
-        loclists_base: DebugLocListsBase::default_for_encoding_and_file(encoding, dwarf.file_type),
-        rnglists_base: DebugRngListsBase::default_for_encoding_and_file(encoding, dwarf.file_type),
-        line_program: None,
-        dwo_id: match header.type_() {
-            UnitType::Skeleton(id) | UnitType::SplitCompilation(id) => Some(id),
-            _ => None,
-        },
-    };
-    let root = unit.entry(header.root_offset()).ok()?;
-    for attribute in root.attrs() {
-        match attribute.value() {
-            AttributeValue::DebugStrOffsetsBase(base) => unit.str_offsets_base = base,
-            AttributeValue::DebugAddrBase(base) => unit.addr_base = base,
-            AttributeValue::DebugLocListsBase(base) => unit.loclists_base = base,
-            AttributeValue::DebugRngListsBase(base) => unit.rnglists_base = base,
-            AttributeValue::DwoId(id) => unit.dwo_id = Some(id),
-            _ => {}
-        }
-    }
-    let low_pc = root.attr_value(gimli::DW_AT_low_pc);
-    unit.low_pc = low_pc.and_then(|value| first_address(dwarf, &unit, value)).unwrap_or(0);
-    unit.comp_dir = root.attr_value(gimli::DW_AT_comp_dir).and_then(|value| dwarf.attr_string(&unit, value).ok());
-    Some(unit)
-}
-
-/// Where the code that `DW_AT_low_pc` or `DW_AT_ranges` describes is entered.
-pub(super) fn first_address<'a>(
-    dwarf: &Dwarf<Reader<'a>>,
-    unit: &Unit<Reader<'a>>,
-    value: gimli::AttributeValue<Reader<'a>>,
-) -> Option<u64> {
-    match dwarf.attr_ranges(unit, value).ok()? {
-        Some(mut ranges) => Some(ranges.next().ok()??.begin),
-        None => dwarf.attr_address(unit, value).ok()?,
-    }
-}
-
-fn load(file: &Elf, name_of: impl Fn(SectionId) -> Option<&'static str>) -> Dwarf<Reader<'_>> {
-    let Ok(dwarf) = Dwarf::load(|id| Ok::<_, Infallible>(section(file, name_of(id))));
-    dwarf
-}
-
-fn section<'a>(file: &'a Elf, name: Option<&str>) -> Reader<'a> {
-    Reader::new(name.map_or(&[], |name| file.debug_bytes(name)), LittleEndian)
 }

@@ -1,9 +1,13 @@
 //! What users write after `-f` and `--skip`.
 
+mod glob;
+
 use std::fmt;
 use std::str::FromStr;
 
-use crate::glob::Glob;
+pub(crate) use glob::Glob;
+#[cfg(feature = "elf")]
+pub(crate) use glob::Token;
 
 /// A glob on a function's name, a raw symbol or an address, optionally narrowed by `@MODULE`.
 ///
@@ -23,7 +27,8 @@ pub struct Pattern {
     anchored: bool,
     pub(crate) address: Option<u64>,
     pub(crate) module: Option<Glob>,
-    names_loader: bool,
+    /// The dynamic loader is searched only by a pattern that names it.
+    pub(crate) names_loader: bool,
 }
 
 /// Why a text is not a [`Pattern`].
@@ -98,7 +103,7 @@ impl Pattern {
 
     /// Whether the pattern can match anything in the module with this file name.
     pub fn matches_module(&self, file_name: &str) -> bool {
-        self.admits_file(file_name) && self.admits_loader(is_loader_name(file_name))
+        self.admits_file(file_name) && (self.names_loader || !is_loader_name(file_name))
     }
 
     /// Whether the name has wildcards. Those in the module do not count.
@@ -118,10 +123,6 @@ impl Pattern {
         let starts_version = |at: usize| file_name[at + 1..].starts_with(|next: char| next.is_ascii_digit());
         let mut stems = file_name.match_indices(['.', '-']).filter(|&(at, mark)| mark == "." || starts_version(at));
         module.matches(file_name) || stems.any(|(at, _)| module.matches(&file_name[..at]))
-    }
-
-    pub(crate) fn admits_loader(&self, is_loader: bool) -> bool {
-        self.names_loader || !is_loader
     }
 }
 

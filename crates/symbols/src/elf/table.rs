@@ -4,7 +4,7 @@ use object::elf::{self, Sym64};
 use object::read::elf::{GnuHashTable, HashTable, SectionHeader, Sym};
 use object::{LittleEndian, U16};
 
-use crate::elf::{Elf, Header, LE, records};
+use super::file::{Elf, Header, LE, records};
 
 /// Longer names are ignored, which bounds the work on a string table that has lost its terminators.
 const LONGEST_NAME: usize = 1 << 16;
@@ -112,6 +112,11 @@ impl<'a> Symbol<'a> {
     /// The raw name, without its version.
     pub fn name(&self) -> Option<&'a str> {
         name_at(self.strings, self.name_offset)
+    }
+
+    /// Whether `address` is among its bytes. A symbol without a size covers its own address.
+    pub fn covers(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.size.max(1)
     }
 
     /// The string table from the start of the name on.

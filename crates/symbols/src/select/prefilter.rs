@@ -4,9 +4,9 @@
 
 use memchr::memmem::{self, Finder};
 
-use crate::glob::Token;
+use crate::elf::{Symbol, Table};
 use crate::pattern::Pattern;
-use crate::table::{Symbol, Table};
+use crate::pattern::Token;
 
 /// Words that a demangler writes although the raw name does not spell them.
 const CPP_WORDS: &str = "std allocator basic_string string char_traits basic_istream basic_ostream basic_iostream \
@@ -43,7 +43,8 @@ impl Prefilter {
         let mut words = Vec::new();
         for identifier in outline.split(' ') {
             for text in identifier.split('*').filter(|text| text.chars().any(|next| !next.is_ascii_digit())) {
-                let (starts, ends) = (identifier.starts_with(text), identifier.ends_with(text));
+                let starts = identifier.starts_with(text);
+                let ends = identifier.ends_with(text);
                 let fits = |word: &str| match (starts, ends) {
                     _ if text == identifier => word == text,
                     (true, false) if identifier.matches(text).count() == 1 => word.starts_with(text),
@@ -80,7 +81,8 @@ impl Prefilter {
 
 /// The symbols that one of the filters might admit, and some others.
 pub(crate) fn candidates<'a>(table: Table<'a>, filters: &[&Prefilter]) -> impl Iterator<Item = Symbol<'a>> + use<'a> {
-    let needles: Option<Vec<_>> = filters.iter().map(|filter| filter.certain_words().max_by_key(|w| w.len())).collect();
+    let needles: Option<Vec<_>> =
+        filters.iter().map(|filter| filter.certain_words().max_by_key(|word| word.len())).collect();
     containing(table, needles.as_deref().unwrap_or(&[""]))
 }
 

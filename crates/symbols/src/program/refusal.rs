@@ -3,6 +3,11 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::arch;
+
+/// A refusal that still lacks its path.
+pub(super) type Reason = fn(PathBuf) -> Refusal;
+
 /// Why a program cannot be profiled. Each path is that of the file at fault, which may be a script's interpreter.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -13,10 +18,10 @@ pub enum Refusal {
     #[error("{0:?} is built for musl, and only glibc is supported; rebuild it against glibc")]
     Musl(PathBuf),
     /// It is a 32-bit program.
-    #[error("{0:?} is a 32-bit program, and only x86-64 is supported; use a 64-bit build")]
+    #[error("{0:?} is a 32-bit program, and only {cpu} is supported; use a 64-bit build", cpu = arch::NAME)]
     Bits32(PathBuf),
     /// It is for the CPU with this `e_machine`.
-    #[error("{0:?} is built for another CPU (ELF machine {1}); use an x86-64 build")]
+    #[error("{0:?} is built for another CPU (ELF machine {1}); use an {cpu} build", cpu = arch::NAME)]
     OtherCpu(PathBuf, u16),
     /// It would run as another user.
     #[error("{0:?} is setuid, so the loader would ignore slowcall; run it as its owner, or profile a plain copy of it")]

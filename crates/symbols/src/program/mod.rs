@@ -1,47 +1,32 @@
 //! What executing a file would start, and whether the agent could be preloaded into it.
 
+mod privilege;
+mod refusal;
+
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use object::elf::{DF_1_PIE, DT_AUDIT, DT_DEPAUDIT, DT_FLAGS_1, DT_NEEDED, ET_DYN, ET_EXEC};
 use object::read::elf::FileHeader;
 
+use crate::arch::SYSTEM_LOADER;
 use crate::elf::{self, Error, LE};
 use crate::module::Module;
-use crate::refusal::Refusal;
+pub use privilege::Credentials;
+use privilege::gained_privilege;
+use refusal::Reason;
+pub use refusal::Refusal;
 
 /// The kernel's limits on a `#!` line and on a chain of scripts.
 const LONGEST_FIRST_LINE: usize = 256;
 const MOST_SCRIPTS: usize = 5;
 
-/// Fixed by the x86-64 ABI.
-const SYSTEM_LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
-
-/// The real ids of the process that would call `exec`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Credentials {
-    /// Its real user id.
-    pub uid: u32,
-    /// Its real group id.
-    pub gid: u32,
-}
-
-impl Credentials {
-    /// Those of this process.
-    pub fn current() -> Self {
-        // SAFETY: these calls take no arguments and cannot fail.
-        unsafe { Self { uid: libc::getuid(), gid: libc::getgid() } }
-    }
-}
-
-/// A dynamically linked x86-64 program that can be profiled.
+/// A dynamically linked program that can be profiled.
 #[derive(Clone, Debug)]
 pub struct Program {
     path: PathBuf,
@@ -89,7 +74,7 @@ impl Program {
         if let Some(refusal) = unsupported_kind(&module).or(privilege) {
             return Err(refusal(path));
         }
-        let elf = &module.elf;
+        let elf = module.elf();
         let has_auditors = elf.dynamic(DT_AUDIT).chain(elf.dynamic(DT_DEPAUDIT)).next().is_some();
         Ok(Self { path, needed: elf.dynamic_strings(DT_NEEDED).collect(), has_auditors })
     }
@@ -137,10 +122,9 @@ fn script_interpreter(head: &[u8]) -> Option<&Path> {
     (!name.is_empty()).then(|| Path::new(OsStr::from_bytes(name)))
 }
 
-type Reason = fn(PathBuf) -> Refusal;
-
 fn unsupported_kind(module: &Module) -> Option<Reason> {
-    let (elf, kind) = (&module.elf, module.elf.header.e_type(LE));
+    let elf = module.elf();
+    let kind = module.elf().header.e_type(LE);
     if elf.header.section_headers(LE, elf.bytes()).is_err() {
         return Some(|path| Refusal::Corrupt(path, "section headers"));
     }
@@ -159,42 +143,27 @@ fn unsupported_kind(module: &Module) -> Option<Reason> {
     }
 }
 
-/// Why the kernel would set `AT_SECURE`, which makes the loader ignore preloads.
-fn gained_privilege(file: &File, metadata: &Metadata, caller: Credentials) -> Option<Reason> {
-    let has_mode = |bits| metadata.mode() & bits == bits;
-    let reason: Reason = if has_mode(libc::S_ISUID) && metadata.uid() != caller.uid {
-        Refusal::Setuid
-    } else if has_mode(libc::S_ISGID | libc::S_IXGRP) && metadata.gid() != caller.gid {
-        Refusal::Setgid
-    } else if caller.uid != 0 && grants_capabilities(file) {
-        Refusal::Capabilities
-    } else {
-        return None;
-    };
-    (!is_on_nosuid_mount(file)).then_some(reason)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn grants_capabilities(file: &File) -> bool {
-    // Revision and flags, then the permitted and inheritable sets' low halves, their high halves, and an owner.
-    let mut words = [0_u32; 6];
-    // SAFETY: the name is NUL-terminated, and the buffer is as long as stated.
-    let length = unsafe {
-        libc::fgetxattr(
-            file.as_raw_fd(),
-            c"security.capability".as_ptr(),
-            words.as_mut_ptr().cast(),
-            size_of_val(&words),
-        )
-    };
-    let [flags, permitted_low, _, permitted_high, ..] = words;
-    let is_effective = flags & 1 != 0;
-    length > 0 && (is_effective || permitted_low | permitted_high != 0)
-}
+    #[test]
+    fn a_script_s_interpreter_comes_without_its_argument() {
+        assert_eq!(script_interpreter(b"#! /usr/bin/env python3\n"), Some(Path::new("/usr/bin/env")));
+    }
 
-fn is_on_nosuid_mount(file: &File) -> bool {
-    let mut status = MaybeUninit::<libc::statvfs>::uninit();
-    // SAFETY: `status` has room for the result, and is read only if the call filled it in.
-    unsafe {
-        libc::fstatvfs(file.as_raw_fd(), status.as_mut_ptr()) == 0 && status.assume_init().f_flag & libc::ST_NOSUID != 0
+    #[test]
+    fn an_empty_first_line_names_no_interpreter() {
+        assert_eq!(script_interpreter(b"#!\n/bin/sh\n"), None);
+    }
+
+    #[test]
+    fn the_loader_s_listing_gives_a_library_s_path() {
+        assert_eq!(listed_path(b"\tlibc.so.6 => /lib/libc.so.6 (0x7f00)"), Some("/lib/libc.so.6".into()));
+    }
+
+    #[test]
+    fn the_vdso_has_no_path() {
+        assert_eq!(listed_path(b"\tlinux-vdso.so.1 (0x7f00)"), None);
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::module::{Module, range_at};
+use super::wanted::effort_for;
+use crate::elf::Table;
+use crate::module::Module;
 use crate::names::{Name, cpp, rust};
 use crate::pattern::Pattern;
-use crate::table::Table;
 
 const LOWEST_SCORE: f64 = 0.6;
 
@@ -17,7 +18,7 @@ impl Module {
             return Vec::new();
         }
         if let Some(address) = pattern.address {
-            let around = range_at(self.function_ranges(), address).filter(|range| range.start != address);
+            let around = self.function_range_at(address).filter(|range| range.start != address);
             return around
                 .iter()
                 .take(limit)
@@ -26,7 +27,7 @@ impl Module {
         }
         let asked = Asked::new(pattern);
         let mut seen = HashSet::new();
-        let mut near: Vec<_> = (self.tables(pattern.module.is_some()).into_iter().flat_map(Table::symbols))
+        let mut near: Vec<_> = (self.tables(effort_for([pattern].into_iter())).into_iter().flat_map(Table::symbols))
             .filter(|symbol| self.is_function(symbol))
             .filter_map(|symbol| symbol.name().filter(|raw| asked.resembles(raw)))
             .map(|raw| Name::new(raw).readable)

@@ -1,6 +1,5 @@
 //! One ELF file's headers, with every offset checked against the file's length.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io;
 use std::ops::{Deref, Range};
@@ -11,34 +10,15 @@ use std::sync::OnceLock;
 use memmap2::Mmap;
 use object::elf::{self, Dyn64, DynamicTag, FileHeader64, ProgramHeader64, ProgramType, SectionHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTable};
-use object::{CompressedData, CompressionFormat, LittleEndian, Pod};
+use object::{LittleEndian, Pod};
+
+use super::error::Error;
+use crate::arch;
 
 pub(crate) const LE: LittleEndian = LittleEndian;
-/// Deflate can't do better than this, and no real DWARF comes close in any format.
-const HIGHEST_COMPRESSION_RATIO: u64 = 1032;
 
 pub(crate) type Header = FileHeader64<LittleEndian>;
 pub(crate) type Section = SectionHeader64<LittleEndian>;
-
-/// Why a file cannot be read as a module. The message is a predicate, to follow the file's name.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The file cannot be opened or mapped.
-    #[error("cannot be read: {0}")]
-    Io(#[from] io::Error),
-    /// It does not start with the ELF magic number.
-    #[error("is not an ELF file")]
-    NotElf,
-    /// It is a 32-bit ELF file.
-    #[error("is a 32-bit file, and only x86-64 is supported")]
-    Bits32,
-    /// It is for the CPU with this `e_machine`.
-    #[error("is built for another CPU (ELF machine {0}), and only x86-64 is supported")]
-    OtherCpu(u16),
-    /// The named part is cut off or makes no sense.
-    #[error("is truncated or corrupt (in its {0}); rebuild or reinstall it")]
-    Corrupt(&'static str),
-}
 
 /// A loadable segment.
 #[derive(Clone, Copy, Debug)]
@@ -53,12 +33,13 @@ pub struct Segment<'a> {
     pub writable: bool,
 }
 
+/// The bytes of an ELF file for the supported CPU.
 pub(crate) struct Elf {
     data: Box<dyn Deref<Target = [u8]> + Send + Sync>,
     pub header: Header,
     program_headers: Vec<ProgramHeader64<LittleEndian>>,
     /// The debug sections that had to be inflated or joined, by their indices.
-    assembled: OnceLock<Vec<OnceLock<Vec<u8>>>>,
+    pub(super) assembled: OnceLock<Vec<OnceLock<Vec<u8>>>>,
 }
 
 /// Opens a file for reading without waiting on it, should it be a FIFO.
@@ -97,7 +78,7 @@ impl Elf {
         }
         let header = *Header::parse(&*data).map_err(|_| Error::Corrupt("ELF header"))?;
         let machine = header.e_machine(LE);
-        if header.is_big_endian() || machine != elf::EM_X86_64 {
+        if header.is_big_endian() || machine != arch::MACHINE {
             return Err(Error::OtherCpu(if header.is_big_endian() { machine.0.swap_bytes() } else { machine.0 }));
         }
         let program_headers = header.program_headers(LE, &*data).map_err(|_| Error::Corrupt("program headers"))?;
@@ -121,13 +102,15 @@ impl Elf {
         self.headers_of(elf::PT_LOAD).filter_map(|header| self.read_segment(header))
     }
 
+    /// Whether the file holds all of each segment that the loader needs.
     pub fn segments_are_whole(&self) -> bool {
         let mut vital = [elf::PT_LOAD, elf::PT_DYNAMIC, elf::PT_INTERP].into_iter().flat_map(|k| self.headers_of(k));
         vital.all(|header| self.read_segment(header).is_some())
     }
 
     fn read_segment(&self, header: &ProgramHeader64<LittleEndian>) -> Option<Segment<'_>> {
-        let (address, flags) = (header.p_vaddr(LE), header.p_flags(LE).0);
+        let address = header.p_vaddr(LE);
+        let flags = header.p_flags(LE).0;
         address.checked_add(header.p_filesz(LE))?;
         Some(Segment {
             address,
@@ -149,13 +132,13 @@ impl Elf {
         self.bytes_from(address)?.get(..usize::try_from(size).ok()?)
     }
 
-    /// Sorted, disjoint, and within the executable segments.
+    /// The executable sections: sorted, disjoint, and within the executable segments.
     pub fn code_ranges(&self) -> Vec<Range<u64>> {
         let segments = self.segments().filter(|segment| segment.executable);
         let segments: Vec<_> = segments.map(|code| code.address..code.address + code.bytes.len() as u64).collect();
         let mut ranges: Vec<_> = (self.sections().iter())
             .filter(|section| section.sh_flags(LE).0 & elf::SHF_EXECINSTR.0 != 0)
-            .map(|section| section.sh_addr(LE)..section.sh_addr(LE).saturating_add(section.sh_size(LE)))
+            .map(addresses_of)
             .filter(|range| segments.iter().any(|segment| segment.start <= range.start && range.end <= segment.end))
             .collect();
         if ranges.is_empty() {
@@ -170,7 +153,7 @@ impl Elf {
     /// The sections of PLT stubs.
     pub fn stub_ranges(&self) -> Vec<Range<u64>> {
         let sections = [".plt", ".plt.got", ".plt.sec", ".iplt"].into_iter().filter_map(|name| self.section(name));
-        sections.map(|section| section.sh_addr(LE)..section.sh_addr(LE).saturating_add(section.sh_size(LE))).collect()
+        sections.map(addresses_of).collect()
     }
 
     /// Empty when the section headers are absent or damaged: the loader does without them, and so can we.
@@ -185,80 +168,6 @@ impl Elf {
 
     pub fn section_bytes(&self, name: &str) -> Option<&[u8]> {
         self.section(name)?.data(LE, self.bytes()).ok()
-    }
-
-    /// The first `.debug_*` section with this name, as it is stored.
-    pub fn debug_section(&self, name: &str) -> Option<CompressedData<'_>> {
-        self.debug_sections(name).next().map(|(_, stored)| stored)
-    }
-
-    /// The contents of the `.debug_*` sections with this name; empty if there is none, or if one is damaged.
-    ///
-    /// No linker has joined the sections of a `.dwo` file, where gcc gives each type unit its own.
-    pub fn debug_bytes(&self, name: &str) -> &[u8] {
-        let mut parts = self.debug_sections(name).peekable();
-        let Some((index, first)) = parts.next() else { return &[] };
-        if first.format == CompressionFormat::None && parts.peek().is_none() {
-            return first.data;
-        }
-        let slots = self.assembled.get_or_init(|| vec![OnceLock::new(); self.sections().len()]);
-        slots[index].get_or_init(|| {
-            let parts: Vec<_> = [first].into_iter().chain(parts.map(|(_, part)| part)).collect();
-            self.join(&parts).unwrap_or_default()
-        })
-    }
-
-    fn join(&self, parts: &[CompressedData]) -> Option<Vec<u8>> {
-        let stored_size = parts.iter().try_fold(0_usize, |sum, part| sum.checked_add(part.data.len()))?;
-        if stored_size > self.bytes().len() {
-            return None;
-        }
-        let mut joined = Vec::new();
-        for part in parts {
-            if part.uncompressed_size / HIGHEST_COMPRESSION_RATIO > part.data.len() as u64 {
-                return None;
-            }
-            match part.decompress().ok()? {
-                Cow::Owned(bytes) if joined.is_empty() => joined = bytes,
-                bytes => joined.extend_from_slice(&bytes),
-            }
-        }
-        Some(joined)
-    }
-
-    /// Each with its index. They may be compressed in either the standard or the older GNU way, as `.zdebug_*`.
-    fn debug_sections(&self, name: &str) -> impl Iterator<Item = (usize, CompressedData<'_>)> {
-        let sections = self.sections();
-        let stem = name.trim_start_matches('.').as_bytes();
-        sections.iter().enumerate().filter_map(move |(index, section)| {
-            let stored = match sections.section_name(LE, section).ok()? {
-                _ if section.sh_type(LE) == elf::SHT_NOBITS => None,
-                [b'.', found @ ..] if found == stem => self.stored_section(section),
-                [b'.', b'z', found @ ..] if found == stem => self.stored_gnu_section(section),
-                _ => None,
-            };
-            Some((index, stored?))
-        })
-    }
-
-    fn stored_gnu_section(&self, section: &Section) -> Option<CompressedData<'_>> {
-        let stored = section.data(LE, self.bytes()).ok()?;
-        let (size, data) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
-        Some(CompressedData { format: CompressionFormat::Zlib, data, uncompressed_size: u64::from_be_bytes(*size) })
-    }
-
-    fn stored_section(&self, section: &Section) -> Option<CompressedData<'_>> {
-        let stored = section.data(LE, self.bytes()).ok()?;
-        let Some((header, ..)) = section.compression(LE, self.bytes()).ok()? else {
-            return Some(CompressedData::none(stored));
-        };
-        let format = match header.ch_type.get(LE) {
-            elf::ELFCOMPRESS_ZLIB => CompressionFormat::Zlib,
-            elf::ELFCOMPRESS_ZSTD => CompressionFormat::Zstandard,
-            _ => return None,
-        };
-        let data = stored.get(size_of_val(header)..)?;
-        Some(CompressedData { format, data, uncompressed_size: header.ch_size.get(LE) })
     }
 
     /// The values of the dynamic entries with this tag, in order.
@@ -295,60 +204,25 @@ impl Elf {
     }
 }
 
+fn addresses_of(section: &Section) -> Range<u64> {
+    let start = section.sh_addr(LE);
+    start..start.saturating_add(section.sh_size(LE))
+}
+
 #[cfg(test)]
-pub(crate) mod tests {
+mod tests {
     use super::*;
+    use crate::elf::fixture::Builder;
 
-    /// A file that has nothing but these sections.
-    pub fn file_with(sections: &[(&str, &[u8])]) -> Elf {
-        const HEADER_SIZE: usize = 64;
-        let mut names = b"\0".to_vec();
-        let mut name_offsets = Vec::new();
-        for (name, _) in sections {
-            name_offsets.push(names.len() as u32);
-            names.extend(name.bytes().chain([0]));
-        }
-        name_offsets.push(0);
-        let mut bytes = vec![0; HEADER_SIZE];
-        let mut headers = vec![0; HEADER_SIZE];
-        let contents = sections.iter().map(|&(_, content)| content).chain([&names[..]]);
-        for (name, content) in name_offsets.into_iter().zip(contents) {
-            let mut header = [0; HEADER_SIZE];
-            header[..4].copy_from_slice(&name.to_le_bytes());
-            header[4..8].copy_from_slice(&elf::SHT_STRTAB.0.to_le_bytes());
-            header[24..32].copy_from_slice(&bytes.len().to_le_bytes());
-            header[32..40].copy_from_slice(&content.len().to_le_bytes());
-            headers.extend(header);
-            bytes.extend(content);
-        }
-        let headers_offset = bytes.len();
-        let names_index = sections.len() as u8 + 1;
-        bytes[..7].copy_from_slice(b"\x7fELF\x02\x01\x01");
-        bytes[18..20].copy_from_slice(&elf::EM_X86_64.0.to_le_bytes());
-        bytes[40..48].copy_from_slice(&headers_offset.to_le_bytes());
-        bytes[58..64].copy_from_slice(&[HEADER_SIZE as u8, 0, names_index + 1, 0, names_index, 0]);
-        bytes.extend(headers);
-        Elf::parse(bytes).unwrap()
-    }
-
-    /// One stored block that holds `a`, claiming to inflate to `size` bytes.
-    fn compressed(size: u64) -> Vec<u8> {
-        [&b"ZLIB"[..], &size.to_be_bytes(), b"\x78\x01\x01\x01\x00\xfe\xffa\x00\x62\x00\x62"].concat()
+    #[test]
+    fn a_script_is_not_elf() {
+        assert!(matches!(Elf::parse(&b"#!/bin/sh\n"[..]), Err(Error::NotElf)));
     }
 
     #[test]
-    fn debug_sections_of_one_name_are_joined() {
-        let file = file_with(&[(".debug_info.dwo", b"ab"), (".debug_str.dwo", b"x"), (".debug_info.dwo", b"cd")]);
-        assert_eq!(file.debug_bytes(".debug_info.dwo"), b"abcd");
-    }
-
-    #[test]
-    fn a_compressed_section_is_inflated() {
-        assert_eq!(file_with(&[(".zdebug_str", &compressed(1))]).debug_bytes(".debug_str"), b"a");
-    }
-
-    #[test]
-    fn a_section_that_lies_about_its_size_is_empty() {
-        assert_eq!(file_with(&[(".zdebug_str", &compressed(1 << 40))]).debug_bytes(".debug_str"), b"");
+    fn a_file_for_another_cpu_is_refused_with_its_machine() {
+        let mut bytes = Builder::default().bytes();
+        bytes[18] = 243;
+        assert!(matches!(Elf::parse(bytes), Err(Error::OtherCpu(243))));
     }
 }

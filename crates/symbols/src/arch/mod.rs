@@ -1,0 +1,5 @@
+//! Everything that depends on the CPU. Each CPU has a folder that offers the same names.
+
+mod x86_64;
+
+pub(crate) use x86_64::*;

@@ -1,0 +1,175 @@
+//! Applies the unwind rules at one address, which lead from a frame's registers to its caller's.
+
+use gimli::{
+    CfaRule, EvaluationResult, Register, RegisterRule, UnwindContext, UnwindExpression, UnwindTableRow, Value,
+};
+
+use super::registers::{FileAddress, Position, Registers, RuntimeAddress};
+use crate::arch::stack::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
+use crate::elf::Fde;
+use crate::module::Module;
+
+/// A DWARF expression can loop.
+const MOST_OPERATIONS: u32 = 1000;
+
+/// Gives the word at an address, if it can be read.
+pub(super) type Memory<'a> = &'a dyn Fn(RuntimeAddress) -> Option<u64>;
+
+/// The outcome of unwinding one frame.
+pub(super) struct Step {
+    pub caller: Registers,
+    /// Where the return address was read from.
+    pub return_slot: Option<RuntimeAddress>,
+}
+
+/// What unwinding needs to know of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UnwindRegisters {
+    /// Where it goes on when its callee returns.
+    pub return_address: u64,
+    /// Its stack pointer then.
+    pub stack_pointer: u64,
+    /// Its frame pointer, if that is known.
+    pub frame_pointer: Option<u64>,
+}
+
+impl Module {
+    /// From a frame that is at `address` to its caller's. `read` gives the stack's words.
+    pub fn unwind(
+        &self,
+        address: u64,
+        frame: UnwindRegisters,
+        read: impl Fn(u64) -> Option<u64>,
+    ) -> Option<UnwindRegisters> {
+        let stack_pointer = RuntimeAddress(frame.stack_pointer);
+        self.return_slot(FileAddress(address), stack_pointer, frame.frame_pointer)?;
+        let position = Position::InCall(RuntimeAddress(frame.return_address));
+        let registers = Registers { position, stack_pointer, frame_pointer: frame.frame_pointer };
+        let caller = self.step(FileAddress(address), registers, &|address| read(address.0))?.caller;
+        Some(UnwindRegisters {
+            return_address: caller.position.next_instruction().0,
+            stack_pointer: caller.stack_pointer.0,
+            frame_pointer: caller.frame_pointer,
+        })
+    }
+
+    /// Where the code at `address` has its return address, if these two registers are enough to tell.
+    pub fn return_slot(
+        &self,
+        address: FileAddress,
+        stack_pointer: RuntimeAddress,
+        frame_pointer: Option<u64>,
+    ) -> Option<RuntimeAddress> {
+        let fde = self.fde_at(address.0)?;
+        let mut context = UnwindContext::new();
+        let row = fde.row(address.0, &mut context)?;
+        let rules = Rules { fde: &fde, row, next_instruction: None, stack_pointer, frame_pointer, memory: &|_| None };
+        let cfa = rules.canonical_frame_address().filter(|cfa| cfa.0 > stack_pointer.0)?;
+        rules.saved_at(RETURN_ADDRESS, cfa)
+    }
+
+    /// Unwinds the frame that has these registers, and is at `address`.
+    pub(super) fn step(&self, address: FileAddress, frame: Registers, memory: Memory) -> Option<Step> {
+        let fde = self.fde_at(address.0)?;
+        let mut context = UnwindContext::new();
+        let rules = Rules {
+            fde: &fde,
+            row: fde.row(address.0, &mut context)?,
+            next_instruction: Some(frame.position.next_instruction()),
+            stack_pointer: frame.stack_pointer,
+            frame_pointer: frame.frame_pointer,
+            memory,
+        };
+        let cfa = rules.canonical_frame_address()?;
+        let next = RuntimeAddress(rules.restore(RETURN_ADDRESS, cfa, None)?);
+        let stack_pointer = RuntimeAddress(rules.restore(STACK_POINTER, cfa, Some(cfa.0))?);
+        let frame_pointer = rules.restore(FRAME_POINTER, cfa, frame.frame_pointer);
+        // A frame may take no stack, but then its caller must at least be elsewhere.
+        let leads_outwards = stack_pointer.0 > frame.stack_pointer.0
+            || stack_pointer == frame.stack_pointer && next != frame.position.next_instruction();
+        let position = if fde.entry.is_signal_trampoline() {
+            // The handler may have had a stack of its own, so the stack pointer can move either way.
+            Position::Interrupted(next)
+        } else if leads_outwards {
+            Position::InCall(next)
+        } else {
+            return None;
+        };
+        let caller = Registers { position, stack_pointer, frame_pointer };
+        Some(Step { caller, return_slot: rules.saved_at(RETURN_ADDRESS, cfa) })
+    }
+}
+
+/// One row of rules, and the values that they may refer to.
+struct Rules<'a> {
+    fde: &'a Fde<'a>,
+    row: &'a UnwindTableRow<usize>,
+    next_instruction: Option<RuntimeAddress>,
+    stack_pointer: RuntimeAddress,
+    frame_pointer: Option<u64>,
+    memory: Memory<'a>,
+}
+
+impl Rules<'_> {
+    /// The address that the other rules count from: usually the stack pointer before the call.
+    fn canonical_frame_address(&self) -> Option<RuntimeAddress> {
+        match *self.row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => RuntimeAddress(self.value(register)?).offset(offset),
+            CfaRule::Expression(expression) => self.evaluate(expression, None).map(RuntimeAddress),
+        }
+    }
+
+    /// Where the caller's value of `register` is, if it is in memory.
+    fn saved_at(&self, register: Register, cfa: RuntimeAddress) -> Option<RuntimeAddress> {
+        match self.row.register(register)? {
+            RegisterRule::Offset(offset) => cfa.offset(offset),
+            RegisterRule::Expression(expression) => self.evaluate(expression, Some(cfa)).map(RuntimeAddress),
+            _ => None,
+        }
+    }
+
+    /// The caller's value of `register`, which is `default` if the row leaves the register alone.
+    fn restore(&self, register: Register, cfa: RuntimeAddress, default: Option<u64>) -> Option<u64> {
+        match self.row.register(register) {
+            None | Some(RegisterRule::SameValue) => default,
+            Some(RegisterRule::Offset(_) | RegisterRule::Expression(_)) => (self.memory)(self.saved_at(register, cfa)?),
+            Some(RegisterRule::ValOffset(offset)) => cfa.0.checked_add_signed(offset),
+            Some(RegisterRule::ValExpression(expression)) => self.evaluate(expression, Some(cfa)),
+            Some(RegisterRule::Register(other)) => self.value(other),
+            Some(RegisterRule::Undefined | RegisterRule::Architectural | RegisterRule::Constant(_)) => None,
+        }
+    }
+
+    fn value(&self, register: Register) -> Option<u64> {
+        match register {
+            STACK_POINTER => Some(self.stack_pointer.0),
+            FRAME_POINTER => self.frame_pointer,
+            RETURN_ADDRESS => self.next_instruction.map(|address| address.0),
+            _ => None,
+        }
+    }
+
+    /// The value of an expression. That of a register's rule starts with the `cfa` on its stack.
+    fn evaluate(&self, expression: UnwindExpression<usize>, cfa: Option<RuntimeAddress>) -> Option<u64> {
+        let mut evaluation = expression.get(&self.fde.section).ok()?.evaluation(self.fde.entry.cie().encoding());
+        evaluation.set_max_iterations(MOST_OPERATIONS);
+        if let Some(cfa) = cfa {
+            evaluation.set_initial_value(cfa.0);
+        }
+        let mut state = evaluation.evaluate();
+        loop {
+            state = match state.ok()? {
+                EvaluationResult::Complete => return evaluation.value_result()?.to_u64(u64::MAX).ok(),
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    evaluation.resume_with_register(Value::Generic(self.value(register)?))
+                }
+                EvaluationResult::RequiresMemory { address, size: size @ 1..=8, .. } => {
+                    let low_bytes = u64::MAX >> (u64::BITS - 8 * u32::from(size));
+                    let word = (self.memory)(RuntimeAddress(address))?;
+                    evaluation.resume_with_memory(Value::Generic(word & low_bytes))
+                }
+                _ => return None,
+            };
+        }
+    }
+}
