@@ -2,7 +2,8 @@
 
 use slowcall_profile::{Function, StackFrame};
 use slowcall_record::Offset;
-use slowcall_record::notes::{self, DescriptionHead, Kind};
+
+use crate::description::Description;
 
 /// Knows the hooked functions of a recording.
 pub trait Catalog {
@@ -57,46 +58,6 @@ pub enum Scale {
     Sampled,
     /// A sampler gave nanoseconds, to be shown as the clock's ticks.
     SampledAsTicks,
-}
-
-/// The raw values that were kept of one call.
-#[derive(Clone, Debug)]
-pub struct Description {
-    /// Its function, flags and argument registers.
-    pub head: DescriptionHead,
-    /// The notes taken at entry.
-    pub entry_notes: Vec<u64>,
-    /// The notes taken at return.
-    pub return_notes: Vec<u64>,
-}
-
-impl Description {
-    /// The descriptions in a run of words.
-    pub(crate) fn split(mut words: &[u64]) -> Vec<Self> {
-        let next = || {
-            let head = DescriptionHead::from_words(words.split_off(..DescriptionHead::WORDS)?.try_into().ok()?);
-            let entry_notes = words.split_off(..head.entry_words as usize)?.to_vec();
-            Some(Self { head, entry_notes, return_notes: words.split_off(..head.return_words as usize)?.to_vec() })
-        };
-        std::iter::from_fn(next).collect()
-    }
-
-    /// Its last note as text, for a description that the program worded itself.
-    pub fn text(&self) -> String {
-        let all = [&self.entry_notes, &self.return_notes].into_iter();
-        match all.flat_map(|words| notes::split(words, |&word| word)).last() {
-            Some((kind @ (Kind::Text | Kind::CutText), len, words)) => {
-                let text = String::from_utf8_lossy(&Self::bytes(words, len)).into_owned();
-                if kind == Kind::Text { text } else { format!("{}...", text.trim_end_matches('\u{fffd}')) }
-            }
-            _ => String::new(),
-        }
-    }
-
-    /// The first `len` bytes of a text's words.
-    pub fn bytes(words: &[u64], len: usize) -> Vec<u8> {
-        words.iter().flat_map(|word| word.to_le_bytes()).take(len).collect()
-    }
 }
 
 /// A copy of the stack as a worst call's caller had it.

@@ -3,40 +3,23 @@
 //! The memory may be shared with other processes, any of which may die or scribble on it. So it holds offsets rather
 //! than pointers, every field is an atomic, and [`Region`] keeps every access inside the mapping whatever the offset.
 //! Nothing here locks, allocates, panics or calls the C library.
+//!
+//! `memory` makes such a mapping safe to touch, [`layout`] says what is in it, and `write` fills it. [`host`] is how
+//! the library has the agent write its frames too.
 
-#![no_std]
+#![cfg_attr(not(test), no_std)]
 
-mod cell;
+mod arch;
 pub mod clock;
-mod close;
-mod context;
-pub mod explanation;
-mod frames;
-mod functions;
-mod groups;
-pub mod histogram;
 pub mod host;
 pub mod layout;
-pub mod notes;
-mod outliers;
-mod recorder;
-mod region;
-mod shortcut;
-mod surcharge;
-mod tree;
-mod upkeep;
-mod usage;
-mod worst;
-mod writer;
+mod memory;
+mod write;
 
-pub use cell::{Half, Word};
-pub use close::{Closed, Measure, Outcome};
-pub use frames::Ticket;
-pub use outliers::OUTLIER_FACTOR;
-pub use recorder::{Owner, Recorder, Settings};
-pub use region::{Offset, Region, Shared};
-pub use shortcut::Shortcut;
-pub use surcharge::Side;
-pub use tree::KEY_MULTIPLIER;
-pub use usage::{Reading, System, Usage};
-pub use writer::Writer;
+pub use clock::Ticks;
+pub use layout::{KEY_MULTIPLIER, Owner, Settings, Usage, UsageReading, histogram, notes};
+pub use memory::{Half, Offset, Region, Shared, TickWord, Word};
+pub use write::{
+    Closed, Closing, FrameEnd, FrameText, Left, Measure, OUTLIER_FACTOR, OpenFrame, Outcome, Polled, Recorder,
+    Shortcut, Side, System, Ticket, Writer, explanation,
+};

@@ -19,6 +19,6 @@ fn the_estimate_holds_when_the_work_comes_in_cycles() {
         writer.begin(call, clock.get());
         writer.close(clock.get(), Outcome::Returned, Measure::Wall);
     }
-    assert!(recorder.surcharge(Side::Outside).abs_diff(clock.get()) < clock.get() / 10);
-    assert_eq!(recorder.surcharge(Side::Inside), 0);
+    assert!(recorder.surcharge(Side::Outside).0.abs_diff(clock.get()) < clock.get() / 10);
+    assert_eq!(recorder.surcharge(Side::Inside).0, 0);
 }

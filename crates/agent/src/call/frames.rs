@@ -3,18 +3,14 @@
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use slowcall_protocol::recording_options;
-use slowcall_record::explanation::{Facts, Stack};
-use slowcall_record::host::{Ending, Host, Words, endings};
-use slowcall_record::layout::Untimed;
+use slowcall_record::host::{ClockReading, Describer, Ending, Host, RawText};
 use slowcall_record::layout::call_flags::RESUMED;
-use slowcall_record::{Measure, Outcome, Ticket};
+use slowcall_record::{FrameText, Left, Ticket, Ticks};
 
 use super::enter;
 use crate::state::recording;
 use crate::state::thread::Thread;
 use crate::state::writers::{Claim, WriteContext};
-
-const LONGEST_DESCRIPTION: usize = 1024;
 
 pub static HOST: Host = Host { enter, leave };
 
@@ -55,54 +51,34 @@ unsafe extern "C" fn enter(name: *const u8, len: usize, known: &AtomicU64, flags
 
 unsafe extern "C" fn leave(ticket: u64, ending: &Ending) {
     with_supervised(|context| {
-        let now = context.recording.now();
-        let ticket = Ticket(ticket);
-        let call = context.writer.frame(ticket)?;
-        let has_same_clock = ending.uses_counter == context.recording.has(recording_options::COUNTER);
-        let started = now.saturating_sub(ending.age);
-        let measure = match ending.kind {
-            _ if ticket != context.writer.top_ticket() => Err(None),
-            endings::WHOLE => Ok(Measure::Wall),
-            endings::PAUSED => Ok(Measure::Paused),
-            endings::FINISHED if has_same_clock => {
-                Ok(Measure::Finished { started, busy: ending.busy, polls: ending.polls })
-            }
-            endings::SPAN if has_same_clock => {
-                call.start.set(started);
-                call.children.set(ending.busy);
-                Ok(Measure::Wall)
-            }
-            _ => Err(Some(Untimed::SamplingOnly)),
-        };
-        match measure {
-            Ok(measure) => close(context, now, measure, ending),
-            Err(Some(_)) if ending.kind == endings::PLACEHOLDER => context.writer.discard_placeholder(),
-            Err(Some(reason)) => context.writer.leave_untimed(reason),
-            Err(None) => context.writer.leave_out_of_order(ticket),
+        let recording = context.recording;
+        let thread = context.thread;
+        let now = recording.now();
+        let frame = context.writer.frame(Ticket(ticket))?;
+        let end = ending.end(ClockReading { now: Ticks(now), uses_counter: recording.has(recording_options::COUNTER) });
+        if let Left::Timed(closed) = context.writer.leave_frame(frame, end, ending.outcome(), now)
+            && closed.is_worst
+        {
+            context.writer.keep_frame(&closed, &end, recording, || {
+                // SAFETY: the library's describer and its text last until `leave` returns.
+                let text = unsafe { describe(thread, &ending.describer) };
+                if recording.has(recording_options::NO_ARGUMENTS) {
+                    FrameText { description: &[], ..text }
+                } else {
+                    text
+                }
+            });
         }
         Some(())
     });
 }
 
-fn close(context: &mut WriteContext, now: u64, measure: Measure, ending: &Ending) {
-    let outcome = if ending.is_unwound { Outcome::Unwound } else { Outcome::Returned };
-    let Some(closed) = context.writer.close(now, outcome, measure).filter(|closed| closed.is_worst) else { return };
-    let permit = if ending.kind == endings::SPAN { None } else { context.writer.permit(&closed, context.recording) };
-    let mut words = Words::default();
+/// # Safety
+/// The describer must be one that the library has passed to a `leave` that is still running.
+unsafe fn describe<'t>(thread: &Thread, describer: &'t Describer) -> FrameText<'t> {
+    let mut text = RawText::default();
     // SAFETY: the library gave the function and its context together.
-    context.thread.call_out(|| unsafe { (ending.describe)(ending.context, &mut words) });
-    let bytes = |[address, len]: [usize; 2]| {
-        // SAFETY: each is empty, or bytes that last until this call returns.
-        (len > 0).then(|| unsafe { core::slice::from_raw_parts(address as *const u8, len) })
-    };
-    let description = bytes(words.description).filter(|_| !context.recording.has(recording_options::NO_ARGUMENTS));
-    let notes = context
-        .writer
-        .note_return(&closed, |notes| description.into_iter().for_each(|text| notes.text(text, LONGEST_DESCRIPTION)));
-    let stack = bytes(words.stack).map(Stack::Text);
-    if ending.kind == endings::SPAN {
-        context.writer.keep(&closed, notes, Some(&Facts::of_span(stack)));
-    } else {
-        context.writer.explain(permit, stack, context.recording, |writer, facts| writer.keep(&closed, notes, facts));
-    }
+    thread.call_out(|| unsafe { (describer.describe)(describer.context, &mut text) });
+    // SAFETY: the text lasts until that `leave` returns.
+    unsafe { text.get() }
 }

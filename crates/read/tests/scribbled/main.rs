@@ -14,11 +14,17 @@ fn an_intact_recording_is_read_whole() {
     assert!(profile.functions.iter().all(|function| function.worst.len() == 2 && function.untimed == 0));
 }
 
+fn config() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Default::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(config())]
 
     #[test]
-    fn a_scribbled_recording_gives_a_valid_profile_of_bounded_size(scribbles in prop::collection::vec(any::<(u16, u64)>(), 1..60)) {
+    fn a_scribbled_recording_gives_a_valid_profile_of_bounded_size(
+        scribbles in prop::collection::vec(any::<(u16, u64)>(), 1..60),
+    ) {
         let json = read_after(&scribbles).to_json();
         prop_assert!(json.len() < 16 * CAPACITY as usize);
         prop_assert_eq!(Profile::from_json(json).err(), None);

@@ -17,7 +17,8 @@ pub type Scribble = (u16, u64);
 pub fn read_after(scribbles: &[Scribble]) -> Profile {
     let memory: Vec<_> = (0..Region::mapping_size(CAPACITY as usize) / 8).map(|_| Word::new(0)).collect();
     let settings = Settings { capacity: CAPACITY, max_depth: 8, note_words: 64, keep: 2, ..Settings::default() };
-    let (recorder, clock) = (Recorder::create(Region::new(&memory).unwrap(), settings), Cell::new(1));
+    let recorder = Recorder::create(Region::new(&memory).unwrap(), settings);
+    let clock = Cell::new(1);
     let origin = Origin::now(|| clock.get());
     let mut writer = recorder.claim(Owner { tid: 1, pid: 1 }, None).unwrap();
     call(&mut writer, &clock, 2, 0);
@@ -70,7 +71,11 @@ fn call(writer: &mut Writer, clock: &Cell<u64>, levels: u8, name: u8) {
     writer.annotate(record, |notes| notes.text(b"at entry", 64));
     writer.upkeep(now(), &Restless(clock));
     writer.begin(record, clock.get());
-    (0..3).filter(|_| levels > 0).for_each(|name| call(writer, clock, levels - 1, name));
+    if levels > 0 {
+        for name in 0..3 {
+            call(writer, clock, levels - 1, name);
+        }
+    }
     let Some(closed) = writer.close(now(), Outcome::Returned, Measure::Wall) else { return };
     let notes = writer.note_return(&closed, |notes| notes.text(&[name; 9], 64));
     if let Some(entry) = writer.group(&closed, notes) {

@@ -2,8 +2,10 @@
 
 use core::mem::offset_of;
 
-use super::ARGUMENTS;
-use crate::{Half, Word};
+use crate::memory::{Half, TickWord, Word};
+
+/// Integer arguments kept for every hooked call.
+pub const ARGUMENTS: usize = 6;
 
 /// An open call.
 #[repr(C)]
@@ -15,10 +17,10 @@ pub struct Call {
     pub node: Half,
     /// The bits in [`call_flags`]. The upper half belongs to whoever opened the call.
     pub flags: Half,
-    /// When it began, in ticks.
-    pub start: Word,
+    /// When it began, or zero if no clock was read.
+    pub start: TickWord,
     /// The ticks spent so far in its timed children.
-    pub children: Word,
+    pub children: TickWord,
     /// Which call of its node it is, from one.
     pub serial: Word,
     /// Its first integer arguments.
@@ -30,7 +32,7 @@ pub struct Call {
     second_of_kind: Word,
     /// How many words at the end of its notes are its group's key.
     pub key_words: Word,
-    /// It keeps a record at two cache lines.
+    /// Pads the record to two cache lines.
     unused: Word,
 }
 
@@ -38,7 +40,7 @@ pub struct Call {
 #[repr(C)]
 pub struct ColdCall {
     /// With [`call_flags::IDLED`], the ticks that it has spent in idle functions.
-    pub idle: Word,
+    pub idle: TickWord,
     /// With [`call_flags::SAMPLED`], what its sampler read at entry.
     pub sampler_reading: Word,
 }

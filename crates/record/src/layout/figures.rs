@@ -1,12 +1,22 @@
 //! What has been measured: paths, functions, worst calls and groups.
 
-use super::Untimed;
-use crate::{Half, Word, histogram};
+use super::call::Call;
+use super::histogram;
+use super::untimed::Untimed;
+use crate::clock::Ticks;
+use crate::memory::{Half, TickWord, Word};
+
+/// The parent of a node at the top of the tree.
+pub const ROOT: u32 = 0;
+/// The parent of a function's home node, which takes the calls whose own path did not fit.
+pub const OVERFLOW: u32 = 1;
+/// The multiplier of every hash here. See [`Node::hash`].
+pub const KEY_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// One path of one block's call tree.
 #[repr(C)]
 pub struct Node {
-    /// The parent node in the upper half, the [`super::Function`] in the lower.
+    /// The parent node in the upper half, the [`super::FunctionRecord`] in the lower.
     pub key: Word,
     /// The next older node in its bucket. Offsets fall along every chain, which bounds a walk.
     pub chain: Half,
@@ -15,15 +25,15 @@ pub struct Node {
     /// Calls opened.
     pub calls: Word,
     /// Ticks of the calls closed.
-    pub total: Word,
+    pub total: TickWord,
     /// The same, less their timed children.
-    pub self_time: Word,
-    /// The [`super::Call::serial`] of the parent call that it last ran under.
+    pub self_time: TickWord,
+    /// The [`Call::serial`] of the parent call that it last ran under.
     pub parent_serial: Word,
     /// Its calls before that parent call.
     pub calls_before: Word,
     /// Its total before that parent call.
-    pub total_before: Word,
+    pub total_before: TickWord,
     /// The block's next older node. From here on, no ordinary call writes anything.
     pub older: Half,
     /// Nonzero where an ancestor is the same function.
@@ -32,16 +42,16 @@ pub struct Node {
     pub child: Half,
     /// Its parent's next older child.
     pub sibling: Half,
-    /// How often a sampler found it innermost.
+    /// How often the sampling thread found it innermost.
     pub samples: Word,
     /// Its calls under those parent calls that were outliers.
     pub outlier_calls: Word,
     /// The ticks of those calls.
-    pub outlier_total: Word,
+    pub outlier_total: TickWord,
     /// The ticks of the preemptions that asking for the CPU time drew just before its calls.
-    pub drawn_before: Word,
+    pub drawn_before: TickWord,
     /// The same, just after them.
-    pub drawn_after: Word,
+    pub drawn_after: TickWord,
     /// Pads the node to two cache lines.
     pub spare: Word,
 }
@@ -53,15 +63,21 @@ impl Node {
         (parent as u64) << 32 | function as u64
     }
 
-    /// The parent node, [`super::ROOT`] or [`super::OVERFLOW`].
+    /// The bucket of a key, before it is masked to the table's size.
+    #[inline(always)]
+    pub(crate) const fn hash(key: u64) -> u32 {
+        (key.wrapping_mul(KEY_MULTIPLIER) >> 48) as u32
+    }
+
+    /// The parent node, [`ROOT`] or [`OVERFLOW`].
     #[inline(always)]
     pub fn parent(&self) -> u32 {
         (self.key.get() >> 32) as u32
     }
 
-    /// At its first call under a `parent` call, notes its figures so far, of which `calls` is one.
+    /// Remembers the node's figures so far, if this is its first call under the `parent` call. `calls` is its count.
     #[inline(always)]
-    pub(crate) fn note_parent(&self, parent: &super::Call, calls: u64) {
+    pub(crate) fn start_under(&self, parent: &Call, calls: u64) {
         if self.parent_serial.get() != parent.serial.get() {
             self.parent_serial.set(parent.serial.get());
             self.calls_before.set(calls);
@@ -70,13 +86,13 @@ impl Node {
     }
 
     /// Its calls and their ticks during a `parent` call, if that is the last one that it ran under.
-    pub(crate) fn figures_under(&self, parent: &super::Call) -> Option<(u64, u64)> {
+    pub(crate) fn figures_under(&self, parent: &Call) -> Option<(u64, Ticks)> {
         let calls = self.calls.get().wrapping_sub(self.calls_before.get());
         let total = self.total.get().wrapping_sub(self.total_before.get());
         (self.parent_serial.get() == parent.serial.get()).then_some((calls, total))
     }
 
-    /// The [`super::Function`].
+    /// The [`super::FunctionRecord`].
     #[inline(always)]
     pub fn function(&self) -> u32 {
         self.key.get() as u32
@@ -111,20 +127,20 @@ pub struct Stats {
     /// The costs of the outermost calls, where a sampler gave them.
     pub sampled_total: Word,
     /// The ticks of the outermost calls that were spent in idle functions.
-    pub idle_total: Word,
+    pub idle_total: TickWord,
     /// The ticks between the polls of finished calls.
-    pub waited_total: Word,
+    pub waited_total: TickWord,
     /// The polls of finished calls.
     pub polls: Word,
-    /// When the block's first call of it began, in ticks.
-    pub first_start: Word,
+    /// When the block's first call of it began.
+    pub first_start: TickWord,
     /// Its [`Groups`], or zero.
     pub groups: Half,
     /// The calls that had a key while there was no room for [`Groups`].
     pub ungrouped_calls: Word,
     /// Their costs.
     pub ungrouped_total: Word,
-    /// The highest.
+    /// The highest of their costs.
     pub ungrouped_max: Word,
     /// Calls that were not timed, opened or not, by [`Untimed`] reason.
     pub untimed: [Word; Untimed::ALL.len()],
@@ -139,18 +155,18 @@ pub struct Worst {
     pub sequence: Word,
     /// Its cost, or zero for an unused entry.
     pub cost: Word,
-    /// When it began, in ticks.
-    pub start: Word,
-    /// Its length, in ticks.
-    pub elapsed: Word,
+    /// When it began.
+    pub start: TickWord,
+    /// Its length.
+    pub elapsed: TickWord,
     /// The part of that outside its timed children.
-    pub self_time: Word,
+    pub self_time: TickWord,
     /// The part of that in idle functions.
-    pub idle: Word,
+    pub idle: TickWord,
     /// How often it was polled, or zero for a call that ran in one piece.
     pub polls: Word,
     /// The ticks in those polls.
-    pub busy: Word,
+    pub busy: TickWord,
     /// The [`crate::Owner`] that made it.
     pub owner: Word,
     /// Its [`Node`].
@@ -163,7 +179,7 @@ pub struct Worst {
     pub descriptions: Room,
     /// The descriptions that calls above it got when they returned, innermost first.
     pub late_context: Room,
-    /// See [`crate::explanation`].
+    /// See [`super::sections`].
     pub explanation: Room,
 }
 
@@ -205,7 +221,7 @@ pub struct Group {
     pub calls: Word,
     /// Their costs.
     pub total: Word,
-    /// The highest.
+    /// The highest of their costs.
     pub max: Word,
     /// The weight of the group that it displaced, which its own earlier calls can't exceed. Zero if it had none.
     pub head_start: Word,

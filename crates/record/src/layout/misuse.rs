@@ -38,7 +38,7 @@ impl Misuse {
     ];
 
     /// Its key in a saved profile.
-    pub fn words(self) -> &'static str {
+    pub fn key(self) -> &'static str {
         match self {
             Self::LeaveWithoutEnter => "leave without an enter",
             Self::LeaveOfGuardedFrame => "leave of a frame that a guard or block closes",

@@ -3,10 +3,10 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use slowcall_record::host::endings;
 use slowcall_record::layout::call_flags::RESUMED;
+use slowcall_record::{FrameEnd, Outcome, Polled, Ticks};
 
-use super::thread_slot::{End, Named, Words};
+use super::thread_slot::{Named, ThreadSlot, Words, outcome};
 use super::{Frame, FrameProfiler, Guard, global};
 
 /// The polls of one call so far. Each is a frame on the thread that makes it.
@@ -14,9 +14,7 @@ use super::{Frame, FrameProfiler, Guard, global};
 pub struct Polls {
     /// The store that counted the call, or zero before its first poll.
     store: u32,
-    started: u64,
-    busy: u64,
-    count: u64,
+    so_far: Polled,
 }
 
 impl Polls {
@@ -27,27 +25,27 @@ impl Polls {
 
     /// Opens the frame of a poll. After a reset, the rest of the call counts as a new one.
     pub fn resume(&mut self, profiler: &FrameProfiler, frame: &Frame) -> Guard {
-        let current =
-            super::thread_slot::ThreadSlot::current(&profiler.0).map_or(0, |thread_slot| thread_slot.store.number);
+        let current = ThreadSlot::current(&profiler.0).map_or(0, |thread_slot| thread_slot.store.number);
         let is_resumed = self.is_open() && self.store == current;
-        let is_timed = if is_resumed { self.started != 0 } else { profiler.is_timed() };
+        let is_timed = if is_resumed { self.so_far.started != Ticks::ZERO } else { profiler.is_timed() };
         let (guard, now) = profiler.open(Named::Frame(frame), if is_resumed { RESUMED } else { 0 }, is_timed);
         if !is_resumed && profiler.is_enabled() {
-            *self = Self { store: current, started: now, busy: 0, count: 0 };
+            *self = Self { store: current, so_far: Polled { started: Ticks(now), ..Polled::default() } };
         }
         guard
     }
 
     /// Ends a poll that is not the last.
     pub fn pause(&mut self, mut guard: Guard) {
-        self.busy += guard.end(End::of_kind(endings::PAUSED, false), Words::default);
-        self.count += 1;
+        let elapsed = guard.end(FrameEnd::Paused, Outcome::Returned, Words::default);
+        self.so_far.busy = self.so_far.busy.saturating_add(elapsed);
+        self.so_far.polls += 1;
     }
 
     /// Ends the last poll.
     pub fn finish(&mut self, mut guard: Guard, is_unwound: bool, describe: impl FnOnce() -> Words) {
-        let Self { started, busy, count: polls, .. } = std::mem::take(self);
-        guard.end(End { kind: endings::FINISHED, is_unwound, started, busy, polls }, describe);
+        let earlier = std::mem::take(self).so_far;
+        guard.end(FrameEnd::Finished(earlier), outcome(is_unwound), describe);
     }
 
     /// Ends a call between polls.
@@ -61,7 +59,7 @@ impl Polls {
         if self.is_open() {
             let guard = self.resume(profiler, frame);
             // The empty frame that ends it stands in for its last poll.
-            self.count = self.count.saturating_sub(1);
+            self.so_far.polls = self.so_far.polls.saturating_sub(1);
             self.finish(guard, is_unwound, describe);
         }
     }
@@ -157,14 +155,14 @@ impl<D: FnOnce() -> String> Drop for Call<D> {
 /// the frames inside it are given their path by placeholders.
 #[derive(Debug)]
 pub struct Span {
-    started: u64,
-    children: u64,
+    started: Ticks,
+    children: Ticks,
 }
 
 impl Span {
     /// Notes the time.
     pub fn begin(profiler: &FrameProfiler) -> Self {
-        Self { started: profiler.0.store().now(), children: 0 }
+        Self { started: Ticks(profiler.0.store().now()), children: Ticks::ZERO }
     }
 
     /// Opens a frame that only gives its path to those inside it.
@@ -174,12 +172,13 @@ impl Span {
 
     /// Closes that frame.
     pub fn displace(&mut self, mut placeholder: Guard) {
-        self.children += placeholder.end(End::of_kind(endings::PLACEHOLDER, false), Words::default);
+        let children = placeholder.end(FrameEnd::Placeholder, Outcome::Returned, Words::default);
+        self.children = self.children.saturating_add(children);
     }
 
     /// Records the call, under the frames that are open now.
     pub fn end(&self, profiler: &FrameProfiler, frame: &Frame, is_unwound: bool, describe: impl FnOnce() -> Words) {
-        let end = End { kind: endings::SPAN, is_unwound, started: self.started, busy: self.children, polls: 0 };
-        profiler.scope(frame).end(end, describe);
+        let end = FrameEnd::Backdated { started: self.started, children: self.children };
+        profiler.scope(frame).end(end, outcome(is_unwound), describe);
     }
 }

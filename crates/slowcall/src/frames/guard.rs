@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 use std::thread;
 
-use slowcall_record::host::endings;
 use slowcall_record::layout::Call;
+use slowcall_record::{Closing, FrameEnd, Outcome, Ticks};
 
-use super::thread_slot::{End, Named, ThreadSlot, Words, once};
+use super::thread_slot::{Named, ThreadSlot, Words, once, outcome};
 use super::{Frame, FrameProfiler, quick};
 
 /// A frame that begins in a destructor during a panic is not left by that panic.
@@ -75,8 +75,8 @@ impl Guard {
     }
 
     /// Gives what [`ThreadSlot::leave`] does.
-    pub(super) fn end(&mut self, end: End, describe: impl FnOnce() -> Words) -> u64 {
-        leave(std::mem::take(&mut self.store), self.top, end, None, &mut once(describe))
+    pub(super) fn end(&mut self, end: FrameEnd, outcome: Outcome, describe: impl FnOnce() -> Words) -> Ticks {
+        leave(std::mem::take(&mut self.store), self.top, end, outcome, None, &mut once(describe))
     }
 
     #[inline(always)]
@@ -89,16 +89,21 @@ impl Guard {
         #[cold]
         #[inline(never)]
         fn slowly(store: u32, top: u32, is_unwound: bool, now: Option<u64>, describe: impl FnOnce() -> Words) {
-            leave(store, top, End::of_kind(endings::WHOLE, is_unwound), now, &mut once(describe));
+            leave(store, top, FrameEnd::Whole, outcome(is_unwound), now, &mut once(describe));
         }
         // Out of line, so that the rest is small enough to be inlined as a guard's drop.
         #[inline(never)]
         fn timed(store: u32, top: u32, is_unwound: impl FnOnce(u32) -> bool, describe: impl FnOnce() -> Words) {
             if is_unwound(top) {
                 slowly(store, top, true, None, describe);
-            } else if let Err(now) = quick::close(store, top) {
-                slowly(store, top, false, now, describe);
+                return;
             }
+            let now = match quick::close(store, top) {
+                Closing::Done => return,
+                Closing::Declined => None,
+                Closing::DeclinedAt(now) => Some(now),
+            };
+            slowly(store, top, false, now, describe);
         }
         let (store, top) = (std::mem::take(&mut self.store), self.top);
         if !(cfg!(feature = "off") || store == 0 || (top & UNTIMED != 0 && quick::close_untimed(store, top - UNTIMED)))
@@ -108,11 +113,18 @@ impl Guard {
     }
 }
 
-fn leave(store: u32, top: u32, end: End, now: Option<u64>, describe: &mut dyn FnMut() -> Words) -> u64 {
+fn leave(
+    store: u32,
+    top: u32,
+    end: FrameEnd,
+    outcome: Outcome,
+    now: Option<u64>,
+    describe: &mut dyn FnMut() -> Words,
+) -> Ticks {
     let depth = top as usize / size_of::<Call>();
     ThreadSlot::in_store(store)
-        .and_then(|thread_slot| Some(thread_slot.leave(thread_slot.ticket_at(depth)?, end, now, describe)))
-        .unwrap_or(0)
+        .and_then(|thread_slot| Some(thread_slot.leave(thread_slot.ticket_at(depth)?, end, outcome, now, describe)))
+        .unwrap_or_default()
 }
 
 impl Drop for Guard {

@@ -6,13 +6,13 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use slowcall_read::SamplerThread;
-use slowcall_record::host::endings;
+use slowcall_record::FrameEnd;
 use slowcall_record::layout::call_flags::{RESUMED, SCOPED};
 use slowcall_record::layout::{Misuse, Untimed};
 
 use super::quick::mode;
 use super::store::Store;
-use super::thread_slot::{End, Named, ThreadSlot, Words};
+use super::thread_slot::{Named, ThreadSlot, Words, outcome};
 use super::{Builder, Frame, Guard, Profiled};
 use crate::system::{self, ForkLock};
 
@@ -178,7 +178,7 @@ impl FrameProfiler {
             && let Some(thread_slot) = ThreadSlot::current(&self.0)
             && let Some(ticket) = thread_slot.ticket_for_leave()
         {
-            thread_slot.leave(ticket, End::of_kind(endings::WHOLE, is_unwound), None, describe);
+            thread_slot.leave(ticket, FrameEnd::Whole, outcome(is_unwound), None, describe);
         }
     }
 

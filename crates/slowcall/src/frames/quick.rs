@@ -1,11 +1,12 @@
 //! The way that most guarded frames take: a thread's shortcut into the store that it last used.
 //!
-//! Whatever is unusual is left to the thread's [`ThreadSlot`](super::thread slot::Seat), which then sets the shortcut up again.
+//! Whatever is unusual is left to the thread's [`ThreadSlot`](super::thread_slot::ThreadSlot), which then sets
+//! the shortcut up again.
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 
-use slowcall_record::{Shortcut, clock};
+use slowcall_record::{Closing, Shortcut, clock};
 
 use super::{Frame, thread_slot};
 
@@ -61,9 +62,9 @@ pub(super) fn open(mode: u64, frame: &Frame) -> Option<u32> {
 
 /// Closes the frame at `top` in the store with this number, which is not zero. See [`Shortcut::close`].
 #[inline(always)]
-pub(super) fn close(store: u32, top: u32) -> Result<(), Option<u64>> {
+pub(super) fn close(store: u32, top: u32) -> Closing {
     with_shortcut(|own| (own >> 32) as u32 == store, |shortcut| shortcut.close(top, clock::counter))
-        .unwrap_or(Err(None))
+        .unwrap_or(Closing::Declined)
 }
 
 /// The same for a frame that [`open`] left untimed. Says whether it closed it.

@@ -9,20 +9,17 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use slowcall_record::explanation::{Facts, Stack};
-use slowcall_record::host::{self, Ending, Host, Slot, endings};
+use slowcall_record::host::{ClockReading, Describer, Ending, Host, RawText, Slot};
 use slowcall_record::layout::call_flags::SCOPED;
 use slowcall_record::layout::{Call, Misuse, Untimed};
-use slowcall_record::{Closed, Measure, Offset, Outcome, Owner, Ticket, Writer};
+use slowcall_record::{Closed, FrameEnd, FrameText, Left, Measure, Offset, Outcome, Owner, Ticket, Ticks, Writer};
 
 use super::profiler::Shared;
 use super::store::Store;
 use super::{Frame, quick};
 use crate::system;
 
-const LONGEST_DESCRIPTION: usize = 1024;
-
-/// The name is [`host::SECTION`].
+/// The name is [`slowcall_record::host::SECTION`].
 #[cfg_attr(target_os = "linux", unsafe(link_section = ".slowcall.host"))]
 static SLOT: Slot = Slot::empty();
 
@@ -60,20 +57,9 @@ pub struct Words {
     pub stack: String,
 }
 
-/// How a frame ends. See [`Ending`].
-#[derive(Clone, Copy)]
-pub(super) struct End {
-    pub kind: u32,
-    pub is_unwound: bool,
-    pub started: u64,
-    pub busy: u64,
-    pub polls: u64,
-}
-
-impl End {
-    #[inline(always)]
-    pub fn of_kind(kind: u32, is_unwound: bool) -> Self {
-        Self { kind, is_unwound, started: 0, busy: 0, polls: 0 }
+impl Words {
+    fn as_frame_text(&self) -> FrameText<'_> {
+        FrameText { description: self.description.as_bytes(), stack: self.stack.as_bytes() }
     }
 }
 
@@ -247,28 +233,36 @@ impl ThreadSlot {
         })
     }
 
-    /// Closes a frame, at `now` if the clock has been read already. Gives the ticks that it lasted, or for a placeholder
-    /// those of its children.
+    /// Closes a frame, at `now` if the clock has been read already. Gives the time that it lasted, or for a placeholder
+    /// that of its children.
     #[inline(always)]
-    pub fn leave(&self, ticket: Ticket, end: End, now: Option<u64>, describe: impl FnOnce() -> Words) -> u64 {
+    pub fn leave(
+        &self,
+        ticket: Ticket,
+        end: FrameEnd,
+        outcome: Outcome,
+        now: Option<u64>,
+        describe: impl FnOnce() -> Words,
+    ) -> Ticks {
         let ticks = self.with_writer(|writer| {
             let call = writer.top();
             let is_plain = ticket.depth() == writer.depth()
                 && call.as_frame().host_ticket.get() | call.as_frame().unrecorded_frames.get() == 0;
-            if !is_plain || end.kind != endings::WHOLE {
-                return self.leave_unusual(writer, ticket, end, &mut once(describe));
+            if !is_plain || !matches!(end, FrameEnd::Whole) {
+                return self.leave_unusual(writer, ticket, end, outcome, &mut once(describe));
             }
-            if call.start.get() == 0 {
+            // What is left of `Writer::leave_frame` for a whole frame that is the innermost.
+            if call.start.get() == Ticks::ZERO {
                 writer.leave_untimed(Untimed::SamplingOnly);
                 return None;
             }
-            let closed = writer.close(now.unwrap_or_else(|| self.store.now()), outcome(end), Measure::Wall)?;
+            let closed = writer.close(now.unwrap_or_else(|| self.store.now()), outcome, Measure::Wall)?;
             if closed.is_worst {
-                self.keep(writer, &closed, end, None, &mut once(describe));
+                self.keep(writer, &closed, &FrameEnd::Whole, None, &mut once(describe));
             }
             Some(closed.elapsed)
         });
-        ticks.unwrap_or(0)
+        ticks.unwrap_or_default()
     }
 
     #[inline(never)]
@@ -276,67 +270,33 @@ impl ThreadSlot {
         &self,
         writer: &mut Writer<'static>,
         ticket: Ticket,
-        mut end: End,
+        mut end: FrameEnd,
+        outcome: Outcome,
         describe: &mut dyn FnMut() -> Words,
-    ) -> Option<u64> {
-        let call = writer.frame(ticket)?;
-        if call.start.get() == 0 && end.kind != endings::PLACEHOLDER {
-            end.kind = endings::UNTIMED;
+    ) -> Option<Ticks> {
+        let frame = writer.frame(ticket)?;
+        if frame.call.start.get() == Ticks::ZERO && end != FrameEnd::Placeholder {
+            end = FrameEnd::Untimed;
         }
-        let (now, mut words) = (if end.kind == endings::UNTIMED { 0 } else { self.store.now() }, None);
-        if let (Some(host), 1..) = (self.host(), call.as_frame().host_ticket.get()) {
-            self.leave_in(host, call, end, now, &mut || {
-                ptr::from_ref(words.get_or_insert_with(|| self.describe(describe)))
+        let now = if end == FrameEnd::Untimed { 0 } else { self.store.now() };
+        // The call is described once, though it may be a worst call in both recordings.
+        let mut words = None;
+        if let (Some(host), host_ticket @ 1..) = (self.host(), frame.call.as_frame().host_ticket.get()) {
+            let clock = ClockReading { now: Ticks(now), uses_counter: self.store.uses_counter };
+            leave_in(host, host_ticket, end, outcome, clock, &mut || {
+                RawText::new(words.get_or_insert_with(|| self.describe(describe)).as_frame_text())
             });
         }
-        if ticket != writer.top_ticket() {
-            writer.leave_out_of_order(ticket);
-            return None;
-        }
-        // Unrecorded frames inside it are still to be left.
-        writer.call(ticket.depth() - 1).as_frame().unrecorded_frames.add(call.as_frame().unrecorded_frames.get());
-        let measure = match end.kind {
-            endings::UNTIMED => {
-                writer.leave_untimed(Untimed::SamplingOnly);
-                return None;
+        match writer.leave_frame(frame, end, outcome, now) {
+            Left::Timed(closed) => {
+                if closed.is_worst {
+                    self.keep(writer, &closed, &end, words, describe);
+                }
+                Some(closed.elapsed)
             }
-            endings::PLACEHOLDER => {
-                writer.discard_placeholder();
-                return Some(call.children.get());
-            }
-            endings::PAUSED => Measure::Paused,
-            endings::FINISHED => Measure::Finished { started: end.started, busy: end.busy, polls: end.polls },
-            endings::SPAN => {
-                call.start.set(end.started);
-                call.children.set(end.busy);
-                Measure::Wall
-            }
-            _ => Measure::Wall,
-        };
-        let closed = writer.close(now, outcome(end), measure)?;
-        if closed.is_worst {
-            self.keep(writer, &closed, end, words, describe);
+            Left::Discarded { children } => Some(children),
+            Left::Untimed => None,
         }
-        Some(closed.elapsed)
-    }
-
-    fn leave_in(&self, host: &Host, call: &Call, end: End, now: u64, mut words: &mut dyn FnMut() -> *const Words) {
-        unsafe extern "C" fn describe(context: *mut c_void, out: &mut host::Words) {
-            // SAFETY: the context is the closure below, and the words that it points at outlive the host's `leave`.
-            let words = unsafe { &*(*context.cast::<&mut dyn FnMut() -> *const Words>())() };
-            let parts = |text: &str| [text.as_ptr() as usize, text.len()];
-            *out = host::Words { description: parts(&words.description), stack: parts(&words.stack) };
-        }
-        let End { kind, is_unwound, started, busy, polls } = end;
-        let (uses_counter, age, context) =
-            (self.store.uses_counter, now.saturating_sub(started), (&raw mut words).cast());
-        // SAFETY: the ticket is the one that the host gave on this thread.
-        unsafe {
-            (host.leave)(
-                call.as_frame().host_ticket.get(),
-                &Ending { kind, is_unwound, uses_counter, age, busy, polls, describe, context },
-            )
-        };
     }
 
     #[cold]
@@ -354,28 +314,39 @@ impl ThreadSlot {
         &self,
         writer: &mut Writer<'static>,
         closed: &Closed,
-        end: End,
-        words: Option<Words>,
+        end: &FrameEnd,
+        mut words: Option<Words>,
         describe: &mut dyn FnMut() -> Words,
     ) {
-        let permit = if end.kind == endings::SPAN { None } else { writer.permit(closed, &*self.store) };
-        let words = words.unwrap_or_else(|| self.describe(describe));
-        let description = Some(words.description.as_bytes()).filter(|text| !text.is_empty());
-        let notes = writer.note_return(closed, |notes| {
-            description.into_iter().for_each(|text| notes.text(text, LONGEST_DESCRIPTION))
+        let words = &mut words;
+        writer.keep_frame(closed, end, &*self.store, move || {
+            Option::get_or_insert_with(words, || self.describe(describe)).as_frame_text()
         });
-        let stack = Some(words.stack.as_bytes()).filter(|text| !text.is_empty()).map(Stack::Text);
-        if end.kind == endings::SPAN {
-            writer.keep(closed, notes, Some(&Facts::of_span(stack)));
-        } else {
-            writer.explain(permit, stack, &*self.store, |writer, facts| writer.keep(closed, notes, facts));
-        }
     }
 }
 
+/// Closes a frame in the host. The bytes that `text` points at must outlive this call.
+fn leave_in(
+    host: &Host,
+    ticket: u64,
+    end: FrameEnd,
+    outcome: Outcome,
+    clock: ClockReading,
+    mut text: &mut dyn FnMut() -> RawText,
+) {
+    unsafe extern "C" fn describe(context: *mut c_void, out: &mut RawText) {
+        // SAFETY: the context points at `text`, which outlives the host's `leave`.
+        let text = unsafe { &mut *context.cast::<&mut dyn FnMut() -> RawText>() };
+        *out = text();
+    }
+    let describer = Describer { describe, context: (&raw mut text).cast() };
+    // SAFETY: the ticket is the one that the host gave on this thread.
+    unsafe { (host.leave)(ticket, &Ending::new(end, outcome, clock, describer)) };
+}
+
 #[inline(always)]
-fn outcome(end: End) -> Outcome {
-    if end.is_unwound { Outcome::Unwound } else { Outcome::Returned }
+pub(super) fn outcome(is_unwound: bool) -> Outcome {
+    if is_unwound { Outcome::Unwound } else { Outcome::Returned }
 }
 
 pub(super) fn once(describe: impl FnOnce() -> Words) -> impl FnMut() -> Words {

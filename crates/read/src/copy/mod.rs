@@ -1,0 +1,18 @@
+//! Copies figures out of memory that its writers may be changing. Times stay in ticks, and functions are offsets.
+
+mod allowance;
+mod block;
+mod figures;
+mod groups;
+mod in_flight;
+mod sequence;
+mod sums;
+mod worst;
+
+pub(crate) use allowance::Allowance;
+pub(crate) use block::{BlockFigures, NodeCopy};
+pub(crate) use figures::{Callees, Figures, Tally};
+pub(crate) use groups::{GroupFigures, GroupTable};
+pub use in_flight::{Unfinished, reclaim};
+pub(crate) use sums::{add, add_ticks, sum};
+pub(crate) use worst::WorstCopy;

@@ -1,0 +1,83 @@
+//! Makes a profile of the copied figures: it adds up the blocks, names the functions, and converts the times.
+
+mod calls;
+mod context;
+mod functions;
+mod names;
+mod reader;
+mod threads;
+mod tree;
+mod usage;
+mod usual;
+
+use std::collections::HashSet;
+
+use slowcall_profile::Profile;
+use slowcall_record::Recorder;
+use slowcall_record::layout::Misuse;
+
+use self::names::Names;
+pub use self::reader::Options;
+use self::reader::{Reader, Totals};
+use self::tree::Tree;
+use crate::catalog::Catalog;
+use crate::copy::{Allowance, BlockFigures, Unfinished};
+use crate::time::Timebase;
+
+/// The profile of what has been recorded so far. Writers may be running.
+pub fn snapshot(recorder: &Recorder, timebase: &Timebase, catalog: &dyn Catalog, options: Options) -> Profile {
+    let reader = Reader { recorder, timebase, catalog, options, names: Names::new(recorder, catalog) };
+    let settings = recorder.settings();
+    let mut profile = Profile::default();
+    let mut tree = Tree::new();
+    let mut totals = Totals::default();
+    for (thread_slot, block) in blocks(recorder) {
+        tree.add(&block, &reader.names);
+        profile.threads.extend(reader.thread(&block));
+        totals.add(block, settings.keep as usize);
+        if let Some(writer) = recorder.writer_at(thread_slot)
+            && let Some(open) = Unfinished::read(&writer, timebase.now())
+        {
+            profile.in_flight.push(reader.in_flight(&open));
+        }
+    }
+    for unfinished in options.unfinished {
+        profile.in_flight.push(reader.in_flight(unfinished));
+    }
+    profile.in_flight.retain(|call| !call.path.is_empty());
+    for (id, hooked) in reader.names.all() {
+        profile.functions.push(reader.function(id, hooked, &totals));
+    }
+    profile.paths = tree.rows(&reader.names, settings.max_paths as usize, timebase);
+    profile.started = timebase.started().0;
+    profile.duration = timebase.duration().0;
+    profile.misuse = misuses(recorder).collect();
+    profile.window = options.window.map(|window| window.as_nanos() as u64);
+    profile.explain();
+    profile
+}
+
+/// A copy of each block in turn, with the index of its thread slot.
+fn blocks(recorder: &Recorder) -> impl Iterator<Item = (usize, BlockFigures)> {
+    let allowance = Allowance::new(recorder);
+    let mut seen = HashSet::from([0]);
+    recorder.thread_slots().iter().enumerate().filter_map(move |(index, thread_slot)| {
+        let offset = thread_slot.block.get();
+        // A block takes more than its calls do, so only blocks that overlap can use the allowance up.
+        if !seen.insert(offset) || !allowance.take(size_of_val(recorder.calls(offset))) {
+            return None;
+        }
+        let is_free = || thread_slot.owner.get() == 0;
+        let mut block = BlockFigures::read(recorder, recorder.region.at(offset), &allowance, is_free);
+        for figures in block.functions.values_mut() {
+            figures.worst.retain(|worst| !recorder.header().has_expired(worst.end()));
+        }
+        Some((index, block))
+    })
+}
+
+/// Each kind of misuse that has happened, and how often.
+fn misuses(recorder: &Recorder) -> impl Iterator<Item = (String, u64)> {
+    let counts = Misuse::ALL.into_iter().zip(&recorder.header().misuse).map(|(kind, times)| (kind, times.get()));
+    counts.filter(|&(_, times)| times > 0).map(|(kind, times)| (kind.key().to_owned(), times))
+}

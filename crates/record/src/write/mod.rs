@@ -1,0 +1,37 @@
+//! Writing a recording. A [`Recorder`] is the whole of one, and gives each thread a [`Writer`] for a block of its own.
+//!
+//! A call is opened by `open`, on a node that `tree` finds, and ended by `close`. If it is among its function's worst,
+//! `worst` keeps it and `explanation` adds its facts. `frames` and `frame_end` do the same for frames, and `shortcut`
+//! is their fast path.
+
+mod allocator;
+mod baselines;
+mod close;
+mod context;
+pub mod explanation;
+mod frame_end;
+mod frames;
+mod groups;
+mod names;
+mod open;
+mod outliers;
+mod recorder;
+mod shortcut;
+mod surcharge;
+#[cfg(test)]
+mod testing;
+mod thread_slots;
+mod tree;
+mod upkeep;
+mod worst;
+mod writer;
+
+pub use baselines::System;
+pub use close::{Closed, Measure, Outcome, Polled};
+pub use frame_end::{FrameEnd, FrameText, Left};
+pub use frames::{OpenFrame, Ticket};
+pub use outliers::OUTLIER_FACTOR;
+pub use recorder::Recorder;
+pub use shortcut::{Closing, Shortcut};
+pub use surcharge::Side;
+pub use writer::Writer;

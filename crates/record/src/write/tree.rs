@@ -1,0 +1,157 @@
+//! Finding and adding the nodes of one block's call tree.
+
+use super::allocator::Need;
+use super::recorder::Recorder;
+use super::writer::Writer;
+use crate::clock::Ticks;
+use crate::layout::{Block, Node, OVERFLOW, ROOT, Stats, Worst};
+use crate::memory::{Half, Offset, falling_chain};
+
+/// [`Node::hash`] has no more bits than this takes.
+const MAX_BUCKETS: u32 = 1 << 16;
+
+impl<'a> Writer<'a> {
+    /// The node at `offset`.
+    #[inline(always)]
+    pub fn node(&self, offset: Offset) -> &'a Node {
+        self.recorder.region.at(offset)
+    }
+
+    #[inline(always)]
+    fn bucket(&self, key: u64) -> Option<&'a Half> {
+        let index = Node::hash(key) & self.bucket_mask;
+        self.buckets.get(index as usize)
+    }
+
+    #[inline(always)]
+    pub(super) fn find(&self, parent: Offset, function: Offset) -> Option<Offset> {
+        let key = Node::key_of(parent, function);
+        let mut offset = self.bucket(key)?.get();
+        loop {
+            let node = self.node(offset);
+            if node.key.get() == key {
+                return Some(offset);
+            }
+            offset = Some(node.chain.get()).filter(|&next| next < offset)?;
+        }
+    }
+
+    /// The function's [`Stats`] in this block, made on first use.
+    pub(super) fn stats_of(&mut self, function: Offset) -> Option<Offset> {
+        self.find(OVERFLOW, function).or_else(|| {
+            let offset = self.allocate_stats()?;
+            self.link(offset, Node::key_of(OVERFLOW, function), offset);
+            Some(offset)
+        })
+    }
+
+    fn allocate_stats(&self) -> Option<Offset> {
+        let bytes = size_of::<Stats>() + self.recorder.settings.keep as usize * size_of::<Worst>();
+        let offset = self.recorder.allocate(bytes, Need::Figures)?;
+        let stats: &Stats = self.recorder.region.at(offset);
+        stats.min.set(u64::MAX);
+        stats.first_start.set(Ticks::MAX);
+        Some(offset)
+    }
+
+    /// Adds the node of `function` under `parent`, unless the tree is full.
+    pub(super) fn add_node(&mut self, parent: Offset, function: Offset) -> Option<Offset> {
+        let block = self.block();
+        if block.paths.get() >= self.recorder.settings.max_paths {
+            return None;
+        }
+        // A function's first node comes just before its figures, so that a call touches one page rather than two.
+        let offset = self.recorder.allocate(size_of::<Node>(), Need::Path)?;
+        let known = self.find(OVERFLOW, function);
+        let stats = known.or_else(|| self.allocate_stats())?;
+        self.node(offset).recursive.set(self.is_inside(function).into());
+        self.link(offset, Node::key_of(parent, function), stats);
+        if known.is_none() {
+            self.link(stats, Node::key_of(OVERFLOW, function), stats);
+        }
+        if parent != ROOT {
+            self.node(offset).sibling.set(self.node(parent).child.get());
+            self.node(parent).child.set(offset);
+        }
+        block.paths.add(1);
+        Some(offset)
+    }
+
+    fn link(&mut self, offset: Offset, key: u64, stats: Offset) {
+        let block = self.block();
+        let node = self.node(offset);
+        node.key.set(key);
+        node.stats.set(stats);
+        node.older.set(block.newest_node.get());
+        block.newest_node.set(offset);
+        block.nodes.add(1);
+        if let Some(bucket) = self.bucket(key) {
+            node.chain.set(bucket.get());
+            bucket.set(offset);
+        }
+        if block.nodes.get() > self.bucket_mask / 2 && self.bucket_mask < MAX_BUCKETS - 1 {
+            self.grow_table();
+        }
+    }
+
+    fn grow_table(&mut self) {
+        let size = (self.bucket_mask + 1) * 4;
+        let Some(table) = self.recorder.allocate(size as usize * size_of::<Half>(), Need::Figures) else { return };
+        let block = self.block();
+        block.buckets.set(table);
+        block.bucket_mask.set(size - 1);
+        self.load_table();
+        // Newest first, each at the end of its chain, so that offsets fall along every chain.
+        for offset in self.recorder.nodes(block) {
+            let node = self.node(offset);
+            node.chain.set(0);
+            let Some(mut link) = self.bucket(node.key.get()) else { continue };
+            let mut previous = Offset::MAX;
+            while (1..previous).contains(&link.get()) {
+                previous = link.get();
+                link = &self.node(previous).chain;
+            }
+            link.set(offset);
+        }
+    }
+
+    pub(super) fn load_table(&mut self) {
+        let block = self.block();
+        self.bucket_mask = block.bucket_mask.get().min(MAX_BUCKETS - 1);
+        self.buckets = self.recorder.region.array(block.buckets.get(), self.bucket_mask as usize + 1);
+        self.first_bucket = self.buckets.as_ptr() as usize;
+    }
+}
+
+impl<'a> Recorder<'a> {
+    /// A node's children.
+    pub(super) fn children(&self, parent: &Node) -> impl Iterator<Item = Offset> + use<'a> {
+        let region = self.region;
+        falling_chain(parent.child.get(), move |offset| region.at::<Node>(offset).sibling.get())
+    }
+
+    /// A block's nodes, newest first, so that children come before their parents.
+    pub fn nodes(&self, block: &Block) -> impl Iterator<Item = Offset> + use<'a> {
+        let region = self.region;
+        falling_chain(block.newest_node.get(), move |offset| region.at::<Node>(offset).older.get())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::Settings;
+    use crate::write::testing::writer;
+
+    #[test]
+    fn every_node_is_found_after_the_table_has_grown() {
+        let (mut writer, function) = writer(Settings::default());
+        let mut path = vec![ROOT];
+        for depth in 0..200 {
+            path.push(writer.add_node(path[depth], function).unwrap());
+        }
+        for pair in path.windows(2) {
+            assert_eq!(writer.find(pair[0], function), Some(pair[1]));
+        }
+    }
+}
