@@ -1,41 +1,28 @@
 //! Internal to slowcall: turns names and templates into the agent's commands, and its records back into names.
 //!
-//! The command line and the library both drive the agent through this crate. They differ in how a command gets there,
-//! which is what [`Agent`] abstracts.
+//! The command line and the library both hook a process with [`Hooker::install`], which shows the steps. They differ
+//! in how a command reaches the [`Agent`], and in the [`Occasion`].
 
 mod agent;
-mod calibrate;
-mod callees;
-mod callers;
-mod catalog;
-mod custom;
-mod findings;
+mod arch;
+mod capture;
 mod glibc;
 mod hooker;
-mod image;
-mod methods;
-mod object;
-mod policy;
-mod probes;
-mod recipes;
-mod recording;
-mod runtimes;
-mod sampler;
-mod shown;
-mod signature;
+mod install;
+mod modules;
+mod report;
+mod select;
 mod spec;
-mod targets;
-mod unmatched;
+mod sync;
 
-pub use agent::{AGENT_LIBRARY, Agent, agent_file};
-pub use calibrate::{hook_overhead, mean_hook_overhead};
-pub use custom::{Custom, Placed, Use, Wording};
-pub use findings::no_match;
+pub use agent::{AGENT_LIBRARY, Agent, Recording, agent_file};
 pub use glibc::GlibcLibrary;
-pub use hooker::{Hooker, Installation};
-pub use image::{Image, Loaded};
-pub use object::Object;
-pub use policy::{Treatment, treatment};
-pub use recording::Recording;
-pub use sampler::{SamplerChoice, UnknownSampler};
-pub use spec::{Describe, Requirement, Rule, Spec, TextLimit};
+pub use hooker::Hooker;
+pub use install::{Installation, Occasion, Placed, RunningProcess};
+pub use modules::{Allocator, Image, Loaded, Object};
+pub use report::{hook_overhead, mean_hook_overhead, no_match};
+pub use select::{Treatment, treatment};
+pub use spec::{
+    Custom, Describe, Describer, Formatter, Request, Requirement, Rule, SamplerChoice, Spec, TextLimit, UnknownSampler,
+    Use,
+};

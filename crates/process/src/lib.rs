@@ -18,6 +18,7 @@ mod proc;
 mod ptrace;
 #[cfg(feature = "remote")]
 mod remote;
+mod running;
 #[cfg(feature = "remote")]
 mod seccomp;
 mod sys;

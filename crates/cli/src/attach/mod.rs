@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{SigSet, Signal};
-use slowcall_control::{Agent, Installation};
-use slowcall_process::{Mapping, Process, Remote, checks};
+use slowcall_control::{Agent, Installation, Occasion};
+use slowcall_process::{Process, Remote, checks};
 use slowcall_protocol::{Command, Contact, recording_options};
 
 use self::watchdog::ParentWatchdog;
@@ -117,23 +117,11 @@ impl Attached {
         self.targets.push(remote);
         let remote = self.targets.last_mut().expect("it was just added");
 
-        let at = Installation { image: &image, first_new: 0, recording_slot, are_relocated: true, patch: false };
+        let recorder = Some(session.recording.recorder());
+        let installation = Installation { image: &image, installed: &[], requests: &[], recording_slot, recorder };
         output::while_saying("looking for the functions to hook", || {
-            session.hooker.install(remote, session.recording.recorder(), at)
+            session.hooker.install(Occasion::Running(remote), installation)
         })?;
-        session.hooker.invite_frames(remote, at)?;
-        remote.patch()?;
-        let is_other_file = |mapping: &Mapping| mapping.inode != 0 && image.index_at(mapping.addresses.start).is_none();
-        let files = process
-            .mappings()?
-            .into_iter()
-            .filter(is_other_file)
-            .flat_map(|mapping| [mapping.addresses.start, mapping.addresses.end]);
-        let files: Vec<_> = files.collect();
-        // A module that was loaded meanwhile has not been looked at.
-        if process.image()? == image {
-            session.hooker.allow_remembering_pages(remote, &image, &files)?;
-        }
         Ok(())
     }
 

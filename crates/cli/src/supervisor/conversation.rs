@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use slowcall_control::{Image, Installation, Loaded, Object};
+use slowcall_control::{Image, Installation, Loaded, Object, Occasion};
 use slowcall_protocol::{Order, Request, recording_options};
 use slowcall_symbols::{Program, Refusal};
 
@@ -90,16 +90,14 @@ fn hook(
     }
     let installation = Installation {
         image,
-        first_new,
+        installed: &image.0[..first_new],
+        requests: &[],
         recording_slot: session.recording_slot(),
-        are_relocated: is_start,
-        patch: true,
+        recorder: Some(session.recording.recorder()),
     };
-    output::while_saying("looking for the functions to hook", || {
-        session.hooker.install(connection, session.recording.recorder(), installation)
-    })?;
-    session.hooker.invite_frames(connection, installation)?;
-    session.hooker.allow_remembering_pages(connection, image, &[])
+    let occasion = if is_start { Occasion::Start(connection) } else { Occasion::Load(connection) };
+    output::while_saying("looking for the functions to hook", || session.hooker.install(occasion, installation))?;
+    Ok(())
 }
 
 /// The agent sees a seccomp filter being installed only if that goes through the C library.

@@ -1,5 +1,9 @@
-//! What slowcall knows of glibc.
+//! What slowcall knows of glibc: its files, and which of its functions need special care.
 
+mod functions;
 mod library;
+mod probes;
 
+pub(crate) use functions::{IDENTIFY_CALLER, NOT_CALLED, SAVE_CALLER, USE_CALLERS_SCOPE, wait_patterns};
 pub use library::GlibcLibrary;
+pub(crate) use probes::{ProbeArgument, ProbePoint, allocators, probes, remappers};

@@ -11,17 +11,17 @@ use slowcall_protocol::{Callback, Invocation};
 pub(super) type Faults = Arc<AtomicU64>;
 
 /// A closure at a fixed address. If it panics, that is counted and taken for a failure.
-pub(super) struct WriterGuard {
+pub(super) struct BoxedCallback {
     callback: Box<Callback>,
     _closure: Box<dyn Send + Sync>,
 }
 
-// SAFETY: the callback only points at the closure, which is both.
-unsafe impl Send for WriterGuard {}
-// SAFETY: as above.
-unsafe impl Sync for WriterGuard {}
+// SAFETY: the callback only points at the closure, which is `Send`.
+unsafe impl Send for BoxedCallback {}
+// SAFETY: the callback only points at the closure, which is `Sync`.
+unsafe impl Sync for BoxedCallback {}
 
-impl WriterGuard {
+impl BoxedCallback {
     pub fn new<F: Fn(&mut Invocation) -> bool + Send + Sync + 'static>(faults: &Faults, closure: F) -> Self {
         unsafe extern "C" fn call<F: Fn(&mut Invocation) -> bool>(
             context: *const c_void,
@@ -29,9 +29,10 @@ impl WriterGuard {
         ) -> bool {
             // SAFETY: the context is the pair that was boxed below, which outlives every call.
             let (closure, faults) = unsafe { &*context.cast::<(F, Faults)>() };
-            catch_unwind(AssertUnwindSafe(|| closure(invocation)))
-                .inspect_err(|_| _ = faults.fetch_add(1, Ordering::Relaxed))
-                .unwrap_or(false)
+            catch_unwind(AssertUnwindSafe(|| closure(invocation))).unwrap_or_else(|_| {
+                faults.fetch_add(1, Ordering::Relaxed);
+                false
+            })
         }
         let closure = Box::new((closure, Arc::clone(faults)));
         Self {
@@ -49,7 +50,7 @@ impl WriterGuard {
     }
 }
 
-impl std::fmt::Debug for WriterGuard {
+impl std::fmt::Debug for BoxedCallback {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.callback.fmt(formatter)
     }

@@ -3,10 +3,10 @@
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use slowcall_control::{Agent, Hooker, Image, Installation, Loaded, Recording, Use};
+use slowcall_control::{Hooker, Image, Installation, Loaded, Occasion, Placed, Recording, Request, Spec};
 use slowcall_process::{LocalAgent, own_image};
-use slowcall_protocol::Command;
-use slowcall_symbols::Function;
+use slowcall_protocol::{Command, recording_options};
+use slowcall_record::Recorder;
 
 use super::Error;
 
@@ -22,72 +22,81 @@ pub(super) fn ask(command: Command) -> Option<u64> {
     LocalAgent::get().ok()?.ask(&command)
 }
 
-/// A recording that the agent writes to.
+/// The agent's slot for one recording, with what has been hooked for it.
 #[derive(Debug)]
-pub(super) struct AgentRecording {
-    pub recording: Recording,
+pub(super) struct RecordingSlot {
     pub hooker: Hooker,
-    pub number: u64,
+    number: u64,
 }
 
-impl AgentRecording {
-    pub fn open(settings: slowcall_record::Settings, options: u64) -> Result<Self, Error> {
-        let (mut agent, recording) = (LocalAgent::get()?, Recording::new(settings)?);
-        let number = recording.open_in_agent(&mut agent, options | slowcall_protocol::recording_options::CALLBACKS);
+impl RecordingSlot {
+    pub fn open(recording: &Recording, options: u64) -> Result<Self, Error> {
+        let number = recording.open_in_agent(&mut LocalAgent::get()?, options | recording_options::CALLBACKS);
         let number = number.map_err(|_| io::Error::other("this process has as many profilers as it can; drop one"))?;
-        Ok(Self { recording, hooker: Hooker::new(slowcall_control::Spec::default()), number })
+        // The program's frames are the library's own business.
+        Ok(Self { hooker: Hooker::new(Spec { frames: false, ..Spec::default() }), number })
     }
 
-    /// Waits for the callbacks that are running to end. If they don't, what they use must never be freed.
-    pub fn quiesce(&self, mute: bool) -> bool {
-        ask(Command::Quiesce { recording_slot: self.number, mute }) == Some(1)
+    /// Waits for the callbacks that are running to end, and says whether they did. If not, what they use must never
+    /// be freed.
+    pub fn wait_for_callbacks(&self) -> bool {
+        ask(Command::Quiesce { recording_slot: self.number, mute: false }) == Some(1)
+    }
+
+    /// Keeps any more callbacks from starting, and then does as [`Self::wait_for_callbacks`].
+    pub fn end_callbacks(&self) -> bool {
+        ask(Command::Quiesce { recording_slot: self.number, mute: true }) == Some(1)
+    }
+
+    pub fn close(&self) {
+        ask(Command::CloseRecording { recording_slot: self.number });
     }
 }
+
+/// The run-time addresses at which a function was hooked, of which there is at least one, or why it was not.
+pub(super) type Outcome = Result<Vec<u64>, Error>;
 
 /// One change of hooks. Only one is made at a time.
 pub(super) struct Change {
     probed: MutexGuard<'static, Vec<Loaded>>,
-    /// Those that have their probes come first.
     pub image: Image,
 }
 
 impl Change {
     pub fn begin() -> Self {
-        let (mut probed, mut image) = (lock(&PROBED), own_image());
+        let mut probed = lock(&PROBED);
+        let image = own_image();
         probed.retain(|loaded| image.0.contains(loaded));
-        image.0.sort_by_key(|loaded| !probed.contains(loaded));
         Self { probed, image }
     }
 
-    /// Hooks all the functions at once, and gives the addresses of each.
+    /// Hooks all the functions at once, and gives the outcome for each.
     pub fn hook(
         mut self,
-        recording_slot: &AgentRecording,
-        functions: &[(usize, Function, Use)],
-    ) -> Result<Vec<Result<Vec<u64>, Error>>, Error> {
-        let mut agent = LocalAgent::get()?;
-        let at = Installation {
+        slot: &RecordingSlot,
+        recorder: Option<&Recorder>,
+        requests: &[Request],
+    ) -> Result<Vec<Outcome>, Error> {
+        let installation = Installation {
             image: &self.image,
-            first_new: self.probed.len(),
-            recording_slot: recording_slot.number,
-            are_relocated: true,
-            patch: false,
+            installed: &self.probed,
+            requests,
+            recording_slot: slot.number,
+            recorder,
         };
-        let placed = recording_slot.hooker.install_custom(
-            &mut agent as &mut dyn Agent,
-            recording_slot.recording.recorder(),
-            at,
-            functions,
-        )?;
-        agent.patch()?;
-        self.probed.clone_from(&self.image.0);
-        let outcome = |(placed, (_, function, _)): (slowcall_control::Placed, &(usize, Function, Use))| {
-            let reason = placed
-                .refusal
-                .unwrap_or_else(|| "it must see its real return address, or its code is the kernel's".into());
-            let refusal = Error::CannotHook { function: function.name.clone(), reason };
-            if placed.addresses.is_empty() { Err(refusal) } else { Ok(placed.addresses) }
-        };
-        Ok(placed.into_iter().zip(functions).map(outcome).collect())
+        let placed = slot.hooker.install(Occasion::Running(&mut LocalAgent::get()?), installation)?;
+        *self.probed = self.image.0;
+        Ok(requests.iter().zip(placed).map(|(request, placed)| outcome(request, placed)).collect())
     }
+}
+
+fn outcome(request: &Request, placed: Placed) -> Outcome {
+    if !placed.addresses.is_empty() {
+        return Ok(placed.addresses);
+    }
+    let unexplained = || "it must see its real return address, or its code is the kernel's".into();
+    Err(Error::CannotHook {
+        function: request.function.name.clone(),
+        reason: placed.refusal.unwrap_or_else(unexplained),
+    })
 }

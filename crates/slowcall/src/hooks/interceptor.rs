@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use slowcall_control::Use;
+use slowcall_control::{Recording, Request, Use};
 use slowcall_protocol::{Command, recording_options};
 use slowcall_record::Settings;
 
 use super::callback::Faults;
-use super::engine::{AgentRecording, Change, ask, lock};
+use super::engine::{Change, Outcome, RecordingSlot, ask, lock};
 use super::listener::Linked;
 use super::{Error, Ignoring, Listener, Target};
 
@@ -30,7 +30,8 @@ use super::{Error, Ignoring, Listener, Target};
 ///     }
 /// }
 ///
-/// let (interceptor, largest) = (Interceptor::new()?, Arc::new(Largest(AtomicUsize::new(0))));
+/// let interceptor = Interceptor::new()?;
+/// let largest = Arc::new(Largest(AtomicUsize::new(0)));
 /// interceptor.attach("malloc@libc", &largest)?;
 /// drop(std::hint::black_box(Vec::<u8>::with_capacity(1 << 20)));
 /// interceptor.detach(&largest);
@@ -39,14 +40,37 @@ use super::{Error, Ignoring, Listener, Target};
 /// ```
 #[derive(Debug)]
 pub struct Interceptor {
-    recording_slot: &'static AgentRecording,
+    recording_slot: &'static RecordingSlot,
     faults: Faults,
+    /// The thread pointer of the one thread that listeners run on, or zero.
     only_thread: Arc<AtomicUsize>,
-    /// Each with the address of its listener and of its function.
-    attached: Mutex<Vec<(usize, u64, Linked)>>,
-    /// The address of each function and of its replacement.
-    replaced: Mutex<Vec<(u64, u64)>>,
+    attached: Mutex<Vec<Attached>>,
+    replaced: Mutex<Vec<Replaced>>,
 }
+
+/// A listener on one entry.
+#[derive(Debug)]
+struct Attached {
+    entry: u64,
+    /// The listener's address, which tells it from others.
+    listener: usize,
+    linked: Linked,
+}
+
+#[derive(Debug)]
+struct Replaced {
+    entry: u64,
+    replacement: u64,
+}
+
+/// A patched entry of a function.
+struct HookedEntry {
+    function: String,
+    address: u64,
+}
+
+/// A target's entries that can be hooked, of which there is at least one, or why it has none.
+type TargetEntries = Result<Vec<HookedEntry>, Error>;
 
 /// Changes that are made together, with one look at the modules and at most one stop of the other threads.
 #[must_use = "nothing changes until the batch is applied"]
@@ -61,23 +85,29 @@ enum Step<'a> {
     Replace(u64),
 }
 
-/// The recording slot of listeners, which is never closed.
-fn recording_slot() -> Result<&'static AgentRecording, Error> {
-    static RECORDING: Mutex<Option<&AgentRecording>> = Mutex::new(None);
-    let settings =
-        Settings { capacity: 1 << 30, max_depth: Settings::MAX_DEPTH, note_words: 8192, ..Settings::default() };
-    let mut recording_slot = lock(&RECORDING);
-    if let Some(recording_slot) = *recording_slot {
-        return Ok(recording_slot);
+/// The slot of the recording that holds each thread's stack of listened calls, with their listeners' data. It is never
+/// closed, and nobody reads it.
+fn listeners_slot() -> Result<&'static RecordingSlot, Error> {
+    /// Room for the deepest stack and for 64 KiB of data. Only the pages that a thread touches take memory.
+    const BYTES_PER_THREAD: u32 = 256 << 10;
+    const MOST_THREADS: u32 = 4096;
+    static SLOT: Mutex<Option<&RecordingSlot>> = Mutex::new(None);
+    let mut slot = lock(&SLOT);
+    if let Some(slot) = *slot {
+        return Ok(slot);
     }
-    Ok(*recording_slot.insert(Box::leak(Box::new(AgentRecording::open(settings, recording_options::LISTENERS)?))))
+    let capacity = MOST_THREADS * BYTES_PER_THREAD;
+    let settings = Settings { capacity, max_depth: Settings::MAX_DEPTH, note_words: 8192, ..Settings::default() };
+    // The agent maps a private copy, so the library's own mapping need not outlast the opening.
+    let opened = RecordingSlot::open(&Recording::new(settings)?, recording_options::LISTENERS)?;
+    Ok(*slot.insert(Box::leak(Box::new(opened))))
 }
 
 impl Interceptor {
     /// One with no hooks. There can be any number.
     pub fn new() -> Result<Self, Error> {
         Ok(Self {
-            recording_slot: recording_slot()?,
+            recording_slot: listeners_slot()?,
             faults: Faults::default(),
             only_thread: Arc::default(),
             attached: Mutex::default(),
@@ -97,11 +127,11 @@ impl Interceptor {
     }
 
     fn detach_where(&self, is_meant: impl Fn(usize) -> bool) {
-        let detached: Vec<_> = lock(&self.attached).extract_if(.., |(listener, ..)| is_meant(*listener)).collect();
-        for (_, entry, linked) in &detached {
+        let detached: Vec<_> = lock(&self.attached).extract_if(.., |attached| is_meant(attached.listener)).collect();
+        for Attached { entry, linked, .. } in &detached {
             ask(Command::Listen { entry: *entry, attachment: linked.address(), is_added: false });
         }
-        if !detached.is_empty() && !self.recording_slot.quiesce(false) {
+        if !detached.is_empty() && !self.recording_slot.wait_for_callbacks() {
             std::mem::forget(detached);
         }
     }
@@ -120,20 +150,24 @@ impl Interceptor {
     /// Undoes this interceptor's replacement of a function, if there is one.
     pub fn revert(&self, target: impl Into<Target>) -> Result<(), Error> {
         let entries = self.entries(&[&target.into()])?.remove(0)?;
-        self.revert_where(|entry| entries.iter().any(|(_, address)| *address == entry));
+        self.revert_where(|entry| entries.iter().any(|hooked| hooked.address == entry));
         Ok(())
     }
 
     fn revert_where(&self, is_meant: impl Fn(u64) -> bool) {
-        for (entry, old) in lock(&self.replaced).extract_if(.., |(entry, _)| is_meant(*entry)) {
-            ask(Command::Replace { entry, old, new: 0 });
+        for replaced in lock(&self.replaced).extract_if(.., |replaced| is_meant(replaced.entry)) {
+            ask(Command::Replace { entry: replaced.entry, old: replaced.replacement, new: 0 });
         }
     }
 
     /// Code that does what the function did before it was hooked, for as long as its module is loaded.
     pub fn original(&self, target: impl Into<Target>) -> Result<*const (), Error> {
-        let (function, entry) = self.entries(&[&target.into()])?.remove(0)?.swap_remove(0);
-        let current = lock(&self.replaced).iter().find(|(replaced, _)| *replaced == entry).map_or(0, |&(_, with)| with);
+        let HookedEntry { function, address: entry } = self.entries(&[&target.into()])?.remove(0)?.swap_remove(0);
+        let current = lock(&self.replaced)
+            .iter()
+            .find(|replaced| replaced.entry == entry)
+            .map_or(0, |replaced| replaced.replacement);
+        // Setting the replacement to what it is changes nothing, and gives the original.
         let body = ask(Command::Replace { entry, old: current, new: current });
         body.map(|body| body as *const ()).ok_or(Error::AlreadyReplaced(function))
     }
@@ -158,47 +192,38 @@ impl Interceptor {
         self.faults.load(Ordering::Relaxed)
     }
 
-    /// Patches the targets, and gives for each the names and addresses of those of its functions that can be hooked.
-    fn entries(&self, targets: &[&Target]) -> Result<Vec<Result<Entries, Error>>, Error> {
+    /// Patches the targets, and gives the entries of each.
+    fn entries(&self, targets: &[&Target]) -> Result<Vec<TargetEntries>, Error> {
         let change = Change::begin();
         let resolved: Vec<_> = targets.iter().map(|target| target.resolve(&change.image)).collect();
-        let mut functions: Vec<_> = resolved
-            .iter()
-            .flatten()
-            .flatten()
-            .map(|(index, function)| (*index, function.clone(), Use::Listen))
-            .collect();
-        // A part is the rest of a call that has been seen already, and takes other arguments.
-        functions.iter_mut().for_each(|(_, function, _)| function.entries.retain(|entry| !entry.part));
-        let mut outcomes = change.hook(self.recording_slot, &functions)?.into_iter();
-        let gather = |found: Result<Vec<_>, Error>| {
-            let (mut entries, mut refusal) = (Entries::new(), None);
-            for ((_, slowcall_symbols::Function { name, .. }), outcome) in found?.into_iter().zip(&mut outcomes) {
-                match outcome {
-                    Ok(addresses) => entries.extend(addresses.into_iter().map(|address| (name.clone(), address))),
-                    Err(error) => refusal = Some(error),
-                }
-            }
-            refusal.filter(|_| entries.is_empty()).map_or(Ok(entries), Err)
-        };
-        Ok(resolved.into_iter().map(gather).collect())
+        let mut requests = Vec::new();
+        for (module, function) in resolved.iter().flatten().flatten() {
+            let mut function = function.clone();
+            // A part is the rest of a call that has been seen already, and takes other arguments.
+            function.entries.retain(|entry| !entry.part);
+            requests.push(Request { module: *module, function, usage: Use::Listen });
+        }
+        let outcomes = change.hook(self.recording_slot, None, &requests)?;
+        let mut outcomes = requests.iter().zip(outcomes);
+        Ok(resolved.into_iter().map(|functions| gather(outcomes.by_ref().take(functions?.len()))).collect())
     }
 
-    fn take(&self, step: &Step, entries: Entries) -> Result<(), Error> {
-        for (function, entry) in entries {
-            match step {
-                Step::Attach(listener, link) => {
+    fn carry_out(&self, step: &Step, entries: Vec<HookedEntry>) -> Result<(), Error> {
+        for HookedEntry { function, address: entry } in entries {
+            match *step {
+                Step::Attach(listener, ref link) => {
                     let mut attached = lock(&self.attached);
-                    if attached.iter().any(|(known, at, _)| (known, at) == (listener, &entry)) {
+                    if attached.iter().any(|known| known.listener == listener && known.entry == entry) {
                         return Err(Error::AlreadyAttached(function));
                     }
                     let linked = link();
                     ask(Command::Listen { entry, attachment: linked.address(), is_added: true });
-                    attached.push((*listener, entry, linked));
+                    attached.push(Attached { entry, listener, linked });
                 }
-                &Step::Replace(new) => {
-                    ask(Command::Replace { entry, old: 0, new }).ok_or(Error::AlreadyReplaced(function))?;
-                    lock(&self.replaced).push((entry, new));
+                Step::Replace(replacement) => {
+                    ask(Command::Replace { entry, old: 0, new: replacement })
+                        .ok_or(Error::AlreadyReplaced(function))?;
+                    lock(&self.replaced).push(Replaced { entry, replacement });
                 }
             }
         }
@@ -206,7 +231,22 @@ impl Interceptor {
     }
 }
 
-type Entries = Vec<(String, u64)>;
+/// Joins the outcomes for the functions of one target.
+fn gather<'a>(outcomes: impl Iterator<Item = (&'a Request, Outcome)>) -> TargetEntries {
+    let mut entries = Vec::new();
+    let mut refusal = None;
+    for (request, outcome) in outcomes {
+        let entry = |address| HookedEntry { function: request.function.name.clone(), address };
+        match outcome {
+            Ok(addresses) => entries.extend(addresses.into_iter().map(entry)),
+            Err(error) => refusal = Some(error),
+        }
+    }
+    match refusal {
+        Some(error) if entries.is_empty() => Err(error),
+        _ => Ok(entries),
+    }
+}
 
 impl Drop for Interceptor {
     fn drop(&mut self) {
@@ -235,8 +275,14 @@ impl<'a> Batch<'a> {
 
     /// Makes the changes, and gives the outcome of each in order. It fails as a whole only if none could be made.
     pub fn apply(self) -> Result<Vec<Result<(), Error>>, Error> {
-        let entries = self.interceptor.entries(&self.steps.iter().map(|(target, _)| target).collect::<Vec<_>>())?;
-        Ok(self.steps.iter().zip(entries).map(|((_, step), entries)| self.interceptor.take(step, entries?)).collect())
+        let targets: Vec<_> = self.steps.iter().map(|(target, _)| target).collect();
+        let entries = self.interceptor.entries(&targets)?;
+        Ok(self
+            .steps
+            .iter()
+            .zip(entries)
+            .map(|((_, step), entries)| self.interceptor.carry_out(step, entries?))
+            .collect())
     }
 }
 

@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering};
 use slowcall_intercept::jumps::thread_pointer;
 use slowcall_protocol::{Attachment, Invocation};
 
-use super::callback::{Faults, WriterGuard};
+use super::callback::{BoxedCallback, Faults};
 use super::{Entry, Return};
 
 const MOST_DATA: usize = 1024;
 
 thread_local! {
+    /// How many guards keep listeners from running on this thread.
     static IGNORED: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -68,7 +69,7 @@ impl Drop for Ignoring {
 #[derive(Debug)]
 pub(super) struct Linked {
     attachment: Box<Attachment>,
-    _callbacks: [WriterGuard; 2],
+    _callbacks: [BoxedCallback; 2],
 }
 
 // SAFETY: the attachment only points at the callbacks and at other attachments, which any thread may read.
@@ -78,12 +79,15 @@ impl Linked {
     pub fn new<L: Listener>(listener: &Arc<L>, faults: &Faults, only_thread: &Arc<AtomicUsize>) -> Self {
         const { assert!(size_of::<L::Data>() <= MOST_DATA && align_of::<L::Data>() <= align_of::<u64>()) };
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
-        let (entering, leaving, only_thread) = (Arc::clone(listener), Arc::clone(listener), Arc::clone(only_thread));
-        let enter = WriterGuard::new(faults, move |invocation: &mut Invocation| {
+        let entering = Arc::clone(listener);
+        let leaving = Arc::clone(listener);
+        let only_thread = Arc::clone(only_thread);
+        let enter = BoxedCallback::new(faults, move |invocation: &mut Invocation| {
             if IGNORED.get() > 0 || ![0, thread_pointer()].contains(&only_thread.load(Ordering::Relaxed)) {
                 return false;
             }
-            let (mut data, room) = (L::Data::default(), invocation.room.cast::<L::Data>());
+            let mut data = L::Data::default();
+            let room = invocation.room.cast::<L::Data>();
             entering.on_enter(Entry::of(invocation), &mut data);
             if !room.is_null() {
                 // SAFETY: the agent gives aligned room for the size that the attachment states.
@@ -91,7 +95,7 @@ impl Linked {
             }
             true
         });
-        let leave = WriterGuard::new(faults, move |invocation: &mut Invocation| {
+        let leave = BoxedCallback::new(faults, move |invocation: &mut Invocation| {
             // SAFETY: it is the room that `enter` filled for this call.
             let mut data = unsafe { invocation.room.cast::<L::Data>().read() };
             leaving.on_leave(Return::of(invocation), &mut data);
@@ -99,8 +103,13 @@ impl Linked {
         });
         // Another copy of this library has ids of its own, at another address.
         let id = (LAST_ID.fetch_add(1, Ordering::Relaxed) << 32) ^ &raw const LAST_ID as u64;
-        let (next, data_len) = (AtomicPtr::default(), size_of::<L::Data>());
-        let attachment = Box::new(Attachment { next, id, data_len, enter: enter.callback(), leave: leave.callback() });
+        let attachment = Box::new(Attachment {
+            next: AtomicPtr::default(),
+            id,
+            data_len: size_of::<L::Data>(),
+            enter: enter.callback(),
+            leave: leave.callback(),
+        });
         Self { attachment, _callbacks: [enter, leave] }
     }
 

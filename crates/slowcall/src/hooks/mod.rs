@@ -19,13 +19,11 @@
 
 mod call;
 mod callback;
-mod counting;
 mod describe;
 mod engine;
 mod error;
 mod interceptor;
 mod listener;
-mod perf;
 mod profiler;
 pub mod samplers;
 mod target;

@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use slowcall_control::{Custom, SamplerChoice, Use};
+use slowcall_control::{Custom, Image, Recording, Request, SamplerChoice, Use};
 use slowcall_profile::{Profile, ThreadFunction};
-use slowcall_protocol::Command;
 use slowcall_record::Settings;
 use slowcall_symbols::Function;
 
-use super::callback::{Faults, WriterGuard};
-use super::engine::{AgentRecording, Change, ask, lock};
+use super::callback::{BoxedCallback, Faults};
+use super::engine::{Change, RecordingSlot, lock};
 use super::{Describe, Error, Sampler, Target};
 
 /// Times native functions of this process and keeps their worst calls. Up to seven can exist at once; the first one
@@ -20,17 +19,32 @@ use super::{Describe, Error, Sampler, Target};
 /// See the [module](super) for an example.
 #[derive(Debug)]
 pub struct Profiler {
-    recording_slot: AgentRecording,
+    recording: Recording,
+    slot: RecordingSlot,
     faults: Faults,
     state: Mutex<State>,
 }
 
 #[derive(Debug, Default)]
 struct State {
-    /// The name, module and sampler of the function at each address.
-    instrumented: HashMap<u64, [String; 3]>,
-    callbacks: Vec<WriterGuard>,
+    /// By each run-time address of a function.
+    instrumented: HashMap<u64, Instrumented>,
+    callbacks: Vec<BoxedCallback>,
+    /// By the sampler's name.
     sampler_notes: HashMap<String, String>,
+}
+
+/// What finds a function in a profile.
+#[derive(Clone, Debug)]
+struct Instrumented {
+    name: String,
+    module: String,
+    sampler: String,
+}
+
+/// The run-time address that stands for a function of the module with this index.
+fn first_address(image: &Image, module: usize, function: &Function) -> u64 {
+    image.0[module].bias.wrapping_add(function.entries[0].address)
 }
 
 impl Profiler {
@@ -42,8 +56,10 @@ impl Profiler {
     /// One that keeps this many, from 1 to 1,000.
     pub fn keeping(worst_calls: usize) -> Result<Self, Error> {
         let settings = Settings { keep: worst_calls.min(Settings::MAX_KEEP as usize) as u32, ..Settings::default() };
+        let recording = Recording::new(settings)?;
         Ok(Self {
-            recording_slot: AgentRecording::open(settings, 0)?,
+            slot: RecordingSlot::open(&recording, 0)?,
+            recording,
             faults: Faults::default(),
             state: Mutex::default(),
         })
@@ -78,52 +94,74 @@ impl Profiler {
         describe: &Describe,
         filter: &dyn Fn(&str) -> bool,
     ) -> Result<Vec<Result<String, Error>>, Error> {
-        let (mut state, change) = (lock(&self.state), Change::begin());
+        let mut state = lock(&self.state);
+        let change = Change::begin();
         let image = change.image.clone();
-        let place = |index: usize, function: &Function| image.0[index].bias.wrapping_add(function.entries[0].address);
-        let found = target.resolve(&image)?.into_iter().filter(|(_, function)| filter(&function.name));
-        let (known, new): (Vec<_>, Vec<_>) =
-            found.partition(|(index, function)| state.instrumented.contains_key(&place(*index, function)));
-        let custom =
-            Arc::new(if new.is_empty() { Custom::default() } else { self.settings(&mut state, sampler, describe) });
-        let new: Vec<_> =
-            new.into_iter().map(|(index, function)| (index, function, Use::Time(Arc::clone(&custom)))).collect();
-        let record = |((index, function, _), outcome): (&(usize, Function, Use), Result<Vec<u64>, Error>)| {
-            let key =
-                [function.name.clone(), image.0[*index].object.module.name().to_owned(), custom.sampler.to_string()];
-            state
-                .instrumented
-                .extend(outcome?.into_iter().chain([place(*index, function)]).map(|address| (address, key.clone())));
-            Ok(function.name.clone())
-        };
-        let outcomes = new.iter().zip(change.hook(&self.recording_slot, &new)?).map(record);
-        Ok(outcomes
-            .chain(known.into_iter().map(|(_, function)| Err(Error::AlreadyInstrumented(function.name))))
-            .collect())
+        let mut new = Vec::new();
+        let mut repeated = Vec::new();
+        for (module, function) in target.resolve(&image)? {
+            if !filter(&function.name) {
+                continue;
+            }
+            if state.instrumented.contains_key(&first_address(&image, module, &function)) {
+                repeated.push(Err(Error::AlreadyInstrumented(function.name)));
+            } else {
+                new.push((module, function));
+            }
+        }
+        let custom = if new.is_empty() { Custom::default() } else { self.settings(&mut state, sampler, describe) };
+        let sampler = custom.sampler.to_string();
+        let usage = Use::Time(Arc::new(custom));
+        let requests: Vec<_> =
+            new.into_iter().map(|(module, function)| Request { module, function, usage: usage.clone() }).collect();
+        let outcomes = change.hook(&self.slot, Some(self.recording.recorder()), &requests)?;
+
+        let mut names = Vec::new();
+        for (Request { module, function, .. }, outcome) in requests.into_iter().zip(outcomes) {
+            if let Ok(addresses) = &outcome {
+                let instrumented = Instrumented {
+                    name: function.name.clone(),
+                    module: image.0[module].object.module.name().to_owned(),
+                    sampler: sampler.clone(),
+                };
+                for &address in addresses.iter().chain([&first_address(&image, module, &function)]) {
+                    state.instrumented.insert(address, instrumented.clone());
+                }
+            }
+            names.push(outcome.map(|_| function.name));
+        }
+        names.extend(repeated);
+        Ok(names)
     }
 
+    /// The form that the agent takes. The callbacks that it refers to are kept in `state`.
     fn settings(&self, state: &mut State, sampler: Arc<dyn Sampler>, describe: &Describe) -> Custom {
-        let sampler = sampler.built_in().map(|built_in| built_in.0).unwrap_or_else(|| {
-            let (name, unit) = (sampler.name(), sampler.unit());
-            state.sampler_notes.insert(name.clone(), sampler.note());
-            let held = WriterGuard::new(&self.faults, move |invocation| {
-                invocation.answer = sampler.sample();
-                true
-            });
-            let address = held.address();
-            state.callbacks.push(held);
-            SamplerChoice::Callback { address, name, unit }
+        let sampler = match sampler.built_in() {
+            Some(built_in) => built_in.0,
+            None => self.sample_by_callback(state, sampler),
+        };
+        let clock_rate = self.recording.recorder().settings().ticks_per_microsecond;
+        let rate = (sampler == SamplerChoice::Wall).then_some(clock_rate);
+        Custom { sampler, describer: describe.describer(&mut state.callbacks, &self.faults, rate) }
+    }
+
+    fn sample_by_callback(&self, state: &mut State, sampler: Arc<dyn Sampler>) -> SamplerChoice {
+        let name = sampler.name();
+        let unit = sampler.unit();
+        state.sampler_notes.insert(name.clone(), sampler.note());
+        let callback = BoxedCallback::new(&self.faults, move |invocation| {
+            invocation.answer = sampler.sample();
+            true
         });
-        let mut custom = Custom { sampler, ..Custom::default() };
-        let rate = (custom.sampler == SamplerChoice::Wall)
-            .then(|| self.recording_slot.recording.recorder().settings().ticks_per_microsecond);
-        state.callbacks.extend(describe.apply(&mut custom, &self.faults, rate));
-        custom
+        let address = callback.address();
+        state.callbacks.push(callback);
+        SamplerChoice::Callback { address, name, unit }
     }
 
     /// Everything recorded so far. It can be called at any time, and clears nothing.
     pub fn generate_report(&self) -> Profile {
-        let AgentRecording { recording, hooker, .. } = &self.recording_slot;
+        let recording = &self.recording;
+        let hooker = &self.slot.hooker;
         let options = slowcall_read::Options { arguments: true, ..slowcall_read::Options::default() };
         let mut profile = slowcall_read::snapshot(recording.recorder(), &recording.timebase(), hooker, options);
         hooker.annotate(&mut profile);
@@ -144,7 +182,8 @@ impl Profiler {
     }
 
     /// The cost of all the calls of a function on one thread, or zero. Threads are numbered from zero in the order in
-    /// which they first entered that function. Past the first 64, a thread shares its figures with ones that have ended.
+    /// which they first entered that function. Past the first 64, a thread shares its figures with ones that have
+    /// ended.
     pub fn total_duration_of(&self, thread: usize, target: impl Into<Target>) -> u64 {
         self.share(thread, &target.into()).map_or(0, |share| share.total)
     }
@@ -159,21 +198,21 @@ impl Profiler {
         self.share(thread, &target.into()).map(|share| share.worst_description).unwrap_or_default()
     }
 
-    fn share(&self, thread: usize, target: &Target) -> Option<ThreadFunction> {
+    /// The first of a target's functions that this profiler has.
+    fn instrumented(&self, target: &Target) -> Option<Instrumented> {
         let image = slowcall_process::own_image();
-        let place =
-            |(index, function): (usize, Function)| image.0[index].bias.wrapping_add(function.entries[0].address);
-        let key = target
-            .resolve(&image)
-            .ok()?
-            .into_iter()
-            .find_map(|found| lock(&self.state).instrumented.get(&place(found)).cloned())?;
+        let functions = target.resolve(&image).ok()?;
+        let state = lock(&self.state);
+        let mut addresses = functions.iter().map(|(module, function)| first_address(&image, *module, function));
+        addresses.find_map(|address| state.instrumented.get(&address).cloned())
+    }
+
+    /// One thread's figures for a function.
+    fn share(&self, thread: usize, target: &Target) -> Option<ThreadFunction> {
+        let Instrumented { name, module, sampler } = self.instrumented(target)?;
         let profile = self.generate_report();
-        let id = profile
-            .functions
-            .iter()
-            .find(|function| [&function.name, &function.module, &function.sampler] == key.each_ref())?
-            .id;
+        let mut functions = profile.functions.iter();
+        let id = functions.find(|known| known.name == name && known.module == module && known.sampler == sampler)?.id;
         let mut shares: Vec<_> =
             profile.threads.into_iter().flat_map(|thread| thread.functions).filter(|share| share.id == id).collect();
         shares.sort_by_key(|share| share.order);
@@ -184,9 +223,9 @@ impl Profiler {
 impl Drop for Profiler {
     fn drop(&mut self) {
         let callbacks = std::mem::take(&mut lock(&self.state).callbacks);
-        if !callbacks.is_empty() && !self.recording_slot.quiesce(true) {
+        if !callbacks.is_empty() && !self.slot.end_callbacks() {
             std::mem::forget(callbacks);
         }
-        ask(Command::CloseRecording { recording_slot: self.recording_slot.number });
+        self.slot.close();
     }
 }

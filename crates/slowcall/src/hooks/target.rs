@@ -54,13 +54,11 @@ impl Target {
             }
         };
         let modules: Vec<_> = image.0.iter().map(|loaded| &loaded.object.module).collect();
-        let select = |index: usize| {
-            modules[index]
-                .select(std::slice::from_ref(&pattern), &[])
-                .into_iter()
-                .map(move |function| (index, function))
-        };
-        let found: Vec<_> = (0..modules.len()).flat_map(select).collect();
+        let mut found = Vec::new();
+        for (index, module) in modules.iter().enumerate() {
+            let functions = module.select(std::slice::from_ref(&pattern), &[]);
+            found.extend(functions.into_iter().map(|function| (index, function)));
+        }
         if found.is_empty() { Err(Error::NotFound(no_match(&pattern, &modules))) } else { Ok(found) }
     }
 }

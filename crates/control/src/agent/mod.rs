@@ -1,0 +1,17 @@
+//! The agent as a controller sees it: its file, the memory that it records into, and how it is given commands.
+
+mod file;
+mod recording;
+
+use std::io;
+use std::os::fd::BorrowedFd;
+
+pub use file::{AGENT_LIBRARY, agent_file};
+pub use recording::Recording;
+use slowcall_protocol::Command;
+
+/// An agent in some process.
+pub trait Agent {
+    /// Has the agent carry out a command, and gives its reply.
+    fn execute(&mut self, command: &Command, file: Option<BorrowedFd>) -> io::Result<Vec<u64>>;
+}

@@ -1,0 +1,19 @@
+//! What is captured from a call: chosen for each entry, compiled into a recipe, and formatted when a report is made.
+//!
+//! `place`, `locate`, `signature` and `shown` use debug information to give parameters' names their meaning.
+
+mod choose;
+mod compile;
+mod explored;
+mod format;
+mod locate;
+mod place;
+mod reads;
+mod shown;
+mod signature;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use choose::{Choice, choose, signatures};
+pub(crate) use reads::{Capture, reads_memory};
+pub(crate) use signature::Signature;

@@ -1,0 +1,11 @@
+//! Files of code, what has been learnt of each, and where a process has them loaded.
+
+#[cfg(test)]
+pub(crate) mod fixtures;
+mod image;
+mod managed_code;
+mod object;
+
+pub(crate) use image::{Global, ImageTable, RunTimeAddress};
+pub use image::{Image, Loaded};
+pub use object::{Allocator, Object};

@@ -1,0 +1,182 @@
+//! A module's file and the plans made for it. Each file is opened once, and is kept for good.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
+
+use slowcall_planner::{self as planner, Planner, Refusal};
+use slowcall_symbols::{DebugInfo, Error, Module, SourceFrame};
+
+use super::managed_code::ManagedCode;
+use crate::arch;
+use crate::glibc::{self, ProbeArgument};
+use crate::sync::lock;
+
+/// The bytes of a plan, or why there is none.
+pub type Planned = Result<Arc<[u8]>, Refusal>;
+
+/// Tells a file from others, and from itself after a change.
+#[derive(PartialEq, Eq, Hash)]
+struct Identity {
+    device: u64,
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+    loaded_as: PathBuf,
+}
+
+/// A function of the `malloc` family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Allocator {
+    /// Its address in the file.
+    pub entry: u64,
+    /// A mask of the arguments whose product is the size.
+    pub size_arguments: u64,
+}
+
+/// A file of code that processes have loaded.
+pub struct Object {
+    /// Its symbols.
+    pub module: Module,
+    /// Tells it from every other object.
+    pub(crate) id: usize,
+    plans: Mutex<Option<Plans>>,
+    makes_system_calls: OnceLock<bool>,
+    has_allocator: OnceLock<bool>,
+    is_agent: OnceLock<bool>,
+    managed_code: OnceLock<ManagedCode>,
+    debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
+    /// The source frames at the addresses that have been asked about.
+    source_frames: Mutex<HashMap<u64, Vec<SourceFrame>>>,
+}
+
+struct Plans {
+    planner: Planner<'static>,
+    made: HashMap<u64, Planned>,
+}
+
+impl Object {
+    /// The object for a file that was loaded as `path`.
+    pub fn of(file: File, path: &Path) -> Result<&'static Self, Error> {
+        static KNOWN: LazyLock<Mutex<HashMap<Identity, &Object>>> = LazyLock::new(Mutex::default);
+        let about = file.metadata()?;
+        let identity = Identity {
+            device: about.dev(),
+            inode: about.ino(),
+            size: about.len(),
+            modified: (about.mtime(), about.mtime_nsec()),
+            loaded_as: path.file_name().unwrap_or_default().into(),
+        };
+        let mut known = lock(&KNOWN);
+        if let Some(object) = known.get(&identity) {
+            return Ok(object);
+        }
+        let object = Self {
+            module: Module::from_file(file, path)?,
+            id: known.len(),
+            plans: Mutex::default(),
+            makes_system_calls: OnceLock::new(),
+            has_allocator: OnceLock::new(),
+            is_agent: OnceLock::new(),
+            managed_code: OnceLock::new(),
+            debug_info: OnceLock::new(),
+            source_frames: Mutex::default(),
+        };
+        Ok(*known.entry(identity).or_insert(Box::leak(Box::new(object))))
+    }
+
+    fn with_plans<T>(&'static self, work: impl FnOnce(&mut Plans) -> T) -> T {
+        work(lock(&self.plans).get_or_insert_with(|| Plans {
+            planner: Planner::new(planner::Image {
+                segments: self.module.segments().iter().map(|segment| (segment.address, segment.bytes)).collect(),
+                code: self.module.code_ranges(),
+                functions: self.module.function_ranges(),
+            }),
+            made: HashMap::new(),
+        }))
+    }
+
+    /// A plan for each entry. Where two collide, the one that was asked for first wins.
+    pub fn plans(&'static self, entries: &[u64]) -> Vec<Planned> {
+        if entries.is_empty() {
+            return Vec::new();
+        }
+        self.with_plans(|Plans { planner, made }| {
+            let mut seen = HashSet::new();
+            let new: Vec<u64> =
+                entries.iter().copied().filter(|entry| !made.contains_key(entry) && seen.insert(*entry)).collect();
+            for (&entry, plan) in new.iter().zip(planner.plan(&new)) {
+                made.insert(entry, plan.map(Arc::from));
+            }
+            entries.iter().map(|entry| made[entry].clone()).collect()
+        })
+    }
+
+    /// Asks the planner about the code.
+    pub fn study<T>(&'static self, question: impl FnOnce(&Planner) -> T) -> T {
+        self.with_plans(|plans| question(&plans.planner))
+    }
+
+    pub(crate) fn debug_info(&'static self) -> Option<MutexGuard<'static, DebugInfo>> {
+        self.debug_info.get_or_init(|| self.module.debug_info().map(Mutex::new)).as_ref().map(lock)
+    }
+
+    /// The functions that the code at `address` belongs to: those that were inlined there, then the real one.
+    pub(crate) fn source_frames(&'static self, address: u64) -> Vec<SourceFrame> {
+        let look_up = || {
+            let mut frames = self.debug_info().map(|mut info| info.frames(address)).unwrap_or_default();
+            let mut real = frames.pop().unwrap_or_default();
+            real.function = self.module.symbol_at(address).or(real.function);
+            frames.push(real);
+            frames
+        };
+        lock(&self.source_frames).entry(address).or_insert_with(look_up).clone()
+    }
+
+    /// Why the code at `address` must be left alone, if it belongs to a runtime with a garbage collector.
+    pub(crate) fn managed_code_refusal(&self, address: u64) -> Option<&'static str> {
+        self.managed_code.get_or_init(|| ManagedCode::of(&self.module)).refusal_at(address)
+    }
+
+    pub(crate) fn makes_system_calls(&'static self) -> bool {
+        // Most modules lack even the bytes, which spares finding their functions.
+        let may_make = || self.module.find_code(arch::SYSTEM_CALL, 0).is_some();
+        *self.makes_system_calls.get_or_init(|| may_make() && self.study(|planner| planner.makes_system_calls()))
+    }
+
+    /// Its allocation functions, if it has a `malloc`.
+    pub fn allocators(&self) -> Vec<Allocator> {
+        let mut found = Vec::new();
+        for point in glibc::allocators(&self.module) {
+            if let ProbeArgument::Number(size_arguments) = point.argument {
+                found.push(Allocator { entry: point.entry, size_arguments });
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// Whether it has a `malloc`.
+    pub fn has_allocator(&self) -> bool {
+        *self.has_allocator.get_or_init(|| !self.allocators().is_empty())
+    }
+
+    /// Whether it is an agent, of this version or another.
+    pub fn is_agent(&self) -> bool {
+        *self.is_agent.get_or_init(|| self.module.mentions("slowcall_agent_execute_v"))
+    }
+
+    /// Whether it is a program rather than a library.
+    pub(crate) fn is_program(&self) -> bool {
+        self.module.soname().is_none() && !self.module.name().contains(".so")
+    }
+}
+
+impl std::fmt::Debug for Object {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.module.fmt(formatter)
+    }
+}

@@ -1,0 +1,109 @@
+//! What a spec wants of one file, in any process.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use slowcall_profile::Role;
+use slowcall_protocol::Probe;
+use slowcall_symbols::{Function, Module};
+
+use super::SelectedFunction;
+use crate::glibc::{self, GlibcLibrary, ProbeArgument, ProbePoint};
+use crate::modules::Object;
+use crate::spec::{SamplerChoice, Spec};
+use crate::sync::lock;
+
+/// What a spec wants of one file.
+#[derive(Debug)]
+pub(crate) struct ModuleSelection {
+    pub object: &'static Object,
+    pub timed: Vec<SelectedFunction>,
+    /// Functions whose calls a sampler counts, each with the index of the thread's counter.
+    pub counted: Vec<(usize, Function)>,
+    pub probes: Vec<ProbePoint>,
+    /// Probes that are wanted only if this is the process's first allocator.
+    pub allocators: Vec<ProbePoint>,
+    /// Why none of its functions is hooked, if a requirement forbids it.
+    pub refusal: Option<String>,
+}
+
+impl ModuleSelection {
+    fn new(spec: &Spec, object: &'static Object) -> Self {
+        let module = &object.module;
+        let mut selection = Self {
+            object,
+            timed: Vec::new(),
+            counted: Vec::new(),
+            probes: probes(module),
+            allocators: Vec::new(),
+            refusal: spec.refusal_of(module),
+        };
+        if selection.refusal.is_some() {
+            return selection;
+        }
+        selection.time(module.select(&spec.idle, &[]), Role::Idle);
+        selection.time(module.select(&spec.functions, &spec.skip), Role::Chosen);
+        if spec.waits && GlibcLibrary::of(module).is_some_and(GlibcLibrary::has_waits) {
+            selection.time(module.select(&glibc::wait_patterns(), &spec.skip), Role::Wait);
+        }
+        for (index, rule) in spec.samplers.iter().enumerate() {
+            match &rule.value {
+                SamplerChoice::Calls(patterns) => {
+                    let counter = spec.counter_of(index);
+                    let functions = module.select(patterns, &[]);
+                    selection.counted.extend(functions.into_iter().map(|function| (counter, function)));
+                }
+                SamplerChoice::Mallocs | SamplerChoice::MallocBytes => selection.allocators = glibc::allocators(module),
+                _ => {}
+            }
+        }
+        selection
+    }
+
+    fn time(&mut self, functions: Vec<Function>, role: Role) {
+        self.timed.extend(functions.into_iter().map(|function| SelectedFunction::timed(function, role)));
+    }
+
+    /// The functions that the spec's patterns chose.
+    pub fn chosen(&self) -> impl Iterator<Item = &Function> {
+        self.timed.iter().filter(|selected| selected.is_chosen()).map(|selected| &*selected.function)
+    }
+}
+
+/// The probes that every hooked process needs in a module.
+fn probes(module: &Module) -> Vec<ProbePoint> {
+    match GlibcLibrary::of(module) {
+        Some(library) => [glibc::probes(library, module), glibc::remappers(module)].concat(),
+        None => landing_pad_probe(module).into_iter().collect(),
+    }
+}
+
+/// Any module may have an unwinder linked into it.
+fn landing_pad_probe(module: &Module) -> Option<ProbePoint> {
+    const SET_IP: &str = "_Unwind_SetIP";
+    let [(0, entry), (1, get_cfa)] = module.raw_functions(&[SET_IP, "_Unwind_GetCFA"])[..] else { return None };
+    Some(ProbePoint { name: SET_IP, entry, probe: Probe::LandingPad, argument: ProbeArgument::Function(get_cfa) })
+}
+
+/// A spec, with its selection in each file so far. Searching a file's symbols is slow, so it is done once.
+#[derive(Debug)]
+pub(crate) struct Selector {
+    pub spec: Spec,
+    by_object: Mutex<BTreeMap<usize, Arc<ModuleSelection>>>,
+}
+
+impl Selector {
+    pub fn new(spec: Spec) -> Self {
+        Self { spec, by_object: Mutex::default() }
+    }
+
+    pub fn selection(&self, object: &'static Object) -> Arc<ModuleSelection> {
+        let mut known = lock(&self.by_object);
+        Arc::clone(known.entry(object.id).or_insert_with(|| Arc::new(ModuleSelection::new(&self.spec, object))))
+    }
+
+    /// Every selection so far, in the order in which the files were first opened.
+    pub fn selections(&self) -> Vec<Arc<ModuleSelection>> {
+        lock(&self.by_object).values().cloned().collect()
+    }
+}

@@ -1,0 +1,221 @@
+//! The samplers that count what a thread calls.
+//!
+//! They are listeners, and don't use the counters that the agent keeps for the command line. Those have no total over
+//! all threads, can't be turned off again, and take no notice of `Ignoring`.
+
+use std::cell::Cell;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::Sampler;
+use crate::hooks::{Entry, Error, Interceptor, Listener, Return, Target};
+
+/// How many tallies can exist at once. Each has a place, which is its index in every thread's arrays and masks.
+const PLACES: usize = u64::BITS as usize;
+
+thread_local! {
+    static COUNTS: [Cell<ThreadCount>; PLACES] = const { [const { Cell::new(ThreadCount { tally: 0, count: 0 }) }; PLACES] };
+    /// For each place, whether this thread is in an allocator, which may call another.
+    static ALLOCATING: Cell<u64> = const { Cell::new(0) };
+}
+
+static PLACES_TAKEN: AtomicU64 = AtomicU64::new(0);
+
+/// One thread's count in one place.
+#[derive(Clone, Copy)]
+struct ThreadCount {
+    /// The id of the tally that used the place last.
+    tally: u64,
+    count: u64,
+}
+
+/// A count for each thread, which takes no allocation to keep.
+#[derive(Debug)]
+struct Tally {
+    place: usize,
+    id: u64,
+    total: AtomicU64,
+}
+
+impl Tally {
+    fn new() -> Result<Arc<Self>, Error> {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        let set_lowest_clear_bit = |taken: u64| Some(taken | taken.checked_add(1)?);
+        let Ok(taken) = PLACES_TAKEN.fetch_update(Ordering::AcqRel, Ordering::Acquire, set_lowest_clear_bit) else {
+            return Err(io::Error::other("there are 64 counting samplers already; drop one").into());
+        };
+        let place = taken.trailing_ones() as usize;
+        Ok(Arc::new(Self { place, id: LAST_ID.fetch_add(1, Ordering::Relaxed) + 1, total: AtomicU64::new(0) }))
+    }
+
+    fn get(&self) -> u64 {
+        let ThreadCount { tally, count } = COUNTS.with(|counts| counts[self.place].get());
+        if tally == self.id { count } else { 0 }
+    }
+
+    fn add(&self, amount: u64) {
+        let count = self.get().wrapping_add(amount);
+        COUNTS.with(|counts| counts[self.place].set(ThreadCount { tally: self.id, count }));
+        self.total.fetch_add(amount, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        PLACES_TAKEN.fetch_and(!(1 << self.place), Ordering::AcqRel);
+    }
+}
+
+impl Listener for Tally {
+    type Data = ();
+
+    fn on_enter(&self, _: &mut Entry, (): &mut ()) {
+        self.add(1);
+    }
+}
+
+/// The calling thread's calls of some functions.
+#[derive(Debug)]
+pub struct CallCount {
+    interceptor: Interceptor,
+    tally: Arc<Tally>,
+}
+
+impl CallCount {
+    /// Starts to count the calls of these.
+    pub fn new(functions: impl IntoIterator<Item = impl Into<Target>>) -> Result<Self, Error> {
+        let counter = Self { interceptor: Interceptor::new()?, tally: Tally::new()? };
+        for function in functions {
+            counter.add(function)?;
+        }
+        Ok(counter)
+    }
+
+    /// Counts another function too.
+    pub fn add(&self, function: impl Into<Target>) -> Result<(), Error> {
+        self.interceptor.attach(function, &self.tally)
+    }
+
+    /// The calls of all threads.
+    pub fn total(&self) -> u64 {
+        self.tally.total.load(Ordering::Relaxed)
+    }
+}
+
+impl Sampler for CallCount {
+    fn sample(&self) -> u64 {
+        self.tally.get()
+    }
+
+    fn name(&self) -> String {
+        "calls".into()
+    }
+
+    fn unit(&self) -> String {
+        "calls".into()
+    }
+}
+
+/// Counts the calls of one allocation function that no other such function makes.
+struct AllocationListener {
+    tally: Arc<Tally>,
+    /// A mask of the arguments whose product is to be added.
+    factors: u64,
+}
+
+impl Listener for AllocationListener {
+    /// Whether the call is the outermost allocation.
+    type Data = bool;
+
+    fn on_enter(&self, call: &mut Entry, is_outermost: &mut bool) {
+        let bit = 1 << self.tally.place;
+        let was_allocating = ALLOCATING.replace(ALLOCATING.get() | bit) & bit != 0;
+        // A jump out of an allocator leaves the bit set, but no call open.
+        *is_outermost = !was_allocating || call.depth() == 0;
+        if *is_outermost {
+            let factors = (0..3).filter(|index| self.factors & 1 << index != 0);
+            self.tally.add(factors.fold(1, |product, index| product.saturating_mul(call.argument(index) as u64)));
+        }
+    }
+
+    fn on_leave(&self, _: &mut Return, is_outermost: &mut bool) {
+        if *is_outermost {
+            ALLOCATING.set(ALLOCATING.get() & !(1 << self.tally.place));
+        }
+    }
+}
+
+/// What an allocation adds to a count.
+#[derive(Clone, Copy)]
+enum Amount {
+    One,
+    Bytes,
+}
+
+fn count_allocations(amount: Amount) -> Result<CallCount, Error> {
+    let counter = CallCount::new([0usize; 0])?;
+    // The first module that has a `malloc` is the one whose functions the program calls.
+    let loaded = slowcall_process::own_image().0.into_iter().find(|loaded| loaded.object.has_allocator());
+    let loaded = loaded.ok_or_else(|| Error::NotFound("this process has no malloc".into()))?;
+    let mut listeners = Vec::new();
+    for allocator in loaded.object.allocators() {
+        let factors = match amount {
+            Amount::One => 0,
+            Amount::Bytes => allocator.size_arguments,
+        };
+        let listener = Arc::new(AllocationListener { tally: Arc::clone(&counter.tally), factors });
+        listeners.push((loaded.bias.wrapping_add(allocator.entry) as usize, listener));
+    }
+    let mut batch = counter.interceptor.batch();
+    for (address, listener) in &listeners {
+        batch = batch.attach(*address, listener);
+    }
+    for outcome in batch.apply()? {
+        outcome?;
+    }
+    Ok(counter)
+}
+
+macro_rules! allocation_sampler {
+    ($(#[$doc:meta])* $sampler:ident, $name:literal, $unit:literal, $amount:expr) => {
+        $(#[$doc])*
+        #[derive(Debug)]
+        pub struct $sampler(CallCount);
+
+        impl $sampler {
+            /// Starts to count.
+            pub fn new() -> Result<Self, Error> {
+                count_allocations($amount).map(Self)
+            }
+
+            /// The count of all threads.
+            pub fn total(&self) -> u64 {
+                self.0.total()
+            }
+        }
+
+        impl Sampler for $sampler {
+            fn sample(&self) -> u64 {
+                self.0.sample()
+            }
+
+            fn name(&self) -> String {
+                $name.into()
+            }
+
+            fn unit(&self) -> String {
+                $unit.into()
+            }
+        }
+    };
+}
+
+allocation_sampler!(
+    /// The calling thread's calls of `malloc`, `calloc`, `realloc` and the aligned allocators.
+    MallocCount, "mallocs", "mallocs", Amount::One
+);
+allocation_sampler!(
+    /// The bytes that the calling thread has asked those for.
+    MallocBytes, "malloc-bytes", "bytes", Amount::Bytes
+);
