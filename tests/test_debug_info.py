@@ -167,6 +167,29 @@ def test_an_optimised_function_shows_true_values_or_none(shop, compiler):
         assert re.fullmatch(name + expected, profile.worst(name)["description"])
 
 
+TRUE_RESULTS = {
+    "unused_result": "5",
+    "constant_result": "7",
+    "unused_real": "82",
+    "used_result": "41",
+    "unused_argument": "42",
+    "constant_argument": "123",
+    "promoted_argument": "43",
+}
+
+
+@pytest.mark.parametrize("compiler", ["gcc -O2", "gcc -O2 -g", "gcc -O2 -flto", "clang -O2", "clang -Os -g"])
+def test_a_hole_shows_the_true_result_or_none(shop, compiler):
+    options = []
+    for name in TRUE_RESULTS:
+        options += ["-f", name, "--describe", name + (": {ret:f64}" if name == "unused_real" else ": {ret:i32}")]
+    profile = shop.run(options, shop.build("dropped_values.c", compiler=compiler.split())).profile
+    shown = {name: profile.worst(name)["description"].removesuffix(".0") for name in TRUE_RESULTS}
+    known = {name: result for name, result in shown.items() if result != "?"}
+    assert known.items() <= TRUE_RESULTS.items()
+    assert known.keys() >= {"used_result", "unused_argument", "constant_argument", "promoted_argument"}
+
+
 def test_an_unoptimised_function_shows_a_result_that_nobody_uses(shop):
     program = shop.build("dropped_values.c", "-g", compiler=["clang", "-O0"])
     profile = shop.run(["-f", "unused_result"], program).profile

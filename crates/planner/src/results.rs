@@ -65,6 +65,17 @@ impl Planner<'_> {
         delivered
     }
 
+    /// Whether any instruction of the function itself changes the register that a result comes in.
+    pub fn writes_result_register(&self, entry: u64, is_float: bool) -> bool {
+        let Some(function) = self.image.function_from(entry) else { return false };
+        let register = if is_float { Register::ZMM0 } else { Register::RAX };
+        let mut factory = InstructionInfoFactory::new();
+        self.image.decoder(entry..function.end.min(entry + MAX_DECODED)).into_iter().any(|instruction| {
+            let mut used = factory.info(&instruction).used_registers().iter();
+            used.any(|used| used.register().full_register() == register && is_write(used.access()))
+        })
+    }
+
     /// Whether the function puts a value in `register` that nothing but a caller can read.
     fn sets_before_returning(&self, entry: u64, register: Register) -> bool {
         let Some(function) = self.image.function_from(entry) else { return false };

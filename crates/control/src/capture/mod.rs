@@ -9,11 +9,14 @@ mod format;
 mod locate;
 mod place;
 mod reads;
+mod results;
 mod shown;
 mod signature;
+mod study;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use choose::{Choice, choose, signatures};
+pub(crate) use choose::{Choice, choose};
 pub(crate) use reads::{Capture, reads_memory};
-pub(crate) use signature::Signature;
+use signature::Signature;
+pub(crate) use study::{EntryFacts, ModuleFacts};

@@ -129,3 +129,11 @@ impl Capture {
 pub(crate) fn reads_memory(read: &Read) -> bool {
     read.shape != Shape::Scalar || read.value.steps.iter().any(|step| matches!(step, Step::Load { .. }))
 }
+
+pub(super) fn uses_arguments(read: &Read) -> bool {
+    read.values().any(|value| matches!(value.base, Base::Arg(_) | Base::FloatArg(_)))
+}
+
+pub(super) fn uses_result(read: &Read) -> bool {
+    read.values().any(|value| matches!(value.base, Base::Return | Base::FloatReturn))
+}

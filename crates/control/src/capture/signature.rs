@@ -1,6 +1,6 @@
 //! A function's parameters and result, each with the place that it really has.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use slowcall_symbols::{Signature as Declaration, Type, TypeId};
 use slowcall_template::Base;
@@ -14,6 +14,8 @@ use crate::modules::Object;
 pub(crate) struct Signature {
     pub(super) parameters: Vec<Parameter>,
     pub(super) result: Option<(TypeId, Place)>,
+    /// Whether its compiler may stop computing a result without making a clone.
+    pub(super) may_drop_result: bool,
     pub(super) types: Vec<Type>,
     /// Whether a `std::string` that is only declared, as clang leaves it, is libstdc++'s.
     pub(super) uses_libstdcxx_strings: bool,
@@ -35,19 +37,19 @@ impl Signature {
             return signatures;
         }
         let Some(mut info) = object.debug_info() else { return signatures };
-        let declarations = info.signatures(entries);
-        let dropped = dropped_results(object, &declarations);
-        for (entry, declaration) in declarations {
+        for (entry, declaration) in info.signatures(entries) {
             let frame_base = declaration.frame_base;
-            let mut signature = object.study(|planner| {
+            let signature = object.study(|planner| {
                 Self::locate(declaration, Locator { module: &object.module, planner, entry, frame_base })
             });
-            if dropped.contains(&entry) {
-                signature.result = None;
-            }
             signatures.insert(entry, signature);
         }
         signatures
+    }
+
+    /// If it has a result that can be read, whether that is a float.
+    pub(super) fn returns_float(&self) -> Option<bool> {
+        self.result.as_ref().map(|&(kind, _)| matches!(self.types[kind], Type::Float(_)))
     }
 
     fn locate(declaration: Declaration, locator: Locator) -> Self {
@@ -65,6 +67,7 @@ impl Signature {
         Self {
             parameters,
             result: declaration.result.and_then(|kind| Some((kind, result_place(&types[kind])?))),
+            may_drop_result: declaration.may_drop_result,
             types,
             uses_libstdcxx_strings: locator.module.mentions("NSt7__cxx1112basic_string"),
         }
@@ -80,34 +83,6 @@ fn forget_shared_places(parameters: &mut [Parameter]) {
             parameter.place = Place::UNKNOWN;
         }
     }
-}
-
-/// The entries whose compiler may have stopped computing their result. It can do so only for a local function.
-fn dropped_results(object: &'static Object, declarations: &HashMap<u64, Declaration>) -> HashSet<u64> {
-    let mut dropped = HashSet::new();
-    let mut local: Vec<u64> =
-        declarations.keys().copied().filter(|entry| declarations[entry].result.is_some()).collect();
-    if !local.is_empty() {
-        let global = object.module.global_functions(&local);
-        local.retain(|entry| !global.contains(entry));
-    }
-    if local.is_empty() {
-        return dropped;
-    }
-    for function in object.module.functions_at(&local) {
-        dropped.extend(function.entries.iter().filter(|entry| entry.reshaped).map(|entry| entry.address));
-    }
-    let mut doubtful = Vec::new();
-    for entry in local {
-        let declaration = &declarations[&entry];
-        let Some(result) = declaration.result.map(|kind| &declaration.types[kind]) else { continue };
-        if declaration.may_drop_result && !dropped.contains(&entry) && result_place(result).is_some() {
-            doubtful.push((entry, matches!(result, Type::Float(_))));
-        }
-    }
-    let delivered = object.study(|planner| planner.delivered_results(&doubtful));
-    dropped.extend(doubtful.into_iter().map(|(entry, _)| entry).filter(|entry| !delivered.contains(entry)));
-    dropped
 }
 
 /// Where a result of this type is, if it comes in one register.

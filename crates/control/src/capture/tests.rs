@@ -26,8 +26,16 @@ fn describing(template: &str) -> Spec {
 }
 
 fn capture_at(entry: Entry, spec: &Spec, signature: Option<&Signature>) -> Capture {
+    choice_at(entry, spec, EntryFacts { signature, is_result_dropped: false }).capture
+}
+
+fn without_result(spec: &Spec, signature: Option<&Signature>) -> Choice {
+    choice_at(ORDINARY, spec, EntryFacts { signature, is_result_dropped: true })
+}
+
+fn choice_at(entry: Entry, spec: &Spec, facts: EntryFacts) -> Choice {
     let selected = SelectedFunction::timed(function(program(), "fixture_leaf"), Role::Chosen);
-    choose(spec, program().module(), &TimedEntry { selected, entry }, signature).capture
+    choose(spec, program().module(), &TimedEntry { selected, entry }, facts)
 }
 
 /// That of `int f(int key)`.
@@ -35,6 +43,7 @@ fn signature() -> Signature {
     Signature {
         parameters: vec![Parameter { name: "key".into(), kind: 0, place: Place::word(Base::Arg(0)) }],
         result: Some((0, Place::word(Base::Return))),
+        may_drop_result: true,
         types: vec![Type::Integer { size: 4, signed: true }],
         uses_libstdcxx_strings: false,
     }
@@ -117,4 +126,27 @@ fn the_bucket_of_negative_numbers_has_no_number() {
 #[test]
 fn a_bucket_has_its_number_whatever_text_is_around_it() {
     assert_eq!(key("<0 or {arg0:i32|pow2}", 8), ("<0 or 8..15".into(), Some(8)));
+}
+
+#[test]
+fn no_hole_shows_what_it_would_take_from_a_dropped_result() {
+    let spec = describing("{ret} {ret:i32} {ret:f64} {[ret+8]:u8} {arg0:str(ret)} {errno:i32}");
+    assert_eq!(without_result(&spec, Some(&signature())).capture.describe(&call(&[5; 6])), "? ? ? ? ? 5");
+}
+
+#[test]
+fn a_dropped_result_makes_no_groups() {
+    let spec = Spec { by: for_all("{ret:i32}".parse().unwrap()), ..Spec::default() };
+    assert_eq!(without_result(&spec, None).capture.key(&scalar_notes(&[5])).0, "?");
+}
+
+#[test]
+fn a_hole_for_a_dropped_result_is_explained() {
+    assert!(without_result(&describing("{ret:i32}"), None).problems[0].contains("removed the result"));
+}
+
+#[test]
+fn a_signature_leaves_a_dropped_result_out() {
+    let capture = without_result(&Spec::default(), Some(&signature())).capture;
+    assert_eq!(capture.describe(&call(&[5])), "fixture_leaf(key=41)");
 }

@@ -9,7 +9,7 @@ use slowcall_protocol::{Command, Failure, Hook, Probe, Timed};
 use slowcall_record::layout::call_flags::{BARE, COUNTED_ONLY, NO_ARGUMENTS, PART, SCOPED, UNUSUAL};
 
 use super::{Installation, Ledger, Occasion, Placed};
-use crate::capture::{self, Capture, Signature};
+use crate::capture::{self, Capture, EntryFacts, ModuleFacts};
 use crate::glibc::{ProbeArgument, ProbePoint};
 use crate::modules::Loaded;
 use crate::select::{AddressUses, ModuleHooks, TimedEntry, Treatment, treatment};
@@ -74,7 +74,7 @@ impl ModuleInstaller<'_> {
         let order = planning_order(&candidates);
         let plans: HashMap<_, _> = order.iter().copied().zip(loaded.object.plans(&order)).collect();
         let timed: Vec<_> = hooks.addresses.values().filter_map(|uses| uses.timed.as_ref()).collect();
-        let signatures = capture::signatures(self.spec, loaded.object, &timed);
+        let facts = ModuleFacts::study(self.spec, loaded.object, &timed);
 
         let mut ledger = lock(self.ledger);
         let mut batch = Batch::default();
@@ -87,7 +87,7 @@ impl ModuleInstaller<'_> {
                     continue;
                 }
             };
-            let timing = self.timing(&mut ledger, &candidate, signatures.get(&entry), &mut batch.captures);
+            let timing = self.timing(&mut ledger, &candidate, facts.at(entry), &mut batch.captures);
             candidate.timed = timing.and(candidate.timed);
             let (probe, probe_argument) = probe_words(candidate.uses.probe, loaded);
             let counters = candidate.uses.counters;
@@ -135,7 +135,7 @@ impl ModuleInstaller<'_> {
         &self,
         ledger: &mut Ledger,
         candidate: &Candidate,
-        signature: Option<&Signature>,
+        facts: EntryFacts,
         captures: &mut BTreeMap<u16, Capture>,
     ) -> Option<Timed> {
         let timed = candidate.timed?;
@@ -144,7 +144,7 @@ impl ModuleInstaller<'_> {
         }
         let recorder = self.installation.recorder?;
         let module = self.loaded().module();
-        let capture = ledger.take_choice(capture::choose(self.spec, module, timed, signature));
+        let capture = ledger.take_choice(capture::choose(self.spec, module, timed, facts));
         let Some(record) = ledger.functions.record_of(recorder, self.spec, &timed.selected, module, &capture) else {
             ledger.skip(&timed.selected, module, "the recording's memory was full; raise --memory");
             return None;
