@@ -86,6 +86,7 @@ def test_any_limit_on_descriptors_gives_the_calls_or_is_named(shop, serve, kind)
     for limit in range(4, 14):
         outcome = shop.execute(*after(f"ulimit {kind} {limit}", SLOWCALL, "run", *HANDLE, "--", serve, "0"))
         assert ("1 call of 1 function" if outcome.status == 0 else "ulimit -n") in outcome.stderr, limit
+        assert "No function matches" not in outcome.stderr, limit
         statuses.append(outcome.status)
     assert (statuses[0], statuses[-1]) == (125, 0)
 

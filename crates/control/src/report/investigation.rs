@@ -35,6 +35,10 @@ pub(crate) fn investigate(selector: &Selector, ledger: &Mutex<Ledger>, profile: 
         }
     }
     warn_of_unmatched(spec, &missing, &modules_of(&selections), profile);
+    // Without a module, no rule could have held.
+    if selections.is_empty() {
+        return;
+    }
     let ledger = lock(ledger);
     warn_of_unused_rules(spec, "--describe", &spec.describe, &ledger.used_describe_rules, profile);
     warn_of_unused_rules(spec, "--by", &spec.by, &ledger.used_key_rules, profile);

@@ -44,7 +44,10 @@ pub(super) fn choosing_nothing(spec: &Spec, selections: &[Arc<ModuleSelection>])
 
 /// Says that a pattern matches nothing in these modules, of which the first is the program, and what to try instead.
 pub fn no_match(pattern: &Pattern, modules: &[&Module]) -> String {
-    if !modules.is_empty() && !modules.iter().any(|module| module.is_matched_by(pattern)) {
+    let Some(program) = modules.first() else {
+        return format!("`{pattern}` could not be looked for, as neither the program nor any library could be read.");
+    };
+    if !modules.iter().any(|module| module.is_matched_by(pattern)) {
         let names: Vec<_> = modules.iter().take(MOST_MODULES_LISTED).map(|module| module.name()).collect();
         return format!("No function matches `{pattern}`: no such module was loaded. There were {}.", names.join(", "));
     }
@@ -53,10 +56,8 @@ pub fn no_match(pattern: &Pattern, modules: &[&Module]) -> String {
     if !near.is_empty() {
         sentences.push(format!("Did you mean {}?", near.join(", ")));
     }
-    if let Some(program) = modules.first() {
-        sentences.extend(inlined_without_path(pattern, program));
-        sentences.extend(advice_on_building(program));
-    }
+    sentences.extend(inlined_without_path(pattern, program));
+    sentences.extend(advice_on_building(program));
     sentences.push("`slowcall list PROGRAM` shows what can be hooked.".into());
     sentences.join(" ")
 }
@@ -110,6 +111,11 @@ mod tests {
     #[test]
     fn a_misspelt_name_gets_a_suggestion() {
         assert!(message("getadrinfo").contains("Did you mean getaddrinfo"));
+    }
+
+    #[test]
+    fn without_modules_a_name_is_not_said_to_match_nothing() {
+        assert!(no_match(&"handle".parse().unwrap(), &[]).starts_with("`handle` could not be looked for"));
     }
 
     #[test]
