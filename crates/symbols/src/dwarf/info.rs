@@ -9,10 +9,10 @@ use gimli::{
     UnitType, constants as dw,
 };
 
+use super::nesting::{self, NestingGuard};
 use crate::files::SplitUnit;
 use crate::files::units::{headers, open_unit};
 use crate::module::Module;
-use crate::names::Name;
 
 pub(super) type Reader = crate::elf::Reader<'static>;
 type Unit = gimli::Unit<Reader>;
@@ -32,6 +32,7 @@ pub(super) type DieKey = (FileId, SectionId, usize);
 pub struct DebugInfo {
     module: &'static Module,
     context: addr2line::Context<Reader>,
+    nesting: NestingGuard<'static>,
     /// The main file, its supplement, and then each split unit that has been needed.
     files: Vec<File>,
     units: HashMap<DieKey, Arc<Unit>>,
@@ -49,17 +50,6 @@ struct File {
     type_units: HashMap<DebugTypeSignature, (UnitHeader<Reader>, UnitOffset)>,
 }
 
-/// A function and a place in it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct SourceFrame {
-    /// Its readable name.
-    pub function: Option<String>,
-    /// The source file.
-    pub file: Option<String>,
-    /// The line.
-    pub line: Option<u32>,
-}
-
 /// An entry, with all that it takes to read it.
 #[derive(Clone)]
 pub(super) struct Die {
@@ -71,11 +61,15 @@ pub(super) struct Die {
 impl Module {
     /// Opens its DWARF.
     pub fn debug_info(&'static self) -> Option<DebugInfo> {
-        let main = Arc::new(self.files.load_dwarf(|_| true)?);
+        let mut main = self.files.load_dwarf(|_| true)?;
+        // Both addr2line and the guard open every unit.
+        main.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::All);
+        let main = Arc::new(main);
         let supplement = main.sup.clone().unwrap_or_default();
         Some(DebugInfo {
             module: self,
             context: addr2line::Context::from_arc_dwarf(Arc::clone(&main)).ok()?,
+            nesting: NestingGuard::new(&main),
             files: vec![File::new(main), File::new(supplement)],
             units: HashMap::new(),
             split_units: HashMap::new(),
@@ -103,28 +97,27 @@ impl File {
 }
 
 impl DebugInfo {
-    /// The functions that the code at `address` belongs to: the inlined ones, innermost first, then the real one.
-    pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
-        let Ok(mut frames) = self.complete(self.context.find_frames(address)) else { return Vec::new() };
-        let next = || {
-            let frame = frames.next().ok()??;
-            let raw = frame.function.as_ref().and_then(|function| function.raw_name().ok());
-            Some(SourceFrame {
-                function: raw.map(|raw| Name::new(&raw).readable.into_owned()),
-                file: frame.location.as_ref().and_then(|location| location.file).map(str::to_owned),
-                line: frame.location.and_then(|location| location.line),
-            })
-        };
-        std::iter::from_fn(next).take(LONGEST_CHAIN).collect()
+    /// The functions and lines at `address`, as addr2line finds them.
+    pub(super) fn find_frames(&self, address: u64) -> Option<addr2line::FrameIter<'_, Reader>> {
+        self.look_up(address, |context| context.find_frames(address))?.ok()
     }
 
-    /// Gives a lookup the split units that it asks for.
-    fn complete<L: LookupContinuation<Buf = Reader>>(&self, mut lookup: LookupResult<L>) -> L::Output {
+    /// Runs a lookup of `address` if that is safe, and gives it the split units that it asks for.
+    fn look_up<'a, L: LookupContinuation<Buf = Reader>>(
+        &'a self,
+        address: u64,
+        start: impl FnOnce(&'a addr2line::Context<Reader>) -> LookupResult<L>,
+    ) -> Option<L::Output> {
+        if !self.nesting.admits(&self.files[MAIN].dwarf, address) {
+            return None;
+        }
+        let mut lookup = start(&self.context);
         loop {
             match lookup {
-                LookupResult::Output(output) => return output,
+                LookupResult::Output(output) => return Some(output),
                 LookupResult::Load { load, continuation } => {
                     let unit = self.module.files.split_unit(&load.parent, load.dwo_id);
+                    let unit = unit.filter(|unit| nesting::is_shallow(&unit.dwarf, unit.header));
                     lookup = continuation.resume(unit.map(starting_with_unit).map(Arc::new));
                 }
             }
@@ -133,7 +126,7 @@ impl DebugInfo {
 
     /// The root of the unit that describes the code at `address`.
     pub(super) fn unit_at(&mut self, address: u64) -> Option<Die> {
-        let found = self.complete(self.context.find_dwarf_and_unit(address))?;
+        let found = self.look_up(address, |context| context.find_dwarf_and_unit(address))??;
         let header = found.header;
         let Some(id) = found.dwo_id else { return self.root_of(MAIN, header) };
         if let Some(known) = self.split_units.get(&id) {
@@ -271,6 +264,19 @@ impl Die {
             AttributeValue::Sdata(number) => Some(number.cast_unsigned()),
             value => value.udata_value(),
         }
+    }
+
+    /// The entry that it is directly inside. Entries have no link to that, so it is found from the root down.
+    pub fn parent(&self) -> Option<Self> {
+        let mut outer = self.root();
+        for _ in 0..LONGEST_CHAIN {
+            let inner = outer.children(usize::MAX).into_iter().rfind(|child| child.offset <= self.offset)?;
+            if inner.offset == self.offset {
+                return Some(outer);
+            }
+            outer = inner;
+        }
+        None
     }
 
     pub fn children(&self, limit: usize) -> Vec<Self> {
