@@ -58,11 +58,20 @@ impl FdeIndex {
 
     /// The FDE that covers `address`. `file` is the one that was indexed.
     pub fn find<'a>(&self, file: &'a Elf, address: u64) -> Option<Fde<'a>> {
-        let started = &self.0[..self.0.partition_point(|fde| fde.code.start <= address)];
-        let found = started.last().filter(|fde| address < fde.code.end)?;
+        let found = self.covering(address)?;
         let (section, bases) = eh_frame(file)?;
         let entry = section.fde_from_offset(&bases, found.offset, EhFrame::cie_from_offset).ok()?;
         Some(Fde { section, bases, entry })
+    }
+
+    /// The code of the FDE that covers `address`.
+    pub fn extent_at(&self, address: u64) -> Option<Range<u64>> {
+        self.covering(address).map(|fde| fde.code.clone())
+    }
+
+    fn covering(&self, address: u64) -> Option<&Indexed> {
+        let started = &self.0[..self.0.partition_point(|fde| fde.code.start <= address)];
+        started.last().filter(|fde| address < fde.code.end)
     }
 }
 

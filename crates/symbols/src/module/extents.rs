@@ -34,6 +34,11 @@ impl Module {
         self.fdes().find(self.elf(), address)
     }
 
+    /// The code that the entry of `.eh_frame` around `address` covers.
+    pub(crate) fn fde_extent(&self, address: u64) -> Option<Range<u64>> {
+        self.fdes().extent_at(address)
+    }
+
     fn fdes(&self) -> &FdeIndex {
         self.fdes.get_or_init(|| FdeIndex::read(self.elf(), |address| self.code_at(address).is_some()))
     }

@@ -2,9 +2,11 @@
 //!
 //! The folders above this one add their own questions to it.
 
+mod decoded;
 mod extents;
 mod lookup;
 mod references;
+mod vdso;
 
 use std::fmt;
 use std::fs::{self, File};
@@ -20,6 +22,7 @@ use crate::arch;
 use crate::elf::{self, Elf, Error, FdeIndex, Relocations, Segment};
 use crate::files::ModuleFiles;
 use crate::pattern::{Pattern, is_loader_name};
+use decoded::Decoded;
 pub(crate) use lookup::Effort;
 pub use references::Target;
 
@@ -37,6 +40,7 @@ pub struct Module {
     fdes: OnceLock<FdeIndex>,
     function_ranges: OnceLock<Vec<Range<u64>>>,
     relocations: OnceLock<Relocations>,
+    decoded: Decoded,
 }
 
 impl Module {
@@ -73,6 +77,7 @@ impl Module {
             fdes: OnceLock::new(),
             function_ranges: OnceLock::new(),
             relocations: OnceLock::new(),
+            decoded: Decoded::default(),
         }
     }
 
@@ -168,7 +173,7 @@ impl Module {
     }
 
     #[inline]
-    fn is_stub(&self, address: u64) -> bool {
+    pub(crate) fn is_stub(&self, address: u64) -> bool {
         self.stubs.iter().any(|stubs| stubs.contains(&address))
     }
 }

@@ -59,7 +59,7 @@ impl Module {
         Table::dynsym(self.elf())?.name(index)
     }
 
-    fn slot_of_stub(&self, stub: u64) -> Option<u64> {
+    pub(crate) fn slot_of_stub(&self, stub: u64) -> Option<u64> {
         let bytes = self.elf().bytes_from(stub)?;
         code::slot_jumped_through(stub, bytes)
             .or_else(|| code::slot_loaded_by_stub(stub, bytes).filter(|_| self.is_stub(stub)))

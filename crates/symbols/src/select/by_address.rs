@@ -19,8 +19,8 @@ impl Module {
 
     /// Where the function around `address` starts, going by unwind information or else by symbols.
     pub fn function_start(&self, address: u64) -> Option<u64> {
-        if let Some(fde) = self.fde_at(address) {
-            return Some(fde.entry.initial_address());
+        if let Some(extent) = self.fde_extent(address) {
+            return Some(extent.start);
         }
         let functions = self.symbols_covering(address).filter(|symbol| self.is_function(symbol));
         functions.map(|symbol| symbol.address).max()

@@ -43,6 +43,11 @@ impl Module {
         if is_called { EntryKind::Called } else { EntryKind::NotCalled }
     }
 
+    /// Whether the code at `address` is known to have something on top of its return address.
+    pub(super) fn has_frame_at(&self, address: u64) -> bool {
+        self.entry_kind(address) == EntryKind::NotCalled
+    }
+
     /// How far below the canonical frame address this DWARF register points in the body of the function at `address`.
     pub fn steady_depth(&self, address: u64, register: u16) -> Option<i64> {
         let fde = self.fde_at(address)?;

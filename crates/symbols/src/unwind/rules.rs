@@ -5,7 +5,7 @@ use gimli::{
 };
 
 use super::registers::{FileAddress, Position, Registers, RuntimeAddress};
-use crate::arch::stack::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
+use crate::arch::stack::{DEPTH_AT_ENTRY, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
 use crate::elf::Fde;
 use crate::module::Module;
 
@@ -16,10 +16,22 @@ const MOST_OPERATIONS: u32 = 1000;
 pub(super) type Memory<'a> = &'a dyn Fn(RuntimeAddress) -> Option<u64>;
 
 /// The outcome of unwinding one frame.
+#[derive(Clone, Copy)]
 pub(super) struct Step {
     pub caller: Registers,
     /// Where the return address was read from.
     pub return_slot: Option<RuntimeAddress>,
+}
+
+/// Why the rules lead to no caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stop {
+    /// They say that there is none.
+    Outermost,
+    /// They may count from the frame pointer, which is not known.
+    NeedsFramePointer,
+    /// There are none, or they need something else that is not known.
+    Stuck,
 }
 
 /// What unwinding needs to know of a frame.
@@ -45,7 +57,7 @@ impl Module {
         self.return_slot(FileAddress(address), stack_pointer, frame.frame_pointer)?;
         let position = Position::InCall(RuntimeAddress(frame.return_address));
         let registers = Registers { position, stack_pointer, frame_pointer: frame.frame_pointer };
-        let caller = self.step(FileAddress(address), registers, &|address| read(address.0))?.caller;
+        let caller = self.step(FileAddress(address), registers, &|address| read(address.0)).ok()?.caller;
         Some(UnwindRegisters {
             return_address: caller.position.next_instruction().0,
             stack_pointer: caller.stack_pointer.0,
@@ -69,34 +81,41 @@ impl Module {
     }
 
     /// Unwinds the frame that has these registers, and is at `address`.
-    pub(super) fn step(&self, address: FileAddress, frame: Registers, memory: Memory) -> Option<Step> {
-        let fde = self.fde_at(address.0)?;
+    pub(super) fn step(&self, address: FileAddress, frame: Registers, memory: Memory) -> Result<Step, Stop> {
+        let Some(fde) = self.fde_at(address.0) else {
+            return self.step_from_stub(address, frame, memory).ok_or(Stop::Stuck);
+        };
         let mut context = UnwindContext::new();
+        let row = fde.row(address.0, &mut context).ok_or(Stop::Stuck)?;
+        if row.register(RETURN_ADDRESS) == Some(RegisterRule::Undefined) {
+            return Err(Stop::Outermost);
+        }
         let rules = Rules {
             fde: &fde,
-            row: fde.row(address.0, &mut context)?,
+            row,
             next_instruction: Some(frame.position.next_instruction()),
             stack_pointer: frame.stack_pointer,
             frame_pointer: frame.frame_pointer,
             memory,
         };
-        let cfa = rules.canonical_frame_address()?;
-        let next = RuntimeAddress(rules.restore(RETURN_ADDRESS, cfa, None)?);
-        let stack_pointer = RuntimeAddress(rules.restore(STACK_POINTER, cfa, Some(cfa.0))?);
-        let frame_pointer = rules.restore(FRAME_POINTER, cfa, frame.frame_pointer);
-        // A frame may take no stack, but then its caller must at least be elsewhere.
-        let leads_outwards = stack_pointer.0 > frame.stack_pointer.0
-            || stack_pointer == frame.stack_pointer && next != frame.position.next_instruction();
-        let position = if fde.entry.is_signal_trampoline() {
-            // The handler may have had a stack of its own, so the stack pointer can move either way.
-            Position::Interrupted(next)
-        } else if leads_outwards {
-            Position::InCall(next)
-        } else {
-            return None;
-        };
-        let caller = Registers { position, stack_pointer, frame_pointer };
-        Some(Step { caller, return_slot: rules.saved_at(RETURN_ADDRESS, cfa) })
+        match (rules.canonical_frame_address(), row.cfa()) {
+            (Some(cfa), _) => rules.step(frame, cfa).ok_or(Stop::Stuck),
+            (None, CfaRule::RegisterAndOffset { register: FRAME_POINTER, .. } | CfaRule::Expression(_))
+                if frame.frame_pointer.is_none() =>
+            {
+                Err(Stop::NeedsFramePointer)
+            }
+            (None, _) => Err(Stop::Stuck),
+        }
+    }
+
+    /// lld and mold give their PLT stubs no unwind rules.
+    fn step_from_stub(&self, address: FileAddress, frame: Registers, memory: Memory) -> Option<Step> {
+        let Position::Interrupted(_) = frame.position else { return None };
+        let slot = frame.stack_pointer.offset(self.pushed_by_stub(address.0)?.cast_signed())?;
+        let position = Position::InCall(RuntimeAddress(memory(slot)?));
+        let caller = Registers { position, stack_pointer: slot.offset(DEPTH_AT_ENTRY)?, ..frame };
+        Some(Step { caller, return_slot: Some(slot) })
     }
 }
 
@@ -111,6 +130,29 @@ struct Rules<'a> {
 }
 
 impl Rules<'_> {
+    fn step(&self, frame: Registers, cfa: RuntimeAddress) -> Option<Step> {
+        let next = RuntimeAddress(self.restore(RETURN_ADDRESS, cfa, None)?);
+        let stack_pointer = RuntimeAddress(self.restore(STACK_POINTER, cfa, Some(cfa.0))?);
+        // At the `ret` of a realigned frame, gcc still has the frame pointer saved where it points, though it is restored.
+        let is_restored = frame.stack_pointer.offset(DEPTH_AT_ENTRY) == Some(cfa)
+            && matches!(self.row.register(FRAME_POINTER), Some(RegisterRule::Expression(_)));
+        let frame_pointer =
+            if is_restored { frame.frame_pointer } else { self.restore(FRAME_POINTER, cfa, frame.frame_pointer) };
+        // A frame may take no stack, but then its caller must at least be elsewhere.
+        let leads_outwards = stack_pointer.0 > frame.stack_pointer.0
+            || stack_pointer == frame.stack_pointer && next != frame.position.next_instruction();
+        let position = if self.fde.entry.is_signal_trampoline() {
+            // The handler may have had a stack of its own, so the stack pointer can move either way.
+            Position::Interrupted(next)
+        } else if leads_outwards {
+            Position::InCall(next)
+        } else {
+            return None;
+        };
+        let caller = Registers { position, stack_pointer, frame_pointer };
+        Some(Step { caller, return_slot: self.saved_at(RETURN_ADDRESS, cfa) })
+    }
+
     /// The address that the other rules count from: usually the stack pointer before the call.
     fn canonical_frame_address(&self) -> Option<RuntimeAddress> {
         match *self.row.cfa() {

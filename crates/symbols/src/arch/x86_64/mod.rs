@@ -1,6 +1,8 @@
 //! x86-64, under the System V ABI.
 
+pub(crate) mod branches;
 pub(crate) mod code;
+pub(crate) mod frame_size;
 pub(crate) mod stack;
 
 /// How messages name the CPU.

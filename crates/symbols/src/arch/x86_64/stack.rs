@@ -7,6 +7,11 @@ pub(crate) const FRAME_POINTER: Register = X86_64::RBP;
 /// The column of the return address. In an expression it stands for the instruction pointer.
 pub(crate) const RETURN_ADDRESS: Register = X86_64::RA;
 
+/// The size of a slot on the stack.
+pub(crate) const WORD: u64 = 8;
+/// The frame pointer points at its saved value, and the return address comes next.
+pub(crate) const RETURN_ADDRESS_ABOVE_FRAME_POINTER: u64 = WORD;
+
 /// How far the stack pointer is below the canonical frame address when a function is entered.
 pub(crate) const DEPTH_AT_ENTRY: i64 = 8;
 /// The rule for the return address when a function is entered.

@@ -1,0 +1,40 @@
+//! What decoding a function reveals, in terms that hold for every CPU.
+
+/// A call, or a jump that may leave its function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Branch {
+    pub address: u64,
+    /// The address after it, to which a call returns.
+    pub end: u64,
+    pub is_call: bool,
+    pub destination: Destination,
+}
+
+/// Where a branch leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Destination {
+    Direct(u64),
+    /// Where the pointer at this address points.
+    Slot(u64),
+    Computed,
+}
+
+/// How many bytes the stack pointer can be below the frame pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FrameSize {
+    pub least: u64,
+    /// There is no bound after `alloca`.
+    pub most: Option<u64>,
+}
+
+impl FrameSize {
+    pub const UNKNOWN: Self = Self { least: 0, most: None };
+
+    pub fn exactly(bytes: u64) -> Self {
+        Self { least: bytes, most: Some(bytes) }
+    }
+
+    pub fn exact(self) -> Option<u64> {
+        self.most.filter(|&most| most == self.least)
+    }
+}

@@ -1,0 +1,130 @@
+//! Whether the call before a return address can have led to a function.
+
+use super::registers::{FileAddress, Position};
+use super::stack::{Place, Stack};
+use crate::arch::{Branch, Destination};
+use crate::elf::{Kind, Table};
+use crate::module::Target;
+
+/// How many functions are followed through their tail calls.
+const MOST_FOLLOWED: usize = 32;
+
+/// How a call can lead to a function, from the most certain way to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Route {
+    /// It names the function, or one that jumps there.
+    Direct,
+    /// It could lead anywhere.
+    Indirect,
+    /// It leads to code without unwind information, which may have a frame of its own in between.
+    Untraceable,
+}
+
+impl Stack<'_> {
+    /// The call that a frame at `position` is in, and where that is.
+    pub fn call_at(&self, position: Position) -> Option<(Place, Branch)> {
+        let place = self.locate(position.instruction())?;
+        Some((place, self.module(place).call_ending_at(place.address.0)?))
+    }
+
+    /// Whether a function can return to `position`.
+    pub fn can_return_to(&self, position: Position) -> bool {
+        self.call_at(position).is_some() || self.is_signal_trampoline(position)
+    }
+
+    /// How the frame at `caller` can have called the function around `callee`, if it can.
+    pub fn route(&self, caller: Position, callee: Place) -> Option<Route> {
+        if matches!(caller, Position::Interrupted(_)) || self.is_signal_trampoline(caller) {
+            return Some(Route::Indirect);
+        }
+        let (place, call) = self.call_at(caller)?;
+        self.route_of(place.module, call, callee)
+    }
+
+    /// Whether the function around `caller` has a direct call of the one around `callee`, anywhere.
+    pub fn calls_directly(&self, caller: Place, callee: Place) -> bool {
+        let branches = self.module(caller).branches(caller.address.0).unwrap_or_default();
+        let mut calls = branches.iter().filter(|branch| branch.is_call);
+        calls.any(|&call| self.route_of(caller.module, call, callee) == Some(Route::Direct))
+    }
+
+    pub fn is_same_function(&self, one: Place, other: Place) -> bool {
+        let extent = self.module(one).fde_extent(one.address.0);
+        one.module == other.module && extent.is_some_and(|extent| extent.contains(&other.address.0))
+    }
+
+    fn route_of(&self, module: usize, call: Branch, callee: Place) -> Option<Route> {
+        let mut followed: Vec<Place> = Vec::new();
+        let mut pending = vec![(module, call)];
+        let mut route = None;
+        while let Some((module, branch)) = pending.pop() {
+            let Some(targets) = self.targets(module, branch).filter(|_| followed.len() < MOST_FOLLOWED) else {
+                route = route.max(Some(Route::Indirect));
+                continue;
+            };
+            for target in targets {
+                if self.is_same_function(target, callee) {
+                    return Some(Route::Direct);
+                }
+                if followed.iter().any(|&known| self.is_same_function(known, target)) {
+                    continue;
+                }
+                followed.push(target);
+                match self.jumps_out_of(target) {
+                    Some(jumps) => pending.extend(jumps.into_iter().map(|jump| (target.module, jump))),
+                    None => route = Some(Route::Untraceable),
+                }
+            }
+        }
+        route
+    }
+
+    /// The tail calls of the function around `place`, and its jumps to parts that the compiler moved away.
+    fn jumps_out_of(&self, place: Place) -> Option<Vec<Branch>> {
+        let module = self.module(place);
+        // A computed jump is a `switch` as long as the function has a frame.
+        let leaves = |jump: &Branch| jump.destination != Destination::Computed || !module.has_frame_at(jump.address);
+        Some(
+            module
+                .branches(place.address.0)?
+                .iter()
+                .copied()
+                .filter(|branch| !branch.is_call && leaves(branch))
+                .collect(),
+        )
+    }
+
+    /// Every place that a branch may lead to, unless that is decided at run time.
+    fn targets(&self, index: usize, branch: Branch) -> Option<Vec<Place>> {
+        let module = self.modules[index].module;
+        let here = |address| Some(vec![Place { module: index, address: FileAddress(address) }]);
+        let slot = match branch.destination {
+            Destination::Direct(address) if module.is_stub(address) => module.slot_of_stub(address)?,
+            Destination::Direct(address) => return here(address),
+            Destination::Slot(slot) => slot,
+            Destination::Computed => return None,
+        };
+        match (module.slot_target(slot)?, module.interposable_name(slot)) {
+            (_, Some(name)) => self.definitions(name),
+            // A stub without a symbol is that of an IFUNC, whose resolver makes the choice.
+            (Target::Address(address), None) if branch.destination == Destination::Slot(slot) => here(address),
+            _ => None,
+        }
+    }
+
+    /// The functions that are exported under `name`, unless there is none or one is an IFUNC.
+    fn definitions(&self, name: &str) -> Option<Vec<Place>> {
+        let mut places = Vec::new();
+        for (module, loaded) in self.modules.iter().enumerate() {
+            let symbols = Table::dynsym(loaded.module.elf()).into_iter().flat_map(Table::symbols);
+            for symbol in symbols.filter(|symbol| symbol.name_onwards().starts_with(name.as_bytes())) {
+                match symbol.kind {
+                    _ if symbol.name() != Some(name) => {}
+                    Kind::Indirect => return None,
+                    _ => places.push(Place { module, address: FileAddress(symbol.address) }),
+                }
+            }
+        }
+        (!places.is_empty()).then_some(places)
+    }
+}
