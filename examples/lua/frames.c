@@ -7,12 +7,15 @@
 #include <slowcall.h>
 #include <stdio.h>
 
-static int describe(void *text, char *out, size_t size) { return snprintf(out, size, "%s", (const char *)text); }
+static int describe(void *text, char *out, size_t size) {
+    return snprintf(out, size, "%s", (const char *)text);
+}
 
 /* frames.call(name, description, function, ...) runs the function as one frame, and passes on its results or error. */
 static int call(lua_State *lua) {
     size_t len;
-    const char *name = luaL_checklstring(lua, 1, &len), *description = luaL_checkstring(lua, 2);
+    const char *name = luaL_checklstring(lua, 1, &len);
+    const char *description = luaL_checkstring(lua, 2);
     luaL_checkany(lua, 3);
     slowcall_enter_bytes(slowcall_global(), name, len);
     int failed = lua_pcall(lua, lua_gettop(lua) - 3, LUA_MULTRET, 0) != LUA_OK;
@@ -23,7 +26,9 @@ static int call(lua_State *lua) {
 /* frames.report([format]) gives the report as a string. */
 static int report(lua_State *lua) {
     char *text = slowcall_frames_report(slowcall_global(), luaL_optstring(lua, 1, "text"));
-    if (!text) return luaL_error(lua, "%s", slowcall_last_error());
+    if (!text) {
+        return luaL_error(lua, "%s", slowcall_last_error());
+    }
     lua_pushstring(lua, text);
     slowcall_free_text(text);
     return 1;

@@ -8,21 +8,30 @@
 // not-with: asan
 #define _GNU_SOURCE
 #ifdef PLUGIN
-int answer(void) { return 42; }
+int answer(void) {
+    return 42;
+}
 #else
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
-__attribute__((noipa)) void *find(const char *name) { return dlopen(name, RTLD_NOW); }
-__attribute__((noipa)) char *runtime(void) { return __builtin_return_address(0); }
+__attribute__((noipa)) void *find(const char *name) {
+    return dlopen(name, RTLD_NOW);
+}
+
+__attribute__((noipa)) char *runtime(void) {
+    return __builtin_return_address(0);
+}
 
 int main(void) {
     printf("%d\n", dlsym(RTLD_NEXT, "answer") != 0);
     printf("%d\n", find("$ORIGIN/libcase.so") != 0);
     char *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(code, "\x50\xff\xd7\x59\xc3", 5);  // push %rax; call *%rdi; pop %rcx; ret
-    for (int n = 0; n < 100; n++) printf("%td\n", ((char *(*)(void *))code)(runtime) - code);
+    for (int n = 0; n < 100; n++) {
+        printf("%td\n", ((char *(*)(void *))code)(runtime)-code);
+    }
 }
 #endif

@@ -11,10 +11,19 @@
 #include <string.h>
 
 static volatile long sum;
-static __attribute__((noinline)) void scale(long factor, long n) { for (long i = 0; i < factor; i++) sum += n * factor; }
+
+static __attribute__((noinline)) void scale(long factor, long n) {
+    for (long i = 0; i < factor; i++) {
+        sum += n * factor;
+    }
+}
 
 int main(void) {
     char copy[8];
-    for (long n = 1000; n < 1100; n++) scale(3, n), scale(5, n), sum += *((char *)mempcpy(copy, "abcdefg", 4) - 1);
+    for (long n = 1000; n < 1100; n++) {
+        scale(3, n);
+        scale(5, n);
+        sum += *((char *)mempcpy(copy, "abcdefg", 4) - 1);
+    }
     printf("%ld\n", sum);
 }

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <ucontext.h>
 
-#define FUNCTION(name, body) \
+#define FUNCTION(name, body)                                                                                \
     asm(".text\n.p2align 4\n.globl " #name "\n.type " #name ",@function\n" #name ":\n.cfi_startproc\n" body \
         "\n.cfi_endproc\n.size " #name ",.-" #name "\n.p2align 4")
 FUNCTION(carry, "seto %al; setc %ah; cmc; ret");
@@ -19,12 +19,27 @@ unsigned with_flags(unsigned);
 
 static int wrong;
 static char stack[1 << 16];
-static ucontext_t caller, fiber;
-__attribute__((noipa)) int fail(const char *text) { return wrong += errno != 66, errno = 77, -1; }
-static void calls(void) { for (int n = 0; n < 1000; n++) errno = 66, fail((char *)0xdead0000), wrong += errno != 77; }
+static ucontext_t caller;
+static ucontext_t fiber;
+
+__attribute__((noipa)) int fail(const char *text) {
+    wrong += errno != 66;
+    errno = 77;
+    return -1;
+}
+
+static void calls(void) {
+    for (int n = 0; n < 1000; n++) {
+        errno = 66;
+        fail((char *)0xdead0000);
+        wrong += errno != 77;
+    }
+}
 
 int main(void) {
-    for (unsigned n = 0; n < 2000; n++) printf("%x\n", with_flags(n << 30));
+    for (unsigned n = 0; n < 2000; n++) {
+        printf("%x\n", with_flags(n << 30));
+    }
     errno = 0;
     memset(stack, 0x5a, sizeof stack);
     getcontext(&fiber);
@@ -33,7 +48,9 @@ int main(void) {
     makecontext(&fiber, calls, 0);
     swapcontext(&caller, &fiber);
     size_t untouched = 0;
-    while (stack[untouched] == 0x5a) untouched++;
+    while (stack[untouched] == 0x5a) {
+        untouched++;
+    }
     printf("%d\n", wrong);
     fprintf(stderr, "used %zu bytes\n", sizeof stack - untouched);
 }

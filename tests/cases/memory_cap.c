@@ -11,8 +11,15 @@
 
 static pthread_barrier_t all_alive;
 long right(int depth);
-__attribute__((noipa)) long left(int depth) { return depth ? 3 * left(depth - 1) ^ right(depth - 1) : 1; }
-__attribute__((noipa)) long right(int depth) { return depth ? 5 * left(depth - 1) ^ right(depth - 1) : 2; }
+
+__attribute__((noipa)) long left(int depth) {
+    return depth ? 3 * left(depth - 1) ^ right(depth - 1) : 1;
+}
+
+__attribute__((noipa)) long right(int depth) {
+    return depth ? 5 * left(depth - 1) ^ right(depth - 1) : 2;
+}
+
 static void *worker(void *unused) {
     long result = left(11) + right(11);
     pthread_barrier_wait(&all_alive);
@@ -22,6 +29,12 @@ static void *worker(void *unused) {
 int main(void) {
     pthread_t threads[100];
     pthread_barrier_init(&all_alive, 0, 100);
-    for (int i = 0; i < 100; i++) pthread_create(&threads[i], 0, worker, 0);
-    for (int i = 0; i < 100; i++) { void *result; pthread_join(threads[i], &result); printf("%p\n", result); }
+    for (int i = 0; i < 100; i++) {
+        pthread_create(&threads[i], 0, worker, 0);
+    }
+    for (int i = 0; i < 100; i++) {
+        void *result;
+        pthread_join(threads[i], &result);
+        printf("%p\n", result);
+    }
 }

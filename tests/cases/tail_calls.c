@@ -8,8 +8,16 @@
 
 static volatile long steps;
 int is_odd(long n);
-__attribute__((noipa)) int is_even(long n) { steps++; return n == 0 ? 1 : is_odd(n - 1); }
-__attribute__((noipa)) int is_odd(long n) { steps++; return n == 0 ? 0 : is_even(n - 1); }
+
+__attribute__((noipa)) int is_even(long n) {
+    steps++;
+    return n == 0 ? 1 : is_odd(n - 1);
+}
+
+__attribute__((noipa)) int is_odd(long n) {
+    steps++;
+    return n == 0 ? 0 : is_even(n - 1);
+}
 
 int main(void) {
     int even = is_even(1000001);

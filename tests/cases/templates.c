@@ -7,18 +7,29 @@
 #include <errno.h>
 #include <stdio.h>
 
-struct Node { long id; int *pair; };
+struct Node {
+    long id;
+    int *pair;
+};
+
 long counter = 41;
 const char *label = "global";
 
-__attribute__((noipa)) double early(long a, struct Node *node, char *text, int len, char *none, int yes, int g, long h, double x, float y) {
-    counter++, text[0] = 'X', errno = 7;
+__attribute__((noipa)) double early(long a, struct Node *node, char *text, int len, char *none, int yes, int g, long h,
+                                    double x, float y) {
+    counter++;
+    text[0] = 'X';
+    errno = 7;
     return y * y;
 }
-__attribute__((noipa)) void late(char *text, int b, int c, int d, int e, int f, const char *seventh, double x) { text[0] = 'A'; }
+
+__attribute__((noipa)) void late(char *text, int b, int c, int d, int e, int f, const char *seventh, double x) {
+    text[0] = 'A';
+}
 
 int main(void) {
-    char text[] = "abcdef", word[] = "after";
+    char text[] = "abcdef";
+    char word[] = "after";
     printf("%f\n", early(-2, &(struct Node){1, (int[]){8, 9}}, text, 3, 0, 1, 0, 0xbeef, 0.25, 1.5f));
     late(word, 0, 0, 0, 0, 0, "seventh", 0.5);
 }

@@ -15,15 +15,32 @@ static sem_t is_blocked;
 static pthread_key_t key;
 static int farewells;
 
-__attribute__((noipa)) void farewell(void *) { farewells++; }
-__attribute__((noipa)) void leave() { pthread_exit(nullptr); }
-__attribute__((noipa)) int block() { return sem_post(&is_blocked) + pause(); }
-struct Local { ~Local() { farewell(this); } };
+__attribute__((noipa)) void farewell(void *) {
+    farewells++;
+}
+
+__attribute__((noipa)) void leave() {
+    pthread_exit(nullptr);
+}
+
+__attribute__((noipa)) int block() {
+    return sem_post(&is_blocked) + pause();
+}
+
+struct Local {
+    ~Local() {
+        farewell(this);
+    }
+};
 
 static void *run(void *is_cancelled) {
     thread_local Local local;
     pthread_setspecific(key, &local);
-    if (is_cancelled) block(); else leave();
+    if (is_cancelled) {
+        block();
+    } else {
+        leave();
+    }
     return &local;
 }
 
@@ -33,7 +50,10 @@ int main() {
     for (long round = 0; round < 200; round++) {
         pthread_t thread;
         pthread_create(&thread, nullptr, run, (void *)(round % 2));
-        if (round % 2) sem_wait(&is_blocked), pthread_cancel(thread);
+        if (round % 2) {
+            sem_wait(&is_blocked);
+            pthread_cancel(thread);
+        }
         pthread_join(thread, nullptr);
     }
     std::printf("%d\n", farewells);

@@ -13,22 +13,41 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-__attribute__((noipa)) long take(int way, const char *text) { return way * 1000 + (text != 0); }
+__attribute__((noipa)) long take(int way, const char *text) {
+    return way * 1000 + (text != 0);
+}
 
 int main(void) {
-    const int anonymous = MAP_PRIVATE | MAP_ANONYMOUS, file = memfd_create("text", 0);
+    const int anonymous = MAP_PRIVATE | MAP_ANONYMOUS;
+    const int file = memfd_create("text", 0);
     long sum = ftruncate(file, 8192);
     for (int way = 0; way < 7; way++) {
-        char *pages = way == 5 ? (char *)sbrk(8192) : mmap(0, 8192, PROT_READ | PROT_WRITE, way == 6 ? MAP_SHARED : anonymous, way == 6 ? file : -1, 0);
+        char *pages = way == 5 ? (char *)sbrk(8192)
+                               : mmap(0, 8192, PROT_READ | PROT_WRITE, way == 6 ? MAP_SHARED : anonymous,
+                                      way == 6 ? file : -1, 0);
         char *text = strcpy(pages + 4200, "here");
         sum += take(way, text) + take(way, text);
-        if (way == 0) munmap(pages, 8192);
-        if (way == 1) mprotect(pages, 8192, PROT_NONE);
-        if (way == 2) mremap(pages, 8192, 4096, 0);
-        if (way == 3) mmap(pages, 8192, PROT_NONE, anonymous | MAP_FIXED, -1, 0);
-        if (way == 4) syscall(SYS_munmap, pages, 8192);
-        if (way == 5) sbrk(-8192);
-        if (way == 6) sum += ftruncate(file, 0);
+        if (way == 0) {
+            munmap(pages, 8192);
+        }
+        if (way == 1) {
+            mprotect(pages, 8192, PROT_NONE);
+        }
+        if (way == 2) {
+            mremap(pages, 8192, 4096, 0);
+        }
+        if (way == 3) {
+            mmap(pages, 8192, PROT_NONE, anonymous | MAP_FIXED, -1, 0);
+        }
+        if (way == 4) {
+            syscall(SYS_munmap, pages, 8192);
+        }
+        if (way == 5) {
+            sbrk(-8192);
+        }
+        if (way == 6) {
+            sum += ftruncate(file, 0);
+        }
         sum += take(way, text);
     }
     printf("%ld\n", sum);

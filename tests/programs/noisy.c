@@ -18,16 +18,24 @@ static uint64_t now(void) {
 
 static void parse(long length) {
     uint64_t hash = sink;
-    for (long index = 0; index < length; index++) hash = (hash ^ (uint64_t)index) * 0x100000001b3;
+    for (long index = 0; index < length; index++) {
+        hash = (hash ^ (uint64_t)index) * 0x100000001b3;
+    }
     sink = hash;
 }
 
-static int compare(const void *left, const void *right) { return *(const int *)left - *(const int *)right; }
+static int compare(const void *left, const void *right) {
+    return *(const int *)left - *(const int *)right;
+}
 
 static void sort(size_t count) {
     int *keys = malloc(count * sizeof *keys);
-    if (!keys) abort();
-    for (size_t index = 0; index < count; index++) keys[index] = rand() % 100000;
+    if (!keys) {
+        abort();
+    }
+    for (size_t index = 0; index < count; index++) {
+        keys[index] = rand() % 100000;
+    }
     qsort(keys, count, sizeof *keys, compare);
     sink = (uint64_t)keys[0];
     free(keys);
@@ -46,8 +54,11 @@ int main(int argc, char **argv) {
         sort(count);
         times[call][0] = middle - start;
         times[call][1] = now() - middle;
-        if (call % 100 == 0) usleep(1000);
+        if (call % 100 == 0) {
+            usleep(1000);
+        }
     }
-    for (int call = 0; call < CALLS; call++)
+    for (int call = 0; call < CALLS; call++) {
         printf("parse %llu\nsort %llu\n", (unsigned long long)times[call][0], (unsigned long long)times[call][1]);
+    }
 }
