@@ -1,13 +1,17 @@
-//! The commands.
+//! The list of commands, as clap parses it.
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::attach::{Attach, Top};
-use crate::commands::help::Completions;
-use crate::commands::list::List;
-use crate::commands::peek::Peek;
-use crate::commands::report::{Check, Diff, Merge, Report};
-use crate::commands::run::Run;
+use super::attach::Attach;
+use super::check::Check;
+use super::diff::Diff;
+use super::help::Completions;
+use super::list::List;
+use super::merge::Merge;
+use super::peek::Peek;
+use super::report::Report;
+use super::run::Run;
+use super::top::Top;
 
 /// Finds the slowest calls of any function in an unmodified program, and says why they were slow
 #[derive(Parser)]
@@ -39,7 +43,7 @@ pub enum Command {
 }
 
 impl Command {
-    /// How many descriptors it may hold at once, at the least.
+    /// How many descriptors must be free for the command to work.
     pub fn descriptors_needed(&self) -> usize {
         match self {
             // The recording, the agent, the socket, one connection with its files, and a save.
@@ -49,5 +53,17 @@ impl Command {
             Self::Report(_) | Self::Diff(_) | Self::Merge(_) | Self::Check(_) => 1,
             Self::Completions(_) | Self::Manual => 0,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Arguments::command().debug_assert();
     }
 }

@@ -1,16 +1,15 @@
-//! `slowcall attach` and `slowcall top`.
+//! `slowcall attach`.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
+use slowcall_profile::quantity;
 
 use crate::attach::{Attached, Reach};
-use crate::options::{Options, quantity};
+use crate::options::Options;
 use crate::session::TICK;
-use crate::shell::failure::usage;
 use crate::shell::output;
 
 /// Profile a running process, then restore its code
@@ -28,46 +27,29 @@ pub struct Attach {
     output: PathBuf,
     /// Stop after this long, such as 10s
     #[arg(long = "for", value_name = "TIME", value_parser = quantity::duration)]
-    duration: Option<std::time::Duration>,
+    duration: Option<Duration>,
     #[command(flatten)]
     options: Options,
 }
 
 pub fn attach(Attach { reach, output, duration, options }: Attach) -> Result<u8> {
-    let (attached, start) = (Attached::new(options.check()?, &reach, Some(output))?, Instant::now());
+    let attached = Attached::new(options.check()?, &reach, Some(output))?;
     if attached.has_anything_to_record() {
-        output::say(&format!(
-            "profiling process {}{}",
-            reach.pid,
-            if duration.is_some() { "" } else { "; Ctrl-C ends it" }
-        ));
-        while let Some(left) = duration.map_or(Some(TICK), |duration| duration.checked_sub(start.elapsed()))
-            && attached.wait(left.min(TICK))
-        {}
+        let hint = if duration.is_some() { "" } else { "; Ctrl-C ends it" };
+        output::say(&format!("profiling process {}{hint}", reach.pid));
+        attached.session().warn_of_unmatched();
+        wait(&attached, duration.unwrap_or(Duration::MAX));
     }
-    attached.finish().deliver().map(|()| 0)
+    attached.finish().deliver()?;
+    Ok(0)
 }
 
-/// Watch a running process live: rates, worst calls, and calls in flight
-#[derive(Args)]
-#[command(after_help = "Example:\n  slowcall top --preset postgres --children 4242")]
-pub struct Top {
-    #[command(flatten)]
-    reach: Reach,
-    /// Where `w` saves the profile. If it is given, the profile is saved at the end too [default: slowcall.json]
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    #[command(flatten)]
-    options: Options,
-}
-
-pub fn top(Top { reach, output, options }: Top) -> Result<u8> {
-    if !std::io::stdout().is_terminal() {
-        return Err(usage("top needs a terminal; use `slowcall attach` in a script"));
+/// Waits until the time is up, a signal asks to stop, or the process ends.
+fn wait(attached: &Attached, duration: Duration) {
+    let start = Instant::now();
+    while let Some(left) = duration.checked_sub(start.elapsed()) {
+        if !attached.wait(left.min(TICK)) {
+            break;
+        }
     }
-    let attached = Attached::new(options.check()?, &reach, output.clone())?;
-    if attached.has_anything_to_record() {
-        crate::top::show(&attached, &output.unwrap_or_else(|| "slowcall.json".into()))?;
-    }
-    attached.finish().deliver().map(|()| 0)
 }

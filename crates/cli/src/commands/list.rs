@@ -12,7 +12,7 @@ use slowcall_profile::escape;
 use slowcall_symbols::{Function, Pattern, Program, Refusal};
 
 use crate::shell::output;
-use crate::supervisor::launch::find_in_path;
+use crate::shell::path::find_command;
 
 /// List the functions that can be hooked in a program and its libraries, and say why the rest can't
 #[derive(Args)]
@@ -88,7 +88,7 @@ pub fn list(List { functions, program, pid }: List) -> Result<u8> {
 }
 
 fn objects_of(name: OsString) -> Result<Vec<&'static Object>> {
-    let path = if Path::new(&name).is_file() { name.into() } else { find_in_path(&name)? };
+    let path = if Path::new(&name).is_file() { name.into() } else { find_command(&name)? };
     let paths: Vec<PathBuf> = match Program::inspect(&path) {
         Ok(program) => [program.path().canonicalize()?].into_iter().chain(program.libraries()).collect(),
         Err(Refusal::NotProgram(library)) => vec![library],

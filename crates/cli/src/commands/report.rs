@@ -1,15 +1,19 @@
-//! The commands that work on saved profiles.
+//! `slowcall report`.
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use slowcall_profile::{Budget, Format, Profile, RenderOptions, Sort, Weight};
+use slowcall_profile::{Format, Function, Profile, RenderOptions, Sort, Weight};
 use slowcall_symbols::Pattern;
 
 use crate::shell::failure::usage;
 use crate::shell::output;
+
+/// How many of a profile's names are shown for a pattern that matches none.
+const MOST_NAMES: usize = 8;
 
 /// Print a saved profile, or export it
 #[derive(Args)]
@@ -21,7 +25,8 @@ pub struct Report {
     /// The profile
     #[arg(default_value = "slowcall.json")]
     file: PathBuf,
-    /// text, json, xml, folded, speedscope, pprof, trace, svg, html or openmetrics [default: by OUT's extension, or text]
+    /// text, json, xml, folded, speedscope, pprof, trace, svg, html or openmetrics [default: by OUT's extension, or
+    /// text]
     #[arg(long, value_name = "NAME")]
     format: Option<Format>,
     /// Write to this file rather than to standard output
@@ -51,33 +56,19 @@ pub fn report(Report { file, format, output, functions, sort, top, weight }: Rep
     }
     let mut profile = Profile::load(&file)?;
     if !functions.is_empty() {
-        let matches = |pattern: &Pattern, function: &slowcall_profile::Function| {
-            [&function.name].into_iter().chain(&function.aliases).any(|name| pattern.matches(name, &function.module))
-        };
-        if let Some(pattern) =
-            functions.iter().find(|pattern| !profile.functions.iter().any(|function| matches(pattern, function)))
-        {
-            let names: Vec<_> = profile.functions.iter().take(8).map(|function| function.name.as_str()).collect();
-            bail!("no function in {} matches `{pattern}`; it has such names as {}", file.display(), names.join(", "));
-        }
-        profile.retain_functions(|function| functions.iter().any(|pattern| matches(pattern, function)));
+        keep_matching(&mut profile, &functions, &file)?;
     }
+    let top = top.map(|top| top as usize);
+    // The text report sorts and cuts its own table.
     if format != Format::Text && (sort.is_some() || top.is_some()) {
-        profile.sort_functions(sort.unwrap_or_default());
-        let kept: std::collections::HashSet<_> = profile
-            .functions
-            .iter()
-            .take(top.map_or(usize::MAX, |top| top as usize))
-            .map(|function| function.id)
-            .collect();
-        profile.retain_functions(|function| kept.contains(&function.id));
+        keep_first(&mut profile, sort.unwrap_or_default(), top.unwrap_or(usize::MAX));
     }
     let mut options = RenderOptions::default();
     if output.is_none() {
         options.text = output::text_options(io::stdout());
     }
     options.text.sort = sort.unwrap_or_default();
-    options.text.top = top.map(|top| top as usize);
+    options.text.top = top;
     options.weight = weight;
     let rendered = profile.render(format, &options)?;
     match output {
@@ -87,84 +78,64 @@ pub fn report(Report { file, format, output, functions, sort, top, weight }: Rep
     Ok(0)
 }
 
+/// Drops the functions that no pattern matches. A pattern that matches no function is an error.
+fn keep_matching(profile: &mut Profile, patterns: &[Pattern], file: &Path) -> Result<()> {
+    for pattern in patterns {
+        if !profile.functions.iter().any(|function| matches(pattern, function)) {
+            let names: Vec<_> = profile.functions.iter().take(MOST_NAMES).map(|function| &*function.name).collect();
+            bail!("no function in {} matches `{pattern}`; it has such names as {}", file.display(), names.join(", "));
+        }
+    }
+    profile.retain_functions(|function| patterns.iter().any(|pattern| matches(pattern, function)));
+    Ok(())
+}
+
+fn matches(pattern: &Pattern, function: &Function) -> bool {
+    [&function.name].into_iter().chain(&function.aliases).any(|name| pattern.matches(name, &function.module))
+}
+
+fn keep_first(profile: &mut Profile, sort: Sort, count: usize) {
+    profile.sort_functions(sort);
+    let kept: HashSet<_> = profile.functions.iter().take(count).map(|function| function.id).collect();
+    profile.retain_functions(|function| kept.contains(&function.id));
+}
+
 fn is_same_file(one: &Path, other: &Path) -> bool {
     matches!((one.canonicalize(), other.canonicalize()), (Ok(one), Ok(other)) if one == other)
 }
 
-/// Say what changed between two profiles, telling a real shift from noise
-#[derive(Args)]
-#[command(after_help = "Example:\n  slowcall diff main.json branch.json --format markdown")]
-pub struct Diff {
-    /// The earlier profile
-    old: PathBuf,
-    /// The later one
-    new: PathBuf,
-    /// How to print the changes
-    #[arg(long, value_name = "NAME", default_value = "text", value_parser = ["text", "markdown", "json"])]
-    format: String,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-pub fn diff(Diff { old, new, format }: Diff) -> Result<u8> {
-    let diff = Profile::load(old)?.diff(&Profile::load(new)?)?;
-    output::print(match format.as_str() {
-        "markdown" => diff.to_markdown(),
-        "json" => diff.to_json(),
-        _ => diff.to_string(),
-    })?;
-    Ok(0)
-}
-
-/// Combine the profiles of many runs or hosts
-#[derive(Args)]
-#[command(after_help = "Example:\n  slowcall merge web-*.json -o fleet.json")]
-pub struct Merge {
-    /// The profiles
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
-    /// Where to save the result. The extension picks the format
-    #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
-}
-
-pub fn merge(Merge { files, output }: Merge) -> Result<u8> {
-    slowcall_profile::check_writable(&output)?;
-    // One at a time, so that memory does not grow with their number.
-    let mut failure = None;
-    let loaded = files.iter().map_while(|file| {
-        Profile::load(file)
-            .map(|profile| (file.display().to_string(), profile))
-            .map_err(|error| failure = Some(error))
-            .ok()
-    });
-    let merged = Profile::merge(loaded);
-    failure.map_or(Ok(()), Err)?;
-    merged?.export(&output)?;
-    Ok(0)
-}
-
-/// Hold a profile to budgets, and exit with 1 if one is broken
-#[derive(Args)]
-#[command(after_help = "Examples:
-  slowcall check slowcall.json --budget 'lookup: p99 < 2ms' --budget 'parse: calls <= 1000'
-  slowcall check slowcall.json --budgets budgets.toml")]
-pub struct Check {
-    /// The profile
-    #[arg(default_value = "slowcall.json")]
-    file: PathBuf,
-    /// A budget, such as 'lookup: p99 < 2ms'. Repeatable
-    #[arg(long, value_name = "PATTERN: CONDITION", required_unless_present = "budgets")]
-    budget: Vec<String>,
-    /// A TOML file of budgets. Repeatable
-    #[arg(long, value_name = "FILE")]
-    budgets: Vec<PathBuf>,
-}
-
-pub fn check(Check { file, budget, budgets }: Check) -> Result<u8> {
-    let mut all: Vec<Budget> = budget.iter().map(|text| text.parse()).collect::<Result<_, _>>().map_err(usage)?;
-    for path in budgets {
-        all.extend(Budget::load(path).map_err(usage)?);
+    fn profile() -> Profile {
+        let json = r#"{"format": 1, "functions": [
+            {"id": 0, "name": "read", "aliases": ["__read"], "calls": 1},
+            {"id": 1, "name": "write", "calls": 2}]}"#;
+        Profile::from_json(json).unwrap()
     }
-    let verdict = Profile::load(file)?.check(&all).map_err(usage)?;
-    output::print(verdict.to_string())?;
-    Ok((!verdict.passed()).into())
+
+    fn names(profile: &Profile) -> Vec<&str> {
+        profile.functions.iter().map(|function| function.name.as_str()).collect()
+    }
+
+    #[test]
+    fn a_function_is_found_by_an_alias() {
+        let mut profile = profile();
+        keep_matching(&mut profile, &["__read".parse().unwrap()], Path::new("p.json")).unwrap();
+        assert_eq!(names(&profile), ["read"]);
+    }
+
+    #[test]
+    fn a_pattern_that_matches_nothing_is_shown_what_there_is() {
+        let error = keep_matching(&mut profile(), &["open".parse().unwrap()], Path::new("p.json")).unwrap_err();
+        assert_eq!(error.to_string(), "no function in p.json matches `open`; it has such names as read, write");
+    }
+
+    #[test]
+    fn functions_are_sorted_before_they_are_cut() {
+        let mut profile = profile();
+        keep_first(&mut profile, "calls".parse().unwrap(), 1);
+        assert_eq!(names(&profile), ["write"]);
+    }
 }

@@ -2,8 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -11,9 +9,8 @@ use clap::Args;
 
 use crate::options::{Configuration, Options};
 use crate::session::{Finished, Session, TICK};
-use crate::shell::output;
-use crate::supervisor::Supervisor;
-use crate::supervisor::launch::{Child, Executable};
+use crate::shell::log;
+use crate::supervisor::{Child, Executable, Supervisor};
 
 /// Time for a wrapper such as `env` or a script to start the real program, before a name counts as unmatched.
 const START_UP: Duration = Duration::from_millis(200);
@@ -49,7 +46,7 @@ pub fn run(Run { output, command, options }: Run) -> Result<u8> {
 /// A run whose program has ended.
 pub struct Ended {
     pub finished: Finished,
-    /// The program's, as a shell gives it.
+    /// The program's exit status, as a shell gives it.
     pub status: u8,
     pub was_outlived: bool,
 }
@@ -65,10 +62,10 @@ pub fn profile(configuration: Configuration, command: &[OsString], output: Optio
     let supervisor = supervisor.serve(&session)?;
     session.start_threads()?;
 
-    let (status, warning) = wait(&child, &session, &supervisor)?;
+    let status = wait(&child, &session, &supervisor)?;
+    log::step(format_args!("the program ended with status {status}"));
     let was_outlived = !session.wait_for_children();
-    // The warning must not cut into the report.
-    let mut finished = session.finish(|_| drop(warning.map(JoinHandle::join)));
+    let mut finished = session.finish(|_| {});
     finished.profile.exit_status = Some(status.into());
     if was_outlived {
         finished.profile.notes.push(OUTLIVED.into());
@@ -76,25 +73,18 @@ pub fn profile(configuration: Configuration, command: &[OsString], output: Optio
     Ok(Ended { finished, status, was_outlived })
 }
 
-/// Gives the program's status, and the thread that warns of unmatched patterns if the program ran long enough for one.
-fn wait(child: &Child, session: &Arc<Session>, supervisor: &Supervisor) -> Result<(u8, Option<JoinHandle<()>>)> {
+/// Keeps the session going until the program ends, and gives the program's status.
+fn wait(child: &Child, session: &Session, supervisor: &Supervisor) -> Result<u8> {
     let start = Instant::now();
-    let mut warning = None;
+    let mut has_warned = false;
     loop {
         if let Some(status) = child.wait(TICK)? {
-            return Ok((status, warning));
+            return Ok(status);
         }
         session.tick();
-        if warning.is_none() && start.elapsed() >= START_UP && supervisor.is_settled() {
-            let session = Arc::clone(session);
-            // Near names can take long to find, and signals must be passed on meanwhile.
-            warning = thread::Builder::new().spawn(move || warn_of_unmatched(&session)).ok();
+        if !has_warned && start.elapsed() >= START_UP && supervisor.is_settled() {
+            session.warn_of_unmatched();
+            has_warned = true;
         }
-    }
-}
-
-fn warn_of_unmatched(session: &Session) {
-    for message in session.hooker.unmatched_so_far() {
-        output::say(&format!("warning: {message} A library or a program that is loaded later may still bring it."));
     }
 }

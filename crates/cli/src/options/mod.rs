@@ -1,24 +1,15 @@
 //! The options of the commands that record. A configuration file holds the same ones.
 
-mod config;
-pub mod quantity;
+mod configuration;
+mod files;
 mod rules;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::Result;
 use clap::Args;
 use serde::Deserialize;
-use slowcall_control::{Recording, Spec, TextLimit};
-use slowcall_protocol::recording_options;
-use slowcall_record::{Region, Settings};
 
-use crate::shell::failure::usage;
-use crate::shell::output;
-
-const LONGEST_TEXT: usize = 16 << 10;
-const DEEPEST: usize = 8;
+pub use self::configuration::Configuration;
 
 #[derive(Args, Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -104,104 +95,5 @@ pub struct Options {
     pub any_caller: bool,
 
     #[arg(skip)]
-    require: Vec<config::Require>,
-}
-
-/// The options, checked.
-#[derive(Clone, Debug)]
-pub struct Configuration {
-    pub spec: Spec,
-    pub settings: Settings,
-    pub recording_options: u64,
-    pub sample: Option<Duration>,
-    pub after: Option<Duration>,
-    pub every: Option<Duration>,
-    pub window: Option<Duration>,
-    pub metrics: Option<String>,
-    pub metrics_args: bool,
-}
-
-impl Options {
-    pub fn check(self) -> Result<Configuration> {
-        let options = self.with_files()?;
-        let spec = Spec {
-            depth: within("--depth", options.depth.unwrap_or(0), 0, DEEPEST)?,
-            text_limit: TextLimit {
-                bytes: within(
-                    "--max-string",
-                    options.max_string.unwrap_or(Spec::default().text_limit.bytes),
-                    1,
-                    LONGEST_TEXT,
-                )?,
-                last_word: options.cut_after.as_deref().map(last_word).transpose()?,
-            },
-            ..rules::spec(&options)?
-        };
-        let mut settings = Settings::default();
-        settings.keep = within("--keep", options.keep.unwrap_or(settings.keep), 1, Settings::MAX_KEEP)?;
-        settings.note_words = settings.note_words.max(spec.text_limit.bytes as u32 * 2);
-        if let Some(memory) = &options.memory {
-            let bytes = quantity::size(memory).map_err(|error| usage(format!("--memory: {error}")))?;
-            if !(u64::from(Settings::MIN_CAPACITY)..=Region::MAX_CAPACITY as u64).contains(&bytes) {
-                return Err(usage(format!("--memory is {memory}; give from 1M to 2G")));
-            }
-            settings.capacity = bytes as u32;
-        } else {
-            settings.capacity = default_capacity();
-        }
-        Recording::check_capacity(settings.capacity)?;
-        if let Some(rule) = spec.samplers.iter().find(|rule| options.no_syscalls && rule.value.needs_syscalls()) {
-            return Err(usage(format!(
-                "the {} sampler needs system calls; choose another, or drop --no-syscalls",
-                rule.value
-            )));
-        }
-        let time = |name: &str, text: &Option<String>| {
-            text.as_deref().map(quantity::duration).transpose().map_err(|error| usage(format!("--{name}: {error}")))
-        };
-        let flag = |flag: u64, is_set: bool| if is_set { flag } else { 0 };
-        Ok(Configuration {
-            spec,
-            settings,
-            recording_options: recording_options::SUPERVISED
-                | flag(recording_options::NO_SYSCALLS, options.no_syscalls)
-                | flag(recording_options::NO_ARGUMENTS, options.no_args)
-                | flag(recording_options::ANY_CALLER, options.any_caller),
-            sample: time("sample", &options.sample)?,
-            after: time("after", &options.after)?,
-            every: time("every", &options.every)?,
-            window: time("window", &options.window)?,
-            metrics: options.metrics,
-            metrics_args: options.metrics_args,
-        })
-    }
-}
-
-/// The recording is a file, so the limit on file size may allow less than usual.
-fn default_capacity() -> u32 {
-    let usual = Settings::default().capacity;
-    let mut allowed = usual;
-    while Recording::check_capacity(allowed).is_err() {
-        if allowed / 2 < Settings::MIN_CAPACITY {
-            return allowed;
-        }
-        allowed /= 2;
-    }
-    if allowed < usual {
-        output::say(&format!("the limit on file size (`ulimit -f`) lowers --memory to {}M", allowed >> 20));
-    }
-    allowed
-}
-
-fn last_word(word: &str) -> Result<[u8; 8]> {
-    within("the length of --cut-after", word.len(), 1, 8)?;
-    Ok(std::array::from_fn(|index| word.as_bytes().get(index).map_or(0, u8::to_ascii_lowercase)))
-}
-
-fn within<T: PartialOrd + std::fmt::Display>(name: &str, value: T, least: T, most: T) -> Result<T> {
-    if least <= value && value <= most {
-        Ok(value)
-    } else {
-        Err(usage(format!("{name} is {value}; give from {least} to {most}")))
-    }
+    require: Vec<files::Require>,
 }

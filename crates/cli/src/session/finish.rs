@@ -6,14 +6,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use slowcall_process::{LocalAgent, Process};
 use slowcall_profile::{Kind, Profile, escape, text};
 
 use super::{Session, lock};
-use crate::shell::output;
-use slowcall_process::{LocalAgent, Process};
+use crate::shell::{log, output};
 
 /// How long the report waits for children that outlive the program.
 const CHILDRENS_GRACE: Duration = Duration::from_millis(100);
+const CHILDRENS_POLL: Duration = Duration::from_millis(2);
+/// How many skipped functions are listed as reasons why nothing was hooked.
+const MOST_SKIPPED: usize = 10;
 
 pub struct Finished {
     pub profile: Profile,
@@ -24,16 +27,23 @@ pub struct Finished {
 impl Session {
     /// Takes the last profile. `stop` runs once the figures have been read, before the slower work on them.
     pub fn finish(self: Arc<Self>, stop: impl FnOnce(&Self)) -> Finished {
-        lock(&self.sampler).iter_mut().for_each(|sampler| sampler.stop());
-        lock(&self.reaper).take(&self.recording, true);
+        if let Some(thread) = lock(&self.sampler_thread).as_mut() {
+            thread.stop();
+        }
+        lock(&self.reaper).reap_at_end(&self.recording);
         let mut profile = self.profile();
         stop(&self);
+        // A late warning must not cut into the report.
+        if let Some(search) = lock(&self.unmatched_search).take() {
+            let _ = search.join();
+        }
         self.hooker.annotate(&mut profile);
         output::while_saying("reading debug information", || self.hooker.investigate(&mut profile));
         if profile.functions.iter().any(|function| function.kind == Kind::Hook && function.calls > 0) {
             let measure = |mut agent| slowcall_control::mean_hook_overhead(&mut agent, &self.recording, &profile);
             profile.overhead.hook = LocalAgent::get().and_then(measure).ok();
         }
+        log_outcome(&profile);
         Finished { profile, has_hooks: self.hooker.has_hooks(), output: self.output.clone() }
     }
 
@@ -45,7 +55,7 @@ impl Session {
             if start.elapsed() >= CHILDRENS_GRACE {
                 return false;
             }
-            std::thread::sleep(Duration::from_millis(2));
+            std::thread::sleep(CHILDRENS_POLL);
         }
         true
     }
@@ -60,33 +70,74 @@ impl Session {
 impl Finished {
     /// Fails if there is nothing to report.
     pub fn check(&self) -> Result<()> {
-        let profile = &self.profile;
-        if !self.has_hooks && profile.functions.is_empty() {
-            let skipped = profile
-                .skipped
-                .iter()
-                .take(10)
-                .map(|skipped| format!("{} in {} was skipped: {}.", skipped.name, skipped.module, skipped.reason));
-            let mut reasons: Vec<_> =
-                skipped.chain(profile.notes.iter().cloned()).map(|line| escape(&line).into_owned()).collect();
-            if reasons.is_empty() {
-                reasons
-                    .push("The program entered no frame. Name a function with -f PATTERN, or use a --preset.".into());
-            }
-            bail!("nothing was hooked, so there is no profile.\n{}", reasons.join("\n"));
+        if self.has_hooks || !self.profile.functions.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let lines = skip_reasons(&self.profile).take(MOST_SKIPPED).chain(self.profile.notes.iter().cloned());
+        let mut reasons: Vec<_> = lines.map(|line| escape(&line).into_owned()).collect();
+        if reasons.is_empty() {
+            reasons.push("The program entered no frame. Name a function with -f PATTERN, or use a --preset.".into());
+        }
+        bail!("nothing was hooked, so there is no profile.\n{}", reasons.join("\n"));
     }
 
-    /// Prints the report and saves the profile.
+    /// Saves the profile and prints the report. The report is printed even if the save fails.
     pub fn deliver(self) -> Result<()> {
         self.check()?;
-        let profile = &self.profile;
-        let saved = self.output.as_ref().map(|path| profile.export(path).map(|()| path)).transpose();
-        let _ = write!(io::stderr(), "\n{}", text::render(profile, &output::text_options(io::stderr())));
+        let saved = self.output.as_ref().map(|path| self.profile.export(path).map(|()| path)).transpose();
+        let _ = write!(io::stderr(), "\n{}", text::render(&self.profile, &output::text_options(io::stderr())));
         if let Some(path) = saved? {
             let _ = writeln!(io::stderr(), "\nSaved {}", escape(&path.display().to_string()));
         }
         Ok(())
+    }
+}
+
+fn skip_reasons(profile: &Profile) -> impl Iterator<Item = String> {
+    let skipped = profile.skipped.iter();
+    skipped.map(|skipped| format!("{} in {} was skipped: {}.", skipped.name, skipped.module, skipped.reason))
+}
+
+fn log_outcome(profile: &Profile) {
+    if !log::is_on() {
+        return;
+    }
+    for reason in skip_reasons(profile) {
+        log::step(format_args!("{reason}"));
+    }
+    for note in &profile.notes {
+        log::step(format_args!("in the profile's notes: {note}"));
+    }
+    log::step(format_args!("functions in the profile: {}", profile.functions.len()));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn without_hooks(fields: &str) -> Finished {
+        let profile = Profile::from_json(format!(r#"{{"format": 1, {fields}}}"#)).unwrap();
+        Finished { profile, has_hooks: false, output: None }
+    }
+
+    #[test]
+    fn frames_are_enough_for_a_report() {
+        assert!(without_hooks(r#""functions": [{"id": 0, "name": "frame"}]"#).check().is_ok());
+    }
+
+    #[test]
+    fn hooks_that_were_never_called_are_enough_for_a_report() {
+        assert!(Finished { has_hooks: true, ..without_hooks(r#""functions": []"#) }.check().is_ok());
+    }
+
+    #[test]
+    fn an_empty_profile_is_explained_by_what_was_skipped() {
+        let finished = without_hooks(r#""functions": [], "skipped": [{"name": "f", "module": "m", "reason": "tiny"}]"#);
+        assert!(finished.check().unwrap_err().to_string().ends_with("\nf in m was skipped: tiny."));
+    }
+
+    #[test]
+    fn an_empty_profile_without_a_reason_says_how_to_choose_a_function() {
+        assert!(without_hooks(r#""functions": []"#).check().unwrap_err().to_string().contains("-f PATTERN"));
     }
 }

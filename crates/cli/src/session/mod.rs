@@ -1,24 +1,29 @@
 //! One recording from start to end, whichever way the agent got into its processes.
 
 mod finish;
+mod logged;
 mod metrics;
 mod reaper;
-mod restrictions;
+mod shortfalls;
 
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use slowcall_control::{Hooker, Recording};
-use slowcall_profile::Profile;
+use slowcall_profile::{Format, Profile, RenderOptions};
 use slowcall_read::SamplerThread;
 
 pub use self::finish::Finished;
+pub use self::logged::Logged;
+use self::metrics::Endpoint;
 use self::reaper::DeadThreadReaper;
+use self::shortfalls::Shortfalls;
 use crate::options::Configuration;
+use crate::shell::{log, output};
 
 /// How often [`Session::tick`] should be called.
 pub const TICK: Duration = Duration::from_millis(50);
@@ -27,15 +32,19 @@ pub struct Session {
     pub configuration: Configuration,
     pub recording: Recording,
     pub hooker: Hooker,
+    /// For the threads that the session starts.
+    this: Weak<Self>,
     command: Vec<String>,
     output: Option<PathBuf>,
     started: Instant,
     /// The recording slot that the agents gave this recording.
     recording_slot: AtomicU64,
     reaper: Mutex<DeadThreadReaper>,
-    sampler: Mutex<Option<SamplerThread>>,
     last_saved: Mutex<Instant>,
-    metrics: Mutex<Option<TcpListener>>,
+    sampler_thread: Mutex<Option<SamplerThread>>,
+    unmatched_search: Mutex<Option<JoinHandle<()>>>,
+    /// Bound at once, so that a bad address is refused before anything starts. Taken when it is served.
+    endpoint: Mutex<Option<Endpoint>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -45,32 +54,72 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Session {
     /// Makes the recording, after checking that it could be saved. It starts no thread.
     pub fn new(configuration: Configuration, command: Vec<String>, output: Option<PathBuf>) -> Result<Arc<Self>> {
-        output.as_ref().map(slowcall_profile::check_writable).transpose()?;
+        if let Some(path) = &output {
+            slowcall_profile::check_writable(path)?;
+        }
         let recording = Recording::new(configuration.settings).context("cannot set memory aside; lower --memory")?;
         recording.recorder().header().paused.set(configuration.after.is_some().into());
-        Ok(Arc::new(Self {
-            metrics: Mutex::new(configuration.metrics.as_deref().map(metrics::bind).transpose()?),
+        let endpoint = configuration.metrics.as_deref().map(Endpoint::bind).transpose()?;
+        Ok(Arc::new_cyclic(|this| Self {
             hooker: Hooker::new(configuration.spec.clone()),
             configuration,
             recording,
+            this: this.clone(),
             command,
             output,
             started: Instant::now(),
             recording_slot: AtomicU64::new(0),
             reaper: Mutex::default(),
-            sampler: Mutex::default(),
             last_saved: Mutex::new(Instant::now()),
+            sampler_thread: Mutex::default(),
+            unmatched_search: Mutex::default(),
+            endpoint: Mutex::new(endpoint),
         }))
     }
 
-    /// Starts the sampler and the metrics endpoint, if they were asked for.
-    pub fn start_threads(self: &Arc<Self>) -> Result<()> {
-        lock(&self.metrics).take().map(|listener| metrics::serve(listener, self)).transpose()?;
-        let session = Arc::downgrade(self);
-        let look = move || _ = session.upgrade().map(|session| slowcall_read::sample(session.recording.recorder()));
-        *lock(&self.sampler) =
-            self.configuration.sample.map(|interval| SamplerThread::start(interval, look)).transpose()?;
+    /// Starts the metrics endpoint and the sampler thread, if they were asked for.
+    pub fn start_threads(&self) -> Result<()> {
+        if let Some(endpoint) = lock(&self.endpoint).take() {
+            let session = self.this.clone();
+            endpoint.serve(move || session.upgrade()?.render_metrics())?;
+        }
+        if let Some(interval) = self.configuration.sample {
+            let session = self.this.clone();
+            let take_sample = move || {
+                if let Some(session) = session.upgrade() {
+                    slowcall_read::sample(session.recording.recorder());
+                }
+            };
+            *lock(&self.sampler_thread) = Some(SamplerThread::start(interval, take_sample)?);
+        }
         Ok(())
+    }
+
+    fn render_metrics(&self) -> Option<Vec<u8>> {
+        let mut options = RenderOptions::default();
+        options.exemplar_descriptions = self.configuration.metrics_args;
+        self.profile().render(Format::OpenMetrics, &options).ok()
+    }
+
+    /// Prints a warning for each pattern that has matched nothing so far.
+    pub fn warn_of_unmatched(&self) {
+        self.search_for_unmatched(|message| {
+            output::say(&format!("warning: {message} A library or a program that is loaded later may still bring it."));
+        });
+    }
+
+    /// Gives `tell` a message for each pattern that has matched nothing so far. That happens on another thread, because
+    /// near names can take long to find and signals must be answered meanwhile. Call it at most once.
+    pub fn search_for_unmatched(&self, tell: impl FnMut(String) + Send + 'static) {
+        let Some(session) = self.this.upgrade() else { return };
+        let search = move || session.hooker.unmatched_so_far().into_iter().for_each(tell);
+        *lock(&self.unmatched_search) = thread::Builder::new().spawn(search).ok();
+    }
+
+    /// Adds a sentence to the profile's notes, and logs it at once.
+    pub fn note(&self, sentence: String) {
+        log::step(format_args!("{sentence}"));
+        self.hooker.note(sentence);
     }
 
     pub fn recording_slot(&self) -> u64 {
@@ -86,64 +135,63 @@ impl Session {
         lock(&self.reaper).forget_process(&self.recording, pid);
     }
 
-    /// Notes that a process is about to execute a program, and so to unmap the recording for a while or for good.
-    pub fn note_exec(&self, pid: u32) {
+    /// Remembers that a process is about to execute a program, and so to unmap the recording for a while or for good.
+    pub fn expect_exec(&self, pid: u32) {
         lock(&self.reaper).executed.insert(pid);
     }
 
     /// Does whatever has become due.
     pub fn tick(&self) {
-        let (header, elapsed) = (self.recording.recorder().header(), self.started.elapsed());
+        let header = self.recording.recorder().header();
         header.supervisor_silent.set(0);
-        self.configuration.after.inspect(|&after| header.paused.set((elapsed < after).into()));
-        lock(&self.reaper).take(&self.recording, false);
-        if let Some(window) = self.configuration.window {
-            // In steps, since every thread looks through its worst calls at each one.
-            let (now, window) = (self.recording.now(), self.recording.timebase().ticks(window.as_nanos() as u64));
-            if now.saturating_sub(header.expire_before.get()) > window + window / 8 {
-                header.expire_before.set(now.saturating_sub(window));
-            }
+        if let Some(warm_up) = self.configuration.after {
+            header.paused.set((self.started.elapsed() < warm_up).into());
         }
+        lock(&self.reaper).reap(&self.recording);
+        self.expire_worst_calls();
+        self.save_if_due();
+    }
+
+    fn expire_worst_calls(&self) {
+        let Some(window) = self.configuration.window else { return };
+        let expire_before = &self.recording.recorder().header().expire_before;
+        let now = self.recording.now();
+        let window_ticks = self.recording.timebase().ticks(window.as_nanos() as u64);
+        // The limit moves in steps, since every thread looks through its worst calls whenever it changes.
+        if now.saturating_sub(expire_before.get()) > window_ticks + window_ticks / 8 {
+            expire_before.set(now.saturating_sub(window_ticks));
+        }
+    }
+
+    fn save_if_due(&self) {
+        let Some(interval) = self.configuration.every else { return };
+        let Some(path) = &self.output else { return };
         let mut last_saved = lock(&self.last_saved);
-        if let (Some(every), Some(path)) = (self.configuration.every, &self.output)
-            && last_saved.elapsed() >= every
-        {
-            *last_saved = Instant::now();
-            if let Err(error) = self.profile().export(path) {
-                self.hooker.note(format!("A periodic save failed: {error}."));
-            }
+        if last_saved.elapsed() < interval {
+            return;
+        }
+        *last_saved = Instant::now();
+        if let Err(error) = self.profile().export(path) {
+            self.note(format!("A periodic save failed: {error}."));
         }
     }
 
     /// What has been recorded so far.
     pub fn profile(&self) -> Profile {
+        let keeps_arguments = self.configuration.spec.arguments;
         let unfinished = lock(&self.reaper).unfinished.clone();
-        let options = slowcall_read::Options {
-            arguments: self.configuration.spec.arguments,
-            unfinished: &unfinished,
-            window: self.configuration.window,
-        };
+        let window = self.configuration.window;
+        let options = slowcall_read::Options { arguments: keeps_arguments, unfinished: &unfinished, window };
         let recorder = self.recording.recorder();
         let mut profile = slowcall_read::snapshot(recorder, &self.recording.timebase(), &self.hooker, options);
         self.hooker.annotate(&mut profile);
-        profile.command = match self.configuration.spec.arguments {
-            true => self.command.clone(),
-            false => self.command.iter().take(1).cloned().collect(),
-        };
+        profile.command = self.command.clone();
+        if !keeps_arguments {
+            profile.command.truncate(1);
+        }
         profile.host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-        profile.sampling = lock(&self.sampler).as_ref().map(SamplerThread::sampling);
-        if recorder.header().exhausted.get() != 0 {
-            profile.notes.push(
-                "The recording's memory ran out, so some calls are untimed or under _overflow; raise --memory.".into(),
-            );
-        }
-        profile.notes.extend(restrictions::notes(recorder.header(), self.configuration.recording_options));
-        if let missed @ 1.. = recorder.header().supervisor_missed.get() {
-            profile.notes.push(format!(
-                "Programs or libraries went unhooked {missed} times, because their process could not reach slowcall: it \
-                 was stopped, or the process had no free descriptor or its own network namespace."
-            ));
-        }
+        profile.sampling = lock(&self.sampler_thread).as_ref().map(SamplerThread::sampling);
+        profile.notes.extend(Shortfalls::read(recorder.header(), self.configuration.recording_options).notes());
         profile
     }
 }

@@ -20,30 +20,42 @@ pub struct DeadThreadReaper {
 }
 
 impl DeadThreadReaper {
-    /// With `is_last`, one absence is enough.
-    pub fn take(&mut self, recording: &Recording, is_last: bool) {
-        let missing: HashSet<_> = claimed(recording).filter(|&(_, owner)| !exists(owner)).collect();
-        for &(thread_slot, owner) in &missing {
-            if is_last || self.missing.contains(&(thread_slot, owner)) {
-                self.free(recording, thread_slot, owner, true);
-            }
+    /// Frees the thread slots whose owners were missing at the last look too.
+    pub fn reap(&mut self, recording: &Recording) {
+        let missing: HashSet<_> = abandoned(recording).collect();
+        let missing_before = std::mem::take(&mut self.missing);
+        for &(thread_slot, owner) in missing.intersection(&missing_before) {
+            self.free(recording, thread_slot, owner);
         }
         self.missing = missing;
         self.executed.retain(|&pid| exists(Owner { pid, tid: pid }));
     }
 
-    pub fn forget_process(&mut self, recording: &Recording, pid: u32) {
-        for (thread_slot, owner) in claimed(recording).filter(|(_, owner)| owner.pid == pid) {
-            self.free(recording, thread_slot, owner, false);
+    /// Frees the thread slots of all missing owners, as there will be no second look.
+    pub fn reap_at_end(&mut self, recording: &Recording) {
+        for (thread_slot, owner) in abandoned(recording) {
+            self.free(recording, thread_slot, owner);
         }
     }
 
-    fn free(&mut self, recording: &Recording, thread_slot: usize, owner: Owner, is_reported: bool) {
-        let is_reported = is_reported && self.unfinished.len() < MOST_UNFINISHED;
-        self.unfinished.extend(reclaim(recording.recorder(), thread_slot, owner, recording.now(), is_reported));
+    /// Frees the thread slots of a process that has executed a program. The calls that were open count as untimed.
+    pub fn forget_process(&mut self, recording: &Recording, pid: u32) {
+        for (thread_slot, owner) in claimed(recording).filter(|(_, owner)| owner.pid == pid) {
+            self.unfinished.extend(reclaim(recording.recorder(), thread_slot, owner, recording.now(), false));
+        }
+    }
+
+    fn free(&mut self, recording: &Recording, thread_slot: usize, owner: Owner) {
+        let is_listed = self.unfinished.len() < MOST_UNFINISHED;
+        self.unfinished.extend(reclaim(recording.recorder(), thread_slot, owner, recording.now(), is_listed));
     }
 }
 
+fn abandoned(recording: &Recording) -> impl Iterator<Item = (usize, Owner)> {
+    claimed(recording).filter(|&(_, owner)| !exists(owner))
+}
+
+/// The thread slots in use, but for those whose owners' ids belong to another namespace.
 fn claimed(recording: &Recording) -> impl Iterator<Item = (usize, Owner)> {
     let recorder = recording.recorder();
     let is_ours = |writer: &Writer| writer.block().flags.get() & FOREIGN_IDS == 0;

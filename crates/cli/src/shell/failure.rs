@@ -2,13 +2,15 @@
 
 use std::fmt;
 
-use crate::shell::{limits, output};
+use super::{limits, log, output};
 
 /// The command line is wrong.
 pub const USAGE: u8 = 2;
 /// slowcall itself failed.
 pub const OWN: u8 = 125;
+/// The program cannot be executed. Shells give this status too, and the next.
 pub const NOT_EXECUTABLE: u8 = 126;
+/// The program does not exist.
 pub const NOT_FOUND: u8 = 127;
 
 /// An error whose status is not [`OWN`].
@@ -36,17 +38,59 @@ pub fn usage(message: impl fmt::Display) -> anyhow::Error {
 
 /// Prints an error, and gives the status to exit with.
 pub fn report(error: anyhow::Error) -> u8 {
-    let mut message = String::new();
-    // Some errors already quote their cause.
-    for cause in error.chain().map(ToString::to_string) {
+    let message = message_of(&error);
+    log::step(format_args!("failed: {message}"));
+    output::say(&message);
+    status_of(&error)
+}
+
+fn status_of(error: &anyhow::Error) -> u8 {
+    error.downcast_ref::<Failure>().map_or(OWN, |failure| failure.status)
+}
+
+fn message_of(error: &anyhow::Error) -> String {
+    let mut message = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        // Some errors already quote their cause.
         if !message.contains(&cause) {
-            message += if message.is_empty() { "" } else { ": " };
-            message += &cause;
+            message = format!("{message}: {cause}");
         }
     }
-    if let Some(remedy) = limits::remedy(&message) {
-        message = format!("{message}; {remedy}");
+    match limits::remedy(&message) {
+        Some(remedy) => format!("{message}; {remedy}"),
+        None => message,
     }
-    output::say(&message);
-    error.downcast_ref::<Failure>().map_or(OWN, |failure| failure.status)
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::anyhow;
+
+    use super::*;
+
+    #[test]
+    fn causes_follow_their_error() {
+        assert_eq!(message_of(&anyhow!("no room").context("cannot save")), "cannot save: no room");
+    }
+
+    #[test]
+    fn a_quoted_cause_is_not_repeated() {
+        assert_eq!(message_of(&anyhow!("no room").context("cannot save (no room)")), "cannot save (no room)");
+    }
+
+    #[test]
+    fn a_limit_that_was_reached_gets_its_remedy() {
+        let error = anyhow::Error::from(std::io::Error::from_raw_os_error(libc::EMFILE)).context("cannot save");
+        assert!(message_of(&error).ends_with("; raise the limit on open files, `ulimit -n`"));
+    }
+
+    #[test]
+    fn a_status_survives_added_context() {
+        assert_eq!(status_of(&usage("bad").context("in a file")), USAGE);
+    }
+
+    #[test]
+    fn any_other_error_is_slowcalls_own() {
+        assert_eq!(status_of(&anyhow!("bad")), OWN);
+    }
 }

@@ -6,6 +6,9 @@ use std::sync::OnceLock;
 use anyhow::{Result, bail};
 use nix::sys::signal::{SigHandler, Signal, signal};
 
+/// The id by which `prlimit` knows its caller.
+const THIS_PROCESS: u32 = 0;
+
 /// The limit on open files, from before it was raised.
 static INHERITED_OPEN_FILES: OnceLock<libc::rlimit> = OnceLock::new();
 
@@ -20,14 +23,14 @@ pub fn adapt() {
             let _ = signal(Signal::SIGXFSZ, SigHandler::SigIgn);
         }
     }
-    if let Ok(inherited) = open_files_of(0) {
+    if let Ok(inherited) = open_files_of(THIS_PROCESS) {
         INHERITED_OPEN_FILES.get_or_init(|| inherited);
         set_open_files(&libc::rlimit { rlim_cur: inherited.rlim_max, ..inherited });
     }
 }
 
 /// Undoes [`adapt`], in a child that is about to execute a program.
-pub fn restore() {
+pub(super) fn restore() {
     if let Some(inherited) = INHERITED_OPEN_FILES.get() {
         set_open_files(inherited);
     }
@@ -35,18 +38,21 @@ pub fn restore() {
 
 /// How many more descriptors slowcall can open, counted up to `enough`.
 pub fn free_descriptors(enough: usize) -> usize {
-    let limit = open_files_of(0).map_or(u64::MAX, |limit| limit.rlim_cur);
+    let limit = open_files_of(THIS_PROCESS).map_or(u64::MAX, |limit| limit.rlim_cur);
     let numbers = 0..i32::try_from(limit).unwrap_or(i32::MAX);
+    numbers.filter(|&number| is_free_descriptor(number)).take(enough).count()
+}
+
+pub(super) fn is_free_descriptor(number: i32) -> bool {
     // SAFETY: it only asks whether the number is in use.
-    let is_free = |&number: &i32| unsafe { libc::fcntl(number, libc::F_GETFD) } == -1;
-    numbers.filter(is_free).take(enough).count()
+    unsafe { libc::fcntl(number, libc::F_GETFD) == -1 }
 }
 
 /// Fails unless that many descriptors are free. A file that can't be opened later would pass for a missing one.
 pub fn require_descriptors(needed: usize) -> Result<()> {
     let free = free_descriptors(needed);
     if free < needed {
-        let limit = open_files_of(0)?.rlim_cur;
+        let limit = open_files_of(THIS_PROCESS)?.rlim_cur;
         let least = limit + (needed - free) as u64;
         bail!("the limit of {limit} open files leaves too few descriptors; raise `ulimit -n` to at least {least}");
     }
@@ -72,7 +78,6 @@ pub fn remedy(message: &str) -> Option<&'static str> {
     remedies.into_iter().find(|&(code, _)| is_quoted(code)).map(|(_, remedy)| remedy)
 }
 
-/// The id zero stands for this process.
 fn open_files_of(pid: u32) -> io::Result<libc::rlimit> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: it writes only `limit`.

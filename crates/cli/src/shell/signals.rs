@@ -8,13 +8,10 @@ use nix::sys::time::TimeSpec;
 
 /// The next of these blocked signals to come within `timeout`, and whether a terminal sent it.
 pub fn next(signals: &SigSet, timeout: Duration) -> Option<(Signal, bool)> {
-    let mut about = MaybeUninit::<libc::siginfo_t>::zeroed();
-    // SAFETY: it writes only `about`, for which zeros are valid too.
-    let (number, about) = unsafe {
-        (
-            libc::sigtimedwait(signals.as_ref(), about.as_mut_ptr(), TimeSpec::from(timeout).as_ref()),
-            about.assume_init(),
-        )
-    };
-    Some((Signal::try_from(number).ok()?, about.si_code == libc::SI_KERNEL))
+    // SAFETY: zeros are a valid `siginfo_t`.
+    let mut about = unsafe { MaybeUninit::<libc::siginfo_t>::zeroed().assume_init() };
+    // SAFETY: it writes only `about`.
+    let number = unsafe { libc::sigtimedwait(signals.as_ref(), &raw mut about, TimeSpec::from(timeout).as_ref()) };
+    let is_from_terminal = about.si_code == libc::SI_KERNEL;
+    Some((Signal::try_from(number).ok()?, is_from_terminal))
 }

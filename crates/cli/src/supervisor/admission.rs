@@ -40,3 +40,17 @@ impl Drop for Permit {
         self.0.on_release.notify_one();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_permit_holds_its_place_until_it_is_dropped() {
+        let admission = Arc::new(Admission { free_places: Mutex::new(1), on_release: Condvar::new() });
+        let (permit, _) = admission.admit();
+        assert_eq!(*admission.free_places.lock().unwrap(), 0);
+        drop(permit);
+        assert_eq!(*admission.free_places.lock().unwrap(), 1);
+    }
+}

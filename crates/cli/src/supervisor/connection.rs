@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use slowcall_control::Agent;
 use slowcall_protocol::{Command, Contact, Order, Request};
 use slowcall_symbols::Credentials;
 
+/// In words, as is the next.
 const LONGEST_GREETING: usize = 8;
 const LONGEST_MESSAGE: usize = 1 << 24;
 const TIME_TO_GREET: Duration = Duration::from_secs(5);
@@ -38,12 +40,18 @@ impl Outbox {
     pub fn beat(&self) {
         if let Ok(_turn) = self.turn.try_lock() {
             let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
-            let _ = nix::sys::socket::send(self.stream.as_raw_fd(), &frame(Order::Wait), flags);
+            let _ = nix::sys::socket::send(self.stream.as_raw_fd(), &encode(Order::Wait), flags);
         }
     }
 }
 
-fn frame(order: Order) -> Vec<u8> {
+/// A path to a file that an agent has sent.
+pub fn path_of(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// A message is its number of words, and then the words.
+fn encode(order: Order) -> Vec<u8> {
     let mut words = vec![0];
     order.write(&mut words);
     words[0] = words.len() as u64 - 1;
@@ -71,12 +79,14 @@ impl Connection {
         }
         self.0.stream.set_read_timeout(None)?;
         let peer = getsockopt(&self.0.stream, sockopt::PeerCredentials)?;
-        let (pid, credentials) = (peer.pid().cast_unsigned(), Credentials { uid: peer.uid(), gid: peer.gid() });
+        let pid = peer.pid().cast_unsigned();
+        let credentials = Credentials { uid: peer.uid(), gid: peer.gid() };
         Ok(Peer { pid, credentials, is_in_other_namespace: u64::from(pid) != own_pid })
     }
 
     pub fn send(&mut self, order: Order, file: Option<BorrowedFd>) -> io::Result<()> {
-        let (bytes, files) = (frame(order), Vec::from_iter(file.map(|file| file.as_raw_fd())));
+        let bytes = encode(order);
+        let files = Vec::from_iter(file.map(|file| file.as_raw_fd()));
         let rights = Vec::from_iter(file.map(|_| ControlMessage::ScmRights(&files)));
         let _turn = self.0.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let sent =
@@ -88,15 +98,28 @@ impl Connection {
         self.receive_at_most(LONGEST_MESSAGE)
     }
 
-    fn receive_at_most(&mut self, words: usize) -> io::Result<(Vec<u64>, Option<File>)> {
-        let (mut count, mut space, mut files) = ([0; 8], nix::cmsg_space!(RawFd), Vec::new());
-        let mut pieces = [IoSliceMut::new(&mut count)];
+    fn receive_at_most(&mut self, most_words: usize) -> io::Result<(Vec<u64>, Option<File>)> {
+        let (words, file) = self.receive_length()?;
+        if words > most_words {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let mut bytes = vec![0; words * size_of::<u64>()];
+        (&self.0.stream).read_exact(&mut bytes)?;
+        Ok((bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect(), file))
+    }
+
+    /// Reads the number of words that starts a message. A file comes with its first byte.
+    fn receive_length(&mut self) -> io::Result<(usize, Option<File>)> {
+        let mut length = [0; 8];
+        let mut space = nix::cmsg_space!(RawFd);
+        let mut pieces = [IoSliceMut::new(&mut length)];
         let message =
             recvmsg::<()>(self.0.stream.as_raw_fd(), &mut pieces, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
         // The kernel drops a descriptor for which this process has no free number.
         if message.flags.contains(MsgFlags::MSG_CTRUNC) {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
+        let mut files = Vec::new();
         for control in message.cmsgs()? {
             if let ControlMessageOwned::ScmRights(numbers) = control {
                 // SAFETY: the kernel has just made these descriptors for us.
@@ -104,12 +127,8 @@ impl Connection {
             }
         }
         let received = message.bytes;
-        (&self.0.stream).read_exact(&mut count[received..])?;
-        let count =
-            Some(usize::from_ne_bytes(count)).filter(|&count| count <= words).ok_or(io::ErrorKind::InvalidData)?;
-        let mut bytes = vec![0; count * size_of::<u64>()];
-        (&self.0.stream).read_exact(&mut bytes)?;
-        Ok((bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect(), files.pop()))
+        (&self.0.stream).read_exact(&mut length[received..])?;
+        Ok((usize::from_ne_bytes(length), files.pop()))
     }
 }
 
@@ -119,5 +138,33 @@ impl Agent for Connection {
         command.write(&mut words);
         self.send(Order::Command(&words), file)?;
         Ok(self.receive()?.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use super::*;
+
+    fn pair() -> (Connection, Connection) {
+        let (one, other) = UnixStream::pair().unwrap();
+        (Connection::new(one), Connection::new(other))
+    }
+
+    #[test]
+    fn a_file_arrives_with_its_message() {
+        let (mut sender, mut receiver) = pair();
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(123).unwrap();
+        sender.send(Order::Wait, Some(file.as_fd())).unwrap();
+        assert_eq!(receiver.receive().unwrap().1.unwrap().metadata().unwrap().len(), 123);
+    }
+
+    #[test]
+    fn a_long_greeting_is_refused_without_waiting_for_it() {
+        let (sender, mut receiver) = pair();
+        (&sender.0.stream).write_all(&(LONGEST_GREETING + 1).to_ne_bytes()).unwrap();
+        assert_eq!(receiver.greeting(&Contact::default()).unwrap_err().kind(), io::ErrorKind::InvalidData);
     }
 }

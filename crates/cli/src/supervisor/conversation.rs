@@ -1,66 +1,78 @@
 //! What the supervisor does for a process that has started, loaded a library, or is about to execute a program.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use slowcall_control::{Image, Installation, Loaded, Object, Occasion};
+use slowcall_control::{Image, Installation, Loaded, Occasion};
 use slowcall_protocol::{Order, Request, recording_options};
-use slowcall_symbols::{Program, Refusal};
 
 use super::Supervisor;
 use super::connection::{Connection, Peer};
-use crate::session::Session;
-use crate::shell::{limits, output};
-use slowcall_process::Process;
+use super::exec::{Exec, Verdict, first_library};
+use super::modules::{self, NO_FREE_DESCRIPTOR};
+use crate::session::{Logged, Session};
+use crate::shell::{limits, log, output};
 
-const NO_FREE_DESCRIPTOR: &str = "the process had no free descriptor (raise its limit on open files, `ulimit -n`)";
+/// The number by which an agent says that it has reported no modules yet.
+const NO_IMAGE: u64 = 0;
 
+/// Answers the requests on one connection, up to the last: the end of a list of modules, or an `exec`.
 pub(super) fn hold(
     supervisor: &Supervisor,
     session: &Session,
     connection: &mut Connection,
     peer: Peer,
 ) -> io::Result<()> {
-    let agent_path = supervisor.agent_path();
-    connection.send(
-        Order::Welcome { secret: supervisor.contact.supervisor_secret, agent_path: agent_path.as_bytes() },
-        None,
-    )?;
-    let (mut loaded, mut unloaded) = (Vec::new(), Vec::new());
+    let secret = supervisor.contact.supervisor_secret;
+    connection.send(Order::Welcome { secret, agent_path: supervisor.agent_path().as_bytes() }, None)?;
+    let mut loaded = Vec::new();
+    let mut unloaded = Vec::new();
     loop {
         let (words, file) = connection.receive()?;
         match Request::read(&words).ok_or(io::ErrorKind::InvalidData)? {
             Request::Loaded { bias, path } => {
-                loaded.extend(open_module(session, peer, path, file).map(|object| Loaded { object, bias }))
+                if let Some(object) = modules::open(session, peer, OsStr::from_bytes(path).as_ref(), file) {
+                    log::step(format_args!("process {} has {} at {bias:#x}", peer.pid, object.module.name()));
+                    loaded.push(Loaded { object, bias });
+                }
             }
-            Request::Unloaded { bias } => unloaded.push(bias),
+            Request::Unloaded { bias } => {
+                log::step(format_args!("process {} has unloaded the module at {bias:#x}", peer.pid));
+                unloaded.push(bias);
+            }
             Request::Changed { image: number } => {
                 let mut image = session.hooker.image(number).unwrap_or_default();
                 image.0.retain(|module| !unloaded.contains(&module.bias));
                 let first_new = image.0.len();
                 image.0.append(&mut loaded);
-                hook(session, connection, peer, &image, first_new, number == 0)?;
+                hook(session, connection, peer, &image, first_new, number == NO_IMAGE)?;
                 return connection.send(Order::Done { image: session.hooker.add_image(image) }, None);
             }
             Request::Exec { path, is_hindered } => {
-                let (path, file) = (Path::new(OsStr::from_bytes(path)), file.ok_or(io::ErrorKind::InvalidData)?);
-                session.note_exec(peer.pid);
-                return match inspect(session, peer, path, &file, is_hindered) {
-                    Some(program) => connection.send(
-                        Order::Follow { first: first_library(&program).as_bytes() },
-                        Some(supervisor.agent.as_fd()),
-                    ),
-                    None => connection.send(Order::Done { image: 0 }, None),
-                };
+                let file = file.ok_or(io::ErrorKind::InvalidData)?;
+                let path = Path::new(OsStr::from_bytes(path));
+                return answer_exec(supervisor, session, connection, Exec { peer, path, file, is_hindered });
             }
             Request::Greeting { .. } => return Err(io::ErrorKind::InvalidData.into()),
         }
     }
+}
+
+fn answer_exec(supervisor: &Supervisor, session: &Session, connection: &mut Connection, exec: Exec) -> io::Result<()> {
+    log::step(format_args!("process {} is about to execute {:?}", exec.peer.pid, exec.path));
+    session.expect_exec(exec.peer.pid);
+    match exec.judge() {
+        Verdict::Follow(program) => {
+            let first = first_library(&program).as_bytes();
+            return connection.send(Order::Follow { first }, Some(supervisor.agent.as_fd()));
+        }
+        Verdict::Leave(reason) => session.note(format!("A child was not followed: {reason}.")),
+        Verdict::WillFail => {}
+    }
+    connection.send(Order::Done { image: NO_IMAGE }, None)
 }
 
 fn hook(
@@ -71,6 +83,7 @@ fn hook(
     first_new: usize,
     is_start: bool,
 ) -> io::Result<()> {
+    let connection = &mut Logged { agent: connection, pid: peer.pid };
     if is_start {
         if !peer.is_in_other_namespace {
             session.forget_process(peer.pid);
@@ -83,7 +96,7 @@ fn hook(
             Err(error) => {
                 let is_short = limits::is_out_of_descriptors(peer.pid);
                 let reason = if is_short { NO_FREE_DESCRIPTOR.to_owned() } else { error.to_string() };
-                session.hooker.note(format!("Process {} was not profiled: {reason}.", peer.pid));
+                session.note(format!("Process {} was not profiled: {reason}.", peer.pid));
                 return Err(error);
             }
         }
@@ -107,72 +120,8 @@ fn options_for_unseen_filter(session: &Session, image: &Image) -> u64 {
         return 0;
     }
     let name = program.module.name();
-    session.hooker.note(format!(
+    session.note(format!(
         "{name} can install a seccomp filter without the C library, so it was profiled as with --no-syscalls."
     ));
     recording_options::NO_SYSCALLS
-}
-
-/// The loader ignores a preload after an `exec` that leaves the real and effective ids apart.
-fn has_two_identities(peer: Peer) -> bool {
-    let differ = |ids: String| ids.split_whitespace().next() != ids.split_whitespace().nth(1);
-    ["Uid", "Gid"].into_iter().filter_map(|field| Process { pid: peer.pid }.status(field)).any(differ)
-}
-
-fn own_path(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-}
-
-fn open_module(session: &Session, peer: Peer, path: &[u8], file: Option<File>) -> Option<&'static Object> {
-    let path = match (path, &file) {
-        ([], Some(file)) => fs::read_link(own_path(file)).unwrap_or_default(),
-        _ => OsStr::from_bytes(path).into(),
-    };
-    let unreadable = || match limits::is_out_of_descriptors(peer.pid) {
-        true => format!("could not be opened, as {NO_FREE_DESCRIPTOR}"),
-        false => "cannot be read".to_owned(),
-    };
-    let object =
-        file.ok_or_else(unreadable).and_then(|file| Object::of(file, &path).map_err(|error| error.to_string()));
-    let name = if path.as_os_str().is_empty() {
-        format!("The program of process {}", peer.pid)
-    } else {
-        path.display().to_string()
-    };
-    object.inspect_err(|problem| session.hooker.note(format!("{name} {problem}, so nothing in it was hooked."))).ok()
-}
-
-/// The program that an `exec` would start, if the agent can be loaded into it.
-fn inspect(session: &Session, peer: Peer, path: &Path, file: &File, is_hindered: bool) -> Option<Program> {
-    let mut first = Some(own_path(file));
-    let open = |interpreter: &Path| {
-        let start = if interpreter.is_absolute() { "root" } else { "cwd/" };
-        let seen_by_peer = PathBuf::from(format!("/proc/{}/{start}{}", peer.pid, interpreter.display()));
-        let open = |path: &Path| File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
-        first.take().map_or_else(|| open(&seen_by_peer).or_else(|_| open(interpreter)), |own| open(&own))
-    };
-    let reason = match Program::inspect_with(path, peer.credentials, open) {
-        Ok(_) if has_two_identities(peer) => format!("{path:?} was started with real and effective ids that differ"),
-        Ok(program) if !is_hindered => return Some(program),
-        Ok(_) => format!("{path:?} has no /proc, or is being started by another slowcall"),
-        Err(Refusal::Unreadable(_, error)) if error.kind() == io::ErrorKind::PermissionDenied => {
-            format!("{path:?} cannot be read")
-        }
-        // The `exec` is going to fail.
-        Err(
-            Refusal::Unreadable(..)
-            | Refusal::UnknownFormat(_)
-            | Refusal::NotProgram(_)
-            | Refusal::TooManyInterpreters(_),
-        ) => return None,
-        Err(refusal) => refusal.to_string(),
-    };
-    session.hooker.note(format!("A child was not followed: {reason}."));
-    None
-}
-
-/// AddressSanitizer refuses to start unless its library is the first.
-pub fn first_library(program: &Program) -> &str {
-    let is_sanitizer = |name: &&String| name.starts_with("libasan.so") || name.starts_with("libclang_rt.asan");
-    program.needed().iter().find(is_sanitizer).map_or("", String::as_str)
 }

@@ -1,9 +1,11 @@
-//! Answers the agents of all the processes of one recording.
+//! Starts programs with the agent in them, and answers the agents of all the processes of one recording.
 
 mod admission;
 mod connection;
 mod conversation;
-pub mod launch;
+mod exec;
+mod launch;
+mod modules;
 
 use std::fs::File;
 use std::io::Read;
@@ -20,8 +22,9 @@ use slowcall_protocol::Contact;
 
 use self::admission::Admission;
 use self::connection::{Connection, Outbox};
-pub use self::conversation::first_library;
+pub use self::launch::{Child, Executable};
 use crate::session::Session;
+use crate::shell::log;
 
 /// An agent gives up after five times this without a word.
 const HEARTBEAT: Duration = Duration::from_millis(300);
@@ -31,10 +34,11 @@ const MOST_UNPROVEN: usize = 512;
 /// A socket that exists only for as long as this process does.
 pub struct Supervisor {
     pub contact: Contact,
-    pub agent: File,
+    agent: File,
     listener: UnixListener,
     /// Connections that have not given the secret yet.
     unproven: AtomicUsize,
+    /// The connections whose agents wait for an answer.
     waiting: Mutex<Vec<Weak<Outbox>>>,
     has_answered: AtomicBool,
     /// Whether connections have ever had to queue for want of descriptors.
@@ -44,12 +48,7 @@ pub struct Supervisor {
 impl Supervisor {
     /// Opens the socket. Agents can connect at once, and are answered after [`Supervisor::serve`].
     pub fn new() -> Result<Self> {
-        let mut random = [0; 40];
-        File::open("/dev/urandom")
-            .and_then(|mut file| file.read_exact(&mut random))
-            .context("cannot read /dev/urandom")?;
-        let contact =
-            Contact::from_words(std::array::from_fn(|index| u64::from_ne_bytes(random.as_chunks().0[index]) | 1));
+        let contact = random_contact().context("cannot read /dev/urandom")?;
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(contact.socket_name())?);
         Ok(Self {
             contact,
@@ -74,12 +73,7 @@ impl Supervisor {
         let accepting = Arc::clone(&supervisor);
         thread::Builder::new().spawn(move || accepting.accept_forever(&admission, &session))?;
         let beating = Arc::clone(&supervisor);
-        thread::Builder::new().spawn(move || {
-            loop {
-                thread::sleep(HEARTBEAT);
-                beating.waiting().retain(|outbox| outbox.upgrade().inspect(|outbox| outbox.beat()).is_some());
-            }
-        })?;
+        thread::Builder::new().spawn(move || beating.beat_forever())?;
         Ok(supervisor)
     }
 
@@ -90,6 +84,17 @@ impl Supervisor {
 
     fn waiting(&self) -> MutexGuard<'_, Vec<Weak<Outbox>>> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn beat_forever(&self) {
+        loop {
+            thread::sleep(HEARTBEAT);
+            let mut waiting = self.waiting();
+            waiting.retain(|outbox| outbox.strong_count() > 0);
+            for outbox in waiting.iter().filter_map(Weak::upgrade) {
+                outbox.beat();
+            }
+        }
     }
 
     fn accept_forever(self: Arc<Self>, admission: &Arc<Admission>, session: &Weak<Session>) {
@@ -119,20 +124,31 @@ impl Supervisor {
         self.unproven.fetch_add(1, Ordering::Relaxed);
         let peer = connection.greeting(&self.contact);
         self.unproven.fetch_sub(1, Ordering::Relaxed);
-        let Ok(peer) = peer else { return };
+        let peer = match peer {
+            Ok(peer) => peer,
+            Err(error) => return log::step(format_args!("refused a connection that gave no valid greeting: {error}")),
+        };
         let Some(session) = session.upgrade() else { return };
         self.waiting().push(connection.outbox());
         let held = conversation::hold(self, &session, &mut connection, peer);
         self.has_answered.store(true, Ordering::Relaxed);
-        // Otherwise the process died halfway, which is no fault of anyone's.
-        if let Err(error) = held
-            && (error.raw_os_error() == Some(libc::EMFILE) || self.has_run_short.load(Ordering::Relaxed))
-        {
-            session.hooker.note(
+        let Err(error) = held else { return };
+        log::step(format_args!("lost the connection to process {}: {error}", peer.pid));
+        // With descriptors to spare, the cause is that the process died halfway, which needs no note.
+        if error.raw_os_error() == Some(libc::EMFILE) || self.has_run_short.load(Ordering::Relaxed) {
+            session.note(
                 "Programs or libraries may have gone unhooked, because slowcall was short of descriptors; raise the \
                  limit on open files, `ulimit -n`."
                     .into(),
             );
         }
     }
+}
+
+fn random_contact() -> std::io::Result<Contact> {
+    let mut random = [0; 40];
+    File::open("/dev/urandom")?.read_exact(&mut random)?;
+    let words = random.as_chunks().0;
+    // A word of zero would mean that there is no contact.
+    Ok(Contact::from_words(std::array::from_fn(|index| u64::from_ne_bytes(words[index]) | 1)))
 }

@@ -33,10 +33,7 @@ impl Options {
     pub(super) fn with_files(self) -> Result<Self> {
         let mut all = Self::default();
         for name in &self.preset {
-            let (_, text) = PRESETS.iter().find(|(known, _)| known == name).ok_or_else(|| {
-                usage(format!("there is no preset {name:?}; use one of {}", PRESETS.map(|(name, _)| name).join(", ")))
-            })?;
-            all.absorb(parse(name, text)?);
+            all.absorb(preset(name)?);
         }
         let mut empty_files = Vec::new();
         for path in &self.config {
@@ -59,6 +56,7 @@ impl Options {
         Ok(all)
     }
 
+    /// Adds the lists of `later` to these, and takes the values and switches that it sets.
     fn absorb(&mut self, later: Self) {
         macro_rules! combine {
             (lists: $($list:ident)*, values: $($value:ident)*, switches: $($switch:ident)*) => {
@@ -79,27 +77,85 @@ impl Options {
     }
 }
 
-fn read(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let name = path.display();
-    let read = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| usage(format!("cannot read {name}: {error}")))? as u64 {
-        ..=LARGEST_FILE => {
-            let text =
-                str::from_utf8(&bytes).map_err(|_| usage(format!("{name} is not UTF-8 text; save it as UTF-8")))?;
-            Ok(text.trim_start_matches('\u{feff}').to_owned())
-        }
-        _ => Err(usage(format!("{name} is over 1 MiB, which no configuration needs; is it the right file?"))),
-    }
+fn preset(name: &str) -> Result<Options> {
+    let Some((_, text)) = PRESETS.iter().find(|(known, _)| *known == name) else {
+        let names = PRESETS.map(|(name, _)| name).join(", ");
+        return Err(usage(format!("there is no preset {name:?}; use one of {names}")));
+    };
+    parse(name, text)
 }
 
-/// Whether it holds nothing but blanks and comments.
+fn read(path: &Path) -> Result<String> {
+    let name = path.display();
+    let mut bytes = Vec::new();
+    if let Err(error) = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)) {
+        return Err(usage(format!("cannot read {name}: {error}")));
+    }
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(usage(format!("{name} is over 1 MiB, which no configuration needs; is it the right file?")));
+    }
+    let text = str::from_utf8(&bytes).map_err(|_| usage(format!("{name} is not UTF-8 text; save it as UTF-8")))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Whether a file holds nothing but blanks and comments.
 fn is_empty(text: &str) -> bool {
     text.parse::<toml::Table>().is_ok_and(|table| table.is_empty())
 }
 
 fn parse(name: &str, text: &str) -> Result<Options> {
     let options: Options = toml::from_str(text).map_err(|error| usage(format!("{name}: {error}")))?;
+    // The rules are parsed here too, so that a mistake in one is reported with the name of its file.
     super::rules::spec(&options).map_err(|error| usage(format!("{name}: {error}")))?;
     Ok(options)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn combined(earlier: &str, later: &str) -> Options {
+        let mut options = parse("earlier", earlier).unwrap();
+        options.absorb(parse("later", later).unwrap());
+        options
+    }
+
+    #[test]
+    fn lists_are_joined() {
+        assert_eq!(combined("functions = ['a']", "functions = ['b']").functions, ["a", "b"]);
+    }
+
+    #[test]
+    fn a_later_value_wins() {
+        assert_eq!(combined("keep = 1", "keep = 2").keep, Some(2));
+    }
+
+    #[test]
+    fn a_value_stays_unless_it_is_set_again() {
+        assert_eq!(combined("keep = 1", "depth = 2").keep, Some(1));
+    }
+
+    #[test]
+    fn describe_after_replaces_an_earlier_describe_of_the_same_pattern() {
+        assert_eq!(combined("describe = ['f: x', 'g: y']", "describe-after = ['f: z']").describe, ["g: y"]);
+    }
+
+    #[test]
+    fn every_preset_parses() {
+        for (name, _) in PRESETS {
+            preset(name).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_bad_rule_names_its_file() {
+        assert!(parse("c.toml", "functions = ['f[']").unwrap_err().to_string().starts_with("c.toml: -f: "));
+    }
+
+    #[test]
+    fn a_huge_file_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(LARGEST_FILE + 1).unwrap();
+        assert!(read(file.path()).unwrap_err().to_string().contains("over 1 MiB"));
+    }
 }

@@ -1,0 +1,66 @@
+//! Logs the commands that an agent is sent, and its replies.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+
+use slowcall_control::Agent;
+use slowcall_protocol::Command;
+
+use crate::shell::log;
+
+/// A command can hold thousands of hooks, and its reply a word for each.
+const LONGEST_TEXT: usize = 200;
+
+/// The agent of a process, with every exchange logged.
+pub struct Logged<'a, A> {
+    pub agent: &'a mut A,
+    pub pid: u32,
+}
+
+impl<A: Agent> Agent for Logged<'_, A> {
+    fn execute(&mut self, command: &Command, file: Option<BorrowedFd>) -> io::Result<Vec<u64>> {
+        if !log::is_on() {
+            return self.agent.execute(command, file);
+        }
+        let pid = self.pid;
+        log::step(format_args!("process {pid} is sent {}", describe(command)));
+        let reply = self.agent.execute(command, file);
+        match &reply {
+            Ok(words) => log::step(format_args!("process {pid} replies {}", shorten(format!("{words:x?}")))),
+            Err(error) => log::step(format_args!("process {pid} does not reply: {error}")),
+        }
+        reply
+    }
+}
+
+fn describe(command: &Command) -> String {
+    match command {
+        // Its fields hold the secrets of the supervisor's socket.
+        Command::Supervise { .. } => "Supervise".to_owned(),
+        _ => shorten(format!("{command:x?}")),
+    }
+}
+
+fn shorten(mut text: String) -> String {
+    if text.len() > LONGEST_TEXT {
+        text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+        text.push_str("...");
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_secrets_are_left_out() {
+        assert_eq!(describe(&Command::Supervise { contact: [0x5ec2e7; 5], image: 1 }), "Supervise");
+    }
+
+    #[test]
+    fn a_long_command_is_cut_with_a_mark() {
+        let text = describe(&Command::Resolve { resolvers: &[0xabcdef; 1000] });
+        assert_eq!(&text[LONGEST_TEXT..], "...");
+    }
+}
