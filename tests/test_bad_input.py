@@ -1,8 +1,11 @@
 """Each mistake gets one message with its cause and the way out, and the program does not start."""
 
 import os
+import pty
 import select
 import sys
+import termios
+import time
 
 import pytest
 from harness import SLOWCALL, require_root
@@ -55,6 +58,18 @@ def test_an_empty_config_file_beside_a_chosen_function_is_only_mentioned(shop):
     assert outcome.stderr.index("c.toml is empty") < outcome.stderr.index("started")
 
 
+def read_until(descriptor, text):
+    """Gives what has come when `text` has, when the writer has gone, or after half a minute."""
+    seen = b""
+    deadline = time.monotonic() + 30
+    while text.encode() not in seen and time.monotonic() < deadline:
+        if select.select([descriptor], [], [], 1)[0]:
+            if not (more := os.read(descriptor, 4096)):
+                break
+            seen += more
+    return seen.decode(errors="replace")
+
+
 def next_message(process):
     assert select.select([process.stderr], [], [], 30)[0], "slowcall said nothing"
     return process.stderr.readline()
@@ -68,6 +83,40 @@ def test_a_name_that_matches_nothing_is_warned_of_while_the_program_runs(shop, o
     process = shop.start(SLOWCALL, "run", *options, "--", shop.build("serve.c"))
     assert "warning: No function matches `handel`. Did you mean handle" in next_message(process)
     assert shop.finish(process).status == status
+
+
+def attach_to_server(shop, *options):
+    server = shop.start(shop.build("serve.c"))
+    return shop.start(SLOWCALL, "attach", *options, server.stdout.readline().strip())
+
+
+@pytest.mark.parametrize("option", ["-f", "--idle"])
+def test_a_name_that_matches_nothing_is_warned_of_while_attached(shop, option):
+    attached = attach_to_server(shop, "-f", "handle", option, "handel")
+    assert "warning: No function matches `handel`. Did you mean handle" in read_until(attached.stderr.fileno(), "loaded later")
+    assert attached.poll() is None
+
+
+def test_attach_ends_at_once_if_no_name_matches(shop):
+    outcome = shop.finish(attach_to_server(shop, "-f", "handel"))
+    assert outcome.status == 125
+    assert "Did you mean handle" in outcome.stderr
+
+
+def test_a_name_that_matches_gets_no_warning_while_attached(shop):
+    outcome = shop.finish(attach_to_server(shop, "-f", "handle", "--for", "100ms"))
+    assert outcome.status == 0
+    assert "warning" not in outcome.stderr
+
+
+def test_top_shows_the_warning_for_a_name_that_matches_nothing(shop):
+    pid = shop.start(shop.build("serve.c")).stdout.readline().strip()
+    primary, secondary = pty.openpty()
+    termios.tcsetwinsize(secondary, (24, 120))
+    shop.start(SLOWCALL, "top", "-f", "handle", "-f", "handel", pid, stdin=secondary, stdout=secondary)
+    assert "`handel`" in read_until(primary, "`handel`")
+    os.close(primary)
+    os.close(secondary)
 
 
 def test_a_library_can_bring_a_name_after_the_warning(shop):
