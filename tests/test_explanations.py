@@ -124,6 +124,13 @@ def test_each_sampler_agrees_with_the_programs_own_measure(shop, sampler, unit):
     assert work["max"] == expected[sampler]
 
 
+@pytest.mark.parametrize("ways", ["m", "c", "rr", "aa", "A", "pp", "P", "0+0+0"])
+def test_an_allocation_counts_once_however_the_allocator_makes_it(shop, ways):
+    options = ["-f", "allocate", "--sampler", "allocate: malloc-bytes"]
+    profile = shop.run(options, shop.build("allocations.c"), ways).profile
+    assert profile.function("allocate")["max"] == 100 * len(ways)
+
+
 def test_no_args_leaves_no_value_anywhere(shop):
     program, options = shop.build("serve.c", "-g"), ["-f", "handle@serve", "--by", "handle: {arg0:str}"]
     shown = shop.run(options, program, "1secret").profile

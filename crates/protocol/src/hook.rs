@@ -39,10 +39,8 @@ numbered! {
         Remap,
         /// A function that only makes one system call that the agent must know of. The argument is the call's number.
         SystemCall,
-        /// An allocator. The argument is a mask of the arguments whose product is the size.
+        /// An allocator. The argument is a [`crate::AllocatorKind`].
         Allocate,
-        /// `realloc`, which may jump on to `malloc`.
-        Reallocate,
     }
 }
 

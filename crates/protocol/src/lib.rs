@@ -8,6 +8,7 @@
 #[cfg(test)]
 extern crate std;
 
+mod allocator;
 mod callbacks;
 mod command;
 mod conversation;
@@ -18,6 +19,7 @@ pub mod recipe;
 pub mod syscalls;
 mod words;
 
+pub use allocator::AllocatorKind;
 pub use callbacks::{Attachment, Callback, Invocation};
 pub use command::{Command, Execute, Injected, recording_options};
 pub use conversation::{CONTACT_VARIABLE, Contact, Order, Request};

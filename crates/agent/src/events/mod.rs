@@ -27,7 +27,7 @@ unsafe impl Handler for Hooks {
         if thread.is_calling_out() {
             // The code that the agent calls keeps its jumps to itself, but can change the whole process.
             if let Some((probe @ (Probe::Remap | Probe::ModulesChanged), argument)) = site.probe() {
-                probes::fire(probe, argument, entry, probes::Caller::Thread);
+                probes::fire(probe, argument, site, entry, probes::Caller::Thread);
             }
             return;
         }
@@ -37,7 +37,7 @@ unsafe impl Handler for Hooks {
             probes::Caller::VforkChild => enter::on_entry_of_vfork_child(site),
         }
         if let Some((probe, argument)) = site.probe() {
-            probes::fire(probe, argument, entry, caller);
+            probes::fire(probe, argument, site, entry, caller);
         }
     }
 

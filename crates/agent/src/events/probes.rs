@@ -4,7 +4,7 @@ use slowcall_intercept::gates::Gate;
 use slowcall_intercept::jumps;
 use slowcall_intercept::pointer_guard::PointerGuard;
 use slowcall_intercept::stubs::Entry;
-use slowcall_protocol::Probe;
+use slowcall_protocol::{AllocatorKind, Probe};
 use slowcall_record::layout::Untimed;
 
 use super::exec::{self, Exec};
@@ -12,6 +12,7 @@ use super::{allocations, remap, system_calls};
 use crate::call::stacks;
 use crate::commands::conversation;
 use crate::os::process;
+use crate::state::site::Site;
 use crate::state::thread::Thread;
 use crate::state::writers::{self, WriteContext};
 
@@ -27,7 +28,7 @@ pub enum Caller {
 }
 
 #[inline(never)]
-pub fn fire(probe: Probe, argument: u64, entry: &mut Entry, caller: Caller) {
+pub fn fire(probe: Probe, argument: u64, site: &Site, entry: &mut Entry, caller: Caller) {
     let thread = Thread::current();
     let slot = entry.return_slot();
     let [first, second, third, fourth, fifth, _] = entry.registers.arguments;
@@ -49,6 +50,7 @@ pub fn fire(probe: Probe, argument: u64, entry: &mut Entry, caller: Caller) {
         Probe::SystemCall => system_calls::before(argument as i64, [first, second, third], slot, caller),
         Probe::ProcessExit if caller == Caller::VforkChild => thread.expect_vfork_child(1),
         _ if caller == Caller::VforkChild => {}
+        Probe::Allocate => allocations::count(thread, AllocatorKind::from_word(argument), site.entry as usize, entry),
         _ => fire_in_thread(thread, probe, argument, entry),
     }
 }
@@ -105,8 +107,13 @@ fn fire_in_thread(thread: &'static Thread, probe: Probe, argument: u64, entry: &
             thread.expect_vfork_child(CALLS_BEFORE_SPAWN);
         }
         Probe::ModulesChanged => conversation::report_modules(),
-        Probe::Allocate | Probe::Reallocate => allocations::count(thread, probe, argument, entry),
-        Probe::None | Probe::Exec | Probe::ExecAt | Probe::ExecDescriptor | Probe::Remap | Probe::SystemCall => {}
+        Probe::None
+        | Probe::Allocate
+        | Probe::Exec
+        | Probe::ExecAt
+        | Probe::ExecDescriptor
+        | Probe::Remap
+        | Probe::SystemCall => {}
     }
 }
 

@@ -50,8 +50,8 @@ pub struct Thread {
     pub(super) thread_slots: [Cell<u16>; RECORDING_SLOTS],
     pub(super) handles: [UnsafeCell<Option<RecordingHandle>>; RECORDING_SLOTS],
     pub counters: [Cell<u64>; COUNTERS],
-    /// The return slot and return address of the last `realloc`.
-    pub last_realloc: Cell<[usize; 2]>,
+    /// The return slot and return address of the last allocation, if that may jump on to `malloc`.
+    pub relaying_allocation: Cell<[usize; 2]>,
     /// The address and size of the pages that a vfork child left behind when it executed a program.
     pub exec_pages: Cell<[usize; 2]>,
 }

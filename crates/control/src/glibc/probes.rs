@@ -1,6 +1,6 @@
 //! Finds the functions by which the agent learns of jumps, children, new libraries, remapped pages and allocations.
 
-use slowcall_protocol::{Probe, REMAPPERS};
+use slowcall_protocol::{AllocatorKind, Probe, REMAPPERS};
 use slowcall_symbols::Module;
 
 use super::{GlibcLibrary, USE_CALLERS_SCOPE};
@@ -24,16 +24,21 @@ const WITHOUT_ARGUMENT: [(&str, Probe); 14] = [
     ("fexecve", Probe::ExecDescriptor),
 ];
 
-/// Each with a mask of the arguments whose product is the size.
-const ALLOCATORS: [(&str, Probe, u64); 8] = [
-    ("malloc", Probe::Allocate, 0b001),
-    ("calloc", Probe::Allocate, 0b011),
-    ("realloc", Probe::Reallocate, 0b010),
-    ("memalign", Probe::Allocate, 0b010),
-    ("aligned_alloc", Probe::Allocate, 0b010),
-    ("posix_memalign", Probe::Allocate, 0b100),
-    ("valloc", Probe::Allocate, 0b001),
-    ("pvalloc", Probe::Allocate, 0b001),
+/// `malloc` aligns to 16 bytes by itself.
+const WEAK_ALIGNMENTS: u8 = 17;
+const NULL: u8 = 1;
+const NEVER: u8 = 0;
+
+/// Each with its [`AllocatorKind::size_arguments`] and [`AllocatorKind::relays_below`].
+const ALLOCATORS: [(&str, u8, u8); AllocatorKind::MOST] = [
+    ("malloc", 0b001, NEVER),
+    ("calloc", 0b011, NEVER),
+    ("realloc", 0b010, NULL),
+    ("memalign", 0b010, WEAK_ALIGNMENTS),
+    ("aligned_alloc", 0b010, WEAK_ALIGNMENTS),
+    ("posix_memalign", 0b100, NEVER),
+    ("valloc", 0b001, NEVER),
+    ("pvalloc", 0b001, NEVER),
 ];
 
 /// A function whose calls tell the agent of an event.
@@ -52,6 +57,7 @@ pub(crate) enum ProbeArgument {
     Number(u64),
     /// The address of another function in the same file.
     Function(u64),
+    Allocator(AllocatorKind),
 }
 
 type Sought = (&'static str, Probe, ProbeArgument);
@@ -86,8 +92,24 @@ pub(crate) fn allocators(module: &Module) -> Vec<ProbePoint> {
     if GlibcLibrary::Loader.is(module) {
         return Vec::new();
     }
-    let found = find(module, &ALLOCATORS.map(|(name, probe, mask)| (name, probe, ProbeArgument::Number(mask))));
-    if found.iter().any(|point| point.name == "malloc") { found } else { Vec::new() }
+    let found = module.raw_functions(&ALLOCATORS.map(|(name, ..)| name));
+    if !found.iter().any(|&(index, _)| ALLOCATORS[index].0 == "malloc") {
+        return Vec::new();
+    }
+    let point = |(index, entry): (usize, u64)| {
+        let (name, size_arguments, relays_below) = ALLOCATORS[index];
+        let kind =
+            AllocatorKind { index: index as u8, size_arguments, relays_below, code_len: code_len(module, entry) };
+        ProbePoint { name, entry, probe: Probe::Allocate, argument: ProbeArgument::Allocator(kind) }
+    };
+    found.into_iter().map(point).collect()
+}
+
+/// Zero if it is not known.
+fn code_len(module: &Module, entry: u64) -> u32 {
+    let ranges = module.function_ranges();
+    let own = ranges.get(ranges.partition_point(|range| range.end <= entry)).filter(|range| range.start == entry);
+    own.and_then(|range| u32::try_from(range.end - entry).ok()).unwrap_or(0)
 }
 
 fn find(module: &Module, sought: &[Sought]) -> Vec<ProbePoint> {

@@ -236,6 +236,7 @@ fn probe_words(point: Option<ProbePoint>, loaded: Loaded) -> (Probe, u64) {
     let Some(point) = point else { return (Probe::None, 0) };
     match point.argument {
         ProbeArgument::Number(number) => (point.probe, number),
+        ProbeArgument::Allocator(kind) => (point.probe, kind.to_word()),
         ProbeArgument::Function(address) => (point.probe, loaded.locate(address).0),
     }
 }

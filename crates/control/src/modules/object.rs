@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
 
 use slowcall_planner::{self as planner, Planner, Refusal};
+use slowcall_protocol::AllocatorKind;
 use slowcall_symbols::{DebugInfo, Error, Module, SourceFrame};
 
 use super::managed_code::ManagedCode;
@@ -32,8 +33,8 @@ struct Identity {
 pub struct Allocator {
     /// Its address in the file.
     pub entry: u64,
-    /// A mask of the arguments whose product is the size.
-    pub size_arguments: u64,
+    /// Which it is.
+    pub kind: AllocatorKind,
 }
 
 /// A file of code that processes have loaded.
@@ -150,12 +151,12 @@ impl Object {
     pub fn allocators(&self) -> Vec<Allocator> {
         let mut found = Vec::new();
         for point in glibc::allocators(&self.module) {
-            if let ProbeArgument::Number(size_arguments) = point.argument {
-                found.push(Allocator { entry: point.entry, size_arguments });
+            if let ProbeArgument::Allocator(kind) = point.argument {
+                found.push(Allocator { entry: point.entry, kind });
             }
         }
         found.sort_unstable();
-        found.dedup();
+        found.dedup_by_key(|allocator| allocator.entry);
         found
     }
 

@@ -108,3 +108,16 @@ fn busy_cycles_say_where_they_come_from() {
         ("cycles", !sampler.uses_hardware_counter())
     );
 }
+
+#[test]
+fn an_allocation_that_the_allocator_passes_on_counts_once() {
+    let _alone = alone();
+    let count = MallocCount::new().unwrap();
+    let weakly_aligned = || unsafe {
+        let mut block = std::ptr::null_mut();
+        libc::posix_memalign(black_box(&raw mut block), 16, 100);
+        libc::free(black_box(block));
+        libc::free(black_box(libc::memalign(16, 100)));
+    };
+    assert_eq!(cost(&count, weakly_aligned), 2);
+}

@@ -8,6 +8,8 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use slowcall_protocol::AllocatorKind;
+
 use super::Sampler;
 use crate::hooks::{Entry, Error, Interceptor, Listener, Return, Target};
 
@@ -120,8 +122,8 @@ impl Sampler for CallCount {
 /// Counts the calls of one allocation function that no other such function makes.
 struct AllocationListener {
     tally: Arc<Tally>,
-    /// A mask of the arguments whose product is to be added.
-    factors: u64,
+    kind: AllocatorKind,
+    amount: Amount,
 }
 
 impl Listener for AllocationListener {
@@ -134,8 +136,10 @@ impl Listener for AllocationListener {
         // A jump out of an allocator leaves the bit set, but no call open.
         *is_outermost = !was_allocating || call.depth() == 0;
         if *is_outermost {
-            let factors = (0..3).filter(|index| self.factors & 1 << index != 0);
-            self.tally.add(factors.fold(1, |product, index| product.saturating_mul(call.argument(index) as u64)));
+            self.tally.add(match self.amount {
+                Amount::One => 1,
+                Amount::Bytes => self.kind.bytes(|index| call.argument(index)),
+            });
         }
     }
 
@@ -160,11 +164,7 @@ fn count_allocations(amount: Amount) -> Result<CallCount, Error> {
     let loaded = loaded.ok_or_else(|| Error::NotFound("this process has no malloc".into()))?;
     let mut listeners = Vec::new();
     for allocator in loaded.object.allocators() {
-        let factors = match amount {
-            Amount::One => 0,
-            Amount::Bytes => allocator.size_arguments,
-        };
-        let listener = Arc::new(AllocationListener { tally: Arc::clone(&counter.tally), factors });
+        let listener = Arc::new(AllocationListener { tally: Arc::clone(&counter.tally), kind: allocator.kind, amount });
         listeners.push((loaded.bias.wrapping_add(allocator.entry) as usize, listener));
     }
     let mut batch = counter.interceptor.batch();
