@@ -46,7 +46,7 @@ pub mod recording_options {
     pub const FOLLOW_EXEC: u64 = 1 << 6;
     /// The recording may have callbacks.
     pub const CALLBACKS: u64 = 1 << 7;
-    /// The recording is the one for listeners, which nobody reads. If there is one already, the reply names that.
+    /// The recording slot is that of [`Command::OpenListeners`](super::Command::OpenListeners).
     pub const LISTENERS: u64 = 1 << 8;
 }
 
@@ -61,6 +61,8 @@ pub enum Command<'a> {
         /// See [`recording_options`].
         options: u64,
     },
+    /// Gives listeners a recording slot, unless they have one. It replies as [`Command::OpenRecording`] does.
+    OpenListeners,
     /// Stops a recording. Calls in flight return as usual.
     CloseRecording {
         /// Where the recording runs.
@@ -173,6 +175,7 @@ impl<'a> Command<'a> {
             Self::Supervisor => put(&[12], &[]),
             Self::Supervise { ref contact, image } => put(&[13, image], contact),
             Self::Withdraw { recording_slot } => put(&[14, recording_slot], &[]),
+            Self::OpenListeners => put(&[15], &[]),
             Self::OpenDescriptorChannel => put(&[16], &[]),
             Self::Listen { entry, attachment, is_added } => put(&[8, entry, attachment, is_added.into()], &[]),
             Self::Replace { entry, old, new } => put(&[9, entry, old, new], &[]),
@@ -205,6 +208,7 @@ impl<'a> Command<'a> {
             12 => Self::Supervisor,
             13 => Self::Supervise { image: cursor.word()?, contact: cursor.array()? },
             14 => Self::Withdraw { recording_slot: cursor.word()? },
+            15 => Self::OpenListeners,
             16 => Self::OpenDescriptorChannel,
             _ => return None,
         })
@@ -217,7 +221,8 @@ mod tests {
 
     use super::Command;
 
-    const ALL: [Command; 16] = [
+    const ALL: [Command; 17] = [
+        Command::OpenListeners,
         Command::OpenRecording { size: 1, options: 2 },
         Command::CloseRecording { recording_slot: 3 },
         Command::Recipe { recording_slot: 1, number: 2, words: &[3, 4] },

@@ -102,6 +102,7 @@ pub const SYSCALLS: &[Syscall] = table! {
     Hook SYS_nanosleep();
     Hook SYS_rt_sigprocmask(usize::MAX, 0, 0, 8);
     Peek SYS_process_vm_readv(0, 0, 1, 0, 1);
+    Library SYS_mmap(0, 0, READ_WRITE, ANONYMOUS, usize::MAX);
     Library SYS_nanosleep();
     Library SYS_membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
     Library SYS_membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);

@@ -80,11 +80,9 @@ pub fn quiesce(recording: &Recording) -> bool {
         || (barrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
             && barrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED));
     process::epoch();
-    let recorder = &recording.recorder;
-    let writers = (0..recorder.thread_slots().len()).filter_map(|thread_slot| recorder.writer_at(thread_slot));
     has_barrier
         && !Thread::current().is_calling_out()
-        && writers.filter(|writer| writer.owner().pid == process::pid()).all(|writer| {
+        && recording.writers().filter(|writer| writer.owner().pid == process::pid()).all(|writer| {
             let counter = &writer.block().callbacks;
             let seen = writer.block().callbacks.get();
             seen % 2 == 0 || (0..MOST_PAUSES).map(|_| sys::pause()).any(|()| counter.get() != seen)

@@ -67,6 +67,7 @@ pub fn execute(control: &ControlLock, command: &[u64], file: Option<&Descriptor>
             let opened = file.and_then(|file| recording::open(control, file, size as usize, options));
             OpenFailure::write_reply(opened, reply);
         }
+        Command::OpenListeners => OpenFailure::write_reply(recording::open_for_listeners(control), reply),
         Command::CloseRecording { recording_slot } => {
             withdraw(control, recording_slot as usize);
             recording::close(control, recording_slot as usize);

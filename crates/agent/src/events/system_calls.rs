@@ -8,6 +8,7 @@ use super::probes::Caller;
 use crate::call::stacks;
 use crate::os::process;
 use crate::os::restrictions::{self, Restriction};
+use crate::state::listener_stacks::LISTENER_STACKS;
 use crate::state::recording::RecordingHandle;
 use crate::state::thread::Thread;
 
@@ -25,6 +26,9 @@ pub fn before(number: i64, arguments: [usize; 3], slot: usize, caller: Caller) {
             guard.each(|context| stacks::give_up_open_calls(context, Untimed::NoClock));
         }
         thread.lose_clock();
+    }
+    if restriction != Restriction::Counter && !process::avoids_syscalls() {
+        LISTENER_STACKS.reserve();
     }
     restriction.obey();
     let costs_figures = !process::avoids_syscalls() && !restrictions::allows(Purpose::Hook);

@@ -1,6 +1,7 @@
 //! What the agent remembers: recordings, threads, hooked addresses, modules and its supervisor.
 
 pub mod chunks;
+pub mod listener_stacks;
 pub mod modules;
 pub mod recipes;
 pub mod recording;

@@ -12,8 +12,9 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use slowcall_intercept::gates;
 use slowcall_intercept::sys::{self, Descriptor, Mapping};
 use slowcall_protocol::{OpenFailure, RECORDING_SLOTS, recording_options};
-use slowcall_record::{Recorder, Region, System, Usage, Word};
+use slowcall_record::{Recorder, Region, System, Usage, Word, Writer};
 
+use super::listener_stacks::LISTENER_STACKS;
 use super::recipes::RecipeTable;
 use crate::arch::vectors;
 use crate::os::clock::{monotonic, resources, system_clock, timeval_nanoseconds};
@@ -31,7 +32,8 @@ pub struct Recording {
     /// How many calls have been explored.
     pub explored: AtomicU32,
     options: u64,
-    memory: Mapping,
+    /// The listeners have none of their own. Their recorder is the first pool of their stacks.
+    memory: Option<Mapping>,
 }
 
 struct Place {
@@ -109,14 +111,28 @@ impl Recording {
         let len = size.min(memory.size()) / size_of::<Word>();
         // SAFETY: the pages are mapped for as long as the recording exists, and are reached through atomics alone.
         let words = unsafe { core::slice::from_raw_parts(memory.address() as *const Word, len) };
+        let recorder = Region::new(words).and_then(Recorder::open).ok_or(OpenFailure::OtherLayout)?;
+        Self::with_recorder(recorder, Some(memory), options)
+    }
+
+    fn with_recorder(recorder: Recorder<'static>, memory: Option<Mapping>, options: u64) -> Result<Self, OpenFailure> {
         Ok(Self {
-            recorder: Region::new(words).and_then(Recorder::open).ok_or(OpenFailure::OtherLayout)?,
+            recorder,
             recipes: RecipeTable::new().ok_or(OpenFailure::OutOfMemory)?,
             number: OPENED.fetch_add(1, SeqCst) + 1,
             explored: AtomicU32::new(0),
             is_muted: AtomicBool::new(false),
             options,
             memory,
+        })
+    }
+
+    /// The writer of each thread that has a thread slot.
+    pub fn writers(&self) -> impl Iterator<Item = Writer<'static>> {
+        let is_listeners = self.has(recording_options::LISTENERS);
+        let own = (!is_listeners).then_some(self.recorder);
+        LISTENER_STACKS.mapped().filter(move |_| is_listeners).chain(own).flat_map(|recorder| {
+            (0..recorder.thread_slots().len()).filter_map(move |thread_slot| recorder.writer_at(thread_slot))
         })
     }
 
@@ -160,26 +176,37 @@ impl System for Recording {
 
 /// Starts a recording in the first free recording slot.
 pub fn open(control: &ControlLock, file: &Descriptor, size: usize, options: u64) -> Result<usize, OpenFailure> {
-    sweep(control);
     if options & recording_options::SUPERVISED != 0 && supervised_slot() != RECORDING_SLOTS {
         return Err(OpenFailure::AlreadySupervised);
     }
-    let is_listeners = options & recording_options::LISTENERS != 0;
-    if is_listeners && let Some(recording_slot) = listeners_slot() {
+    let memory = Mapping::of_file(file, size).or(Err(OpenFailure::OutOfMemory))?;
+    // SAFETY: it only keeps the pages out of the program's core dumps.
+    let _ = unsafe { memory.advise(libc::MADV_DONTDUMP) };
+    start(control, Recording::new(memory, size, options)?, 0)
+}
+
+/// Gives listeners a recording slot, unless they have one. They keep it for good.
+pub fn open_for_listeners(control: &ControlLock) -> Result<usize, OpenFailure> {
+    if let Some(recording_slot) = listeners_slot() {
         return Ok(recording_slot);
     }
+    let recorder = LISTENER_STACKS.start().ok_or(OpenFailure::OutOfMemory)?;
+    let options = recording_options::LISTENERS | recording_options::CALLBACKS;
     // Recording slot zero has the fast path, which is of no use to listeners.
-    let mut candidates = OPEN.iter().enumerate().skip(is_listeners.into());
+    start(control, Recording::with_recorder(recorder, None, options)?, 1)
+}
+
+/// Puts a recording in the first free recording slot from `lowest_slot` on.
+fn start(control: &ControlLock, recording: Recording, lowest_slot: usize) -> Result<usize, OpenFailure> {
+    sweep(control);
+    let options = recording.options;
+    let mut candidates = OPEN.iter().enumerate().skip(lowest_slot);
     let (recording_slot, open) =
         candidates.find(|(_, open)| open.load(SeqCst).is_null()).ok_or(OpenFailure::NoFreeSlot)?;
     if options & recording_options::CALLBACKS != 0 {
         vectors::prepare();
     }
     let place = TABLE.iter().find(|place| !place.is_filled.load(Acquire)).ok_or(OpenFailure::TooManyClosed)?;
-    let memory = Mapping::of_file(file, size, !is_listeners).or(Err(OpenFailure::OutOfMemory))?;
-    // SAFETY: it only keeps the pages out of the program's core dumps.
-    let _ = unsafe { memory.advise(libc::MADV_DONTDUMP) };
-    let recording = Recording::new(memory, size, options)?;
     if recording.has(recording_options::NO_SYSCALLS) {
         process::set_avoids_syscalls(true);
     }
@@ -213,10 +240,11 @@ pub fn close(control: &ControlLock, recording_slot: usize) {
     process::advance_epoch();
     let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;
     let flags = (libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE) as usize;
-    // SAFETY: the pages are the recording's own, and any bytes are valid there.
-    let _ = unsafe {
-        sys::call(libc::SYS_mmap, [handle.memory.address(), handle.memory.size(), protection, flags, usize::MAX, 0])
-    };
+    if let Some(memory) = &handle.memory {
+        // SAFETY: the pages are the recording's own, and any bytes are valid there.
+        let _ =
+            unsafe { sys::call(libc::SYS_mmap, [memory.address(), memory.size(), protection, flags, usize::MAX, 0]) };
+    }
     drop(handle);
     sweep(control);
 }

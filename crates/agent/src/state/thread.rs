@@ -9,6 +9,7 @@ use slowcall_intercept::sys::{self, Mapping};
 use slowcall_protocol::{COUNTERS, RECORDING_SLOTS};
 use slowcall_record::Writer;
 
+use super::listener_stacks::Pool;
 use super::recording::RecordingHandle;
 use crate::arch::{self, ThreadOffsets};
 use crate::os::own_stack::OwnStack;
@@ -44,6 +45,8 @@ pub struct Thread {
     pub is_ending: Cell<bool>,
     /// The agent is calling the program's code, and those calls are not the program's.
     is_calling_out: Cell<bool>,
+    /// Where its stack of listened calls is, if it has one.
+    pub(super) listener_pool: Cell<Pool>,
     /// For how many more calls to check whether the caller is a vfork child.
     pub(super) spawn_checks: Cell<u16>,
     /// Its thread slot in each recording, plus one. That is kept after a release, to ask for the same one again.

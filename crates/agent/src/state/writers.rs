@@ -10,6 +10,7 @@ use slowcall_protocol::{RECORDING_SLOTS, recording_options};
 use slowcall_record::layout::{Untimed, block_flags};
 use slowcall_record::{Owner, Writer};
 
+use super::listener_stacks::LISTENER_STACKS;
 use super::recording::{Recording, RecordingHandle};
 use super::thread::{NOT_FAST, Thread};
 use crate::os::{process, program, restrictions};
@@ -31,6 +32,17 @@ impl Thread {
             guard.catch_up(epoch);
         }
         (!self.has_no_clock.get()).then_some(guard)
+    }
+
+    /// A writer for its thread slot in a recording. Inlined, this would enlarge the stack frame of every hook.
+    #[inline(never)]
+    fn make_writer(&self, index: usize, recording: &Recording) -> Option<Writer<'static>> {
+        let thread_slot = usize::from(self.thread_slots[index % RECORDING_SLOTS].get()).wrapping_sub(1);
+        if recording.has(recording_options::LISTENERS) {
+            LISTENER_STACKS.get(self.listener_pool.get())?.writer_at(thread_slot)
+        } else {
+            recording.recorder.writer_at(thread_slot)
+        }
     }
 
     /// Why [`Thread::lock_writers`] gave nothing.
@@ -109,10 +121,15 @@ impl WriterGuard {
     fn claim(&mut self, index: usize) -> Claim {
         let thread = self.0;
         let Some(handle) = RecordingHandle::of(index) else { return Claim::NoRecording };
-        let tid = process::tid();
+        let owner = Owner { tid: process::tid(), pid: process::pid() };
         let preferred = usize::from(thread.thread_slots[index].get()).checked_sub(1);
-        let Some(writer) = handle.recorder.claim(Owner { tid, pid: process::pid() }, preferred) else {
-            return Claim::NoRoom(handle);
+        let writer = if handle.has(recording_options::LISTENERS) {
+            let Some((pool, writer)) = LISTENER_STACKS.claim(owner) else { return Claim::NoRoom(handle) };
+            thread.listener_pool.set(pool);
+            writer
+        } else {
+            let Some(writer) = handle.recorder.claim(owner, preferred) else { return Claim::NoRoom(handle) };
+            writer
         };
         if handle.has(recording_options::FOREIGN_IDS) || process::is_in_new_namespace() {
             writer.block().flags.set(block_flags::FOREIGN_IDS);
@@ -139,9 +156,7 @@ impl WriterGuard {
             // SAFETY: `claim` wrote it before it marked the recording slot, and only the holder reaches it.
             unsafe { (*place.get()).assume_init_mut() }
         } else {
-            other = recording
-                .recorder
-                .writer_at(usize::from(thread.thread_slots[index % RECORDING_SLOTS].get()).wrapping_sub(1))?;
+            other = thread.make_writer(index, recording)?;
             &mut other
         };
         Some(work(&mut WriteContext { writer, recording, thread }))

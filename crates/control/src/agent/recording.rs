@@ -93,8 +93,7 @@ impl Recording {
     }
 
     fn open_in_agent_on(&self, file: &File, agent: &mut dyn Agent, options: u64) -> io::Result<u64> {
-        let is_timed = options & recording_options::LISTENERS == 0;
-        let options = options | if self.uses_counter && is_timed { recording_options::COUNTER } else { 0 };
+        let options = options | if self.uses_counter { recording_options::COUNTER } else { 0 };
         let reply =
             agent.execute(&Command::OpenRecording { size: self.mapping.len() as u64, options }, Some(file.as_fd()))?;
         slowcall_protocol::OpenFailure::read_reply(&reply).map_err(io::Error::other)

@@ -22,10 +22,9 @@ impl Mapping {
         Self::new(hint, len, protection, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, usize::MAX)
     }
 
-    /// The start of a file, writable.
-    pub fn of_file(file: &Descriptor, len: usize, is_shared: bool) -> Result<Self, Errno> {
-        let sharing = if is_shared { libc::MAP_SHARED } else { libc::MAP_PRIVATE };
-        Self::new(0, len, libc::PROT_READ | libc::PROT_WRITE, sharing, file.number())
+    /// The start of a file, writable and shared.
+    pub fn of_file(file: &Descriptor, len: usize) -> Result<Self, Errno> {
+        Self::new(0, len, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, file.number())
     }
 
     fn new(hint: usize, len: usize, protection: c_int, flags: c_int, file: usize) -> Result<Self, Errno> {

@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use slowcall_control::{Hooker, Image, Installation, Loaded, Occasion, Placed, Recording, Request, Spec};
+use slowcall_control::{Agent, Hooker, Image, Installation, Loaded, Occasion, Placed, Recording, Request, Spec};
 use slowcall_process::{LocalAgent, own_image};
-use slowcall_protocol::{Command, recording_options};
+use slowcall_protocol::{Command, OpenFailure, recording_options};
 use slowcall_record::Recorder;
 
 use super::Error;
@@ -30,9 +30,24 @@ pub(super) struct RecordingSlot {
 }
 
 impl RecordingSlot {
-    pub fn open(recording: &Recording, options: u64) -> Result<Self, Error> {
-        let number = recording.open_in_agent(&mut LocalAgent::get()?, options | recording_options::CALLBACKS);
-        let number = number.map_err(|_| io::Error::other("this process has as many profilers as it can; drop one"))?;
+    pub fn open(recording: &Recording) -> Result<Self, Error> {
+        Self::new(recording.open_in_agent(&mut LocalAgent::get()?, recording_options::CALLBACKS))
+    }
+
+    /// The one that all listeners share. Nothing is recorded there, and it is never closed.
+    pub fn for_listeners() -> Result<&'static Self, Error> {
+        static SLOT: Mutex<Option<&RecordingSlot>> = Mutex::new(None);
+        let mut slot = lock(&SLOT);
+        if let Some(slot) = *slot {
+            return Ok(slot);
+        }
+        let reply = LocalAgent::get()?.execute(&Command::OpenListeners, None)?;
+        let opened = Self::new(OpenFailure::read_reply(&reply).map_err(io::Error::other))?;
+        Ok(*slot.insert(Box::leak(Box::new(opened))))
+    }
+
+    fn new(opened: io::Result<u64>) -> Result<Self, Error> {
+        let number = opened.map_err(for_library_user)?;
         // The program's frames are the library's own business.
         Ok(Self { hooker: Hooker::new(Spec { frames: false, ..Spec::default() }), number })
     }
@@ -51,6 +66,15 @@ impl RecordingSlot {
     pub fn close(&self) {
         ask(Command::CloseRecording { recording_slot: self.number });
     }
+}
+
+/// A failure to open a recording, with a remedy that a program has.
+fn for_library_user(error: io::Error) -> io::Error {
+    io::Error::other(match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(OpenFailure::NoFreeSlot) => "this process has as many profilers as it can; drop one".into(),
+        Some(OpenFailure::OutOfMemory) => "this process could not map memory for its hooks; raise `ulimit -v`".into(),
+        _ => format!("this process can't be hooked: {error}"),
+    })
 }
 
 /// The run-time addresses at which a function was hooked, of which there is at least one, or why it was not.

@@ -3,9 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use slowcall_control::{Recording, Request, Use};
-use slowcall_protocol::{Command, recording_options};
-use slowcall_record::Settings;
+use slowcall_control::{Request, Use};
+use slowcall_protocol::Command;
 
 use super::callback::Faults;
 use super::engine::{Change, Outcome, RecordingSlot, ask, lock};
@@ -85,29 +84,11 @@ enum Step<'a> {
     Replace(u64),
 }
 
-/// The slot of the recording that holds each thread's stack of listened calls, with their listeners' data. It is never
-/// closed, and nobody reads it.
-fn listeners_slot() -> Result<&'static RecordingSlot, Error> {
-    /// Room for the deepest stack and for 64 KiB of data. Only the pages that a thread touches take memory.
-    const BYTES_PER_THREAD: u32 = 256 << 10;
-    const MOST_THREADS: u32 = 4096;
-    static SLOT: Mutex<Option<&RecordingSlot>> = Mutex::new(None);
-    let mut slot = lock(&SLOT);
-    if let Some(slot) = *slot {
-        return Ok(slot);
-    }
-    let capacity = MOST_THREADS * BYTES_PER_THREAD;
-    let settings = Settings { capacity, max_depth: Settings::MAX_DEPTH, note_words: 8192, ..Settings::default() };
-    // The agent maps a private copy, so the library's own mapping need not outlast the opening.
-    let opened = RecordingSlot::open(&Recording::new(settings)?, recording_options::LISTENERS)?;
-    Ok(*slot.insert(Box::leak(Box::new(opened))))
-}
-
 impl Interceptor {
     /// One with no hooks. There can be any number.
     pub fn new() -> Result<Self, Error> {
         Ok(Self {
-            recording_slot: listeners_slot()?,
+            recording_slot: RecordingSlot::for_listeners()?,
             faults: Faults::default(),
             only_thread: Arc::default(),
             attached: Mutex::default(),

@@ -58,7 +58,7 @@ impl Profiler {
         let settings = Settings { keep: worst_calls.min(Settings::MAX_KEEP as usize) as u32, ..Settings::default() };
         let recording = Recording::new(settings)?;
         Ok(Self {
-            slot: RecordingSlot::open(&recording, 0)?,
+            slot: RecordingSlot::open(&recording)?,
             recording,
             faults: Faults::default(),
             state: Mutex::default(),

@@ -214,3 +214,48 @@ fn a_panicking_listener_is_counted_and_one_can_detach_mid_call() {
     assert_eq!(logged(|| around(&mut work)), ">|");
     assert_eq!(interceptor.faults(), 1);
 }
+
+/// Counts the returns that find what their own thread left at the entry.
+#[derive(Default)]
+struct OwnData(AtomicUsize);
+
+impl Listener for OwnData {
+    type Data = i32;
+
+    fn on_enter(&self, _: &mut Entry, tid: &mut i32) {
+        *tid = unsafe { libc::gettid() };
+    }
+
+    fn on_leave(&self, _: &mut Return, tid: &mut i32) {
+        self.0.fetch_add(usize::from(*tid == unsafe { libc::gettid() }), Ordering::Relaxed);
+    }
+}
+
+#[inline(never)]
+extern "C" fn wait_for_all(barrier: &std::sync::Barrier) {
+    black_box(barrier.wait());
+}
+
+#[test]
+fn hundreds_of_threads_can_be_in_listened_calls_at_once() {
+    const THREADS: usize = 300;
+    let _alone = alone();
+    let interceptor = Interceptor::new().unwrap();
+    let listener = Arc::new(OwnData::default());
+    interceptor.attach(wait_for_all as *const (), &listener).unwrap();
+    let barrier = std::sync::Barrier::new(THREADS);
+    std::thread::scope(|scope| {
+        for _ in 0..THREADS {
+            scope.spawn(|| wait_for_all(&barrier));
+        }
+    });
+    assert_eq!(listener.0.load(Ordering::Relaxed), THREADS);
+}
+
+#[test]
+fn listeners_need_no_recording() {
+    let _alone = alone();
+    let interceptor = Interceptor::new().unwrap();
+    interceptor.attach(TARGET, &Arc::new(OwnData::default())).unwrap();
+    assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains("slowcall-recording"));
+}
