@@ -1,16 +1,18 @@
 """Attaching to threads in states that a careless tracer would harm."""
 
 import os
+import select
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import SLOWCALL, require_cpu, require_root, wait_until
-from test_attach import ask, attach, code, detach
+from harness import RELEASE, ROOT, SLOWCALL, require_cpu, require_root, wait_until
+from test_attach import ask, attach, code, detach, service
 
 SYSCALLS = {"brk": 12, "futex": 202, "getrandom": 318, "statx": 332, "mprotect": 10, "pwrite64": 18}
 SYSCALLS |= {"read": 0, "restart_syscall": 219}
+LIBRARY = [f"-I{ROOT}/crates/capi/include", RELEASE / "libslowcall_c.a", "-lm"]
 
 
 def start(shop, source, *arguments, flags=()):
@@ -42,9 +44,19 @@ def words_after_signal(process):
     return last_words(process)
 
 
+def wait_until_asleep(process):
+    threads = Path(f"/proc/{process.pid}/task")
+    wait_until(lambda: all("sleeping" in status.read_text() for status in threads.glob("*/status")))
+
+
 def wait_until_blocked(process):
     assert process.stdout.readline() == "moved\n"
-    wait_until(lambda: "sleeping" in Path(f"/proc/{process.pid}/status").read_text())
+    wait_until_asleep(process)
+
+
+def without_memory_writes(shop):
+    """A prefix for a command. Failing its `pwrite64` stands in for `proc_mem.force_override=never`."""
+    return [shop.build("attach/filtered.c", "-w"), SYSCALLS["pwrite64"]]
 
 
 @pytest.mark.parametrize("call", ["write", "writev", "send", "sendmsg", "sendfile", "recv", "recvmsg"])
@@ -125,16 +137,25 @@ def test_a_forbidden_call_that_loading_needs_is_named(shop, call):
     assert words_after_signal(process) == "ended\n"
 
 
-def test_code_is_written_where_the_memory_file_refuses(shop):
-    """Failing slowcall's own `pwrite64` stands in for `proc_mem.force_override=never`."""
-    process = start(shop, "tiny_stack.c")
+@pytest.mark.parametrize("mode", ["plain", "mdwe"])
+def test_code_is_written_where_the_memory_file_refuses(shop, mode):
+    refusing = without_memory_writes(shop)
+    process = service(shop, mode, *refusing)
     before = code(process.pid)
-    refusing = [shop.build("attach/filtered.c", "-w"), SYSCALLS["pwrite64"]]
-    attached = shop.start(*refusing, SLOWCALL, "attach", "-f", "tick", process.pid)
-    assert "profiling process" in attached.stderr.readline()
-    assert code(process.pid) != before
-    detach(shop, attached)
+    attached = shop.start(*refusing, SLOWCALL, "attach", "-f", "handle@hardened", process.pid)
+    line = attached.stderr.readline()
+    assert "profiling process" in line, line
+    assert ask(process, "order") == "1000"
+    assert detach(shop, attached).function("handle")["calls"] == 1
     assert code(process.pid) == before
+
+
+def test_a_transfer_is_continued_where_the_memory_file_refuses(shop):
+    process = start(shop, "transfer.c", "write")
+    wait_until_blocked(process)
+    outcome = shop.execute(*without_memory_writes(shop), SLOWCALL, "attach", "-f", "tick", "--for", "1ms", process.pid)
+    assert outcome.status == 0, outcome.stderr
+    assert last_words(process) == "whole\n"
 
 
 def test_a_handler_returns_into_a_prologue_that_was_patched_meanwhile(shop):
@@ -173,3 +194,100 @@ def test_a_replaced_library_that_a_user_cannot_read_is_named(shop):
     command = [*unprivileged, SLOWCALL, "attach", "-f", "work", "--for", "1ms", process.pid]
     outcome = shop.execute(*command, stdin=subprocess.DEVNULL)
     assert "libwork.so was replaced or deleted" in " ".join(outcome.stderr.split())
+
+
+def test_a_system_call_that_a_patch_displaces_is_restarted_in_its_copy(shop):
+    process = start(shop, "call_in_prologue.c")
+    wait_until_asleep(process)
+    attached = attach(shop, process.pid, "-f", "bare_read")
+    assert [ask(process, "one"), ask(process, "three")] == ["4", "6"]
+    assert detach(shop, attached).function("bare_read")["calls"] >= 1
+    assert ask(process, "") == "1"
+
+
+def test_a_thread_that_was_too_slow_to_stop_goes_on_while_slowcall_stays(shop):
+    process = start(shop, "slow_to_stop.c")
+    attached = attach(shop, process.pid, "-f", "tick", "--children")
+    print(file=process.stdin, flush=True)
+    assert select.select([process.stdout], [], [], 20)[0], "the thread is still held"
+    assert process.stdout.readline() == "went on\n"
+    detach(shop, attached)
+
+
+def test_an_ignored_signal_interrupts_no_wait(shop):
+    process = start(shop, "ignored_signals.c")
+    for _ in range(3):
+        profile(shop, process)
+    assert last_words(process) == "interruptions 0\n"
+
+
+def test_a_borrowed_thread_keeps_its_vector_registers(shop):
+    require_cpu("avx512f")
+    process = start(shop, "vector_registers.c")
+    wait_until_asleep(process)
+    profile(shop, process)
+    assert last_words(process) == "kept\n"
+
+
+def test_the_user_id_can_change_while_the_agent_is_loaded(shop):
+    process = start(shop, "changing_ids.c", "plain")
+    wait_until_asleep(process)
+    profile(shop, process)
+    assert last_words(process) == "changes 1\n"
+
+
+def test_a_thread_on_its_signal_stack_is_not_borrowed_to_load_the_agent(shop):
+    process = start(shop, "changing_ids.c", "handler")
+    profile(shop, process)
+    assert last_words(process) == "changes 0\n"
+
+
+def has_executed_in_a_freeze(shop, way):
+    """The program can miss its moment, and then ends as usual."""
+    if way == "library":
+        process = start(shop, "exec_in_freeze.c", flags=["-DLIBRARY", *LIBRARY])
+    else:
+        process = start(shop, "exec_in_freeze.c")
+        visit(shop, process)
+    return last_words(process) == "executed\n"
+
+
+@pytest.mark.parametrize("way", ["attach", "library"])
+def test_an_exec_goes_through_while_the_threads_are_being_stopped(shop, way):
+    assert any(has_executed_in_a_freeze(shop, way) for _ in range(10))
+
+
+@pytest.mark.parametrize("call", ["write", "recv"])
+def test_a_continued_transfer_reports_a_reset_connection(shop, call):
+    process = start(shop, "reset_connection.c", call)
+    wait_until_asleep(process)
+    profile(shop, process)
+    assert last_words(process) == "reset\n"
+
+
+def test_the_programs_own_c_library_is_told_from_a_second_one(shop):
+    """In the legacy layout, later libraries are mapped at higher addresses."""
+    process = shop.start("setarch", "-L", shop.build("attach/two_libcs.c", "-pthread", "-w"))
+    assert process.stdout.readline() == "ready\n"
+    profile(shop, process)
+    assert last_words(process) == "loaded\n"
+
+
+def test_a_call_that_faults_is_not_said_to_be_undone(shop):
+    process = start(shop, "faulting_allocator.c")
+    assert "may have left its allocator or loader locked" in visit(shop, process).stderr
+    assert last_words(process) == "ended\n"
+
+
+def test_a_borrowed_thread_keeps_its_pending_dlerror(shop):
+    process = start(shop, "pending_dlerror.c")
+    profile(shop, process)
+    assert last_words(process) == "error kept\n"
+
+
+def test_the_library_names_no_tracer_where_that_cannot_help(shop):
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if scope.exists() and scope.read_text() == "1\n":
+        pytest.skip("Yama requires the library to name its helper")
+    outcome = shop.execute(shop.build("attach/named_tracer.c", "-pthread", "-w", *LIBRARY))
+    assert "could not be stopped" in outcome.stdout

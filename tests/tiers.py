@@ -36,6 +36,7 @@ NEEDS = {
     "test_attach.py::test_refusals_leave_the_target_as_it_was": "libc.a strace",
     "test_attach.py::test_the_live_view_on_a_real_terminal": "tmux",
     "test_attach_hazards.py::test_a_replaced_library_that_a_user_cannot_read_is_named": "setpriv",
+    "test_attach_hazards.py::test_the_programs_own_c_library_is_told_from_a_second_one": "setarch",
     "test_bad_input.py::test_programs_that_cannot_be_profiled*": "gcc-multilib go libc.a musl-gcc",
     "test_confinement.py::test_no_syscalls_means_none_at_dlopen_and_exec_either": "strace",
     "test_confinement.py::test_the_table_has_every_call_that_the_agent_is_seen_to_make": "strace",

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use slowcall_intercept::seccomp::SystemCall;
@@ -44,30 +45,33 @@ impl Obstacle {
 impl Target {
     /// Runs `work` on a borrowed thread with a buffer of this size. It gives `None` if a lock was taken, and is then
     /// run again.
-    pub fn with_thread<T>(
+    pub fn with_thread<T: Send>(
         &self,
         need: Need,
         buffer_len: usize,
-        mut work: impl FnMut(&mut Borrowed) -> io::Result<Option<T>>,
+        mut work: impl FnMut(&mut Borrowed) -> io::Result<Option<T>> + Send,
     ) -> io::Result<T> {
         let start = Instant::now();
         let mut obstacle = Obstacle::Place;
         let mut round = 0;
         while start.elapsed() < PATIENCE && self.is_running() {
-            let threads = match self.last_borrowed.take() {
+            let threads = match self.last_borrowed.swap(0, Relaxed) {
                 _ if !self.libc.lock_holders(need, &self.memory).is_empty() => {
                     obstacle = Obstacle::LoaderLock;
                     Vec::new()
                 }
-                Some(tid) => vec![tid],
-                None => threads_by_disturbance(self.process),
+                0 => threads_by_disturbance(self.process),
+                tid => vec![tid],
             };
             for tid in threads {
                 let is_choosy = start.elapsed() < TIME_TO_BE_CHOOSY;
                 let attempt = |thread| self.try_thread(thread, need, is_choosy, buffer_len, &mut work);
                 let error = match self.with_stopped(tid, attempt) {
                     Ok(Ok(result)) => {
-                        self.last_borrowed.set(Some(tid));
+                        // The main thread is a last resort, and few threads that are unfit for the loader are unfit for the agent.
+                        if tid != self.process.pid || need != Need::Loader {
+                            self.last_borrowed.store(tid, Relaxed);
+                        }
                         return Ok(result);
                     }
                     Ok(Err(found)) => {

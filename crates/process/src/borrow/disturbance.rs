@@ -16,11 +16,15 @@ enum Disturbance {
     Restart,
 }
 
-/// A process's threads, the least disturbed first.
+/// A process's threads, the least disturbed first, and the main thread last.
+///
+/// While that one is traced, the kernel no longer discards a signal that the process ignores. It wakes another thread
+/// for it instead, whose `epoll_wait` fails with `EINTR`.
 pub fn threads_by_disturbance(process: Process) -> Vec<u32> {
     let mut threads = process.threads();
-    threads.sort_by_cached_key(|tid| {
-        disturbance(&fs::read_to_string(process.path(&format!("task/{tid}/syscall"))).unwrap_or_default())
+    threads.sort_by_cached_key(|&tid| {
+        let state = fs::read_to_string(process.path(&format!("task/{tid}/syscall"))).unwrap_or_default();
+        (tid == process.pid, disturbance(&state))
     });
     threads
 }

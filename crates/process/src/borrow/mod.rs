@@ -5,5 +5,7 @@ mod disturbance;
 mod safe_point;
 mod stack;
 mod target;
+mod tracer;
 
 pub use target::Target;
+pub use tracer::as_tracer;

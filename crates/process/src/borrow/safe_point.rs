@@ -3,12 +3,12 @@
 //! For a command it must only be outside the agent. For `dlopen` it must also be outside the allocator, the loader, and
 //! those parts of the C library that may hold their locks.
 
-use super::stack::{Frame, unwind};
+use super::stack::{Frame, Stack, unwind};
 use super::target::Target;
 use crate::arch::Registers;
 use crate::arch::syscalls::FORKS;
-use crate::glibc::{Need, allocator};
-use crate::ptrace::Stopped;
+use crate::glibc::{ID_CHANGE_SIGNAL, Need, allocator};
+use crate::ptrace::{Stopped, signal_bit};
 
 /// The C library's frames below `main` or a thread's function.
 const STARTING_FRAMES: usize = 3;
@@ -31,11 +31,22 @@ pub fn judge(target: &Target, thread: &Stopped, need: Need) -> Verdict {
     {
         return Verdict::Unsafe;
     }
-    let frames = unwind(target, thread, registers.position());
+    let Stack { frames, uses_signal_stack } = unwind(target, thread, registers.position());
     if frames.iter().any(Frame::is_agent_at_work) {
         return Verdict::Unsafe;
     }
-    if need == Need::Loader { judge_for_loader(target, thread, &frames, &stopped) } else { Verdict::Safe }
+    if need != Need::Loader {
+        return Verdict::Safe;
+    }
+    // Once the thread is on our stack, the kernel takes its signal stack to be free for the handler of an id change.
+    if uses_signal_stack && target.process.threads().len() > 1 {
+        return Verdict::Unsafe;
+    }
+    let blocks_id_changes = thread.signal_mask().is_ok_and(|mask| mask & signal_bit(ID_CHANGE_SIGNAL) != 0);
+    match judge_for_loader(target, thread, &frames, &stopped) {
+        Verdict::Safe if blocks_id_changes => Verdict::Likely,
+        verdict => verdict,
+    }
 }
 
 fn judge_for_loader(target: &Target, thread: &Stopped, frames: &[Frame], registers: &Registers) -> Verdict {

@@ -1,5 +1,6 @@
 //! Unwinds a stopped thread's stack.
 
+use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 
 use slowcall_control::Loaded;
@@ -46,16 +47,25 @@ impl Frame {
     }
 }
 
-/// The innermost frame first, through signal handlers, as far as there is unwind information.
-pub fn unwind(target: &Target, thread: &Stopped, innermost: CodePosition) -> Vec<Frame> {
+#[derive(Default)]
+pub struct Stack {
+    /// The innermost first.
+    pub frames: Vec<Frame>,
+    /// Whether a handler is running on the thread's signal stack.
+    pub uses_signal_stack: bool,
+}
+
+/// Unwinds through signal handlers, as far as there is unwind information.
+pub fn unwind(target: &Target, thread: &Stopped, innermost: CodePosition) -> Stack {
     let read = |address: u64| thread.read_word(address);
     let mut next = Some(interrupted_at(innermost));
     let mut is_interrupted = true;
-    let mut frames = Vec::new();
+    let mut stack = Stack::default();
     for _ in 0..MOST_FRAMES {
         let Some(state) = next else { break };
         let address = state.return_address.wrapping_sub(1);
         if !is_interrupted && is_signal_trampoline(target, state.return_address) {
+            stack.uses_signal_stack |= is_on_signal_stack(thread, state.stack_pointer);
             next = signal_frame::interrupted_position(state.stack_pointer, read).map(interrupted_at);
             is_interrupted = true;
             continue;
@@ -65,10 +75,10 @@ pub fn unwind(target: &Target, thread: &Stopped, innermost: CodePosition) -> Vec
         let address = address.wrapping_sub(module.bias);
         next = module.object.module.unwind(address, state, read);
         let return_location = next.map(|caller| return_address_location(caller.stack_pointer));
-        frames.push(Frame { module, address, is_interrupted, return_location });
+        stack.frames.push(Frame { module, address, is_interrupted, return_location });
         is_interrupted = false;
     }
-    frames
+    stack
 }
 
 /// Unwinding looks at the byte before a return address, so an interrupted instruction poses as ending one byte in.
@@ -78,6 +88,12 @@ fn interrupted_at(position: CodePosition) -> UnwindRegisters {
         stack_pointer: position.stack_pointer,
         frame_pointer: Some(position.frame_pointer),
     }
+}
+
+/// Whether the `ucontext_t` at `context` lies within the signal stack that it describes.
+fn is_on_signal_stack(thread: &Stopped, context: u64) -> bool {
+    let described = thread.read(context + offset_of!(libc::ucontext_t, uc_stack) as u64);
+    described.is_some_and(|[start, _flags, len]| context.wrapping_sub(start) < len)
 }
 
 /// Before glibc 2.34 libpthread has a trampoline of its own, so this goes by the code.

@@ -1,16 +1,17 @@
 //! A process whose threads can be borrowed.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use slowcall_control::Image;
 
+use super::tracer::as_tracer;
 use crate::glibc::{Libc, Padding};
 use crate::proc::Process;
 use crate::ptrace::{Stop, Stopped, Tasks, Tracee};
@@ -27,8 +28,8 @@ pub struct Target {
     pub libc: Libc,
     pub padding: Padding,
     pub(super) seccomp: Access,
-    /// The thread to try first.
-    pub(super) last_borrowed: Cell<Option<u32>>,
+    /// The thread to try first, or zero.
+    pub(super) last_borrowed: AtomicU32,
 }
 
 impl Target {
@@ -46,10 +47,11 @@ impl Target {
                 tasks: Tasks(Descriptor::own(File::open(process.path("task"))?.into_raw_fd())),
                 memory: Descriptor::own(memory.try_clone()?.into_raw_fd()),
                 continuation: padding.continuation,
+                former_continuation: None,
             }
         };
         let seccomp = Access { process, is_trusted: trusts_seccomp };
-        Ok(Self { process, memory, tracee, modules, libc, padding, seccomp, last_borrowed: Cell::new(None) })
+        Ok(Self { process, memory, tracee, modules, libc, padding, seccomp, last_borrowed: AtomicU32::new(0) })
     }
 
     /// After an exit or an exec, the old program's memory reads as empty.
@@ -68,15 +70,21 @@ impl Target {
     }
 
     /// Runs `work` on a stopped thread. It fails with `EAGAIN` if the thread is slow to stop, or stops for another reason.
-    pub fn with_stopped<T>(&self, tid: u32, work: impl FnOnce(Stopped) -> io::Result<T>) -> io::Result<T> {
+    pub(super) fn with_stopped<T: Send>(
+        &self,
+        tid: u32,
+        work: impl FnOnce(Stopped) -> io::Result<T> + Send,
+    ) -> io::Result<T> {
         const TIME_TO_STOP: Duration = Duration::from_secs(1);
-        let mut thread = Stopped::seize(tid)?;
-        match self.tracee.wait(&mut thread, TIME_TO_STOP) {
-            Ok(Stop::Interrupted) => work(thread),
-            Ok(Stop::Exec) => Err(Errno::ENOEXEC.into()),
-            Ok(_) | Err(sys::Errno(libc::ETIMEDOUT)) => Err(Errno::EAGAIN.into()),
-            Err(error) => Err(error.into()),
-        }
+        as_tracer(self.process, || {
+            let mut thread = Stopped::seize(tid)?;
+            match self.tracee.wait(&mut thread, TIME_TO_STOP) {
+                Ok(Stop::Interrupted) => work(thread),
+                Ok(Stop::Exec) => Err(Errno::ENOEXEC.into()),
+                Ok(_) | Err(sys::Errno(libc::ETIMEDOUT)) => Err(Errno::EAGAIN.into()),
+                Err(error) => Err(error.into()),
+            }
+        })
     }
 
     /// The seccomp filters of all its threads, since a filter can be one thread's alone.

@@ -5,4 +5,4 @@ mod padding;
 mod parts;
 
 pub use padding::Padding;
-pub use parts::{Libc, Need};
+pub use parts::{ID_CHANGE_SIGNAL, Libc, Need};

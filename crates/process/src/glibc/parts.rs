@@ -1,5 +1,6 @@
 //! Finds what attaching uses of a process's C library and loader.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
@@ -8,6 +9,9 @@ use slowcall_control::{Image, Loaded};
 
 use crate::arch::call_routine::Locks;
 use crate::arch::code::{ERRNO_OFFSET_LOAD, SIGNAL_TRAMPOLINE, loaded_address};
+
+/// `SIGSETXID`. `setuid` and its kin wait until every thread has handled it, and hold a lock that `dlopen` needs.
+pub const ID_CHANGE_SIGNAL: i32 = 33;
 
 /// A `pthread_mutex_t`, in words of 32 bits.
 type Mutex = [u32; 10];
@@ -31,6 +35,8 @@ pub struct Libc {
     pub trampoline: u64,
     /// The offset of `errno` from the thread pointer.
     pub errno_offset: u64,
+    /// That of the pointer to what `dlerror` will report. Before glibc 2.34, `open_library` leaves that alone.
+    pub dlerror_offset: Option<u64>,
     pub make_file: u64,
     pub close: u64,
     pub open_library: u64,
@@ -54,9 +60,11 @@ impl Libc {
         let threads = threads.unwrap_or(libc);
         let loader = modules.0.iter().find(|loaded| loaded.object.module.is_loader())?;
         let (first, count) = find_loader_locks(loader, memory)?;
+        let errno_offset = errno_offset(libc, memory)?;
         Some(Self {
             trampoline: libc.bias + libc.object.module.find_code(SIGNAL_TRAMPOLINE, 0)?,
-            errno_offset: errno_offset(libc, memory)?,
+            errno_offset,
+            dlerror_offset: dlerror_offset(libc, errno_offset),
             make_file: function(libc, &["memfd_create"])?,
             // Unlike `close`, it is no cancellation point.
             close: function(libc, &["__close_nocancel", "close"])?,
@@ -121,6 +129,23 @@ fn errno_offset(libc: &Loaded, memory: &File) -> Option<u64> {
     let mut offset = [0; 8];
     memory.read_exact_at(&mut offset, slot).ok()?;
     Some(u64::from_le_bytes(offset))
+}
+
+/// Both variables are in the C library's block of TLS, so they are as far apart as their symbols.
+fn dlerror_offset(libc: &Loaded, errno_offset: u64) -> Option<u64> {
+    let block = errno_offset.wrapping_sub(offset_in_tls(libc, c"errno")?);
+    Some(block.wrapping_add(offset_in_tls(libc, c"__libc_dlerror_result")?))
+}
+
+/// The offset of an exported thread-local variable in its module's block.
+fn offset_in_tls(loaded: &Loaded, name: &CStr) -> Option<u64> {
+    let (_, symbols) = loaded.object.module.section(".dynsym")?;
+    let (_, names) = loaded.object.module.section(".dynstr")?;
+    symbols.chunks_exact(size_of::<libc::Elf64_Sym>()).find_map(|bytes| {
+        // SAFETY: there are just enough bytes, and the structure has only integers.
+        let symbol = unsafe { bytes.as_ptr().cast::<libc::Elf64_Sym>().read_unaligned() };
+        names.get(symbol.st_name as usize..)?.starts_with(name.to_bytes_with_nul()).then_some(symbol.st_value)
+    })
 }
 
 fn read_halves(memory: &File, address: u64, len: u64) -> Option<Vec<u32>> {

@@ -21,7 +21,7 @@ use super::stepping::{error_of, interrupt_at_exit, step};
 use super::supervise::{Call, Ending, FailedCall, Outcome, Supervision};
 use crate::arch::call_routine::{self, Routine};
 use crate::arch::{ExtendedState, Registers, code, signal_frame};
-use crate::ptrace::{FAULT_SIGNALS, Stop, Stopped};
+use crate::ptrace::{FAULT_SIGNALS, Stop, Stopped, signal_bit};
 use crate::sys::{Errno, PAGE, WORD};
 
 /// Offsets in the workspace.
@@ -55,6 +55,9 @@ impl SavedState {
         // In a signal frame, a word follows it.
         let mut extended = ExtendedState(vec![0; ExtendedState::ROOM - WORD]);
         let len = thread.register_set(ExtendedState::REGISTER_SET, &mut extended.0)?;
+        if len == extended.0.len() {
+            return Err(io::Error::other("this CPU has more registers than slowcall can save; use `slowcall run`"));
+        }
         extended.0.truncate(len);
         let errno_at = registers.thread_pointer().wrapping_add(context.errno_offset);
         let mut errno = [0; 4];
@@ -146,7 +149,7 @@ impl<'a> Borrowed<'a> {
             context: self.workspace + SIGNAL_CONTEXT_AT,
             registers: self.saved.registers,
         };
-        self.enter_routine(routine.calling(call.function, call.arguments, call.locks))?;
+        self.enter_routine(routine.calling(call.function, call.arguments, call.locks), self.mask_for(&call))?;
         self.failures.clear();
         let mut supervision = Supervision {
             thread: &mut self.thread,
@@ -159,17 +162,25 @@ impl<'a> Borrowed<'a> {
         self.position = Position::Returning;
         match ending {
             Ending::Regular(outcome) => Ok(outcome),
-            Ending::Faulted(at) => Err(io::Error::other(format!("a call into it faulted at {at:#x}, and was undone"))),
+            Ending::Faulted(at) => Err(io::Error::other(format!(
+                "a call into it faulted at {at:#x} and was abandoned. Its thread goes on, but the call may have left its allocator or loader locked; restart it when you can"
+            ))),
         }
     }
 
-    fn enter_routine(&mut self, mut registers: Registers) -> io::Result<()> {
+    /// The signals to block during a call.
+    fn mask_for(&self, call: &Call) -> u64 {
+        let all_but_faults = FAULT_SIGNALS.into_iter().fold(u64::MAX, |mask, signal| mask & !signal_bit(signal));
+        let allowed = call.allowed_signal.map_or(0, signal_bit) & !self.saved.signal_mask;
+        all_but_faults & !allowed
+    }
+
+    fn enter_routine(&mut self, mut registers: Registers, mask: u64) -> io::Result<()> {
         match self.position {
             Position::Mapped => {
                 self.thread.set_registers(&registers)?;
                 self.position = Position::Calling;
-                let all_but_faults = FAULT_SIGNALS.iter().fold(u64::MAX, |mask, signal| mask & !(1 << (signal - 1)));
-                self.thread.set_signal_mask(all_but_faults)?;
+                self.thread.set_signal_mask(mask)?;
                 if let Some(state) = self.saved.extended.with_all_keys() {
                     self.thread.set_register_set(ExtendedState::REGISTER_SET, &state.0)?;
                 }
@@ -178,6 +189,7 @@ impl<'a> Borrowed<'a> {
                 registers.set_system_call_number(self.harmless_call);
                 self.thread.set_registers(&registers)?;
                 self.position = Position::Calling;
+                self.thread.set_signal_mask(mask)?;
                 step(&mut self.thread)?;
             }
             Position::Calling => return Err(Errno(libc::ETIMEDOUT).into()),

@@ -25,6 +25,8 @@ pub struct Call {
     pub locks: Locks,
     /// Whether the function has changed nothing by the time that it waits for a lock, and so can be left there.
     pub may_be_abandoned: bool,
+    /// A signal whose handler may run meanwhile, unless the thread had it blocked.
+    pub allowed_signal: Option<i32>,
 }
 
 /// How a call ended.

@@ -1,7 +1,8 @@
 //! A process can't trace its own threads, so a helper process does, in the same memory. The caller sleeps meanwhile.
 
 use std::ffi::{c_int, c_ulong, c_void};
-use std::{io, ptr};
+use std::path::Path;
+use std::{fs, io, ptr};
 
 use crate::arch::continuation;
 use crate::patch::Patches;
@@ -27,12 +28,13 @@ pub fn apply(patches: &Patches, threads: usize) -> io::Result<()> {
         memory: Descriptor::open(c"/proc/self/mem", libc::O_RDWR)?,
         pidfd: None,
         continuation: continuation::code().as_ptr() as u64,
+        former_continuation: None,
     };
     let room = room_for(threads);
     let mut job = Job { tracee, caller: sys::tid(), patches, room, outcome: Err(Errno(libc::ECHILD)) };
     match run_helper(&mut job) {
         // Yama lets a child trace its parent only if the parent names it, or an ancestor of it.
-        Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
+        Err(error) if error.raw_os_error() == Some(libc::EPERM) && must_name_tracer() => {
             name_tracer(sys::pid());
             let result = run_helper(&mut job);
             // Whoever the program had named is lost, as there is no way to ask for it.
@@ -40,6 +42,15 @@ pub fn apply(patches: &Patches, threads: usize) -> io::Result<()> {
             result
         }
         result => result,
+    }
+}
+
+/// Whether Yama is in the one mode where naming a tracer counts. Where the setting is hidden, it may be.
+fn must_name_tracer() -> bool {
+    match fs::read("/proc/sys/kernel/yama/ptrace_scope") {
+        Ok(scope) => scope.trim_ascii() == b"1",
+        // Only a kernel without Yama shows the other settings and lacks this one.
+        Err(error) => error.kind() != io::ErrorKind::NotFound || !Path::new("/proc/sys/kernel").exists(),
     }
 }
 
@@ -65,6 +76,12 @@ fn run_helper(job: &mut Job) -> io::Result<()> {
 extern "C" fn help(job: *mut c_void) -> c_int {
     // SAFETY: it is the job of `run_helper`, whose thread is asleep until this helper has ended.
     let job = unsafe { &mut *job.cast::<Job>() };
+    // An exec kills the caller, and then waits until the threads that the helper traces are reaped or let go.
+    // SAFETY: it changes only when this helper ends.
+    let _ = unsafe { sys::call(libc::SYS_prctl, [libc::PR_SET_PDEATHSIG as usize, libc::SIGKILL as usize]) };
+    if job.tracee.tasks.has_ended(job.caller) {
+        return 0;
+    }
     let frozen = Frozen::new(&job.tracee, Some(job.caller), &mut job.room);
     job.outcome = frozen.and_then(|frozen| job.patches.apply(&frozen, frozen.threads()));
     0

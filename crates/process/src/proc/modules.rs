@@ -1,11 +1,12 @@
 //! A process's modules, from the files that it has mapped.
 
+use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::{fmt, io};
+use std::{fmt, io, iter};
 
 use anyhow::{Context, Result, anyhow};
 use slowcall_control::{Image, Loaded, Object};
@@ -47,9 +48,34 @@ impl Process {
                 modules.push((Some(mapping.inode) != program, loaded));
             }
         }
-        // Libraries are mapped downwards, so this is about the order in which they were loaded.
-        modules.sort_by_key(|&(is_library, loaded)| (is_library, std::cmp::Reverse(loaded.bias)));
+        let loader = modules.iter().map(|(_, loaded)| loaded).find(|loaded| loaded.object.module.is_loader());
+        let base = loader.and_then(|loader| self.base_namespace(loader)).unwrap_or_default();
+        modules.sort_by_cached_key(|&(is_library, loaded)| {
+            let place = base.iter().position(|&bias| bias == loaded.bias).unwrap_or(usize::MAX);
+            // Libraries are usually mapped downwards, so the rest are about in the order in which they were loaded.
+            (is_library, place, Reverse(loaded.bias))
+        });
         Ok(modules.into_iter().map(|(_, loaded)| loaded).collect())
+    }
+
+    /// The biases of the modules in the program's own namespace, as the loader lists them for debuggers. With `dlmopen`
+    /// there are others, among them a second C library.
+    fn base_namespace(&self, loader: &Loaded) -> Option<Vec<u64>> {
+        /// Offsets in `struct r_debug` and `struct link_map`.
+        const FIRST_AT: u64 = 8;
+        const BIAS_AT: u64 = 0;
+        const NEXT_AT: u64 = 24;
+        /// The list can change while it is read.
+        const MOST_MODULES: usize = 1 << 16;
+        let memory = File::open(self.path("mem")).ok()?;
+        let read = |address: u64, offset: u64| {
+            let mut bytes = [0; 8];
+            memory.read_exact_at(&mut bytes, address.wrapping_add(offset)).ok()?;
+            Some(u64::from_ne_bytes(bytes))
+        };
+        let list = loader.bias + loader.object.module.variable("_r_debug").ok()??.address;
+        let links = iter::successors(read(list, FIRST_AT), |&link| read(link, NEXT_AT));
+        Some(links.take_while(|&link| link != 0).take(MOST_MODULES).map_while(|link| read(link, BIAS_AT)).collect())
     }
 
     /// The modules that are left out of its image because their files can't be opened.

@@ -33,7 +33,7 @@ impl<'a> Frozen<'a> {
         frozen.stop_new(|tid| tid != tracee.pid)?;
         // A thread can make another until it has stopped, so the list is read until it has nothing new.
         while frozen.stop_new(|_| true)? != 0 {}
-        Ok(frozen)
+        if tracee.has_memory() { Ok(frozen) } else { Err(Errno(libc::ENOEXEC)) }
     }
 
     pub fn tracee(&self) -> &Tracee {

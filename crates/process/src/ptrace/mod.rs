@@ -11,6 +11,6 @@ mod tracee;
 mod transfer;
 
 pub use freeze::{Frozen, room_for};
-pub use stopped::{FAULT_SIGNALS, Stop, Stopped};
+pub use stopped::{FAULT_SIGNALS, Stop, Stopped, signal_bit};
 pub use tasks::Tasks;
 pub use tracee::Tracee;

@@ -11,9 +11,14 @@ use crate::sys::{self, Errno, WORD};
 pub const FAULT_SIGNALS: [i32; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
 
+/// A signal's bit in a mask.
+pub fn signal_bit(signal: i32) -> u64 {
+    1 << (signal - 1)
+}
+
 /// A thread that is traced and stopped. It goes on when this is dropped.
 ///
-/// One that is stuck in the kernel then stays traced, and stops when it comes out.
+/// One that is stuck in the kernel then stays traced until the tracing thread ends.
 #[derive(Debug)]
 pub struct Stopped {
     tid: u32,
@@ -45,10 +50,10 @@ impl Stopped {
     /// Starts to trace a thread and asks it to stop. Call [`Stopped::wait`] next.
     pub fn seize(tid: u32) -> Result<Self, Errno> {
         let options = libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_TRACEEXEC;
-        let seized = ptrace(libc::PTRACE_SEIZE, tid, 0, options as usize);
-        // A thread that was too slow to stop could not be let go, and is still ours.
-        ptrace(libc::PTRACE_INTERRUPT, tid, 0, 0).map_err(|error| seized.err().unwrap_or(error))?;
-        Ok(Self { tid, signal: 0 })
+        ptrace(libc::PTRACE_SEIZE, tid, 0, options as usize)?;
+        let thread = Self { tid, signal: 0 };
+        thread.interrupt()?;
+        Ok(thread)
     }
 
     pub fn tid(&self) -> u32 {

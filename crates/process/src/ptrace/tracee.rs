@@ -21,6 +21,8 @@ pub struct Tracee {
     pub pidfd: Option<Descriptor>,
     /// Where it has a copy of [`continuation::code`], or room for one.
     pub continuation: u64,
+    /// Where threads may still be in an earlier copy, which has no unwind information.
+    pub former_continuation: Option<u64>,
 }
 
 impl Tracee {
@@ -32,6 +34,7 @@ impl Tracee {
             abort_restartable_sequence(thread)?;
         }
         if matches!(stop, Stop::Interrupted | Stop::Signal(_)) {
+            self.leave_former_continuation(thread)?;
             self.continue_transfer(thread)?;
         }
         Ok(stop)
@@ -39,7 +42,16 @@ impl Tracee {
 
     /// Writes to its code. Where `proc_mem.force_override` forbids that through the file, it takes a stopped thread.
     pub fn write_code(&self, thread: Option<&Stopped>, address: u64, bytes: &[u8]) -> Result<(), Errno> {
-        self.memory.write_at(address, bytes).or_else(|error| thread.ok_or(error)?.poke(address, bytes))
+        let Err(error) = self.memory.write_at(address, bytes) else { return Ok(()) };
+        match thread {
+            Some(thread) if self.has_memory() => thread.poke(address, bytes),
+            _ => Err(error),
+        }
+    }
+
+    /// After an exec the file is empty, while ptrace would reach the new program.
+    pub fn has_memory(&self) -> bool {
+        self.memory.read_at(self.continuation, &mut [0]).is_ok()
     }
 
     /// For a thread whose system call is a continuation's, the registers with which the program's own call would return
@@ -57,6 +69,18 @@ impl Tracee {
     pub fn has_continuation_at(&self, address: u64) -> bool {
         let mut found = [0; continuation::LEN];
         self.memory.read_at(address, &mut found).is_ok() && found == *continuation::code()
+    }
+
+    /// Moves a thread to the same instruction of the current copy, from where `pthread_cancel` can unwind it.
+    fn leave_former_continuation(&self, thread: &Stopped) -> Result<(), Errno> {
+        let Some(former) = self.former_continuation else { return Ok(()) };
+        let mut registers = thread.registers()?;
+        let offset = registers.instruction_pointer().wrapping_sub(former);
+        if offset < continuation::LEN as u64 && self.has_continuation_at(former) {
+            registers.set_instruction_pointer(self.continuation + offset);
+            thread.set_registers(&registers)?;
+        }
+        Ok(())
     }
 
     /// If the stop has cut a transfer short, has the thread finish it when it goes on.

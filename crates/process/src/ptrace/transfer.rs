@@ -24,7 +24,7 @@ enum Channel {
     Pipe,
     StreamSocket,
     /// `/dev/zero`, `/dev/urandom` and their kin.
-    MemoryDevice,
+    EndlessDevice,
     Terminal,
     File,
 }
@@ -33,7 +33,7 @@ enum Channel {
 ///
 /// `pidfd` is that of the calling process, unless the tracer shares its descriptors.
 pub fn whole_transfer(pidfd: Option<&Descriptor>, call: &SystemCall) -> Option<Bytes> {
-    use Channel::{File, MemoryDevice, Pipe, StreamSocket, Terminal};
+    use Channel::{EndlessDevice, File, Pipe, StreamSocket, Terminal};
 
     let [descriptor, _, third, fourth, ..] = call.arguments;
     let sends_all = |flags: u64| flags as c_int & (libc::MSG_DONTWAIT | libc::MSG_OOB | libc::MSG_FASTOPEN) == 0;
@@ -45,8 +45,8 @@ pub fn whole_transfer(pidfd: Option<&Descriptor>, call: &SystemCall) -> Option<B
         libc::SYS_getrandom => return Some(Bytes::Buffer(0)),
         libc::SYS_write => (Bytes::Buffer(1), &[Pipe, StreamSocket, Terminal]),
         libc::SYS_writev => (Bytes::Vector, &[Pipe, StreamSocket, Terminal]),
-        libc::SYS_read => (Bytes::Buffer(1), &[MemoryDevice]),
-        libc::SYS_readv => (Bytes::Vector, &[MemoryDevice]),
+        libc::SYS_read => (Bytes::Buffer(1), &[EndlessDevice]),
+        libc::SYS_readv => (Bytes::Vector, &[EndlessDevice]),
         libc::SYS_sendto if sends_all(fourth) => (Bytes::Buffer(1), &[StreamSocket]),
         libc::SYS_sendmsg if sends_all(third) => (Bytes::Message, &[StreamSocket]),
         libc::SYS_recvfrom if receives_all(fourth) => (Bytes::Buffer(1), &[StreamSocket]),
@@ -66,7 +66,6 @@ fn channel_of(pidfd: Option<&Descriptor>, number: usize) -> Option<Channel> {
 }
 
 fn blocking_channel(descriptor: usize) -> Option<Channel> {
-    const MEMORY_DEVICES: u32 = 1;
     // SAFETY: zeros are a valid `stat`.
     let mut about: libc::stat = unsafe { core::mem::zeroed() };
     // SAFETY: it writes only `about`.
@@ -78,10 +77,15 @@ fn blocking_channel(descriptor: usize) -> Option<Channel> {
         _ if flags as c_int & libc::O_NONBLOCK != 0 => None,
         libc::S_IFIFO => Some(Channel::Pipe),
         libc::S_IFSOCK => is_stream(descriptor).then_some(Channel::StreamSocket),
-        libc::S_IFCHR if libc::major(about.st_rdev) == MEMORY_DEVICES => Some(Channel::MemoryDevice),
+        libc::S_IFCHR if is_endless(about.st_rdev) => Some(Channel::EndlessDevice),
         libc::S_IFCHR => is_terminal(about.st_rdev).then_some(Channel::Terminal),
         _ => None,
     }
+}
+
+/// `zero`, `full`, `random` and `urandom`. Other memory devices, such as `kmsg`, give short reads of their own.
+fn is_endless(device: libc::dev_t) -> bool {
+    libc::major(device) == 1 && matches!(libc::minor(device), 5 | 7 | 8 | 9)
 }
 
 /// By the kernel's list of devices: consoles, serial lines and pseudo-terminals.
@@ -98,4 +102,25 @@ fn is_stream(socket: usize) -> bool {
         sys::call(libc::SYS_getsockopt, [socket, option[0], option[1], &raw mut kind as usize, &raw mut len as usize])
     };
     asked.is_ok() && kind == libc::SOCK_STREAM
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_of(path: &core::ffi::CStr) -> Option<Bytes> {
+        let device = Descriptor::open(path, libc::O_RDONLY).unwrap();
+        let arguments = [device.number() as u64, 0, 0, 0, 0, 0];
+        whole_transfer(None, &SystemCall { number: libc::SYS_read, arguments, address: 0 })
+    }
+
+    #[test]
+    fn a_read_of_random_bytes_is_continued() {
+        assert_eq!(read_of(c"/dev/urandom"), Some(Bytes::Buffer(1)));
+    }
+
+    #[test]
+    fn a_read_of_another_memory_device_is_not() {
+        assert_eq!(read_of(c"/dev/null"), None);
+    }
 }

@@ -58,7 +58,7 @@ impl Remote {
             [Injected::VERSION, command_at, command.len() as u64, reply_at, room as u64, NO_ANSWER];
         thread.thread().write(request_at, &[&request, command].concat())?;
         let locks = self.target.libc.locks_for(need);
-        let call = Call { function: self.entry, arguments: [0, 0, request_at], locks, may_be_abandoned: false };
+        let call = Call { function: self.entry, arguments: [0, 0, request_at], locks, ..Call::default() };
         if thread.call(call)? == Outcome::Busy {
             return Ok(None);
         }

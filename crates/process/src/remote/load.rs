@@ -9,10 +9,11 @@ use slowcall_control::{AGENT_LIBRARY, Image};
 
 use super::agent::Remote;
 use crate::arch::continuation;
-use crate::glibc::Need;
+use crate::glibc::{ID_CHANGE_SIGNAL, Need};
 use crate::inject::{Borrowed, Call, FailedCall, Outcome};
 use crate::proc::numbers_in;
 use crate::seccomp;
+use crate::sys::Errno;
 
 const POLICIES: &str =
     "A policy forbids it, such as vm.memfd_noexec, SELinux's execmem or an AppArmor profile. Relax that, or use frames";
@@ -37,6 +38,7 @@ impl Remote {
         if let Some(address) = agent.object.module.find_code(continuation::code(), 0)
             && self.target.tracee.has_continuation_at(agent.bias + address)
         {
+            self.target.tracee.former_continuation = Some(self.target.padding.continuation);
             self.target.tracee.continuation = agent.bias + address;
         }
         true
@@ -84,13 +86,26 @@ impl Remote {
             // With all of them in hand, it can't come to wait for a thread that is waiting for this one.
             locks: self.target.libc.locks_for(Need::Loader),
             may_be_abandoned: false,
+            allowed_signal: Some(ID_CHANGE_SIGNAL),
         };
         for _ in 0..TRIES {
-            if thread.call(open)? != Outcome::Busy {
+            if self.call_keeping_dlerror(thread, open)? != Outcome::Busy {
                 return Ok(Some(thread.failures().to_vec()));
             }
         }
         Ok(None)
+    }
+
+    /// `dlopen` frees the error that the program has yet to ask for, or is still using. So that is hidden from it.
+    fn call_keeping_dlerror(&self, thread: &mut Borrowed, call: Call) -> io::Result<Outcome> {
+        let Some(offset) = self.target.libc.dlerror_offset else { return thread.call(call) };
+        let address = thread.thread().registers()?.thread_pointer().wrapping_add(offset);
+        let pending = thread.thread().read_word(address).ok_or(Errno(libc::ESRCH))?;
+        thread.thread().write(address, &[0])?;
+        // After an error the thread may still be in the call, so the variable is left to it.
+        let outcome = thread.call(call)?;
+        thread.thread().write(address, &[pending])?;
+        Ok(outcome)
     }
 
     /// A `malloc` that waits for a lock can be abandoned, and a `dlopen` can't. So the allocator is tried first.

@@ -6,6 +6,7 @@ use slowcall_control::Agent;
 use slowcall_protocol::Command;
 
 use super::agent::Remote;
+use crate::borrow::as_tracer;
 use crate::patch::{Code, Patches, Unwanted};
 use crate::proc::Process;
 use crate::ptrace::{Frozen, Tracee, room_for};
@@ -45,7 +46,7 @@ impl Remote {
         if patches.is_empty() {
             return Ok(());
         }
-        self.apply(&patches, unwanted)
+        as_tracer(self.process, || self.apply(&patches, unwanted))
     }
 
     fn apply(&self, patches: &Patches, unwanted: Unwanted) -> io::Result<()> {
