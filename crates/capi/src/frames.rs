@@ -8,6 +8,7 @@ use std::time::Duration;
 use slowcall::__private::Words;
 use slowcall::FrameProfiler;
 
+use crate::export;
 use crate::handles::{GLOBAL, Handle, Table, bad_handle};
 use crate::status::{self, Failure, Status, bad_argument};
 
@@ -133,11 +134,11 @@ extern "C" fn slowcall_show(frames: Handle) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn slowcall_frames_report(frames: Handle, format: *const c_char) -> *mut c_char {
     // SAFETY: it is null or a C string.
-    unsafe { status::report(|| with(frames, FrameProfiler::snapshot), format) }
+    unsafe { export::report(|| with(frames, FrameProfiler::snapshot), format) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn slowcall_frames_save(frames: Handle, path: *const c_char) -> Status {
     // SAFETY: it is null or a C string.
-    unsafe { status::save(|| with(frames, FrameProfiler::snapshot), path) }
+    unsafe { export::save(|| with(frames, FrameProfiler::snapshot), path) }
 }

@@ -2,8 +2,10 @@
 
 #![allow(clippy::missing_safety_doc, reason = "the header says it")]
 
+mod export;
 mod frames;
 mod handles;
 #[cfg(feature = "hooks")]
 mod profiler;
 mod status;
+mod text;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use slowcall::hooks::{Describe, Error, Profiler, Sampler, Target, samplers};
 
+use crate::export;
 use crate::handles::{Handle, Table, bad_handle};
-use crate::status::{self, Failure, Status, attempt, utf8};
+use crate::status::{self, Failure, Status, attempt};
+use crate::text::utf8;
 
 static SAMPLERS: Table<Arc<dyn Sampler>> = Table::new();
 static PROFILERS: Table<Arc<Profiler>> = Table::new();
@@ -35,7 +37,8 @@ unsafe extern "C" fn slowcall_sampler_custom(
     sample: Option<unsafe extern "C" fn(*mut c_void) -> u64>,
     context: *mut c_void,
 ) -> Handle {
-    let (Ok(sample), context) = (attempt(|| sample.ok_or_else(bad_handle)), context as usize) else { return 0 };
+    let Ok(sample) = attempt(|| sample.ok_or_else(bad_handle)) else { return 0 };
+    let context = context as usize;
     // SAFETY: the caller gave the function and its context together, for any thread to use.
     SAMPLERS.add(Arc::new(move || unsafe { sample(context as *mut c_void) }))
 }
@@ -99,11 +102,11 @@ unsafe extern "C" fn slowcall_instrument_address(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn slowcall_profiler_report(profiler: Handle, format: *const c_char) -> *mut c_char {
     // SAFETY: it is null or a C string.
-    unsafe { status::report(|| Ok(PROFILERS.get(profiler)?.generate_report()), format) }
+    unsafe { export::report(|| Ok(PROFILERS.get(profiler)?.generate_report()), format) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn slowcall_profiler_save(profiler: Handle, path: *const c_char) -> Status {
     // SAFETY: it is null or a C string.
-    unsafe { status::save(|| Ok(PROFILERS.get(profiler)?.generate_report()), path) }
+    unsafe { export::save(|| Ok(PROFILERS.get(profiler)?.generate_report()), path) }
 }
