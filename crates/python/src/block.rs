@@ -1,17 +1,48 @@
-//! A frame's `__enter__` and `__exit__`, written against the C API.
+//! A frame as a `with` block. Its `__enter__` and `__exit__` are written against the C API.
 //!
 //! A `with` statement binds both methods afresh each time, which costs more than timing the block. So they are
 //! descriptors that hand out methods bound once.
 
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi::{self, PyMethodDef, PyMethodDefPointer, PyObject};
 use pyo3::prelude::*;
 
-use crate::frames::Frame;
-use crate::{caller, stack};
+use crate::caller;
+use crate::stack::{self, Named};
+
+/// A context manager that makes its block a frame. It can be reused, nested and shared between threads.
+#[pyclass(frozen, module = "slowcall")]
+pub struct Frame {
+    pub named: Arc<Named>,
+    describe: Option<Py<PyAny>>,
+    /// Its `__enter__` and `__exit__`, if it is likely to be reused. They are bound to a twin, which avoids a cycle.
+    methods: Option<[Py<PyAny>; 2]>,
+}
+
+impl Frame {
+    /// One without a description, whose methods are bound once and for all.
+    pub fn reusable(py: Python, named: Named) -> PyResult<Bound<Self>> {
+        let named = Arc::new(named);
+        let twin = Bound::new(py, Self { named: Arc::clone(&named), describe: None, methods: None })?;
+        Bound::new(py, Self { named, describe: None, methods: Some(bind(&twin)?) })
+    }
+
+    /// The same frame with a description.
+    pub fn described<'py>(&self, py: Python<'py>, describe: Py<PyAny>) -> PyResult<Bound<'py, Self>> {
+        Bound::new(py, Self { named: Arc::clone(&self.named), describe: Some(describe), methods: None })
+    }
+}
+
+#[pymethods]
+impl Frame {
+    fn __traverse__(&self, visit: pyo3::PyVisit) -> Result<(), pyo3::PyTraverseError> {
+        visit.call(&self.describe)
+    }
+}
 
 const NAMES: [&CStr; 2] = [c"__enter__", c"__exit__"];
 
@@ -59,7 +90,7 @@ fn definition(index: usize) -> *mut PyMethodDef {
 }
 
 /// The methods of `frame`, for another that is just like it to hand out.
-pub fn bind(frame: &Bound<Frame>) -> PyResult<[Py<PyAny>; 2]> {
+fn bind(frame: &Bound<Frame>) -> PyResult<[Py<PyAny>; 2]> {
     // SAFETY: the definition is static, and the result is a new reference or null.
     let bind = |index| unsafe {
         Bound::from_owned_ptr_or_err(frame.py(), ffi::PyCFunction_NewEx(definition(index), frame.as_ptr(), null_mut()))
@@ -95,7 +126,8 @@ unsafe extern "C" fn enter(this: *mut PyObject, _: *mut PyObject) -> *mut PyObje
 unsafe extern "C" fn exit(this: *mut PyObject, arguments: *mut *mut PyObject, count: ffi::Py_ssize_t) -> *mut PyObject {
     // SAFETY: as in `enter`.
     let frame = unsafe { Borrowed::from_ptr(Python::assume_attached(), this).cast_unchecked::<Frame>() };
-    let (py, Frame { named, describe, .. }) = (frame.py(), frame.get());
+    let py = frame.py();
+    let Frame { named, describe, .. } = frame.get();
     if count != 3 {
         caller::attached(py, |py| {
             PyTypeError::new_err("__exit__ takes an exception's type, value and traceback").restore(py)

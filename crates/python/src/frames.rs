@@ -1,16 +1,16 @@
-//! The frame profiler and its blocks.
+//! The frame profiler and its clock.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 
+use crate::block::Frame;
+use crate::caller;
 use crate::profile::{CallPath, Profile, os_error};
 use crate::stack::{self, Named};
-use crate::{block, caller};
 
 /// Past this many names, a frame is made afresh each time.
 const MOST_REMEMBERED: usize = 4096;
@@ -21,15 +21,6 @@ pub struct FrameProfiler {
     inner: slowcall::FrameProfiler,
     /// Undescribed frames by name.
     known: Py<PyDict>,
-}
-
-/// A context manager that makes its block a frame. It can be reused, nested and shared between threads.
-#[pyclass(frozen, module = "slowcall")]
-pub struct Frame {
-    pub named: Arc<Named>,
-    pub describe: Option<Py<PyAny>>,
-    /// Its `__enter__` and `__exit__`, if it is likely to be reused. They are bound to a twin, which avoids a cycle.
-    pub methods: Option<[Py<PyAny>; 2]>,
 }
 
 /// A clock for tests, which moves only when it is told to.
@@ -50,13 +41,6 @@ impl ManualClock {
     }
 }
 
-#[pymethods]
-impl Frame {
-    fn __traverse__(&self, visit: pyo3::PyVisit) -> Result<(), pyo3::PyTraverseError> {
-        visit.call(&self.describe)
-    }
-}
-
 impl FrameProfiler {
     pub fn undescribed<'py>(&self, name: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Frame>> {
         let known = self.known.bind(name.py());
@@ -69,9 +53,8 @@ impl FrameProfiler {
             _ => return Err(PyTypeError::new_err("a frame's name is a str or bytes")),
         };
         let is_remembered = known.len() < MOST_REMEMBERED && bytes.len() <= MOST_REMEMBERED;
-        let named = Arc::new(Named { profiler: self.inner.clone(), frame: slowcall::Frame::named(bytes) });
-        let twin = Bound::new(name.py(), Frame { named: Arc::clone(&named), describe: None, methods: None })?;
-        let frame = Bound::new(name.py(), Frame { named, describe: None, methods: Some(block::bind(&twin)?) })?;
+        let named = Named { profiler: self.inner.clone(), frame: slowcall::Frame::named(bytes) };
+        let frame = Frame::reusable(name.py(), named)?;
         if is_remembered {
             known.set_item(name, &frame)?;
         }
@@ -122,10 +105,9 @@ impl FrameProfiler {
     #[pyo3(signature = (name, describe = None))]
     fn frame<'py>(&self, name: &Bound<'py, PyAny>, describe: Option<Py<PyAny>>) -> PyResult<Bound<'py, Frame>> {
         let frame = self.undescribed(name)?;
-        if describe.is_none() {
-            Ok(frame)
-        } else {
-            Bound::new(name.py(), Frame { named: Arc::clone(&frame.get().named), describe, methods: None })
+        match describe {
+            Some(describe) => frame.get().described(name.py(), describe),
+            None => Ok(frame),
         }
     }
 

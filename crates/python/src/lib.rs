@@ -5,7 +5,7 @@ mod c_stack;
 mod caller;
 mod decorated;
 mod frames;
-#[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
+#[cfg(has_hooks)]
 mod hooks;
 mod polled;
 mod profile;
@@ -18,7 +18,7 @@ use pyo3::prelude::*;
 #[pymodule(name = "_native")]
 fn native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<frames::FrameProfiler>()?;
-    module.add_class::<frames::Frame>()?;
+    module.add_class::<block::Frame>()?;
     block::install(module.py())?;
     module.add_class::<frames::ManualClock>()?;
     module.add_class::<profile::Profile>()?;
@@ -26,7 +26,7 @@ fn native(module: &Bound<PyModule>) -> PyResult<()> {
     decorated::register(module)?;
     module.add_class::<polled::Polled>()?;
     module.add_function(wrap_pyfunction!(stack::on_garbage_collection, module)?)?;
-    #[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
+    #[cfg(has_hooks)]
     hooks::register(module)?;
     Ok(())
 }
