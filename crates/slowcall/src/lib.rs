@@ -23,7 +23,7 @@
 //! | `tracing` | `FrameLayer`, which turns spans into frames |
 //! | `pprof`, `budget-files` | That export, and budgets from TOML |
 //! | `off` | Compiles every frame away |
-//! | `portable` | Uses nothing but std, as it does anyway on other systems and CPUs |
+//! | `portable` | Times frames by std's clock and reads no thread's usage. On Unix, libc still reports forks |
 
 mod frames;
 #[cfg(feature = "hooks")]
