@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use slowcall::__private::Words;
+use slowcall::__private::CallText;
 use slowcall::FrameProfiler;
 
 use crate::export;
@@ -79,15 +79,15 @@ unsafe extern "C" fn slowcall_leave_with(
     describe: Option<unsafe extern "C" fn(*mut c_void, *mut u8, usize) -> c_int>,
     context: *mut c_void,
 ) {
-    let words = || {
+    let call_text = || {
         let mut text = [0; 1025];
         // SAFETY: the caller gave the function and its context together.
         let len = describe.map_or(0, |describe| unsafe { describe(context, text.as_mut_ptr(), text.len()) });
         let description =
             String::from_utf8_lossy(&text[..usize::try_from(len).unwrap_or(0).min(text.len() - 1)]).into_owned();
-        Words { description, ..Words::default() }
+        CallText { description, ..CallText::default() }
     };
-    let _ = with(frames, |frames| frames.leave_with(is_unwound != 0, words));
+    let _ = with(frames, |frames| frames.leave_with(is_unwound != 0, call_text));
 }
 
 #[unsafe(no_mangle)]

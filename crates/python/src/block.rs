@@ -134,12 +134,14 @@ unsafe extern "C" fn exit(this: *mut PyObject, arguments: *mut *mut PyObject, co
         });
         return null_mut();
     }
-    let words = || {
+    let call_text = || {
         caller::attached(py, |py| {
-            caller::words(py, &named.profiler, || describe.as_ref().map(|describe| caller::evaluate(describe.bind(py))))
+            caller::call_text(py, &named.profiler, || {
+                describe.as_ref().map(|describe| caller::evaluate(describe.bind(py)))
+            })
         })
     };
     // SAFETY: there are three arguments.
-    stack::close_block(py, named, unsafe { *arguments != ffi::Py_None() }, words);
+    stack::close_block(py, named, unsafe { *arguments != ffi::Py_None() }, call_text);
     py.None().into_ptr()
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use pyo3::prelude::*;
 use pyo3::{ffi, intern};
-use slowcall::__private::{Misuse, Words};
+use slowcall::__private::{CallText, Misuse};
 
 const MOST_CALLERS: usize = 32;
 /// `CODE_NAME` in `_wrapper.py`.
@@ -61,11 +61,11 @@ pub fn frames(py: Python<'_>) -> impl Iterator<Item = Bound<'_, PyAny>> {
 
 /// A worst call's description and Python stack. `describe` gives an object to show.
 #[cold]
-pub fn words<'py>(
+pub fn call_text<'py>(
     py: Python<'py>,
     profiler: &slowcall::FrameProfiler,
     describe: impl FnOnce() -> Option<PyResult<Bound<'py, PyAny>>>,
-) -> Words {
+) -> CallText {
     let text = describe().map(|described| Ok::<_, PyErr>(described?.str()?.to_string_lossy().into_owned()));
     let description = text.transpose().unwrap_or_else(|error| {
         profiler.misuse(Misuse::DescriptionFailed);
@@ -79,7 +79,7 @@ pub fn words<'py>(
     let mut stack = String::new();
     let callers = frames(py).map_while(|frame| caller_line(&frame).ok()).flatten();
     stack.extend(callers.take(MOST_CALLERS));
-    Words { description: description.unwrap_or_default(), stack }
+    CallText { description: description.unwrap_or_default(), stack }
 }
 
 /// A frame's function, file and line number, unless it is the decorator's own.

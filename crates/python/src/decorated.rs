@@ -14,7 +14,7 @@ use pyo3::ffi::{self, Py_ssize_t, PyMethodDef, PyMethodDefPointer, PyObject, PyT
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit};
-use slowcall::__private::Words;
+use slowcall::__private::CallText;
 use slowcall::Guard;
 
 use crate::frames::FrameProfiler;
@@ -33,8 +33,8 @@ pub struct Decoration {
 
 impl Decoration {
     /// The description and the stack of a worst call.
-    pub fn words<'py>(&self, py: Python<'py>, values: Option<&Bound<'py, PyAny>>) -> Words {
-        caller::words(py, &self.named.profiler, || Some(self.describe.as_ref()?.bind(py).call1((values?,))))
+    pub fn call_text<'py>(&self, py: Python<'py>, values: Option<&Bound<'py, PyAny>>) -> CallText {
+        caller::call_text(py, &self.named.profiler, || Some(self.describe.as_ref()?.bind(py).call1((values?,))))
     }
 }
 
@@ -74,8 +74,9 @@ impl OpenCall {
             // The remains of a dead thread are being freed. Its frames are not this thread's to close.
             return std::mem::forget((guard, placeholders));
         }
-        guard
-            .finish(is_unwound, || caller::attached(decoration.py(), |py| decoration.get().words(py, values.as_ref())));
+        guard.finish(is_unwound, || {
+            caller::attached(decoration.py(), |py| decoration.get().call_text(py, values.as_ref()))
+        });
         drop(placeholders);
     }
 }

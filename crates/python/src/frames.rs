@@ -132,7 +132,7 @@ impl FrameProfiler {
     /// Closes the frame of the last `enter`.
     #[pyo3(signature = (describe = None))]
     fn leave(&self, py: Python, describe: Option<&Bound<PyAny>>) {
-        stack::leave(py, &self.inner, || caller::words(py, &self.inner, || describe.map(caller::evaluate)));
+        stack::leave(py, &self.inner, || caller::call_text(py, &self.inner, || describe.map(caller::evaluate)));
     }
 
     /// How many frames the calling code has open.

@@ -52,8 +52,8 @@ impl Polled {
         if goes_on {
             polls.pause(guard);
         } else {
-            let words = || decoration.words(py, self.values.as_ref().map(|values| values.bind(py)));
-            polls.finish(guard, !result.as_ref().is_err_and(is_done), words);
+            let call_text = || decoration.call_text(py, self.values.as_ref().map(|values| values.bind(py)));
+            polls.finish(guard, !result.as_ref().is_err_and(is_done), call_text);
         }
         *self.polls.lock().unwrap_or_else(PoisonError::into_inner) = polls;
         result

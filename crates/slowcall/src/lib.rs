@@ -70,7 +70,7 @@ pub mod model {
 pub mod __private {
     pub use slowcall_record::layout::Misuse;
 
-    pub use crate::frames::{Polls, Span, Words};
+    pub use crate::frames::{BackdatedCall, CallText, Polls};
 
     pub fn no_description() -> String {
         String::new()

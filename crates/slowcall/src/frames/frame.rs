@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use slowcall_record::Offset;
 
 use super::store::Store;
-use super::{Guard, Profiled, global, profiler};
+use super::{Guard, Profiled, global, shared};
 
 /// The name of a frame, which remembers where its figures are. Keep one in a `static` for a hot frame.
 ///
@@ -57,7 +57,7 @@ impl Frame {
     /// Enters it in the [`global`] profiler.
     #[inline(always)]
     pub fn enter(&self) -> Guard {
-        Guard::open(profiler::global_mode(), self, global)
+        Guard::open(shared::global_mode(), self, global)
     }
 
     /// Makes a future one call of it in the [`global`] profiler.
@@ -92,11 +92,29 @@ impl Frame {
     }
 }
 
+/// A frame's name, in either form.
+#[derive(Clone, Copy)]
+pub(super) enum Named<'a> {
+    Frame(&'a Frame),
+    Bytes(&'a [u8]),
+}
+
+impl Named<'_> {
+    #[inline(always)]
+    pub fn record_in(self, store: &Store) -> Option<Offset> {
+        match self {
+            Self::Frame(frame) => frame.record_in(store),
+            Self::Bytes(name) => store.recorder.frame_for(name),
+        }
+    }
+}
+
 /// From `<shop::Store<_> as shop::Handler>::handle::{{closure}}::__SLOWCALL_FRAME::marker` to `shop::Store::handle`,
 /// which is what the command line calls it.
 fn function_name(path: &str) -> String {
     let path = path.split("::__SLOWCALL_FRAME").next().unwrap_or(path).trim_end_matches("::{{closure}}");
-    let (mut name, mut depth) = (String::new(), 0usize);
+    let mut name = String::new();
+    let mut depth = 0usize;
     let qualified = path
         .strip_prefix('<')
         .and_then(|rest| Some([rest.split_once(" as ")?.0, "::", rest.rsplit_once(">::")?.1].concat()));

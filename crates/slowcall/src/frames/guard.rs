@@ -6,8 +6,10 @@ use std::thread;
 use slowcall_record::layout::Call;
 use slowcall_record::{Closing, FrameEnd, Outcome, Ticks};
 
-use super::thread_slot::{Named, ThreadSlot, Words, once, outcome};
-use super::{Frame, FrameProfiler, quick};
+use super::frame::Named;
+use super::text::{CallText, once};
+use super::thread_slot::outcome;
+use super::{Frame, FrameProfiler, quick, thread_slots};
 
 /// A frame that begins in a destructor during a panic is not left by that panic.
 const BEGAN_IN_PANIC: u32 = 1;
@@ -70,30 +72,30 @@ impl Guard {
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn finish(mut self, is_unwound: bool, describe: impl FnOnce() -> Words) {
+    pub fn finish(mut self, is_unwound: bool, describe: impl FnOnce() -> CallText) {
         self.end_whole(|_| is_unwound, describe);
     }
 
-    /// Gives what [`ThreadSlot::leave`] does.
-    pub(super) fn end(&mut self, end: FrameEnd, outcome: Outcome, describe: impl FnOnce() -> Words) -> Ticks {
+    /// Gives the time that the frame lasted, or for a placeholder that of its children.
+    pub(super) fn end(&mut self, end: FrameEnd, outcome: Outcome, describe: impl FnOnce() -> CallText) -> Ticks {
         leave(std::mem::take(&mut self.store), self.top, end, outcome, None, &mut once(describe))
     }
 
     #[inline(always)]
-    fn end_of_scope(&mut self, describe: impl FnOnce() -> Words) {
+    fn end_of_scope(&mut self, describe: impl FnOnce() -> CallText) {
         self.end_whole(|top| thread::panicking() && top & BEGAN_IN_PANIC == 0, describe);
     }
 
     #[inline(always)]
-    fn end_whole(&mut self, is_unwound: impl FnOnce(u32) -> bool, describe: impl FnOnce() -> Words) {
+    fn end_whole(&mut self, is_unwound: impl FnOnce(u32) -> bool, describe: impl FnOnce() -> CallText) {
         #[cold]
         #[inline(never)]
-        fn slowly(store: u32, top: u32, is_unwound: bool, now: Option<u64>, describe: impl FnOnce() -> Words) {
+        fn slowly(store: u32, top: u32, is_unwound: bool, now: Option<u64>, describe: impl FnOnce() -> CallText) {
             leave(store, top, FrameEnd::Whole, outcome(is_unwound), now, &mut once(describe));
         }
         // Out of line, so that the rest is small enough to be inlined as a guard's drop.
         #[inline(never)]
-        fn timed(store: u32, top: u32, is_unwound: impl FnOnce(u32) -> bool, describe: impl FnOnce() -> Words) {
+        fn timed(store: u32, top: u32, is_unwound: impl FnOnce(u32) -> bool, describe: impl FnOnce() -> CallText) {
             if is_unwound(top) {
                 slowly(store, top, true, None, describe);
                 return;
@@ -105,7 +107,8 @@ impl Guard {
             };
             slowly(store, top, false, now, describe);
         }
-        let (store, top) = (std::mem::take(&mut self.store), self.top);
+        let store = std::mem::take(&mut self.store);
+        let top = self.top;
         if !(cfg!(feature = "off") || store == 0 || (top & UNTIMED != 0 && quick::close_untimed(store, top - UNTIMED)))
         {
             timed(store, top, is_unwound, describe);
@@ -119,10 +122,10 @@ fn leave(
     end: FrameEnd,
     outcome: Outcome,
     now: Option<u64>,
-    describe: &mut dyn FnMut() -> Words,
+    describe: &mut dyn FnMut() -> CallText,
 ) -> Ticks {
     let depth = top as usize / size_of::<Call>();
-    ThreadSlot::in_store(store)
+    thread_slots::in_store(store)
         .and_then(|thread_slot| Some(thread_slot.leave(thread_slot.ticket_at(depth)?, end, outcome, now, describe)))
         .unwrap_or_default()
 }
@@ -130,7 +133,7 @@ fn leave(
 impl Drop for Guard {
     #[inline(always)]
     fn drop(&mut self) {
-        self.end_of_scope(Words::default);
+        self.end_of_scope(CallText::default);
     }
 }
 
@@ -152,12 +155,6 @@ impl<F: FnOnce() -> String> Drop for Described<F> {
     #[inline(always)]
     fn drop(&mut self) {
         let describe = &mut self.describe;
-        self.guard.end_of_scope(|| Words::describing(describe.take()));
-    }
-}
-
-impl Words {
-    pub(super) fn describing(describe: Option<impl FnOnce() -> String>) -> Self {
-        Self { description: describe.map(|describe| describe()).unwrap_or_default(), stack: String::new() }
+        self.guard.end_of_scope(|| CallText::describing(describe.take()));
     }
 }

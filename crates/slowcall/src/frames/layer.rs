@@ -9,7 +9,7 @@ use tracing_core::span::{Attributes, Id, Record};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::{Frame, FrameProfiler, Guard, Polls, Words, global};
+use super::{CallText, Frame, FrameProfiler, Guard, Polls, global};
 
 thread_local! {
     static ENTERED: RefCell<Vec<(FrameProfiler, Id, Guard)>> = const { RefCell::new(Vec::new()) };
@@ -115,7 +115,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for FrameLayer {
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
         self.with_call(&id, &context, |Call { frame, fields, polls, is_unwound, .. }| {
-            polls.finish_idle(&self.0, frame, *is_unwound, || Words::describing(Some(|| std::mem::take(fields))));
+            polls.finish_idle(&self.0, frame, *is_unwound, || CallText::describing(Some(|| std::mem::take(fields))));
         });
     }
 }

@@ -1,44 +1,17 @@
-//! The profiler's handle: entering and leaving, its modes, and its sampler.
+//! The profiler's handle: entering and leaving, and its modes.
 
-use std::io;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::{Arc, Once};
 
-use slowcall_read::SamplerThread;
 use slowcall_record::FrameEnd;
 use slowcall_record::layout::call_flags::{RESUMED, SCOPED};
 use slowcall_record::layout::{Misuse, Untimed};
 
-use super::quick::mode;
-use super::store::Store;
-use super::thread_slot::{Named, ThreadSlot, Words, outcome};
-use super::{Builder, Frame, Guard, Profiled};
-use crate::system::{self, ForkLock};
-
-static GLOBAL: LazyLock<FrameProfiler> =
-    LazyLock::new(|| FrameProfiler::from_builder(Builder::default().max_depth(128), true));
-/// A copy of that profiler's mode, so that a frame that is switched off costs one load.
-static GLOBAL_MODE: AtomicU64 = AtomicU64::new(mode::ENABLED);
-
-/// The profiler of [`frame!`](crate::frame) and [`#[profile]`](crate::profile). It holds 4,096 paths, 128 deep.
-///
-/// Under `slowcall run` or `slowcall attach`, its frames also go into that profile, where they nest with hooked calls.
-#[inline(always)]
-pub fn global() -> &'static FrameProfiler {
-    &GLOBAL
-}
-
-/// Whether the [`global`] profiler records.
-#[inline(always)]
-pub fn is_enabled() -> bool {
-    global_mode() != 0
-}
-
-#[inline(always)]
-pub(super) fn global_mode() -> u64 {
-    if cfg!(feature = "off") { 0 } else { GLOBAL_MODE.load(Ordering::Relaxed) }
-}
+use super::frame::Named;
+use super::shared::Shared;
+use super::text::CallText;
+use super::thread_slot::outcome;
+use super::{Builder, Frame, Guard, Profiled, fork, thread_slots};
+use crate::system;
 
 /// A call tree of frames, with a stack for each thread. Clones are handles to one tree.
 ///
@@ -58,58 +31,6 @@ pub(super) fn global_mode() -> u64 {
 #[derive(Clone)]
 pub struct FrameProfiler(pub(super) Arc<Shared>);
 
-pub(super) struct Shared {
-    /// The address of the store in `store`, for comparing without the lock.
-    pub current: AtomicPtr<Store>,
-    /// The [`mode`] of that store and of the next two fields.
-    mode: AtomicU64,
-    is_enabled: AtomicBool,
-    is_timed: AtomicBool,
-    pub is_global: bool,
-    builder: Builder,
-    store: ForkLock<Arc<Store>>,
-    /// With the generation that started it.
-    sampler: ForkLock<Option<(SamplerThread, u32)>>,
-    /// The last sampler's interval in nanoseconds, or zero.
-    pub interval: AtomicU64,
-}
-
-impl Shared {
-    pub fn store(&self) -> Arc<Store> {
-        let store = self.store.with(|store| Arc::clone(store));
-        if store.generation == system::generation() { store } else { self.replace(&store) }
-    }
-
-    /// Starts a new store, unless another thread has already replaced `old`.
-    fn replace(&self, old: &Arc<Store>) -> Arc<Store> {
-        let new = Arc::new(Store::new(&self.builder));
-        self.store.with(|store| {
-            if Arc::ptr_eq(store, old) {
-                *store = new;
-                self.current.store(Arc::as_ptr(store).cast_mut(), Ordering::Relaxed);
-                self.publish_mode(store);
-            }
-            Arc::clone(store)
-        })
-    }
-
-    /// Call it with the store's lock held.
-    fn publish_mode(&self, store: &Store) {
-        let timed = if self.is_timed.load(Ordering::Relaxed) { mode::TIMED } else { 0 };
-        let is_enabled = self.is_enabled.load(Ordering::Relaxed);
-        let mode = if is_enabled { u64::from(store.number) << 32 | timed | mode::ENABLED } else { 0 };
-        self.mode.store(mode, Ordering::Relaxed);
-        if self.is_global {
-            GLOBAL_MODE.store(mode, Ordering::Relaxed);
-        }
-    }
-
-    fn set(&self, setting: &AtomicBool, is_on: bool) {
-        setting.store(is_on, Ordering::Relaxed);
-        self.store.with(|store| self.publish_mode(store));
-    }
-}
-
 impl FrameProfiler {
     /// A profiler whose tree has at most this many rows. The last is kept for `_overflow`, which takes the rest.
     pub fn new(max_paths: usize) -> Self {
@@ -122,21 +43,8 @@ impl FrameProfiler {
     }
 
     pub(super) fn from_builder(builder: Builder, is_global: bool) -> Self {
-        system::watch_forks();
-        let store = Arc::new(Store::new(&builder));
-        let shared = Shared {
-            current: AtomicPtr::new(Arc::as_ptr(&store).cast_mut()),
-            mode: AtomicU64::new(0),
-            is_enabled: AtomicBool::new(true),
-            is_timed: AtomicBool::new(!builder.sampling_only),
-            is_global,
-            builder,
-            store: ForkLock::new(store),
-            sampler: ForkLock::default(),
-            interval: AtomicU64::new(0),
-        };
-        shared.set(&shared.is_enabled, true);
-        Self(Arc::new(shared))
+        watch_forks();
+        Self(Arc::new(Shared::new(builder, is_global)))
     }
 
     /// Opens a frame, for [`leave`](Self::leave) to close on the same thread.
@@ -154,7 +62,7 @@ impl FrameProfiler {
         if cfg!(feature = "off") {
             return;
         }
-        match ThreadSlot::current(&self.0) {
+        match thread_slots::current(&self.0) {
             Some(thread_slot) if self.is_enabled() && thread_slot.enter(name, 0, self.is_timed()).is_some() => {}
             Some(thread_slot) => thread_slot.skip_enter(),
             None => self.count_without_thread_slot(name, 0),
@@ -163,19 +71,19 @@ impl FrameProfiler {
 
     /// Closes the frame of this thread's last [`enter`](Self::enter).
     pub fn leave(&self) {
-        self.leave_with(false, Words::default);
+        self.leave_with(false, CallText::default);
     }
 
     /// The same, with a description that is worded only if the call is among the worst.
     pub fn leave_described(&self, describe: impl FnOnce() -> String) {
-        self.leave_with(false, || Words::describing(Some(describe)));
+        self.leave_with(false, || CallText::describing(Some(describe)));
     }
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn leave_with(&self, is_unwound: bool, describe: impl FnOnce() -> Words) {
+    pub fn leave_with(&self, is_unwound: bool, describe: impl FnOnce() -> CallText) {
         if !cfg!(feature = "off")
-            && let Some(thread_slot) = ThreadSlot::current(&self.0)
+            && let Some(thread_slot) = thread_slots::current(&self.0)
             && let Some(ticket) = thread_slot.ticket_for_leave()
         {
             thread_slot.leave(ticket, FrameEnd::Whole, outcome(is_unwound), None, describe);
@@ -190,12 +98,7 @@ impl FrameProfiler {
     /// The same, without looking the name up each time.
     #[inline(always)]
     pub fn scope(&self, frame: &Frame) -> Guard {
-        Guard::open(self.mode(), frame, || self)
-    }
-
-    #[inline(always)]
-    fn mode(&self) -> u64 {
-        if cfg!(feature = "off") { 0 } else { self.0.mode.load(Ordering::Relaxed) }
+        Guard::open(self.0.mode(), frame, || self)
     }
 
     /// Makes a future one call of a frame, on whichever threads poll it.
@@ -208,13 +111,13 @@ impl FrameProfiler {
         if !self.is_enabled() {
             return (Guard::INERT, 0);
         }
-        let Some(thread_slot) = ThreadSlot::current(&self.0) else {
+        let Some(thread_slot) = thread_slots::current(&self.0) else {
             self.count_without_thread_slot(name, flags);
             return (Guard::INERT, 0);
         };
         match thread_slot.enter(name, flags | SCOPED, is_timed) {
             Some((ticket, now)) => {
-                thread_slot.offer_shortcut(self.mode());
+                thread_slot.offer_shortcut(self.0.mode());
                 (Guard::new(thread_slot.store.number, ticket.depth()), now)
             }
             None => (Guard::INERT, 0),
@@ -231,75 +134,34 @@ impl FrameProfiler {
 
     /// How many recorded frames the calling thread has open.
     pub fn depth(&self) -> usize {
-        ThreadSlot::current(&self.0).map_or(0, |thread_slot| thread_slot.depth())
+        thread_slots::current(&self.0).map_or(0, |thread_slot| thread_slot.depth())
     }
 
     /// Forgets everything, open frames included. A running sampler goes on.
     pub fn reset(&self) {
-        self.0.replace(&self.0.store());
+        self.0.reset();
     }
 
     /// Switches recording on or off. Frames that are open end as they began.
     pub fn set_enabled(&self, is_enabled: bool) {
-        self.0.set(&self.0.is_enabled, is_enabled);
+        self.0.set_enabled(is_enabled);
     }
 
     /// Whether it records.
     #[inline(always)]
     pub fn is_enabled(&self) -> bool {
-        !cfg!(feature = "off") && self.0.is_enabled.load(Ordering::Relaxed)
+        self.0.is_enabled()
     }
 
     /// In sampling-only mode frames are counted and no clock is read, so only the sampler says where the time goes.
     /// It is for loops so hot that timing each frame would measure only the timing.
     pub fn set_sampling_only(&self, is_on: bool) {
-        self.0.set(&self.0.is_timed, !is_on);
+        self.0.set_timed(!is_on);
     }
 
     #[inline(always)]
     pub(super) fn is_timed(&self) -> bool {
-        self.0.is_timed.load(Ordering::Relaxed)
-    }
-
-    /// Starts a thread that notes every thread's innermost frame at each multiple of `interval`, down to 10 µs. It
-    /// does nothing if one is running, and fails for an interval of zero.
-    pub fn start_sampling(&self, interval: Duration) -> io::Result<()> {
-        if interval.is_zero() {
-            self.misuse(Misuse::ZeroInterval);
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "the sampling interval is zero; give one such as 2 ms",
-            ));
-        }
-        let shared = Arc::downgrade(&self.0);
-        let look = move || {
-            let Some(store) = shared.upgrade().map(|shared| shared.store()) else { return };
-            slowcall_read::sample(&store.recorder);
-            store.ticks.fetch_add(1, Ordering::Relaxed);
-        };
-        self.0.sampler.with(|sampler| {
-            if !is_running(sampler) {
-                let thread = SamplerThread::start(interval, look)?;
-                self.0.interval.store(thread.sampling().interval, Ordering::Relaxed);
-                *sampler = Some((thread, system::generation()));
-            }
-            Ok(())
-        })
-    }
-
-    /// Stops the sampler, if it runs. Its counts stay.
-    pub fn stop_sampling(&self) {
-        drop(self.0.sampler.with(Option::take));
-    }
-
-    /// Whether the sampler runs.
-    pub fn is_sampling(&self) -> bool {
-        self.0.sampler.with(|sampler| is_running(sampler))
-    }
-
-    /// How often the sampler has looked, whether or not any frame was open.
-    pub fn ticks(&self) -> u64 {
-        self.0.store().ticks.load(Ordering::Relaxed)
+        self.0.is_timed()
     }
 
     #[doc(hidden)]
@@ -308,8 +170,14 @@ impl FrameProfiler {
     }
 }
 
-fn is_running(sampler: &Option<(SamplerThread, u32)>) -> bool {
-    sampler.as_ref().is_some_and(|&(_, generation)| generation == system::generation())
+/// Has every child that is forked from now on start new stores.
+fn watch_forks() {
+    extern "C" fn in_child() {
+        fork::begin_generation();
+        thread_slots::forget_last();
+    }
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| system::on_fork(in_child));
 }
 
 impl Default for FrameProfiler {

@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 
 use slowcall_record::{Closing, Shortcut, clock};
 
-use super::{Frame, thread_slot};
+use super::{Frame, host};
 
 /// A profiler's store and settings in one word: the store's number above these bits. It is zero while that is off.
 pub(super) mod mode {
@@ -57,7 +57,7 @@ fn with_shortcut<T>(is_valid: impl FnOnce(u64) -> bool, work: impl FnOnce(&Short
 pub(super) fn open(mode: u64, frame: &Frame) -> Option<u32> {
     let function = frame.known_record((mode >> 32) as u32)?;
     let now = || if mode & mode::TIMED == 0 { 0 } else { clock::counter() };
-    with_shortcut(|own| own == mode && !thread_slot::has_host(), |shortcut| shortcut.open(function, now))?
+    with_shortcut(|own| own == mode && host::get().is_none(), |shortcut| shortcut.open(function, now))?
 }
 
 /// Closes the frame at `top` in the store with this number, which is not zero. See [`Shortcut::close`].

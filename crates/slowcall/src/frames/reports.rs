@@ -26,9 +26,10 @@ impl FrameProfiler {
     fn bare_snapshot(&self) -> Profile {
         let store = self.0.store();
         let mut profile = slowcall_read::snapshot(&store.recorder, &store.timebase(), &FramesOnly, Options::default());
-        if let ticks @ 1.. = store.ticks.load(Ordering::Relaxed) {
+        if let looks @ 1.. = store.looks.load(Ordering::Relaxed) {
             let sampling = profile.sampling.insert(Sampling::default());
-            (sampling.interval, sampling.ticks) = (self.0.interval.load(Ordering::Relaxed), ticks);
+            sampling.interval = self.0.sampler.interval();
+            sampling.ticks = looks;
         }
         if store.recorder.header().exhausted.get() != 0 {
             profile.notes.push(
@@ -43,7 +44,8 @@ impl FrameProfiler {
         const CALLS: u64 = 500;
         static MEASURED: OnceLock<Option<CallOverhead>> = OnceLock::new();
         *MEASURED.get_or_init(|| {
-            let (frames, frame) = (Self::builder().memory(0).build(), Frame::new("empty"));
+            let frames = Self::builder().memory(0).build();
+            let frame = Frame::new("empty");
             let round = |_| {
                 let start = Instant::now();
                 (0..CALLS).for_each(|_| drop(frames.scope(&frame)));
@@ -71,10 +73,12 @@ impl FrameProfiler {
 
     /// The text that [`show`](Self::show) prints: a line for each row, then one for each kind of misuse.
     pub fn explain(&self) -> String {
-        let (profile, live) = (self.bare_snapshot(), if self.is_sampling() { " (sampling live)" } else { "" });
+        let profile = self.bare_snapshot();
+        let live = if self.is_sampling() { " (sampling live)" } else { "" };
         let mut text = format!("Profiler -- {} path(s), depth now {}{live}.\n", profile.paths.len(), self.depth());
         for CallPath { path, calls, total, self_time, samples, .. } in &profile.paths {
-            let (indent, [total, own]) = ("  ".repeat(path.len()), [total, self_time].map(|&time| time as f64 / 1e6));
+            let indent = "  ".repeat(path.len());
+            let [total, own] = [total, self_time].map(|&time| time as f64 / 1e6);
             let samples = if *samples > 0 { format!(", {samples} sample(s)") } else { String::new() };
             let path = path.join(";");
             let _ = writeln!(

@@ -7,7 +7,7 @@ use std::time::Instant;
 use slowcall_read::{Origin, Timebase};
 use slowcall_record::{Recorder, Region, System, Usage, Word, clock};
 
-use super::{Builder, ManualClock};
+use super::{Builder, ManualClock, fork};
 use crate::system;
 
 pub(super) struct Store {
@@ -19,7 +19,7 @@ pub(super) struct Store {
     pub uses_counter: bool,
     pub manual_clock: Option<ManualClock>,
     /// How often a sampler has looked at it.
-    pub ticks: AtomicU64,
+    pub looks: AtomicU64,
     origin: Origin,
     _memory: Memory,
 }
@@ -54,7 +54,8 @@ impl Store {
         let words = unsafe {
             std::slice::from_raw_parts(memory.0.add(memory.0.align_offset(LINE)).cast(), size / size_of::<Word>())
         };
-        let (manual_clock, mut settings) = (builder.clock.clone(), builder.settings);
+        let manual_clock = builder.clock.clone();
+        let mut settings = builder.settings;
         let uses_counter = manual_clock.is_none() && system::has_counter();
         let origin = Origin::now(|| if uses_counter { clock::counter() } else { nanoseconds(manual_clock.as_ref()) });
         if uses_counter {
@@ -63,10 +64,10 @@ impl Store {
         Self {
             recorder: Recorder::create(Region::new(words).expect("the size is that of a region"), settings),
             number: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1,
-            generation: system::generation(),
+            generation: fork::generation(),
             uses_counter,
             manual_clock,
-            ticks: AtomicU64::new(0),
+            looks: AtomicU64::new(0),
             origin,
             _memory: memory,
         }

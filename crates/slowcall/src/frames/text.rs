@@ -1,0 +1,28 @@
+//! What the program says of a worst call.
+
+use slowcall_record::FrameText;
+
+/// A worst call's description, and its callers as lines of function, file and line number with tabs between.
+#[derive(Clone, Debug, Default)]
+pub struct CallText {
+    #[doc(hidden)]
+    pub description: String,
+    #[doc(hidden)]
+    pub stack: String,
+}
+
+impl CallText {
+    pub(super) fn describing(describe: Option<impl FnOnce() -> String>) -> Self {
+        Self { description: describe.map(|describe| describe()).unwrap_or_default(), stack: String::new() }
+    }
+
+    pub(super) fn as_frame_text(&self) -> FrameText<'_> {
+        FrameText { description: self.description.as_bytes(), stack: self.stack.as_bytes() }
+    }
+}
+
+/// Lets `describe` be passed on as `&mut dyn FnMut`, so that what takes it is compiled only once.
+pub(super) fn once(describe: impl FnOnce() -> CallText) -> impl FnMut() -> CallText {
+    let mut describe = Some(describe);
+    move || describe.take().map(|describe| describe()).unwrap_or_default()
+}
