@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 
-use slowcall_control::Loaded;
+use slowcall_control::{GlibcLibrary, Loaded};
 use slowcall_intercept::gates;
 use slowcall_symbols::UnwindRegisters;
 
@@ -27,7 +27,7 @@ pub struct Frame {
 
 impl Frame {
     pub fn is_in_libc(&self) -> bool {
-        self.module.object.module.soname().is_some_and(|name| ["libc.so.6", "libpthread.so.0"].contains(&name))
+        GlibcLibrary::of(&self.module.object.module).is_some_and(GlibcLibrary::has_waits)
     }
 
     /// The agent's gates are on the stack of every hooked call, but only its own work matters.

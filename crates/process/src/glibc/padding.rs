@@ -1,6 +1,6 @@
 //! Finds executable bytes that a process does not use: those between the end of a module's code and the end of its page.
 
-use slowcall_control::{Image, Loaded};
+use slowcall_control::{GlibcLibrary, Image, Loaded};
 
 use crate::arch::{call_routine, continuation};
 use crate::sys::PAGE;
@@ -21,7 +21,7 @@ pub struct Padding {
 
 impl Padding {
     pub fn find(modules: &Image) -> Option<Self> {
-        let is_libc = |loaded: &&Loaded| loaded.object.module.soname() == Some("libc.so.6");
+        let is_libc = |loaded: &&Loaded| GlibcLibrary::C.is(&loaded.object.module);
         let is_loader = |loaded: &&Loaded| loaded.object.module.is_loader();
         // These are never unloaded.
         let lasting = [modules.0.iter().find(is_libc), modules.0.iter().find(is_loader), modules.0.first()];

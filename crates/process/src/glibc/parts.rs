@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
-use slowcall_control::{Image, Loaded};
+use slowcall_control::{GlibcLibrary, Image, Loaded};
 
 use crate::arch::call_routine::Locks;
 use crate::arch::code::{ERRNO_OFFSET_LOAD, SIGNAL_TRAMPOLINE, loaded_address};
@@ -54,9 +54,9 @@ impl Libc {
     }
 
     fn look(modules: &Image, memory: &File) -> Option<Self> {
-        let named = |soname| modules.0.iter().find(|loaded| loaded.object.module.soname() == Some(soname));
-        let libc = named("libc.so.6")?;
-        let threads = named("libpthread.so.0").filter(|_| function(libc, &["pthread_mutex_trylock"]).is_none());
+        let named = |library: GlibcLibrary| modules.0.iter().find(|loaded| library.is(&loaded.object.module));
+        let libc = named(GlibcLibrary::C)?;
+        let threads = named(GlibcLibrary::Threads).filter(|_| function(libc, &["pthread_mutex_trylock"]).is_none());
         let threads = threads.unwrap_or(libc);
         let loader = modules.0.iter().find(|loaded| loaded.object.module.is_loader())?;
         let (first, count) = find_loader_locks(loader, memory)?;
