@@ -43,3 +43,18 @@ impl GlibcLibrary {
         matches!(self, Self::C | Self::Threads)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_locks_are_in_libpthread_too() {
+        assert!(GlibcLibrary::with_soname("libpthread.so.0").unwrap().has_waits());
+    }
+
+    #[test]
+    fn a_library_whose_name_only_starts_like_libc_is_none_of_them() {
+        assert_eq!(GlibcLibrary::with_soname("libcrypt.so.1"), None);
+    }
+}

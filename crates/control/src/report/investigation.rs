@@ -126,3 +126,39 @@ fn warn_of_unused_rules<T>(spec: &Spec, option: &str, rules: &[Rule<T>], used: &
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::modules::Loaded;
+    use crate::modules::fixtures::libc;
+
+    fn notes(spec: Spec, modules: &[Loaded]) -> Vec<String> {
+        let selector = Selector::new(spec);
+        for loaded in modules {
+            selector.selection(loaded.object);
+        }
+        let mut profile = Profile::default();
+        investigate(&selector, &Mutex::default(), &mut profile);
+        profile.notes
+    }
+
+    fn grouping(name: &str) -> Vec<Rule<slowcall_template::Template>> {
+        vec![Rule { pattern: name.parse().unwrap(), value: "{arg0:i32}".parse().unwrap() }]
+    }
+
+    #[test]
+    fn a_rule_for_no_hooked_function_is_named() {
+        let notes = notes(Spec { by: grouping("parse"), ..Spec::default() }, &[libc()]);
+        assert_eq!(notes, ["--by for `parse` matches no hooked function; add -f 'parse'."]);
+    }
+
+    #[test]
+    fn where_no_module_was_read_no_name_is_blamed() {
+        let spec = Spec { functions: vec!["pars*".parse().unwrap()], by: grouping("parse"), ..Spec::default() };
+        assert_eq!(
+            notes(spec, &[]),
+            ["`pars*` could not be looked for, as neither the program nor any library could be read."]
+        );
+    }
+}
