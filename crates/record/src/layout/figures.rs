@@ -10,7 +10,7 @@ use crate::memory::{Half, TickWord, Word};
 pub const ROOT: u32 = 0;
 /// The parent of a function's home node, which takes the calls whose own path did not fit.
 pub const OVERFLOW: u32 = 1;
-/// The multiplier of every hash here. See [`Node::hash`].
+/// The multiplier of every hash here. See `Node::hash`.
 pub const KEY_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// One path of one block's call tree.
