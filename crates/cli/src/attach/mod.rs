@@ -17,8 +17,8 @@ use slowcall_protocol::{Command, Contact, recording_options};
 
 use self::watchdog::ParentWatchdog;
 use crate::options::Configuration;
-use crate::session::{Finished, Session};
-use crate::shell::output;
+use crate::session::{Finished, Logged, Session};
+use crate::shell::{log, output};
 use crate::supervisor::Supervisor;
 
 /// What `attach` and `top` take beside the options of the recording.
@@ -98,6 +98,15 @@ impl Attached {
         {
             bail!(refusal);
         }
+        for loaded in &image.0 {
+            log::step(format_args!(
+                "process {} has {} at {:#x}",
+                process.pid,
+                loaded.object.module.name(),
+                loaded.bias
+            ));
+        }
+        log::step(format_args!("loading the agent into process {}", process.pid));
         remote.load_agent()?;
         if let [recording_slot, socket] = remote.execute(&Command::Supervisor, None)?[..] {
             let name = Contact { socket, ..Contact::default() }.socket_name();
@@ -112,7 +121,8 @@ impl Attached {
             None,
         )?;
         let foreign = if checks::is_in_other_pid_namespace(process) { recording_options::FOREIGN_IDS } else { 0 };
-        let recording_slot = session.recording.open_in_agent(&mut remote, options | foreign)?;
+        let recording_slot =
+            session.recording.open_in_agent(&mut Logged { agent: &mut remote, pid: process.pid }, options | foreign)?;
         session.set_recording_slot(recording_slot);
         self.targets.push(remote);
         let remote = self.targets.last_mut().expect("it was just added");
@@ -120,7 +130,7 @@ impl Attached {
         let recorder = Some(session.recording.recorder());
         let installation = Installation { image: &image, installed: &[], requests: &[], recording_slot, recorder };
         output::while_saying("looking for the functions to hook", || {
-            session.hooker.install(Occasion::Running(remote), installation)
+            session.hooker.install(Occasion::Running(&mut Logged { agent: remote, pid: process.pid }), installation)
         })?;
         Ok(())
     }
@@ -159,6 +169,7 @@ impl Attached {
         while !pending.is_empty() {
             for mut remote in pending {
                 tried.push(remote.process);
+                log::step(format_args!("restoring process {}", remote.process.pid));
                 if let Err(error) = remote.withdraw(session.recording_slot())
                     && has_recording(remote.process, session)
                 {

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 
-use slowcall_control::Agent;
+use slowcall_control::{Agent, Image, RunningProcess};
 use slowcall_protocol::Command;
 
 use crate::shell::log;
@@ -30,6 +30,21 @@ impl<A: Agent> Agent for Logged<'_, A> {
             Err(error) => log::step(format_args!("process {pid} does not reply: {error}")),
         }
         reply
+    }
+}
+
+impl<P: Agent + RunningProcess> RunningProcess for Logged<'_, P> {
+    fn agent(&mut self) -> &mut dyn Agent {
+        self
+    }
+
+    fn write_patches(&mut self) -> io::Result<()> {
+        log::step(format_args!("patching process {}", self.pid));
+        self.agent.write_patches()
+    }
+
+    fn other_mapped_files(&mut self, image: &Image) -> io::Result<Option<Vec<u64>>> {
+        self.agent.other_mapped_files(image)
     }
 }
 
