@@ -15,13 +15,13 @@ mod select;
 mod spec;
 mod sync;
 
-pub use agent::{AGENT_LIBRARY, Agent, Recording, agent_file};
-pub use glibc::GlibcLibrary;
+pub use agent::{AGENT_LIBRARY, Agent, Recording, agent_file, check_preloading};
+pub use glibc::{GlibcLibrary, earlier_preloads, first_library};
 pub use hooker::Hooker;
 pub use install::{Installation, Occasion, Placed, RunningProcess};
 pub use modules::{Allocator, Image, Loaded, Object};
 pub use report::{hook_overhead, mean_hook_overhead, no_match};
-pub use select::{Treatment, treatment};
+pub use select::{Hookability, hookability};
 pub use spec::{
     Custom, Describe, Describer, Formatter, Request, Requirement, Rule, SamplerChoice, Spec, TextLimit, UnknownSampler,
     Use,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
-use slowcall_control::{Object, Treatment, no_match, treatment};
+use slowcall_control::{Hookability, Object, hookability, no_match};
 use slowcall_profile::escape;
 use slowcall_symbols::{Function, Pattern, Program, Refusal};
 
@@ -99,31 +99,8 @@ fn objects_of(name: OsString) -> Result<Vec<&'static Object>> {
 
 /// Each function's name, and what there is to say about it.
 fn rows(object: &'static Object, functions: &[Function]) -> Vec<(String, String)> {
-    let direct = |function: &'_ Function| {
-        function.entries.iter().filter(|entry| !entry.indirect).map(|entry| entry.address).collect::<Vec<_>>()
-    };
-    // Together, as `run` would plan them.
-    object.plans(&functions.iter().flat_map(direct).collect::<Vec<_>>());
-    let row = |function: &Function| {
-        let entries = direct(function);
-        let treatments: Vec<_> = entries.iter().map(|&address| treatment(object, &function.symbols, address)).collect();
-        let problem = |(treatment, plan): (&Treatment, Result<_, slowcall_planner::Refusal>)| match treatment {
-            Treatment::Skip(reason) => Some((*reason).to_owned()),
-            _ => plan.err().map(|refusal| refusal.to_string()),
-        };
-        let problems: Vec<_> = treatments.iter().zip(object.plans(&entries)).filter_map(problem).collect();
-        let mut remark = match problems.first() {
-            Some(problem) if problems.len() == function.entries.len() => format!("can't be hooked: {problem}"),
-            Some(problem) => {
-                format!("{} of its {} copies can't be hooked: {problem}", problems.len(), function.entries.len())
-            }
-            None if treatments.contains(&Treatment::Count) || treatments.contains(&Treatment::ReadsReturnAddress) => {
-                "counted but not timed: it must see its real return address".into()
-            }
-            None if entries.len() < function.entries.len() => "chosen for the CPU when it is loaded (IFUNC)".into(),
-            None if function.per_poll => "timed per poll".into(),
-            None => String::new(),
-        };
+    let row = |(function, hookability): (&Function, Hookability)| {
+        let mut remark = hookability.to_string();
         let public: Vec<_> =
             function.aliases.iter().filter(|alias| !alias.starts_with("__")).take(3).cloned().collect();
         if !public.is_empty() {
@@ -131,5 +108,5 @@ fn rows(object: &'static Object, functions: &[Function]) -> Vec<(String, String)
         }
         (function.name.clone(), remark)
     };
-    functions.iter().map(row).collect()
+    functions.iter().zip(hookability(object, functions)).map(row).collect()
 }

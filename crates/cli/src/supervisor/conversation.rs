@@ -6,12 +6,12 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use slowcall_control::{Image, Installation, Loaded, Occasion};
+use slowcall_control::{Image, Installation, Loaded, Occasion, first_library};
 use slowcall_protocol::{Order, Request, recording_options};
 
 use super::Supervisor;
 use super::connection::{Connection, Peer};
-use super::exec::{Exec, Verdict, first_library};
+use super::exec::{Exec, Verdict};
 use super::modules::{self, NO_FREE_DESCRIPTOR};
 use crate::session::{Logged, Session};
 use crate::shell::{limits, log, output};
@@ -116,7 +116,7 @@ fn hook(
 /// The agent sees a seccomp filter being installed only if that goes through the C library.
 fn options_for_unseen_filter(session: &Session, image: &Image) -> u64 {
     let Some(program) = image.0.first().map(|loaded| loaded.object) else { return 0 };
-    if !program.study(|planner| planner.installs_seccomp_filter()) {
+    if !program.installs_seccomp_filter() {
         return 0;
     }
     let name = program.module.name();

@@ -31,8 +31,9 @@ pub(super) enum Verdict {
 impl Exec<'_> {
     pub fn judge(&self) -> Verdict {
         let path = self.path;
+        let process = Process { pid: self.peer.pid };
         match self.inspect() {
-            Ok(_) if has_two_identities(self.peer) => {
+            Ok(_) if process.has_two_identities() => {
                 Verdict::Leave(format!("{path:?} was started with real and effective ids that differ"))
             }
             Ok(_) if self.is_hindered => {
@@ -70,18 +71,6 @@ fn open(path: &Path) -> io::Result<File> {
 fn as_seen_by(pid: u32, path: &Path) -> PathBuf {
     let start = if path.is_absolute() { "root" } else { "cwd/" };
     format!("/proc/{pid}/{start}{}", path.display()).into()
-}
-
-/// The loader ignores a preload after an `exec` that leaves the real and effective ids apart.
-fn has_two_identities(peer: Peer) -> bool {
-    let differ = |ids: String| ids.split_whitespace().next() != ids.split_whitespace().nth(1);
-    ["Uid", "Gid"].into_iter().filter_map(|field| Process { pid: peer.pid }.status(field)).any(differ)
-}
-
-/// The library to preload before the agent, if any. AddressSanitizer refuses to start unless its own is the first.
-pub(super) fn first_library(program: &Program) -> &str {
-    let is_sanitizer = |name: &&String| name.starts_with("libasan.so") || name.starts_with("libclang_rt.asan");
-    program.needed().iter().find(is_sanitizer).map_or("", String::as_str)
 }
 
 #[cfg(test)]

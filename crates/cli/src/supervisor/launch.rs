@@ -13,11 +13,10 @@ use anyhow::{Context, Result, bail};
 use nix::fcntl::OFlag;
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
 use nix::unistd::{ForkResult, Pid, fork, getpgid, getpgrp};
-use slowcall_control::Spec;
+use slowcall_control::{Spec, check_preloading, earlier_preloads};
 use slowcall_symbols::{Module, Program, Refusal};
 
 use super::Supervisor;
-use super::exec::first_library;
 use crate::shell::failure::{NOT_EXECUTABLE, NOT_FOUND, with_status};
 use crate::shell::path::find_command;
 use crate::shell::{inherited, log, signals};
@@ -69,7 +68,7 @@ impl Executable {
 
     /// Starts the program. No other thread may be running.
     pub fn launch(&self, supervisor: &Supervisor) -> Result<Child> {
-        check_system()?;
+        check_preloading()?;
         let path = c_string(self.path.clone().into());
         let arguments: Vec<_> = self.arguments.iter().cloned().map(c_string).collect();
         let environment = self.environment(supervisor)?;
@@ -102,8 +101,7 @@ impl Executable {
 
     /// slowcall's own environment, and after it the variables that load the agent.
     fn environment(&self, supervisor: &Supervisor) -> Result<Vec<CString>> {
-        let preloaded = std::env::var("LD_PRELOAD").unwrap_or_default();
-        let write_earlier_libraries = |out: &mut String| write!(out, "{preloaded}:{}", first_library(&self.program));
+        let write_earlier_libraries = |out: &mut String| out.write_str(&earlier_preloads(&self.program));
         let mut added = String::new();
         supervisor.contact.write_environment(&mut added, supervisor.agent.as_raw_fd(), write_earlier_libraries)?;
         let own = std::env::vars_os().map(|(name, value)| [name, value].join(OsStr::new("=")));
@@ -120,19 +118,6 @@ impl Executable {
         let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE };
         Err(with_status(status, format!("cannot execute {:?}: {error}", self.path)))
     }
-}
-
-fn check_system() -> Result<()> {
-    if !Path::new("/proc/self/fd").exists() {
-        bail!("/proc is not mounted, and the agent is loaded through it; mount it");
-    }
-    if !slowcall_intercept::sys::can_wipe_on_fork() {
-        bail!(
-            "this kernel or emulator lacks MADV_WIPEONFORK, without which a forked child would record over its \
-             parent; use Linux 4.14 or later"
-        );
-    }
-    Ok(())
 }
 
 fn c_string(text: OsString) -> CString {

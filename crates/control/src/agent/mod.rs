@@ -2,6 +2,7 @@
 
 mod file;
 mod recording;
+mod system;
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -9,6 +10,7 @@ use std::os::fd::BorrowedFd;
 pub use file::{AGENT_LIBRARY, agent_file};
 pub use recording::Recording;
 use slowcall_protocol::Command;
+pub use system::check_preloading;
 
 /// An agent in some process.
 pub trait Agent {

@@ -120,6 +120,11 @@ impl Object {
         self.with_plans(|plans| question(&plans.planner))
     }
 
+    /// Whether its code can install a seccomp filter without the C library, and so unseen by the agent.
+    pub fn installs_seccomp_filter(&'static self) -> bool {
+        self.study(|planner| planner.installs_seccomp_filter())
+    }
+
     pub(crate) fn debug_info(&'static self) -> Option<MutexGuard<'static, DebugInfo>> {
         self.debug_info.get_or_init(|| self.module.debug_info().map(Mutex::new)).as_ref().map(lock)
     }

@@ -7,6 +7,7 @@ mod addresses;
 mod callees;
 mod desired;
 mod function;
+mod hookability;
 mod module;
 mod treatment;
 
@@ -14,8 +15,9 @@ pub(crate) use addresses::{AddressUses, IfuncChoices, ModuleHooks, TimedEntry, b
 pub(crate) use callees::add_callees;
 pub(crate) use desired::{DesiredHooks, MissingHooks, diff, select};
 pub(crate) use function::SelectedFunction;
+pub use hookability::{Hookability, hookability};
 pub(crate) use module::{ModuleSelection, Selector};
-pub use treatment::{Treatment, treatment};
+pub(crate) use treatment::{Treatment, treatment};
 
 #[cfg(test)]
 mod tests;

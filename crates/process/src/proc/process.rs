@@ -50,6 +50,12 @@ impl Process {
         status.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
     }
 
+    /// Whether its real and effective ids differ, which makes the loader ignore a preload after an `exec`.
+    pub fn has_two_identities(&self) -> bool {
+        let differ = |ids: String| ids.split_whitespace().next() != ids.split_whitespace().nth(1);
+        ["Uid", "Gid"].into_iter().filter_map(|field| self.status(field)).any(differ)
+    }
+
     pub fn mappings(&self) -> Result<Vec<Mapping>> {
         let maps = fs::read(self.path("maps"));
         let maps =
