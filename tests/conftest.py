@@ -1,4 +1,7 @@
+import contextlib
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 import tiers
@@ -7,9 +10,18 @@ from harness import Workshop
 # A shell's background job starts with SIGINT ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+QUICK_PATH = pytest.StashKey[str]()
+
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="run only the quick tier: see tests/tiers.py")
+
+
+def pytest_configure(config):
+    folder = tempfile.TemporaryDirectory(prefix="slowcall-tools-")
+    config.add_cleanup(folder.cleanup)
+    tiers.link_quick_tools(Path(folder.name))
+    config.stash[QUICK_PATH] = folder.name
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -39,17 +51,13 @@ def pytest_runtest_makereport(item):
     return report
 
 
-@pytest.fixture(scope="session")
-def quick_tools(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tools")
-    tiers.link_quick_tools(folder)
-    return folder
-
-
-@pytest.fixture(autouse=True)
-def restricted_path(request, monkeypatch, quick_tools):
-    if tiers.is_quick(request.node):
-        monkeypatch.setenv("PATH", str(quick_tools))
+# A fixture could not do this, since those of a module are made before those of a test.
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    with pytest.MonkeyPatch.context() as patch:
+        if tiers.is_quick(item):
+            patch.setenv("PATH", item.config.stash[QUICK_PATH])
+        return (yield)
 
 
 @pytest.fixture
@@ -57,3 +65,10 @@ def shop(tmp_path):
     workshop = Workshop(tmp_path)
     yield workshop
     workshop.close()
+
+
+@pytest.fixture(scope="module")
+def new_shop(tmp_path_factory):
+    """Makes a workshop for a module's fixture, so that several tests can look at one run."""
+    with contextlib.ExitStack() as stack:
+        yield lambda: stack.enter_context(contextlib.closing(Workshop(tmp_path_factory.mktemp("shared"))))

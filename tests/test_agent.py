@@ -3,9 +3,10 @@
 import re
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
-from harness import SLOWCALL
+from harness import SLOWCALL, Profile
 
 PLAIN = {"SLOWCALL_CLOCK": "monotonic"}  # The hand-written path needs the CPU's counter.
 CLOCK_SOURCE = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
@@ -15,8 +16,9 @@ needs_counter = pytest.mark.skipif(
 )
 
 
-@pytest.fixture
-def agent(shop):
+@pytest.fixture(scope="module")
+def agent(new_shop):
+    shop = new_shop()
     copy = 'cp "$(find /proc/$PPID/fd -lname "*slowcall-agent*")" agent.so'
     assert shop.run(["-f", "malloc"], "sh", "-c", copy).status == 0
     return shop.folder / "agent.so"
@@ -26,49 +28,96 @@ def output(*command):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
-def test_it_uses_no_wide_register_and_cannot_panic(agent):
+@pytest.fixture(scope="module")
+def code(agent):
     code = output("objdump", "-d", "-C", "-M", "intel", "--no-show-raw-insn", agent)
-    assert "rdtsc" in code and "on_entry" in code
+    # Without instructions and names, a search for what must be absent would prove nothing.
+    assert "rdtsc" in code
+    assert "on_entry" in code
+    return code
+
+
+def test_only_the_code_that_saves_the_wide_registers_uses_them(code):
     wide = [part for part in code.split("\n\n") if re.search(r"\b[yz]mm\d|vzeroupper|\bst\(\d\)", part)]
-    assert ["call_preserving" in part.splitlines()[0] for part in wide] == [True], "only the code that saves them"
+    assert ["call_preserving" in part.splitlines()[0] for part in wide] == [True]
+
+
+def test_it_cannot_panic(code):
     assert not re.search(r"panic|rust_begin_unwind", code)
 
 
 def test_it_needs_from_libc_only_what_its_constructor_calls(agent):
     imports = {line.split()[-1].split("@")[0] for line in output("nm", "-D", "--undefined-only", agent).splitlines()}
     assert imports == {"__errno_location", "getauxval", "__libc_stack_end", "_r_debug"}
+
+
+def test_the_command_holds_one_copy_of_it(agent):
     assert SLOWCALL.read_bytes().count(agent.read_bytes()) == 1
 
 
-@needs_counter
-@pytest.mark.parametrize("seed", range(4))
-def test_both_paths_record_the_same_calls(shop, seed):
+class Run(NamedTuple):
+    profile: Profile
+    own_counts: list[int]
+    # The shares of the entries and of the returns that took the hand-written path.
+    fast_shares: list[float]
+
+
+@pytest.fixture(scope="module", params=range(4))
+def runs(request, new_shop):
+    """The same random calls, recorded on each path."""
+    shop = new_shop()
     program = shop.build("random_calls.c")
     options = ["-f", "f[0-5]@random_calls", "--describe", "f[0-2]: {arg0:i64} {arg1:str}", "--max-string", "24"]
 
     def run(env):
-        """Also gives the shares of the entries and of the returns that took the hand-written path."""
-        outcome = shop.run_unchanged(options, program, seed, env=env)
-        return outcome, [float(share) for share in (shop.folder / "untouched").read_text().split()]
+        outcome = shop.run_unchanged(options, program, request.param, env=env)
+        shares = [float(share) for share in (shop.folder / "untouched").read_text().split()]
+        return Run(outcome.profile, [int(line) for line in outcome.stdout.split()], shares)
 
-    fast, fast_shares = run({"SLOWCALL_CLOCK": ""})
-    plain, plain_shares = run(PLAIN)
-    assert min(fast_shares) > 0.25
-    assert plain_shares == [0, 0]
+    return {"fast": run({"SLOWCALL_CLOCK": ""}), "plain": run(PLAIN)}
 
-    def counts(profile):
-        return [
-            (f["calls"], f["unwound"], f["untimed"], sum(row[2] for row in f["histogram"]))
-            for f in profile["functions"]
-        ]
 
-    assert fast.profile.paths() == plain.profile.paths()
-    assert counts(fast.profile) == counts(plain.profile)
-    assert [calls for calls, *_ in counts(fast.profile)] == [int(line) for line in fast.stdout.split()]
-    for profile in [fast.profile, plain.profile]:
-        assert all(calls == untimed + timed for calls, _, untimed, timed in counts(profile))
-        roots = sum(row["total"] for row in profile["paths"] if len(row["path"]) == 1)
-        assert abs(sum(row["self"] for row in profile["paths"]) - roots) <= len(profile["paths"])
+def timed(function):
+    return sum(row[2] for row in function["histogram"])
+
+
+@needs_counter
+def test_the_clock_chooses_the_path(runs):
+    assert min(runs["fast"].fast_shares) > 0.25
+    assert runs["plain"].fast_shares == [0, 0]
+
+
+@needs_counter
+def test_both_paths_record_the_same_tree(runs):
+    assert runs["fast"].profile.paths() == runs["plain"].profile.paths()
+
+
+@needs_counter
+def test_both_paths_record_the_same_counts(runs):
+    def counts(run):
+        return [(f["calls"], f["unwound"], f["untimed"], timed(f)) for f in run.profile["functions"]]
+
+    assert counts(runs["fast"]) == counts(runs["plain"])
+
+
+@needs_counter
+def test_the_counts_are_the_programs_own(runs):
+    assert [function["calls"] for function in runs["fast"].profile["functions"]] == runs["fast"].own_counts
+
+
+@needs_counter
+@pytest.mark.parametrize("path", ["fast", "plain"])
+def test_each_call_is_timed_or_untimed(runs, path):
+    for function in runs[path].profile["functions"]:
+        assert function["calls"] == function["untimed"] + timed(function)
+
+
+@needs_counter
+@pytest.mark.parametrize("path", ["fast", "plain"])
+def test_self_times_add_up_to_the_roots_total(runs, path):
+    rows = runs[path].profile["paths"]
+    roots = sum(row["total"] for row in rows if len(row["path"]) == 1)
+    assert abs(sum(row["self"] for row in rows) - roots) <= len(rows)
 
 
 @pytest.mark.parametrize("env", [pytest.param({}, marks=needs_counter), PLAIN], ids=["fast", "plain"])

@@ -32,16 +32,23 @@ MARK = ["touch", "started"]
 )
 def test_bad_options(shop, options, status, words):
     outcome = shop.run(options, *MARK)
-    assert outcome.status == status and all(word in outcome.stderr for word in words), outcome.stderr
+    assert outcome.status == status, outcome.stderr
+    for word in words:
+        assert word in outcome.stderr
     assert not (shop.folder / "started").exists()
 
 
 def test_a_config_file_as_people_save_it(shop):
     shop.write("c.toml", '\ufefffunctions = ["handle"]\r\ndescribe = ["handle: {arg0:str}"]\r\nkeep = 1\r\n')
     assert shop.run(["--config", "c.toml"], shop.build("serve.c"), "1").profile.descriptions("handle") == ['"1"']
+
+
+def test_an_unknown_key_in_a_config_file_gets_its_line_and_the_known_keys(shop):
     shop.write("c.toml", 'functions = ["handle"]\nkepe = 1\n')
     outcome = shop.run(["--config", "c.toml"], *MARK)
-    assert outcome.status == 2 and "line 2" in outcome.stderr and "keep" in outcome.stderr
+    assert outcome.status == 2
+    assert "line 2" in outcome.stderr
+    assert "keep" in outcome.stderr
 
 
 @pytest.mark.parametrize("text", ["", " \r\n", "# functions = []\n", "\ufeff", "\ufeff# Nothing yet.\r\n"])
@@ -93,7 +100,9 @@ def attach_to_server(shop, *options):
 @pytest.mark.parametrize("option", ["-f", "--idle"])
 def test_a_name_that_matches_nothing_is_warned_of_while_attached(shop, option):
     attached = attach_to_server(shop, "-f", "handle", option, "handel")
-    assert "warning: No function matches `handel`. Did you mean handle" in read_until(attached.stderr.fileno(), "loaded later")
+    assert "warning: No function matches `handel`. Did you mean handle" in read_until(
+        attached.stderr.fileno(), "loaded later"
+    )
     assert attached.poll() is None
 
 
@@ -132,10 +141,23 @@ def test_a_name_that_matches_gets_no_warning(shop):
     assert "warning" not in shop.run(["-f", "handle"], shop.build("serve.c"), "600").stderr
 
 
-def test_a_pattern_that_matches_nothing(shop):
-    outcome = shop.run(["-f", "handel"], shop.build("serve.c"), input="0\n")
-    assert outcome.status == 125 and "Did you mean handle" in outcome.stderr
-    assert outcome.stdout.endswith("0\n") and outcome.profile is None
+@pytest.fixture(scope="module")
+def misspelt(new_shop):
+    shop = new_shop()
+    return shop.run(["-f", "handel"], shop.build("serve.c"), input="0\n")
+
+
+def test_a_run_that_hooks_nothing_fails_with_near_names(misspelt):
+    assert misspelt.status == 125
+    assert "Did you mean handle" in misspelt.stderr
+
+
+def test_a_run_that_hooks_nothing_lets_the_program_finish(misspelt):
+    assert misspelt.stdout.endswith("0\n")
+
+
+def test_a_run_that_hooks_nothing_saves_no_profile(misspelt):
+    assert misspelt.profile is None
 
 
 def truncated(shop):
@@ -175,7 +197,8 @@ def go(shop):
 def test_programs_that_cannot_be_profiled(shop, make, status, cause):
     outcome = shop.run(["-f", "handle"], make(shop))
     assert (outcome.status, outcome.stdout) == (status, "")
-    assert cause in outcome.stderr and len(outcome.stderr.splitlines()) == 1
+    assert cause in outcome.stderr
+    assert len(outcome.stderr.splitlines()) == 1
 
 
 @pytest.mark.parametrize(
@@ -189,4 +212,5 @@ def test_programs_that_cannot_be_profiled(shop, make, status, cause):
 def test_profiles_that_cannot_be_read(shop, change, cause):
     shop.run(["-f", "handle"], shop.build("serve.c"), "0")
     outcome = shop.slowcall("report", shop.write("bad.json", change((shop.folder / "slowcall.json").read_text())))
-    assert outcome.status == 125 and cause in outcome.stderr, outcome.stderr
+    assert outcome.status == 125, outcome.stderr
+    assert cause in outcome.stderr

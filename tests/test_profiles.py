@@ -83,16 +83,34 @@ def test_profiles_with_different_samplers_are_refused(shop):
         shop.run(["-f", "handle@serve", "--sampler", sampler, "-o", f"{sampler}.json"], program, "0")
     for command in [["diff"], ["merge", "-o", "all.json"]]:
         outcome = shop.slowcall(*command, "wall.json", "cpu.json")
-        assert outcome.status == 125 and "same --sampler" in outcome.stderr and not shop.load("all.json")
+        assert outcome.status == 125
+        assert "same --sampler" in outcome.stderr
+        assert not shop.load("all.json")
 
 
-@pytest.mark.parametrize("limit", ["2ms", "2 ms", "2000us", "2000µs"])
-def test_budgets_as_people_save_them(shop, limit):
-    worst = record(shop, "slowcall.json", 1).worst("sort")
+LIMITS = ["2ms", "2 ms", "2000us", "2000µs"]
+
+
+@pytest.fixture(scope="module")
+def resaved(new_shop):
+    """A workshop whose profile an editor has given a byte order mark and CRLF."""
+    shop = new_shop()
+    record(shop, "slowcall.json", 1)
     shop.write("slowcall.json", "\ufeff" + (shop.folder / "slowcall.json").read_text().replace("\n", "\r\n"))
-    assert shop.slowcall("check", "--budget", f"sort: p50 < {limit}").status == 0
-    outcome = shop.slowcall("check", "--budgets", shop.write("budgets.toml", f'\ufeff[sort]\r\nmax = "{limit}"\r\n'))
-    assert outcome.status == 1 and worst["description"] in outcome.stdout
+    return shop
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_a_budget_that_is_kept_passes(resaved, limit):
+    assert resaved.slowcall("check", "--budget", f"sort: p50 < {limit}").status == 0
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_a_broken_budget_in_a_file_names_the_worst_call(resaved, limit):
+    budgets = resaved.write("budgets.toml", f'\ufeff[sort]\r\nmax = "{limit}"\r\n')
+    outcome = resaved.slowcall("check", "--budgets", budgets)
+    assert outcome.status == 1
+    assert outcome.profile.worst("sort")["description"] in outcome.stdout
 
 
 @pytest.mark.parametrize("line", ['p98x = "2ms"', 'p99 = "2"', 'p99 = "2kB"', "p99 = 2ms"])
@@ -118,7 +136,8 @@ def test_a_huge_profile_is_refused_at_once(shop):
     with open(shop.folder / "huge.json", "wb") as file:
         file.truncate(100 << 30)
     outcome = shop.slowcall("report", "huge.json")
-    assert outcome.status == 125 and "limit" in outcome.stderr
+    assert outcome.status == 125
+    assert "limit" in outcome.stderr
 
 
 def test_completions(shop):
@@ -128,4 +147,5 @@ def test_completions(shop):
 
 def test_the_manual(shop):
     page = shop.execute("groff", "-man", "-Tascii", "-P-cbou", input=shop.slowcall("manual").stdout)
-    assert "SLOWCALL ATTACH" in page.stdout and "--describe-after" in page.stdout
+    assert "SLOWCALL ATTACH" in page.stdout
+    assert "--describe-after" in page.stdout

@@ -20,8 +20,9 @@ NAMES = [MARKUP, "semi;colon", "new\nline", "worker 3", b"bad \xff\xfe", "# hash
 TOTAL_MS = 10 + 500 + 40 + 20 + sum(range(1, len(NAMES) + 1))
 
 
-@pytest.fixture
-def export(shop):
+@pytest.fixture(scope="module")
+def export(new_shop):
+    shop = new_shop()
     clock = slowcall.ManualClock()
     frames = slowcall.FrameProfiler(64, clock=clock)
     from_a_long_path = compile("parse(milliseconds)", "/long" * 30, "eval")
@@ -64,13 +65,15 @@ def titles(svg):
 def test_flame_graph_tools_read_every_weight(shop, export, tool):
     outcome = shop.execute(*tool, export("out.folded"))
     weights = [int(re.search(r"\(([\d,]+) samples", title)[1].replace(",", "")) for title in titles(outcome.stdout)]
-    assert outcome.stderr == "" and sorted(weights) == [1000 * ms for ms in [*range(1, 8), 560, TOTAL_MS, TOTAL_MS]]
+    assert outcome.stderr == ""
+    assert sorted(weights) == [1000 * ms for ms in [*range(1, 8), 560, TOTAL_MS, TOTAL_MS]]
 
 
 @pytest.mark.parametrize(("name", "per_millisecond"), [("out.folded", 1000), ("out.speedscope.json", 10**6)])
 def test_speedscope_imports_every_weight(shop, export, name, per_millisecond):
     found = browser(shop, "speedscope", export(name))
-    assert found["exported"]["profiles"][0]["endValue"] == TOTAL_MS * per_millisecond and found.get("isValid", True)
+    assert found["exported"]["profiles"][0]["endValue"] == TOTAL_MS * per_millisecond
+    assert found.get("isValid", True)
     assert len({frame["name"] for frame in found["exported"]["shared"]["frames"]}) == len(NAMES) + 2
 
 
@@ -78,12 +81,15 @@ def test_go_tool_pprof(shop, export):
     top = shop.execute(
         "go", "tool", "pprof", "-top", "-unit=ms", "-nodefraction=0", "-symbolize=none", export("out.pprof")
     ).stdout
-    assert f"100% of {TOTAL_MS}ms total" in top and re.search(r"560ms .* parse", top) and MARKUP in top
+    assert f"100% of {TOTAL_MS}ms total" in top
+    assert re.search(r"560ms .* parse", top)
+    assert MARKUP in top
 
 
 def test_perfetto(shop, export):
     found = browser(shop, "perfetto", export("out.trace.json"))
-    assert found["faults"] == [] and max(duration for _, duration in found["roots"]) == TOTAL_MS * 10**6
+    assert found["faults"] == []
+    assert max(duration for _, duration in found["roots"]) == TOTAL_MS * 10**6
 
 
 def test_xml_is_well_formed_and_keeps_text_as_text(export):
@@ -94,19 +100,52 @@ def test_svg_is_well_formed_and_keeps_text_as_text(export):
     assert any(title.startswith(MARKUP) for title in titles(export("out.svg").read_text()))
 
 
-def test_the_html_report_in_chromium(shop, export):
-    page = export("out.html")
-    found = browser(shop, "report", page)
-    assert found["errors"] == []
-    assert found["requests"] == [f"file://{page}"]
-    assert found["foreign"] == 0
-    assert found["overflows"] is False
-    assert "598 ms" in found["headlines"][0] and MARKUP in found["text"]
-    assert found["byMax"][:2] == ["serve", "parse"]
-    assert found["byCalls"][0] == "parse"
-    assert found["searched"] == ["parse"]
-    assert [summary.split(" ms")[0] for summary in found["opened"]] == ["500", "40.0"]
-    assert found["zoomed"] == ["all", "serve", "parse"]
+@pytest.fixture(scope="module")
+def page(new_shop, export):
+    """What Chromium found in the HTML report."""
+    file = export("out.html")
+    return {"address": f"file://{file}", **browser(new_shop(), "report", file)}
+
+
+def test_the_page_raises_no_error(page):
+    assert page["errors"] == []
+
+
+def test_the_page_loads_nothing_else(page):
+    assert page["requests"] == [page["address"]]
+
+
+def test_the_page_keeps_text_as_text(page):
+    assert page["foreign"] == 0
+    assert MARKUP in page["text"]
+
+
+def test_the_page_fits_its_window(page):
+    assert page["overflows"] is False
+
+
+def test_the_page_leads_with_the_worst_call(page):
+    assert "598 ms" in page["headlines"][0]
+
+
+def test_the_page_is_sorted_by_max_at_first(page):
+    assert page["byMax"][:2] == ["serve", "parse"]
+
+
+def test_the_page_can_be_sorted_by_calls(page):
+    assert page["byCalls"][0] == "parse"
+
+
+def test_the_page_can_be_searched(page):
+    assert page["searched"] == ["parse"]
+
+
+def test_the_page_opens_a_functions_worst_calls(page):
+    assert [summary.split(" ms")[0] for summary in page["opened"]] == ["500", "40.0"]
+
+
+def test_the_pages_flame_graph_zooms(page):
+    assert page["zoomed"] == ["all", "serve", "parse"]
 
 
 def test_prometheus_answers_across_two_processes(shop):

@@ -1,10 +1,12 @@
 """`slowcall run` as a command: statuses, signals, names, and its own death."""
 
+import functools
 import os
 import pty
 import signal
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from harness import SLOWCALL, wait_until
@@ -27,6 +29,10 @@ def serving(shop, *options):
 def test_the_status_is_the_programs(shop, script, status):
     outcome = shop.run(["-f", "malloc"], "sh", "-c", script)
     assert outcome.status == outcome.profile["exit_status"] == status
+
+
+def test_only_its_owner_can_read_the_profile(shop):
+    shop.run(["-f", "malloc"], "true")
     assert (shop.folder / "slowcall.json").stat().st_mode & 0o777 == 0o600
 
 
@@ -34,7 +40,8 @@ def test_the_program_inherits_what_slowcall_did(shop):
     script = "trap '' PIPE CHLD; exec <&-; exec \"$@\" sh -c 'env; grep ^Sig[BI] /proc/self/status; ls /proc/self/fd'"
     bare = shop.execute("bash", "-c", script, "-", "env")
     hooked = shop.execute("bash", "-c", script, "-", SLOWCALL, "run", "-f", "malloc", "--", "env")
-    assert hooked.stdout == bare.stdout and "SigIgn" in bare.stdout
+    assert hooked.stdout == bare.stdout
+    assert "SigIgn" in bare.stdout
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -44,39 +51,72 @@ def test_a_signal_reaches_the_program_and_gives_a_report(shop, number):
     process.send_signal(number)
     process.wait()
     outcome = shop.finish(process)
-    assert outcome.status == 128 + number and "1 call of 1 function" in outcome.stderr
+    assert outcome.status == 128 + number
+    assert "1 call of 1 function" in outcome.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
-def test_the_program_and_its_children_outlive_slowcall(shop, number):
-    before = set(Path("/dev/shm").iterdir())
+def serve_after_signal(shop, number):
+    """Sends slowcall a signal, and checks that the program and its new children still answer."""
     (shop.folder / "tmp").mkdir()
-    process = shop.start(
-        SLOWCALL, "run", *HANDLE, "--", shop.build("serve.c"), env={"TMPDIR": str(shop.folder / "tmp")}
-    )
+    env = {"TMPDIR": str(shop.folder / "tmp")}
+    process = shop.start(SLOWCALL, "run", *HANDLE, "--", shop.build("serve.c"), env=env)
     process.stdout.readline()
     process.send_signal(number)
     assert [ask(process, line) for line in ["1", "spawn", "spawn"]] == ["1", "0 spawn", "0 spawn"]
     process.send_signal(signal.SIGCONT)
-    outcome = shop.finish(process)
-    if number == signal.SIGKILL:
-        assert outcome.stderr == ""
-    else:
-        assert "could not reach slowcall" in outcome.stderr
-    # The whole machine shares that folder, so another test's server may come or go meanwhile.
-    left = {path for path in set(Path("/dev/shm").iterdir()) - before if not path.name.startswith("PostgreSQL.")}
-    assert not left and not list((shop.folder / "tmp").iterdir())
+    return shop.finish(process)
 
 
-def test_children_that_are_lost_are_mentioned(shop):
-    static, serve = shop.build("serve.c", "-static", output="static"), shop.build("serve.c")
+class Aftermath(NamedTuple):
+    stderr: str
+    new_files: list[Path]
+
+
+@pytest.fixture(scope="module")
+def aftermath(new_shop):
+    @functools.cache
+    def of(number):
+        shop = new_shop()
+        before = set(Path("/dev/shm").iterdir())
+        outcome = serve_after_signal(shop, number)
+        # The whole machine shares that folder, so another test's server may come or go meanwhile.
+        shared = [path for path in set(Path("/dev/shm").iterdir()) - before if not path.name.startswith("PostgreSQL.")]
+        return Aftermath(outcome.stderr, [*shared, *(shop.folder / "tmp").iterdir()])
+
+    return of
+
+
+def test_a_signalled_slowcall_that_died_leaves_the_program_silent(aftermath):
+    assert aftermath(signal.SIGKILL).stderr == ""
+
+
+def test_a_signalled_slowcall_that_was_stopped_mentions_what_it_missed(aftermath):
+    assert "could not reach slowcall" in aftermath(signal.SIGSTOP).stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_signalled_slowcall_leaves_no_file(aftermath, number):
+    assert aftermath(number).new_files == []
+
+
+def test_a_static_child_is_mentioned(shop):
+    outcome = shop.run(["-f", "malloc"], "sh", "-c", f"{shop.build('serve.c', '-static')} 0; true")
+    assert "not followed" in outcome.stderr
+    assert "statically linked" in outcome.stderr
+
+
+def test_a_shells_background_job_is_mentioned(shop):
     os.mkfifo(shop.folder / "hold")
-    outcome = shop.run(HANDLE, "sh", "-c", f"{static} 0; {serve} 0; cat hold >/dev/null 2>&1 &")
+    outcome = shop.run(["-f", "malloc"], "sh", "-c", "cat hold >/dev/null 2>&1 &")
     (shop.folder / "hold").write_text("")
-    assert "not followed" in outcome.stderr and "statically linked" in outcome.stderr
     assert "outlived" in outcome.stderr
-    complete = shop.run(HANDLE, "sh", "-c", f"{serve} 0; {serve} 0").profile
-    assert (complete.function("handle")["calls"], complete["notes"]) == (2, [])
+
+
+def test_children_that_are_followed_to_their_end_need_no_note(shop):
+    serve = shop.build("serve.c")
+    profile = shop.run(HANDLE, "sh", "-c", f"{serve} 0; {serve} 0").profile
+    assert profile.function("handle")["calls"] == 2
+    assert profile["notes"] == []
 
 
 WAYS_TO_OUTLIVE = ["daemon", "double-fork", "exec-first", "exec-later", "spawn"]
@@ -152,40 +192,90 @@ def test_a_program_started_through_the_loader(shop):
     assert outcome.profile.descriptions("handle") == ['"1"']
 
 
-def test_control_bytes_never_reach_the_terminal_and_colour_obeys_no_color(shop):
+@pytest.fixture(scope="module")
+def on_terminal(new_shop):
+    """Gives what a terminal is sent for the report of a call whose argument holds control characters."""
+    shop = new_shop()
     shop.run(HANDLE, shop.build("serve.c"), "\x1b[2J\x07\u202e")
 
-    def on_terminal(**env):
+    def report(**env):
         primary, secondary = pty.openpty()
         shop.slowcall("report", stdout=secondary, env={"TERM": "xterm", "NO_COLOR": "", **env})
-        return os.read(primary, 1 << 16).decode()
+        sent = os.read(primary, 1 << 16).decode()
+        os.close(primary)
+        os.close(secondary)
+        return sent
 
-    assert "\x1b[" in on_terminal() and "\x1b[2J" not in on_terminal()
-    plain = on_terminal(NO_COLOR="1")
-    assert "[2J" in plain
-    assert not set("\x1b\x07\u202e") & set(plain)
-
-
-def test_list_says_what_can_be_hooked(shop):
-    program = shop.build("serve.c")
-    rows = shop.slowcall("list", "-f", "handle", "-f", "dlsym", "-f", "strlen", program).stdout.splitlines()
-    remarks = {row.split()[0]: row for row in rows}
-    assert remarks["handle"].split() == ["handle", "serve"]
-    assert "can't be hooked" in remarks["dlsym"] and "IFUNC" in remarks["strlen"]
-    process = shop.start(program)
-    by_pid = shop.slowcall("list", "-f", "handle@serve", "--pid", process.stdout.readline().strip())
-    assert by_pid.stdout.split() == ["handle", "serve"]
+    return report
 
 
-def test_report_sorts_and_filters(shop):
+def test_a_terminal_gets_colour(on_terminal):
+    assert "\x1b[" in on_terminal()
+
+
+def test_an_arguments_control_characters_never_reach_the_terminal(on_terminal):
+    sent = on_terminal()
+    assert "[2J" in sent
+    assert "\x1b[2J" not in sent
+
+
+def test_no_color_leaves_no_control_character(on_terminal):
+    sent = on_terminal(NO_COLOR="1")
+    assert "[2J" in sent
+    assert not set("\x1b\x07\u202e") & set(sent)
+
+
+@pytest.fixture(scope="module")
+def listed(new_shop):
+    shop = new_shop()
+    rows = shop.slowcall("list", "-f", "handle", "-f", "dlsym", "-f", "strlen", shop.build("serve.c")).stdout
+    return {row.split()[0]: row for row in rows.splitlines()}
+
+
+def test_list_gives_a_plain_function_only_its_module(listed):
+    assert listed["handle"].split() == ["handle", "serve"]
+
+
+def test_list_says_what_cannot_be_hooked(listed):
+    assert "can't be hooked" in listed["dlsym"]
+
+
+def test_list_says_what_is_chosen_at_load_time(listed):
+    assert "IFUNC" in listed["strlen"]
+
+
+def test_list_reads_a_running_process(shop):
+    pid = shop.start(shop.build("serve.c")).stdout.readline().strip()
+    assert shop.slowcall("list", "-f", "handle@serve", "--pid", pid).stdout.split() == ["handle", "serve"]
+
+
+@pytest.fixture(scope="module")
+def table(new_shop):
+    """Gives the names in a report's table of functions."""
+    shop = new_shop()
     shop.run([*HANDLE, "-f", "strcspn", "-f", "fgets"], shop.build("serve.c"), input="200\n0\n")
 
-    def table(*options):
+    def names(*options):
         lines = shop.slowcall("report", *options).stdout.split("\n\n")[1].splitlines()[1:]
         return [line.split()[0] for line in lines if line.split()[0] in ["handle", "strcspn", "fgets"]]
 
-    assert table()[0] == "handle" and table("--sort", "calls")[0] == "fgets"
-    assert table("-f", "str*") == ["strcspn"] and table("--top", "1") == ["handle"]
+    return names
+
+
+def test_report_starts_with_the_slowest_function(table):
+    assert table()[0] == "handle"
+
+
+def test_report_sorts_by_calls(table):
+    assert table("--sort", "calls")[0] == "fgets"
+
+
+def test_report_filters_by_pattern(table):
+    assert table("-f", "str*") == ["strcspn"]
+
+
+def test_report_keeps_only_the_top(table):
+    assert table("--top", "1") == ["handle"]
 
 
 @pytest.mark.parametrize("arguments", [["report", "--format", "json"], ["--help"]])

@@ -64,4 +64,5 @@ def test_scribbling_harms_neither_the_program_nor_the_reader(shop, seed):
             time.sleep(0.01)
     outcome = shop.finish(process)
     assert (outcome.status, outcome.stdout) == (0, "0 wrong\n"), outcome.stderr
-    assert shop.slowcall("report").status == 0 and (shop.folder / "slowcall.json").stat().st_size < 64 << 20
+    assert shop.slowcall("report").status == 0
+    assert (shop.folder / "slowcall.json").stat().st_size < 64 << 20

@@ -15,7 +15,8 @@ def share_hooked(profile):
 
 def test_sqlite_with_every_function_hooked(shop):
     profile = shop.run_unchanged(["-f", "*@libsqlite3"], "sqlite3", "shop.db", input=sqlite_queries(shop)).profile
-    assert len(profile["functions"]) > 1300 and share_hooked(profile) >= 0.98
+    assert len(profile["functions"]) > 1300
+    assert share_hooked(profile) >= 0.98
     assert profile.function("sqlite3_prepare_v2")["calls"] >= 1001
 
 
@@ -25,21 +26,36 @@ def test_sqlite_table_scan_comes_first(shop):
     assert profile.worst("sqlite3_step")["description"] == f'"{SCAN}"'
 
 
-def test_sqlite_preset_finds_what_is_slow_only_in_total(shop):
-    many_steps = "select id, customer || id from orders where id > 0;"
-    queries = sqlite_queries(shop) + f"\n.once /dev/null\n{many_steps}"
-    step = shop.run(["--preset", "sqlite"], "sqlite3", "shop.db", input=queries).profile.function("sqlite3_step")
-    groups = {group["key"]: group for group in step["groups"]}
+MANY_STEPS = "select id, customer || id from orders where id > 0;"
+
+
+@pytest.fixture(scope="module")
+def step(new_shop):
+    shop = new_shop()
+    queries = sqlite_queries(shop) + f"\n.once /dev/null\n{MANY_STEPS}"
+    return shop.run(["--preset", "sqlite"], "sqlite3", "shop.db", input=queries).profile.function("sqlite3_step")
+
+
+def test_sqlite_preset_finds_the_table_scan(step):
     assert f'"{SCAN}"' in [call["description"] for call in step["worst"]]
-    assert groups['"select customer from orders where id = ?;"']["calls"] == 1998
+
+
+def test_sqlite_preset_groups_statements_that_differ_in_numbers(step):
+    calls = {group["key"]: group["calls"] for group in step["groups"]}
+    assert calls['"select customer from orders where id = ?;"'] == 1998
+
+
+def test_sqlite_preset_finds_what_is_slow_only_in_total(step):
     heaviest = max(step["groups"], key=lambda group: group["total"])
-    assert (heaviest["key"], heaviest["calls"]) == (f'"{many_steps.replace("0", "?")}"', 1000001)
+    assert (heaviest["key"], heaviest["calls"]) == (f'"{MANY_STEPS.replace("0", "?")}"', 1000001)
 
 
 def test_a_preset_refuses_an_unknown_version(shop):
     source = shop.write("other.c", 'int sqlite3_step(void) { return 1; } int main(void) { return *"3.99.0" - 51; }')
     outcome = shop.run(["--preset", "sqlite"], shop.build(source))
-    assert outcome.status == 125 and "3.40" in outcome.stderr and "peek" in outcome.stderr
+    assert outcome.status == 125
+    assert "3.40" in outcome.stderr
+    assert "peek" in outcome.stderr
 
 
 def test_lua_errors_with_every_function_hooked(shop):
@@ -52,7 +68,8 @@ def test_lua_errors_with_every_function_hooked(shop):
     print(sum)"""
     profile = shop.run_unchanged(["-f", "*@lua5.4"], "lua5.4", "-e", script).profile
     error = profile.function("lua_error")
-    assert error["calls"] == error["unwound"] == 5000 and len(profile["functions"]) > 100
+    assert error["calls"] == error["unwound"] == 5000
+    assert len(profile["functions"]) > 100
 
 
 def test_redis_preset_finds_keys(shop):
@@ -70,23 +87,47 @@ def test_redis_preset_records_no_password(shop):
     assert "hunter2" not in json.dumps(outcome.profile) + outcome.stderr
 
 
-def test_postgres_preset_finds_a_slow_plan_a_slow_query_and_a_cancelled_one(shop):
-    tables = ", ".join(f"pgbench_branches t{n}" for n in range(11))
-    slow_plan = f"explain select 1 from {tables} where " + " and ".join(f"t{n}.bid = t0.bid" for n in range(1, 11))
-    slow, cancelled = "select pg_sleep(1.5)", "select pg_sleep(60)"
+TABLES = ", ".join(f"pgbench_branches t{n}" for n in range(11))
+SLOW_PLAN = f"explain select 1 from {TABLES} where " + " and ".join(f"t{n}.bid = t0.bid" for n in range(1, 11))
+SLOW_QUERY = "select pg_sleep(1.5)"
+CANCELLED_QUERY = "select pg_sleep(60)"
+
+
+@pytest.fixture(scope="module")
+def postgres_profile(new_shop):
+    shop = new_shop()
     with postgres(shop, SLOWCALL, "run", "--preset", "postgres", "--keep", "200", "--") as (process, client):
         assert client("pgbench", "-i", "-q").status == 0
         assert "failed transactions: 0" in client("pgbench", "-c", "4", "-t", "200").stdout
-        assert client("psql", "-c", slow_plan, "-c", slow, "-c", "create user u password 'hunter2'").status == 0
-        assert "statement timeout" in client("psql", "-c", "set statement_timeout = 1000", "-c", cancelled).stderr
+        assert client("psql", "-c", SLOW_PLAN, "-c", SLOW_QUERY, "-c", "create user u password 'hunter2'").status == 0
+        assert "statement timeout" in client("psql", "-c", "set statement_timeout = 1000", "-c", CANCELLED_QUERY).stderr
     outcome = shop.finish(process)
-    runs = {call["description"]: call for call in outcome.profile.function("PortalRun")["worst"]}
-    assert outcome.status == 0 and outcome.profile.worst("pg_plan_query")["description"].startswith(
-        '"' + slow_plan[:99]
-    )
-    assert runs[f'"{slow}"']["cost"] >= 1.5e9
-    assert runs[f'"{cancelled}"']["outcome"] == "unwound" and 0.9e9 < runs[f'"{cancelled}"']["cost"] < 30e9
-    assert "create user u password" in json.dumps(outcome.profile) and "hunter2" not in json.dumps(outcome.profile)
+    assert outcome.status == 0
+    return outcome.profile
+
+
+def run_of(profile, query):
+    return {call["description"]: call for call in profile.function("PortalRun")["worst"]}[f'"{query}"']
+
+
+def test_postgres_preset_finds_a_slow_plan(postgres_profile):
+    assert postgres_profile.worst("pg_plan_query")["description"].startswith('"' + SLOW_PLAN[:99])
+
+
+def test_postgres_preset_finds_a_slow_query(postgres_profile):
+    assert run_of(postgres_profile, SLOW_QUERY)["cost"] >= 1.5e9
+
+
+def test_postgres_preset_times_a_cancelled_query_up_to_its_error(postgres_profile):
+    call = run_of(postgres_profile, CANCELLED_QUERY)
+    assert call["outcome"] == "unwound"
+    assert 0.9e9 < call["cost"] < 30e9
+
+
+def test_postgres_preset_records_no_password(postgres_profile):
+    saved = json.dumps(postgres_profile)
+    assert "create user u password" in saved
+    assert "hunter2" not in saved
 
 
 @pytest.mark.parametrize(
@@ -104,13 +145,15 @@ def test_postgres_preset_finds_a_slow_plan_a_slow_query_and_a_cancelled_one(shop
 )
 def test_every_function_of_libc(shop, command):
     profile = shop.run_unchanged(["-f", "*@libc.so.6"], *command).profile
-    assert profile.function("malloc")["calls"] > 100 and share_hooked(profile) > 0.95
+    assert profile.function("malloc")["calls"] > 100
+    assert share_hooked(profile) > 0.95
 
 
 def test_greenlets_with_every_function_of_python(shop):
     options = ["-f", "*@python3*", "-f", "*@libpython3*"]
     profile = shop.run_unchanged(options, sys.executable, PROGRAMS / "greenlets.py").profile
-    assert len(profile["functions"]) > 1000 and share_hooked(profile) >= 0.98
+    assert len(profile["functions"]) > 1000
+    assert share_hooked(profile) >= 0.98
 
 
 def test_node_collects_garbage_with_thousands_of_functions_hooked(shop):
@@ -126,7 +169,8 @@ def test_node_collects_garbage_with_thousands_of_functions_hooked(shop):
         "Builtins_*",
     ]
     profile = shop.run_unchanged(options, "node", "--expose-gc", "-e", script + "; console.log(kept[7].s)").profile
-    assert len(profile["functions"]) > 1000 and sum(function["calls"] for function in profile["functions"]) > 1000
+    assert len(profile["functions"]) > 1000
+    assert sum(function["calls"] for function in profile["functions"]) > 1000
 
 
 def test_rustc_compiles_with_thousands_of_functions_hooked(shop):
@@ -134,7 +178,8 @@ def test_rustc_compiles_with_thousands_of_functions_hooked(shop):
     profile = shop.run_unchanged(
         ["-f", "rustc_parse::*", "-f", "rustc_resolve::*", "-f", "rustc_middle::*"], *command
     ).profile
-    assert len(profile["functions"]) > 1000 and sum(function["calls"] for function in profile["functions"]) > 1000
+    assert len(profile["functions"]) > 1000
+    assert sum(function["calls"] for function in profile["functions"]) > 1000
 
 
 # test_weakref races a thread that collects garbage without pause, which takes too long with everything hooked.
