@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 #[derive(Debug, Default)]
-pub(super) struct Claims {
+pub(crate) struct Claims {
     /// Disjoint ranges by their start, each with its end and the entry of its plan.
     ranges: BTreeMap<u64, (u64, u64)>,
 }

@@ -6,22 +6,20 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::Image;
+use crate::arch::{ABORT_SIGNATURE, RELATIVE_RELOCATION};
+use crate::image::Image;
 
-/// glibc's `RSEQ_SIG`, which tcmalloc and librseq use too.
-const SIGNATURE: [u8; 4] = 0x5305_3053_u32.to_le_bytes();
 const START_AT: u64 = 8;
 const LEN_AT: u64 = 16;
 const ABORT_AT: u64 = 24;
 const DESCRIPTOR_ALIGNMENT: u64 = 32;
-const RELATIVE_RELOCATION: u64 = 8;
 
 /// The code of each.
-pub(super) fn find(image: &Image) -> Vec<Range<u64>> {
+pub(crate) fn find(image: &Image) -> Vec<Range<u64>> {
     let mut sections = Vec::new();
     for code in &image.code {
-        for offset in memmem::find_iter(image.bytes(code.clone()), &SIGNATURE) {
-            let abort = code.start + (offset + SIGNATURE.len()) as u64;
+        for offset in memmem::find_iter(image.bytes(code.clone()), &ABORT_SIGNATURE) {
+            let abort = code.start + (offset + ABORT_SIGNATURE.len()) as u64;
             for place in places_of(image, &abort.to_le_bytes()) {
                 // Some linkers leave a pointer's value to its relocation: an address, a type and the value.
                 let is_relocation = word(image, place.wrapping_sub(8)) == Some(RELATIVE_RELOCATION);

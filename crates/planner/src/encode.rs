@@ -1,10 +1,11 @@
 //! Writes a patch in the layout that [`slowcall_protocol::plan`] describes.
 
-use super::image::Image;
-use super::patch::{Aim, Patch};
 use slowcall_protocol::plan::{AIM_BODY, AIM_NOWHERE, AIM_THUNK, MAX_EDIT_LEN};
 
-pub(super) fn encode(image: &Image, patch: &Patch) -> Vec<u8> {
+use crate::image::Image;
+use crate::patch::{Aim, Patch};
+
+pub(crate) fn encode(image: &Image, patch: &Patch) -> Vec<u8> {
     // A patch copies and re-aims so little that every size fits.
     let size = |size: usize| (size as u16).to_le_bytes();
     let body = &patch.body;

@@ -2,16 +2,10 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions};
-
-use super::instruction;
-
 /// The most code that is decoded in one piece.
-pub(super) const MAX_DECODED: u64 = 4 << 20;
+pub(crate) const MAX_DECODED: u64 = 4 << 20;
 /// Nothing can be loaded this high, and staying below it keeps sums of addresses from overflowing.
 const ADDRESS_LIMIT: u64 = 1 << 62;
-/// How far a function of unknown size is followed.
-const MAX_GUESSED: u64 = 16 << 10;
 
 /// A module as its file describes it. All addresses are relative to the module.
 #[derive(Clone, Debug)]
@@ -26,14 +20,14 @@ pub struct Image<'a> {
 
 /// A function's extent, or all the code between two of them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Region {
+pub(crate) struct Region {
     pub range: Range<u64>,
     pub is_function: bool,
 }
 
 impl<'a> Image<'a> {
     /// Makes the sections sorted, disjoint and backed by bytes, whatever the file claimed.
-    pub(super) fn normalized(mut self) -> Self {
+    pub(crate) fn normalized(mut self) -> Self {
         self.segments.retain(|(start, bytes)| start.saturating_add(bytes.len() as u64) < ADDRESS_LIMIT);
         let mut claimed = std::mem::take(&mut self.code);
         claimed.sort_by_key(|section| section.start);
@@ -48,7 +42,7 @@ impl<'a> Image<'a> {
     }
 
     /// As much of `range` as the segment that holds its start has.
-    pub(super) fn bytes(&self, range: Range<u64>) -> &'a [u8] {
+    pub(crate) fn bytes(&self, range: Range<u64>) -> &'a [u8] {
         let rest = self.segments.iter().find_map(|&(start, bytes)| {
             bytes.get(usize::try_from(range.start.checked_sub(start)?).ok()?..).filter(|rest| !rest.is_empty())
         });
@@ -56,20 +50,16 @@ impl<'a> Image<'a> {
         &rest[..range.end.saturating_sub(range.start).min(rest.len() as u64) as usize]
     }
 
-    pub(super) fn decoder(&self, range: Range<u64>) -> Decoder<'a> {
-        Decoder::with_ip(64, self.bytes(range.clone()), range.start, DecoderOptions::NONE)
-    }
-
-    pub(super) fn section(&self, address: u64) -> Option<&Range<u64>> {
+    pub(crate) fn section(&self, address: u64) -> Option<&Range<u64>> {
         let index = self.code.partition_point(|section| section.end <= address);
         self.code.get(index).filter(|section| section.start <= address)
     }
 
-    pub(super) fn starts_function(&self, address: u64) -> bool {
+    pub(crate) fn starts_function(&self, address: u64) -> bool {
         self.functions.binary_search_by_key(&address, |function| function.start).is_ok()
     }
 
-    pub(super) fn region(&self, address: u64) -> Option<Region> {
+    pub(crate) fn region(&self, address: u64) -> Option<Region> {
         let section = self.section(address)?;
         let (before, after) = self.functions.split_at(self.functions.partition_point(|f| f.start <= address));
         let (start, end, is_function) = match before.last() {
@@ -78,28 +68,5 @@ impl<'a> Image<'a> {
         };
         let range = start.max(section.start)..end.min(section.end);
         range.contains(&address).then_some(Region { range, is_function })
-    }
-
-    /// The extent of the function that is entered at `entry`.
-    ///
-    /// Assembly often has neither a size nor unwind information. Such a function is taken to end at the first
-    /// instruction that does not fall through and that no conditional branch leads past.
-    pub(super) fn function_from(&self, entry: u64) -> Option<Range<u64>> {
-        let region = self.region(entry)?;
-        if region.is_function {
-            return Some(region.range);
-        }
-        let limit = region.range.end.min(entry + MAX_GUESSED);
-        let mut furthest = entry;
-        for instruction in self.decoder(entry..limit) {
-            let stays_inside = instruction.is_jmp_short() || instruction::falls_through(&instruction);
-            if let Some(target) = instruction::jump_target(&instruction).filter(|&to| stays_inside && to < limit) {
-                furthest = furthest.max(target);
-            }
-            if !instruction::falls_through(&instruction) && instruction.next_ip() > furthest {
-                return Some(entry..instruction.next_ip());
-            }
-        }
-        Some(entry..limit)
     }
 }

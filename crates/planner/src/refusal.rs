@@ -9,7 +9,7 @@ pub enum Refusal {
     /// The function is past the size that is searched for branches.
     #[error(
         "it has over {} MiB of code, too much to check for branches; hook its caller instead",
-        super::image::MAX_DECODED >> 20
+        crate::image::MAX_DECODED >> 20
     )]
     TooLarge,
     /// Neither a long jump nor a short one to nearby padding fits.

@@ -1,10 +1,10 @@
 //! Finds filler that never runs, for a patch to spill into or for a hop: a near jump that a short one can reach.
 
-use super::image::Image;
 use super::instruction::{self, NEAR_JUMP_LEN, SHORT_REACH};
 use super::listing::Listing;
 use super::scan;
 use super::survey::Survey;
+use crate::image::Image;
 
 /// Only this much of a run of filler is used, which bounds how far from an entry the scan has to look.
 pub(super) const MAX_RUN: u64 = 64;

@@ -7,21 +7,13 @@ use std::collections::HashMap;
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
-use super::Planner;
+use crate::answers::Origin;
+use crate::image::Image;
 
 const MOST_BYTES: u64 = 4096;
 const INTEGER_ARGUMENTS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
 const FLOAT_ARGUMENTS: u8 = 8;
-
-/// Where one byte was when the function was entered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// In the integer argument with this index, which counts on through the stack. The second number is which byte.
-    Integer(u8, u8),
-    /// Likewise, in a floating-point register.
-    Float(u8, u8),
-}
 
 type Bytes = [Option<Origin>; 16];
 
@@ -36,11 +28,10 @@ pub struct Prologue {
     first_stored: HashMap<i64, Option<Origin>>,
 }
 
-impl Planner<'_> {
-    /// The state at `until`, if the code runs straight from `entry` to there. Without it, as far as it does run straight.
-    pub fn prologue(&self, entry: u64, until: Option<u64>) -> Option<Prologue> {
+impl Image<'_> {
+    pub(crate) fn prologue(&self, entry: u64, until: Option<u64>) -> Option<Prologue> {
         let (mut state, mut factory) = (Prologue::at_entry(), InstructionInfoFactory::new());
-        for instruction in self.image.decoder(entry..entry.checked_add(MOST_BYTES)?) {
+        for instruction in self.decoder(entry..entry.checked_add(MOST_BYTES)?) {
             if Some(instruction.ip()) == until {
                 return Some(state);
             }

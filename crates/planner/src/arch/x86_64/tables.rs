@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use iced_x86::Register;
 
-use super::image::Image;
 use super::instruction;
-use super::listing::{Kind, Reference};
+use super::reference::{Kind, Reference};
+use crate::image::Image;
 
 const MAX_TABLE_BYTES: u64 = 256 << 10;
 /// How many of a function's own labels are tried as the base of a table of offsets.

@@ -1,47 +1,33 @@
 //! What a function calls, read from its code.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use iced_x86::{Code, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
-use super::{Planner, instruction, tables};
+use super::{instruction, tables};
+use crate::answers::Callees;
+use crate::image::{Image, MAX_DECODED};
 
-/// The ways out of one function.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Callees {
-    /// The targets of direct calls.
-    pub calls: BTreeSet<u64>,
-    /// The targets of jumps to other code: tail calls, and blocks that the compiler moved away.
-    pub jumps: BTreeSet<u64>,
-    /// The addresses of the pointers that it calls through, once for each call.
-    pub slots: Vec<u64>,
-    /// How many of its calls have a target that is worked out at run time.
-    pub indirect: u64,
-    /// The addresses of its jumps through a pointer that are no `switch`. Where its frame is gone, they are tail calls.
-    pub indirect_jumps: Vec<u64>,
-}
-
-impl Planner<'_> {
-    /// Whether the module has a system call instruction, or bytes that could be one outside any known function.
-    pub fn makes_system_calls(&self) -> bool {
+impl Image<'_> {
+    pub(crate) fn makes_system_calls(&self) -> bool {
         const SYSCALL: [u8; 2] = [0x0f, 0x05];
-        let is_instruction = |address: u64| match self.image.region(address).filter(|region| region.is_function) {
-            Some(region) => self.image.decoder(region.range).into_iter().any(|found| found.code() == Code::Syscall),
+        let is_instruction = |address: u64| match self.region(address).filter(|region| region.is_function) {
+            Some(region) => self.decoder(region.range).into_iter().any(|found| found.code() == Code::Syscall),
             None => self.could_be_code(address),
         };
-        self.image.code.iter().any(|section| {
-            memchr::memmem::find_iter(self.image.bytes(section.clone()), &SYSCALL)
+        self.code.iter().any(|section| {
+            memchr::memmem::find_iter(self.bytes(section.clone()), &SYSCALL)
                 .any(|at| is_instruction(section.start + at as u64))
         })
     }
 
     /// Whether a program could run from `address` to a return or a jump. Tables of constants among code can't be run.
     fn could_be_code(&self, address: u64) -> bool {
-        let end = self.image.region(address).map_or(address, |region| region.range.end);
-        for found in self.image.decoder(address..end) {
-            let leaves_code = found.op0_kind() == iced_x86::OpKind::NearBranch64
-                && self.image.region(found.near_branch64()).is_none();
+        let end = self.region(address).map_or(address, |region| region.range.end);
+        for found in self.decoder(address..end) {
+            let leaves_code =
+                found.op0_kind() == iced_x86::OpKind::NearBranch64 && self.region(found.near_branch64()).is_none();
             if found.is_invalid()
                 || found.is_privileged()
                 || leaves_code
@@ -56,15 +42,14 @@ impl Planner<'_> {
         true
     }
 
-    /// The callees of the function around `address`.
-    pub fn callees(&self, address: u64) -> Callees {
+    pub(crate) fn callees(&self, address: u64) -> Callees {
         let mut callees = Callees::default();
-        let Some(function) = self.image.function_from(address) else { return callees };
-        let code = function.start..function.end.min(function.start + super::image::MAX_DECODED);
-        let has_cases = LazyCell::new(|| !tables::cases(&self.image, &code).is_empty());
+        let Some(function) = self.function_from(address) else { return callees };
+        let code = function.start..function.end.min(function.start + MAX_DECODED);
+        let has_cases = LazyCell::new(|| !tables::cases(self, &code).is_empty());
         let mut contents = HashMap::<Register, Content>::new();
         let mut factory = InstructionInfoFactory::new();
-        for instruction in self.image.decoder(code.clone()) {
+        for instruction in self.decoder(code.clone()) {
             let pointer = match instruction.op0_kind() {
                 OpKind::Register => contents.get(&instruction.op0_register()).copied(),
                 _ => loaded_by(&instruction),

@@ -1,11 +1,11 @@
 //! Builds the [`Cell`] of a patch whose displaced instructions can fault.
 
 use iced_x86::{Instruction, Mnemonic, OpKind};
-
-use super::image::Image;
-use super::instruction;
-use super::relocate::Body;
 use slowcall_protocol::plan::Cell;
+
+use super::instruction;
+use crate::image::Image;
+use crate::patch::Body;
 
 const JUMP_THROUGH: [u8; 2] = [0xff, 0x25];
 const JUMP_LEN: usize = 6;

@@ -7,10 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
-use super::Planner;
-use super::image::MAX_DECODED;
 use super::instruction::{self, NEAR_CALL, NEAR_JUMP, NEAR_JUMP_LEN};
 use super::scan::Scan;
+use crate::image::{Image, MAX_DECODED};
 
 /// How many instructions after a call are searched for a use of its result.
 const MOST_STEPS: usize = 64;
@@ -30,9 +29,8 @@ enum Use {
 /// A function's entry, and the register that its result comes in.
 type Producer = (u64, Register);
 
-impl Planner<'_> {
-    /// Those of these functions that are certain to give their result. Each is an entry, and whether it gives a float.
-    pub fn delivered_results(&self, functions: &[(u64, bool)]) -> BTreeSet<u64> {
+impl Image<'_> {
+    pub(crate) fn delivered_results(&self, functions: &[(u64, bool)]) -> BTreeSet<u64> {
         let mut delivered = BTreeSet::new();
         // Each function whose callers are to be looked at, with the entries whose results it may pass on.
         let mut open = BTreeMap::<Producer, BTreeSet<u64>>::new();
@@ -49,7 +47,7 @@ impl Planner<'_> {
                 break;
             }
             let entries: Vec<u64> = open.keys().map(|&(entry, _)| entry).collect();
-            let scan = Scan::new(&self.image, &entries);
+            let scan = Scan::new(self, &entries);
             for ((entry, register), sources) in std::mem::take(&mut open) {
                 let callers = self.callers(&scan, entry, register);
                 if callers.use_result || level == 0 && callers.are_all_indirect {
@@ -65,12 +63,11 @@ impl Planner<'_> {
         delivered
     }
 
-    /// Whether any instruction of the function itself changes the register that a result comes in.
-    pub fn writes_result_register(&self, entry: u64, is_float: bool) -> bool {
-        let Some(function) = self.image.function_from(entry) else { return false };
+    pub(crate) fn writes_result_register(&self, entry: u64, is_float: bool) -> bool {
+        let Some(function) = self.function_from(entry) else { return false };
         let register = if is_float { Register::ZMM0 } else { Register::RAX };
         let mut factory = InstructionInfoFactory::new();
-        self.image.decoder(entry..function.end.min(entry + MAX_DECODED)).into_iter().any(|instruction| {
+        self.decoder(entry..function.end.min(entry + MAX_DECODED)).into_iter().any(|instruction| {
             let mut used = factory.info(&instruction).used_registers().iter();
             used.any(|used| used.register().full_register() == register && is_write(used.access()))
         })
@@ -78,12 +75,12 @@ impl Planner<'_> {
 
     /// Whether the function puts a value in `register` that nothing but a caller can read.
     fn sets_before_returning(&self, entry: u64, register: Register) -> bool {
-        let Some(function) = self.image.function_from(entry) else { return false };
+        let Some(function) = self.function_from(entry) else { return false };
         let mut factory = InstructionInfoFactory::new();
         let mut is_unread = false;
         // An instruction may be there only for the flags that it sets.
         let mut flags = 0;
-        for instruction in self.image.decoder(entry..function.end.min(entry + MAX_DECODED)) {
+        for instruction in self.decoder(entry..function.end.min(entry + MAX_DECODED)) {
             match instruction.flow_control() {
                 FlowControl::Return if is_unread => return true,
                 FlowControl::Next if computes(&instruction, register, &mut factory) => {
@@ -119,7 +116,7 @@ impl Planner<'_> {
                 Use::Reads => callers.use_result = true,
                 Use::Overwrites => {}
                 Use::Keeps => {
-                    let caller = self.image.region(reference.source).filter(|region| region.is_function);
+                    let caller = self.region(reference.source).filter(|region| region.is_function);
                     callers.pass_result_on.extend(caller.map(|caller| caller.range.start));
                 }
             }
@@ -129,7 +126,7 @@ impl Planner<'_> {
 
     /// What the code from `start` on does with the value in `register`. It keeps it if some path returns with it.
     fn use_from(&self, start: u64, register: Register) -> Use {
-        let Some(function) = self.image.region(start) else { return Use::Overwrites };
+        let Some(function) = self.region(start) else { return Use::Overwrites };
         let mut factory = InstructionInfoFactory::new();
         let mut outcome = Use::Overwrites;
         let mut pending = Vec::from([start]);
@@ -138,7 +135,7 @@ impl Planner<'_> {
             if !function.range.contains(&address) {
                 continue;
             }
-            let instruction = self.image.decoder(address..function.range.end).decode();
+            let instruction = self.decoder(address..function.range.end).decode();
             match (use_by(&instruction, register, &mut factory), instruction.flow_control()) {
                 (Use::Reads, _) => return Use::Reads,
                 (Use::Overwrites, _) => {}
@@ -208,7 +205,6 @@ fn is_write(access: OpAccess) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Image;
     use super::*;
 
     const START: u64 = 0x1000;
@@ -228,7 +224,7 @@ mod tests {
         }
         let code = std::iter::once(START..end).collect();
         let image = Image { segments: Vec::from([(START, &bytes[..])]), code, functions: &ranges };
-        Planner::new(image).delivered_results(&[(START, false)]).contains(&START)
+        image.delivered_results(&[(START, false)]).contains(&START)
     }
 
     #[test]

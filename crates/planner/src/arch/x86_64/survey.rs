@@ -5,16 +5,17 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::image::{Image, Region};
 use super::instruction::NEAR_CALL;
-use super::listing::{Kind, Listing, Reference};
+use super::listing::Listing;
+use super::reference::{Kind, Reference};
 use super::scan::{self, Scan};
+use crate::image::{Image, Region};
 
 /// The longest immediate that can follow a RIP-relative displacement.
 const MAX_IMMEDIATE: u64 = 4;
 
 /// What is known about the code within [`scan::NEIGHBOURHOOD`] of some entries.
-pub(super) struct Survey<'a> {
+pub(crate) struct Survey<'a> {
     pub image: &'a Image<'a>,
     scan: Scan,
     known_entries: &'a BTreeSet<u64>,
@@ -26,13 +27,13 @@ impl<'a> Survey<'a> {
         Self { image, scan: Scan::new(image, entries), known_entries, listings: RefCell::default() }
     }
 
-    pub fn listing(&self, region: Region) -> Rc<Listing> {
+    pub(super) fn listing(&self, region: Region) -> Rc<Listing> {
         let mut listings = self.listings.borrow_mut();
         Rc::clone(listings.entry(region).or_insert_with_key(|region| Rc::new(Listing::new(self.image, region))))
     }
 
     /// Everything that refers to `range`, which lies in `owner` or in the padding after it.
-    pub fn references_into(&self, range: &Range<u64>, owner: &Listing) -> Vec<Reference> {
+    pub(super) fn references_into(&self, range: &Range<u64>, owner: &Listing) -> Vec<Reference> {
         let mut found = owner.references_into(range).to_vec();
         if range.is_empty() {
             return found;
@@ -69,7 +70,7 @@ impl<'a> Survey<'a> {
     ///
     /// A jump from another function is a tail call. But a compiler splits off cold code as if it were a function; it
     /// shows itself by jumps both ways, one of which leads past the other's start.
-    pub fn loops_to(&self, entry: u64, owner: &Listing) -> Vec<Reference> {
+    pub(super) fn loops_to(&self, entry: u64, owner: &Listing) -> Vec<Reference> {
         let start = entry..entry + 1;
         let own = owner.references_into(&start).iter().filter(|reference| reference.from >= entry);
         let mut loops: Vec<_> = own.filter(|reference| matches!(reference.kind, Kind::Jump | Kind::Case)).collect();

@@ -2,7 +2,7 @@
 
 use iced_x86::{Code, Instruction, Register};
 
-use super::Planner;
+use crate::image::Image;
 
 /// How many instructions may lie between setting the call's number and making it.
 const MOST_BETWEEN: usize = 12;
@@ -12,11 +12,10 @@ const SYS_PRCTL: u32 = 157;
 const SYS_SECCOMP: u32 = 317;
 const PR_SET_SECCOMP: u32 = 22;
 
-impl Planner<'_> {
-    /// Whether the module makes `seccomp` or `prctl(PR_SET_SECCOMP)` without the C library, as far as constants show.
-    pub fn installs_seccomp_filter(&self) -> bool {
+impl Image<'_> {
+    pub(crate) fn installs_seccomp_filter(&self) -> bool {
         let selects_seccomp = |address: u64| {
-            let around = self.image.bytes(address.saturating_sub(LOOK_BACK)..address + LOOK_BACK);
+            let around = self.bytes(address.saturating_sub(LOOK_BACK)..address + LOOK_BACK);
             memchr::memmem::find(around, &PR_SET_SECCOMP.to_le_bytes()).is_some()
         };
         self.system_calls_numbered(SYS_SECCOMP).next().is_some()
@@ -27,8 +26,8 @@ impl Planner<'_> {
     fn system_calls_numbered(&self, number: u32) -> impl Iterator<Item = u64> {
         let [a, b, c, d] = number.to_le_bytes();
         let finder = memchr::memmem::Finder::new(&[MOVE_TO_EAX, a, b, c, d]).into_owned();
-        let loads = self.image.code.iter().flat_map(move |section| {
-            let offsets = finder.find_iter(self.image.bytes(section.clone())).collect::<std::vec::Vec<_>>();
+        let loads = self.code.iter().flat_map(move |section| {
+            let offsets = finder.find_iter(self.bytes(section.clone())).collect::<std::vec::Vec<_>>();
             offsets.into_iter().map(|offset| section.start + offset as u64)
         });
         loads.filter(|&address| {
@@ -36,7 +35,7 @@ impl Planner<'_> {
                 super::instruction::falls_through(instruction)
                     && instruction.op0_register().full_register() != Register::RAX
             };
-            let following = self.image.decoder(address..u64::MAX).into_iter().skip(1).take(MOST_BETWEEN);
+            let following = self.decoder(address..u64::MAX).into_iter().skip(1).take(MOST_BETWEEN);
             following.take_while(keeps_number).any(|instruction| instruction.code() == Code::Syscall)
         })
     }

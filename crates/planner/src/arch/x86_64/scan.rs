@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
-use super::image::Image;
 use super::instruction::{NEAR_CALL, NEAR_JUMP, SHORT_JUMP, SHORT_REACH};
+use crate::image::Image;
 
 /// The scan covers this much on either side of an entry: all that its patch can copy or use as padding.
 pub(super) const NEIGHBOURHOOD: u64 = 512;

@@ -3,11 +3,12 @@
 //! No rewrite touches a register, a flag or the red zone.
 
 use iced_x86::{Code, Instruction, Register};
-
-use super::Refusal;
-use super::image::Image;
-use super::instruction::{self, NEAR_JUMP, NEAR_JUMP_LEN, SHORT_JUMP};
 use slowcall_protocol::plan::SPAN_ABSOLUTE;
+
+use super::instruction::{self, NEAR_JUMP, NEAR_JUMP_LEN, SHORT_JUMP};
+use crate::image::Image;
+use crate::patch::{Body, Fixup};
+use crate::refusal::Refusal;
 
 const PUSH_RIP_RELATIVE: [u8; 2] = [0xff, 0x35];
 const XBEGIN: [u8; 2] = [0xc7, 0xf8];
@@ -17,23 +18,6 @@ const MODRM_JUMP: u8 = 0x20;
 /// The bits of a ModRM byte that give the size of the displacement, and their value for 32 bits.
 const MODRM_MODE: u8 = 0xc0;
 const MODRM_LONG: u8 = 0x80;
-
-/// A field that is filled in once the body has an address.
-pub(super) struct Fixup {
-    pub offset: usize,
-    pub span: u8,
-    pub target: u64,
-}
-
-#[derive(Default)]
-pub(super) struct Body {
-    pub code: Vec<u8>,
-    pub fixups: Vec<Fixup>,
-    /// The address of each displaced instruction, and the offset of its copy.
-    pub moves: Vec<(u64, usize)>,
-    /// The offset of the jump back to the function, if it ends with one.
-    pub resumes_at: Option<usize>,
-}
 
 impl Body {
     /// Copies consecutive `instructions` of the function at `entry`, and ends with a jump to `resume`.

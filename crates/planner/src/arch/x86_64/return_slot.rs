@@ -4,32 +4,19 @@ use std::collections::VecDeque;
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
-use super::image::MAX_DECODED;
-use super::{Planner, instruction};
+use super::instruction;
+use crate::answers::SlotUse;
+use crate::image::{Image, MAX_DECODED};
 
-/// An instruction that seems to read or replace the return address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SlotUse {
-    /// Where it is.
-    pub address: u64,
-    /// How far the stack pointer is from the return address there, if that is known.
-    pub stack_offset: Option<i64>,
-    /// The same for the frame pointer.
-    pub frame_offset: Option<i64>,
-}
-
-impl Planner<'_> {
-    /// Follows the stack pointer through the direct branches of the function at `entry`.
-    ///
-    /// Code after a call that never returns may be given the wrong depth, so unwind information has the last word.
-    pub fn return_slot_uses(&self, entry: u64) -> Vec<SlotUse> {
-        let Some(function) = self.image.function_from(entry) else { return Vec::new() };
+impl Image<'_> {
+    pub(crate) fn return_slot_uses(&self, entry: u64) -> Vec<SlotUse> {
+        let Some(function) = self.function_from(entry) else { return Vec::new() };
         let code = entry..function.end.min(entry + MAX_DECODED);
         let mut is_visited = vec![false; (code.end - code.start) as usize];
         let mut pending = VecDeque::from([SlotUse { address: entry, stack_offset: Some(0), frame_offset: None }]);
         let mut uses = Vec::new();
         while let Some(mut state) = pending.pop_front() {
-            for instruction in self.image.decoder(state.address..code.end) {
+            for instruction in self.decoder(state.address..code.end) {
                 if instruction.is_invalid()
                     || std::mem::replace(&mut is_visited[(state.address - entry) as usize], true)
                 {

@@ -1,0 +1,7 @@
+//! Everything that depends on the CPU. Each CPU has a folder that offers the same names, and that gives
+//! [`Image`](crate::Image) the methods to which [`Planner`](crate::Planner) passes its questions.
+
+mod x86_64;
+
+pub use x86_64::Prologue;
+pub(crate) use x86_64::{ABORT_SIGNATURE, RELATIVE_RELOCATION, Survey, choose};
