@@ -90,7 +90,7 @@ impl<'a> Planner<'a> {
         self.image.writes_result_register(entry, is_float)
     }
 
-    /// Follows the stack pointer through the direct branches of the function at `entry`.
+    /// Where the function at `entry` uses its return address, or a function does that it reaches by direct tail calls.
     ///
     /// Code after a call that never returns may be given the wrong depth, so unwind information has the last word.
     pub fn return_slot_uses(&self, entry: u64) -> Vec<SlotUse> {

@@ -9,7 +9,11 @@ fn function(body: &str) -> Fixture {
 }
 
 fn uses_return_slot(body: &str) -> bool {
-    let fixture = function(body);
+    uses_return_slot_with(body, "ret")
+}
+
+fn uses_return_slot_with(body: &str, other: &str) -> bool {
+    let fixture = Fixture::assemble(&format!("function f; {body}; end f; function other; {other}; end other"));
     !fixture.planner().return_slot_uses(fixture.address("f")).is_empty()
 }
 
@@ -36,6 +40,26 @@ fn the_return_address_is_found_through_the_frame_pointer() {
 #[test]
 fn the_return_address_is_found_behind_a_branch() {
     assert!(uses_return_slot("test edi, edi; jne 1f; ret; 1: pop rax; jmp rax"));
+}
+
+#[test]
+fn the_return_address_is_found_behind_tail_calls() {
+    assert!(uses_return_slot_with("push rbx; pop rbx; jmp other", "test edi, edi; jne leaf; ret"));
+}
+
+#[test]
+fn a_callee_s_return_address_is_not_its_caller_s() {
+    assert!(!uses_return_slot("push rbx; call leaf; pop rbx; ret"));
+}
+
+#[test]
+fn the_return_address_is_found_in_a_part_that_was_moved_away() {
+    assert!(uses_return_slot_with("push rbx; jne other; pop rbx; ret", "mov rax, [rsp + 8]; pop rbx; ret"));
+}
+
+#[test]
+fn a_circle_of_tail_calls_is_followed_once() {
+    assert!(!uses_return_slot_with("jmp other", "jmp f"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Finds where a function uses its own return address, as `__builtin_return_address` and `setjmp` do.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
@@ -8,38 +9,78 @@ use super::instruction;
 use crate::answers::SlotUse;
 use crate::image::{Image, MAX_DECODED};
 
+/// How many functions are followed through tail calls, and how many parts of each.
+const MOST_FOLLOWED: usize = 64;
+
+/// A function, or a part of one that the compiler moved away.
+struct Part {
+    code: Range<u64>,
+    is_visited: Vec<bool>,
+}
+
+/// The search of one function and of those that it hands its return address to.
+struct Study<'a> {
+    image: &'a Image<'a>,
+    /// The function's entry, and then the targets of tail calls.
+    entries: Vec<u64>,
+    uses: Vec<SlotUse>,
+}
+
 impl Image<'_> {
     pub(crate) fn return_slot_uses(&self, entry: u64) -> Vec<SlotUse> {
-        let Some(function) = self.function_from(entry) else { return Vec::new() };
-        let code = entry..function.end.min(entry + MAX_DECODED);
-        let mut is_visited = vec![false; (code.end - code.start) as usize];
+        let mut study = Study { image: self, entries: vec![entry], uses: Vec::new() };
+        for index in 0..MOST_FOLLOWED {
+            let Some(&entry) = study.entries.get(index) else { break };
+            study.follow(entry);
+        }
+        study.uses
+    }
+}
+
+impl Study<'_> {
+    fn follow(&mut self, entry: u64) {
+        let mut parts = Vec::new();
         let mut pending = VecDeque::from([SlotUse { address: entry, stack_offset: Some(0), frame_offset: None }]);
-        let mut uses = Vec::new();
         while let Some(mut state) = pending.pop_front() {
-            for instruction in self.decoder(state.address..code.end) {
-                if instruction.is_invalid()
-                    || std::mem::replace(&mut is_visited[(state.address - entry) as usize], true)
-                {
+            let Some(part) = self.part_at(&mut parts, state.address) else { continue };
+            for instruction in self.image.decoder(state.address..part.code.end) {
+                let is_visited = &mut part.is_visited[(state.address - part.code.start) as usize];
+                if instruction.is_invalid() || std::mem::replace(is_visited, true) {
                     break;
                 }
                 if state.uses_slot(&instruction) {
-                    uses.push(state);
+                    self.uses.push(state);
                 }
                 state = state.after(&instruction);
-                if let Some(address) = instruction::jump_target(&instruction).filter(|target| code.contains(target)) {
-                    pending.push_front(SlotUse { address, ..state });
+                if let Some(address) = instruction::jump_target(&instruction) {
+                    let is_tail_call = !part.code.contains(&address) && state.stack_offset == Some(0);
+                    if !is_tail_call {
+                        pending.push_front(SlotUse { address, ..state });
+                    } else if !self.entries.contains(&address) {
+                        self.entries.push(address);
+                    }
                 }
-                if instruction::is_call(&instruction) {
+                if instruction::is_call(&instruction) && part.code.contains(&state.address) {
                     // Last, so that a block which a branch leads to gets its depth from there.
                     pending.push_back(state);
-                    break;
                 }
-                if !instruction::falls_through(&instruction) {
+                if instruction::is_call(&instruction) || !instruction::falls_through(&instruction) {
                     break;
                 }
             }
         }
-        uses
+    }
+
+    /// The one of `parts` that holds `address`, which is added if there is none yet.
+    fn part_at<'a>(&self, parts: &'a mut Vec<Part>, address: u64) -> Option<&'a mut Part> {
+        if let Some(index) = parts.iter().position(|part| part.code.contains(&address)) {
+            return parts.get_mut(index);
+        }
+        let function = self.image.function_from(address).filter(|_| parts.len() < MOST_FOLLOWED)?;
+        let start = function.start.max(address.saturating_sub(MAX_DECODED));
+        let code = start..function.end.min(address + MAX_DECODED);
+        parts.push(Part { is_visited: vec![false; (code.end - code.start) as usize], code });
+        parts.last_mut()
     }
 }
 
