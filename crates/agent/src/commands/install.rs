@@ -35,7 +35,8 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    /// Gives each hook a site and its roles, and reports on each in turn. With a `writer` it patches them too.
+    /// Gives each hook a site and its roles, and reports on each in turn. With a `writer` it also writes their thunks,
+    /// bodies, cells and patches. Without one, the controller writes all of those.
     pub fn install(&self, control: &ControlLock, writer: Option<&CodeWriter>, mut report: impl FnMut(Failure)) {
         let failure = self.add_chunk(control, writer).err();
         for hook in Hook::list(self.hooks) {

@@ -26,7 +26,7 @@ pub enum Occasion<'a> {
     Start(&'a mut dyn Agent),
     /// Its loader has mapped new modules, and has yet to relocate them. The agent writes the patches.
     Load(&'a mut dyn Agent),
-    /// Its threads may be running the code that is to be patched.
+    /// Its threads may be running the code that is to be patched. The controller writes the patches.
     Running(&'a mut dyn RunningProcess),
 }
 

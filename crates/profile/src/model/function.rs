@@ -64,7 +64,7 @@ pub struct Function {
     /// Other names for the same address, whose calls are counted here too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
-    /// It is the body of an `async fn`, so each call is one poll.
+    /// It is the body of an `async fn` or a C++ coroutine, so each call is one poll.
     #[serde(skip_serializing_if = "is_default")]
     pub per_poll: bool,
     /// What measures and ranks its calls.

@@ -1,7 +1,9 @@
 //! The code between a patched function and Rust.
 //!
-//! A patched entry jumps to a thunk, which pushes a word of its owner's choice and jumps to an entry stub. The stubs
-//! here save every register that compiled code may change, so that even a caller that keeps values in caller-saved
+//! A patched entry jumps to a thunk, which pushes the address of its site and jumps to the agent's fast entry stub. A
+//! gate likewise calls the agent's fast return stub. The stubs here take the calls that those two hand on.
+//!
+//! They save every register that compiled code may change, so that even a caller that keeps values in caller-saved
 //! registers sees no difference. Each has an unwind rule at every instruction.
 //!
 //! ```text
