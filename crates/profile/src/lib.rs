@@ -4,7 +4,7 @@
 //!
 //! 1. `model` is the data. `escape`, `shorten`, `units` and `quantity` deal in text and know no profile.
 //! 2. `tree`, `timeline`, `names`, `comparable`, `validate` and `select` are views of one profile.
-//! 3. `explain` finds causes. `json`, `load` and `save` read and write files.
+//! 3. `explain` finds causes, and `causes` counts them. `json`, `load` and `save` read and write files.
 //! 4. `since`, `merge`, `diff`, `budget` and `text` build on those, and `export` on `text` too.
 //!
 //! ```
@@ -18,6 +18,7 @@
 #![forbid(unsafe_code)]
 
 mod budget;
+pub mod causes;
 mod comparable;
 mod diff;
 mod escape;
@@ -47,8 +48,9 @@ pub use export::{Format, MissingWeight, RenderOptions, UnknownFormat, UnknownWei
 pub use json::{MAX_SIZE, ParseError};
 pub use load::LoadError;
 pub use model::{
-    Bucket, CallOverhead, CallPath, Child, FORMAT, Function, Group, Histogram, InFlight, Inlined, Kind, OVERFLOW, Os,
-    Outcome, Overhead, Profile, Role, Sampling, Skipped, Span, StackFrame, Thread, ThreadFunction, WorstCall,
+    Bucket, CallOverhead, CallPath, Cause, Child, FORMAT, Function, Group, Histogram, InFlight, Inlined, Inside,
+    InsideStack, Kind, Late, Lock, OVERFLOW, Os, Outcome, Overhead, Profile, Relation, Role, Sampling, Skipped, Span,
+    StackFrame, Thread, ThreadFunction, ThreadState, WaitedFor, WorstCall,
 };
 pub use save::{SaveError, check_writable, write_whole};
 pub use select::{Sort, UnknownSort};

@@ -30,7 +30,11 @@ pub(super) fn all(call: &WorstCall, delay: Delay, blocking_times: impl Iterator<
         return choose(polled, suspended, delay);
     }
     let Some(os) = call.os else { return Vec::new() };
-    let running = on_cpu(os, delay);
+    let mut running = on_cpu(os, delay);
+    let in_kernel = call.inside.as_ref().map_or(0, |inside| inside.in_kernel);
+    if running.state == State::Running && in_kernel > running.time / 2 {
+        running.state = State::InKernel;
+    }
     let time = delay.active - running.time;
     let is_in_blocking_call = blocking_times.fold(0, u64::saturating_add) >= time / 3 * 2;
     choose(running, Activity { state: off_cpu(os, time, is_in_blocking_call), time }, delay)

@@ -1,6 +1,6 @@
 //! An explanation as data. Times are in wall nanoseconds.
 
-use crate::model::{Child, Function};
+use crate::model::{Child, Function, Lock};
 
 /// All that is known about why one call cost what it did.
 #[derive(Clone, Debug, PartialEq)]
@@ -8,9 +8,81 @@ pub(crate) struct Explanation {
     pub(crate) cost: u64,
     pub(crate) unit: String,
     pub(crate) comparison: Comparison,
+    /// What the samples inside the call show.
+    pub(crate) findings: Option<Findings>,
+    /// What its profiled callees and the system's counts show.
     pub(crate) cause: Option<Cause>,
     /// The call stands out, and was its process's first call of the function.
     pub(crate) is_first_call: bool,
+}
+
+impl Explanation {
+    /// The finding that the call is counted under, if the samples account for the delay.
+    pub(crate) fn leading_finding(&self) -> Option<&Finding> {
+        self.findings.as_ref().filter(|findings| findings.is_whole)?.list.first()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Findings {
+    /// The most to blame first.
+    pub(crate) list: Vec<Finding>,
+    /// Together they hold at least half of the excess.
+    pub(crate) is_whole: bool,
+}
+
+/// What a thread was seen to do for some time, and where.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Finding {
+    pub(crate) doing: Doing,
+    pub(crate) time: u64,
+    pub(crate) samples: u64,
+    pub(crate) code: Option<Code>,
+    /// The file, peer or lock that it was blocked on for most of that time, or nothing.
+    pub(crate) on: String,
+    pub(crate) blocker: Option<Box<Blocker>>,
+}
+
+impl Finding {
+    pub(crate) fn new(doing: Doing, time: u64) -> Self {
+        Self { doing, time, samples: 0, code: None, on: String::new(), blocker: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Doing {
+    Running,
+    Faulting,
+    Blocked { syscall: String, lock: Option<Lock> },
+    Runnable { was_preempted: bool },
+}
+
+/// The innermost of the program's own functions that accounts for a finding.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Code {
+    pub(crate) function: String,
+    /// The line that accounts for it, or else the function's costliest lines.
+    pub(crate) lines: Vec<Line>,
+    /// Its nearest callers, outermost first, if it has no lines.
+    pub(crate) callers: Vec<String>,
+    /// The function that it called for most of the time, and then the leaf under that.
+    pub(crate) callees: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Line {
+    pub(crate) file: String,
+    pub(crate) number: u32,
+}
+
+/// The thread that a finding's wait was for.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Blocker {
+    pub(crate) thread: String,
+    pub(crate) tid: u32,
+    /// It held a lock, rather than only ending the wait.
+    pub(crate) is_held: bool,
+    pub(crate) meanwhile: Option<Finding>,
 }
 
 /// How a call's cost compares with its function's median.
@@ -161,6 +233,8 @@ pub(crate) struct Activity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
     Running,
+    /// On the CPU, where no sample in user mode found it.
+    InKernel,
     /// On the CPU, with enough page faults to account for some of the time.
     RunningWithFaults {
         faults: u64,

@@ -37,6 +37,11 @@ impl Delay {
         self.active - self.excess
     }
 
+    /// Whether so much sampled time is clearly more than a usual call could have spent in one place.
+    pub(super) fn is_beyond_chance(self, time: u64) -> bool {
+        time.saturating_sub(self.usual()) >= LONGEST_INTERRUPT.max(self.usual() / 2)
+    }
+
     /// Whether so much time is more than an interrupt or a slow moment of the machine would account for.
     pub(super) fn is_beyond_noise(self, time: u64) -> bool {
         time.saturating_sub(self.usual()) >= LONGEST_INTERRUPT.max(self.usual())

@@ -3,6 +3,8 @@
 use super::cause::{
     Activity, Basis, CallCount, Callee, CalleeKind, Cause, Comparison, Explanation, Place, Site, State,
 };
+use super::format_findings::{self, Detail};
+use super::signature::{Kind, Signature};
 use crate::units;
 
 /// A longer chain of callees loses its middle.
@@ -23,15 +25,49 @@ pub(super) fn sentence(explanation: &Explanation) -> String {
 /// The cause alone, for reports that show the cost by itself. Empty if there is none.
 pub(super) fn cause(explanation: &Explanation) -> String {
     let mut clauses = Vec::new();
+    let is_traced = explanation.leading_finding().is_some();
+    if is_traced {
+        clauses.extend(explanation.findings.as_ref().map(format_findings::timed));
+    }
     match &explanation.cause {
+        // Samples can't tell how often a callee was called, so that is still worth saying.
+        Some(Cause::Delay { sites, .. }) if is_traced && sites.iter().all(|site| site.place == Place::OwnCode) => {}
         Some(Cause::Delay { sites, activities, coincide }) => clauses.push(delay(sites, activities, *coincide)),
         Some(Cause::RepeatedCalls { callee, calls }) => clauses.push(format!("it called {callee} {}", count(*calls))),
         None => {}
+    }
+    if !is_traced {
+        clauses.extend(explanation.findings.as_ref().map(format_findings::timed));
     }
     if explanation.is_first_call {
         clauses.push("the first call in its process".to_owned());
     }
     clauses.join("; ")
+}
+
+/// A cause without figures, for all the calls that share it.
+pub(super) fn summary(explanation: &Explanation, signature: &Signature, detail: Detail) -> String {
+    let text = match signature {
+        Signature::Traced { .. } | Signature::Activity(Kind::Preempted)
+            if let Some(finding) = explanation.leading_finding() =>
+        {
+            return format_findings::untimed(finding, detail);
+        }
+        Signature::Callees(path) => return format!("in {}", chain(path.iter())),
+        Signature::Activity(Kind::Running) => "running, with too few samples to say where",
+        Signature::Activity(Kind::InKernel) => "running in the kernel",
+        Signature::Activity(Kind::Faulting) => "taking page faults",
+        Signature::Activity(Kind::Waiting) => "waiting, with too few samples to say where",
+        Signature::Activity(Kind::PagingIn) => "waiting for pages from disk",
+        Signature::Activity(Kind::OffCpu) => "off CPU, waiting or preempted",
+        Signature::Activity(Kind::Preempted) => "preempted, waiting for a CPU",
+        Signature::Activity(Kind::Stolen) => "off CPU with no context switch, as when a hypervisor takes the CPU",
+        Signature::Activity(Kind::Busy) => "busy in its polls",
+        Signature::Activity(Kind::BetweenPolls) => "waiting between polls",
+        Signature::FirstCall => "the first call in its process",
+        Signature::Traced { .. } | Signature::Unknown => "no cause seen",
+    };
+    text.to_owned()
 }
 
 fn delay(sites: &[Site], activities: &[Activity], coincide: bool) -> String {
@@ -117,6 +153,7 @@ fn count(count: CallCount) -> String {
 fn state(state: State) -> String {
     match state {
         State::Running => "running on CPU".to_owned(),
+        State::InKernel => "running on CPU, mostly in the kernel".to_owned(),
         State::RunningWithFaults { faults } => {
             format!("running on CPU, partly in {}", units::counted(faults, "page fault"))
         }

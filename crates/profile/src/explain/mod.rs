@@ -1,22 +1,32 @@
 //! Why a worst call was slow.
 //!
-//! [`cause`] holds the answer as data. [`place`] and [`descent`] find where the time went, [`activity`] finds what the
-//! thread was doing, and [`format`] makes the sentence. No other module makes text.
+//! [`cause`] holds the answer as data. [`findings`] and [`spot`] read it from the samples inside the call. From the
+//! profiled callees, [`place`] and [`descent`] find where the time went, and from the system's counts [`activity`]
+//! finds what the thread was doing. [`signature`] compares answers. Only [`format`] and [`format_findings`] make text.
 
 mod activity;
 mod cause;
 mod delay;
 mod descent;
+mod findings;
+#[cfg(test)]
+mod findings_tests;
 mod format;
+mod format_findings;
 mod index;
 mod place;
+mod signature;
+mod spot;
 #[cfg(test)]
 mod tests;
 
 use self::cause::{Activity, Cause, Comparison, Explanation, Place, Site};
 use self::delay::Delay;
+use self::format_findings::Detail;
 use self::index::Index;
-use crate::model::{CostKind, Function, Profile, WorstCall};
+pub(crate) use self::signature::Precision;
+use self::signature::Signature;
+use crate::model::{CostKind, Function, InFlight, Profile, WorstCall};
 
 /// A call that cost fewer medians than this has nothing to explain.
 const STANDS_OUT: f64 = 1.5;
@@ -31,6 +41,9 @@ impl Profile {
         for (call, explanation) in calls.zip(explanations) {
             call.why = format::sentence(&explanation);
             call.cause = Some(format::cause(&explanation));
+        }
+        for call in &mut self.in_flight {
+            call.why = where_stuck(call).unwrap_or_default();
         }
     }
 
@@ -60,6 +73,58 @@ impl Profile {
     }
 }
 
+/// Finds the causes of calls of one profile's functions.
+pub struct Explainer<'a>(Index<'a>);
+
+impl<'a> Explainer<'a> {
+    /// The profile's percentiles must already be filled in.
+    pub fn new(profile: &'a Profile) -> Self {
+        Self(Index::new(profile))
+    }
+
+    pub(crate) fn diagnose(&self, function: &Function, call: &WorstCall) -> Diagnosis {
+        let explanation = explanation(function, call, &self.0);
+        Diagnosis { signature: Signature::of(&explanation, call), explanation }
+    }
+}
+
+/// One call's cause, to be compared with those of others.
+#[derive(Clone, Debug)]
+pub(crate) struct Diagnosis {
+    explanation: Explanation,
+    signature: Signature,
+}
+
+impl Diagnosis {
+    pub(crate) fn matches(&self, other: &Self, precision: Precision) -> bool {
+        self.signature.matches(&other.signature, precision)
+    }
+
+    /// What calls with one cause may still differ in: the things and the thread that they waited for.
+    pub(crate) fn particulars(&self) -> [&str; 3] {
+        let finding = self.explanation.leading_finding();
+        let blocker = finding.and_then(|finding| finding.blocker.as_ref());
+        let meanwhile = blocker.and_then(|blocker| blocker.meanwhile.as_ref());
+        [
+            finding.map_or("", |finding| &finding.on),
+            blocker.map_or("", |blocker| &blocker.thread),
+            meanwhile.map_or("", |meanwhile| &meanwhile.on),
+        ]
+    }
+
+    /// The cause in words and without figures, for calls that may have `varied` in their particulars.
+    pub(crate) fn summary(&self, varied: bool) -> String {
+        let detail = if varied { Detail::VariedCalls } else { Detail::SameCalls };
+        format::summary(&self.explanation, &self.signature, detail)
+    }
+}
+
+fn where_stuck(call: &InFlight) -> Option<String> {
+    let hooked = call.path.last()?;
+    let finding = findings::of_stuck(call.stuck.as_ref()?, call.waited_for.as_ref(), hooked)?;
+    Some(format_findings::untimed(&finding, Detail::Call))
+}
+
 fn explanation(function: &Function, call: &WorstCall, index: &Index) -> Explanation {
     let comparison = match function.p50 {
         _ if function.timed_calls() <= 1 => Comparison::OnlyCall,
@@ -67,7 +132,9 @@ fn explanation(function: &Function, call: &WorstCall, index: &Index) -> Explanat
         median => Comparison::Medians(call.cost as f64 / median as f64),
     };
     let stands_out = call.cost > 0 && comparison.ratio() >= STANDS_OUT;
+    let delay = Delay::of(function, call, comparison).filter(|_| stands_out);
     Explanation {
+        findings: delay.and_then(|delay| findings::of(function, call, delay)),
         cost: call.cost,
         unit: function.unit.clone(),
         comparison,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::is_default;
+use super::{Inside, InsideStack, StackFrame, WaitedFor, is_default};
 
 /// How a call ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +70,12 @@ pub struct WorstCall {
     /// Its callers, innermost first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stack: Vec<StackFrame>,
+    /// What its thread was seen to do, if the call ran for long enough to be sampled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inside: Option<Inside>,
+    /// The thread that kept it waiting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waited_for: Option<WaitedFor>,
     /// Why it was slow, as [`Profile::explain`](super::Profile::explain) puts it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub why: String,
@@ -146,27 +152,6 @@ pub struct Os {
     pub major_faults: u64,
 }
 
-/// One caller on a worst call's stack.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct StackFrame {
-    /// The function's name.
-    pub function: String,
-    /// The name of the file that holds its code.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub module: String,
-    /// The source file of the call that it made.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
-    /// The line of that call.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub line: Option<u32>,
-    /// The compiler inlined it into the next frame.
-    #[serde(skip_serializing_if = "is_default")]
-    pub inlined: bool,
-}
-
 /// A call that had not ended when the profile was taken.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -187,4 +172,19 @@ pub struct InFlight {
     pub pid: u32,
     /// The thread that made it.
     pub tid: u32,
+    /// When it began, in Unix nanoseconds. Zero if no clock was read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started: u64,
+    /// What its thread has been seen to do so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inside: Option<Inside>,
+    /// Where its thread was last seen, with the time that it has been there without a break.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stuck: Option<InsideStack>,
+    /// The thread that keeps it waiting there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waited_for: Option<WaitedFor>,
+    /// That in words, as [`Profile::explain`](super::Profile::explain) puts it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub why: String,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Histogram, WorstCall, is_default};
+use super::{Cause, Histogram, Late, WorstCall, is_default};
 
 /// How a function's calls were noticed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -112,6 +112,12 @@ pub struct Function {
     pub p999: u64,
     /// The cost of the costliest call, exactly.
     pub max: u64,
+    /// How many of its calls were late. Absent if nobody watched for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late: Option<Late>,
+    /// The causes of all those calls, costliest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Cause>,
     /// Its costliest calls, costliest first.
     pub worst: Vec<WorstCall>,
     /// Its calls by the key of `--by`, in any order.
@@ -153,6 +159,8 @@ impl Default for Function {
             p99: 0,
             p999: 0,
             max: 0,
+            late: None,
+            causes: Vec::new(),
             worst: Vec::new(),
             groups: Vec::new(),
             ungrouped: None,
@@ -194,15 +202,17 @@ impl Function {
         self.total.checked_div(calls).filter(|_| self.is_measured())
     }
 
-    /// Its worst calls, then those of its groups. One call can be in both.
+    /// Its worst calls, then those of its groups and of its causes. One call can be in several.
     pub(crate) fn kept_calls(&self) -> impl Iterator<Item = &WorstCall> {
         let groups = self.groups.iter().chain(&self.ungrouped);
-        self.worst.iter().chain(groups.filter_map(|group| group.worst.as_ref()))
+        let of_causes = self.causes.iter().filter_map(|cause| cause.worst.as_ref());
+        self.worst.iter().chain(groups.filter_map(|group| group.worst.as_ref())).chain(of_causes)
     }
 
     pub(crate) fn kept_calls_mut(&mut self) -> impl Iterator<Item = &mut WorstCall> {
         let groups = self.groups.iter_mut().chain(&mut self.ungrouped);
-        self.worst.iter_mut().chain(groups.filter_map(|group| group.worst.as_mut()))
+        let of_causes = self.causes.iter_mut().filter_map(|cause| cause.worst.as_mut());
+        self.worst.iter_mut().chain(groups.filter_map(|group| group.worst.as_mut())).chain(of_causes)
     }
 
     pub(crate) fn timed_calls(&self) -> u64 {

@@ -3,6 +3,8 @@
 mod call;
 mod function;
 mod histogram;
+mod inside;
+mod late;
 mod registers;
 mod thread;
 mod version;
@@ -11,10 +13,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::call::{Child, InFlight, Os, Outcome, Span, StackFrame, WorstCall};
+pub use self::call::{Child, InFlight, Os, Outcome, Span, WorstCall};
 pub(crate) use self::function::CostKind;
 pub use self::function::{Function, Group, Inlined, Kind, Role};
 pub use self::histogram::{Bucket, Histogram};
+pub use self::inside::{Inside, InsideStack, Lock, Relation, StackFrame, ThreadState, WaitedFor};
+pub use self::late::{Cause, Late};
 pub use self::thread::{Thread, ThreadFunction};
 pub use self::version::FORMAT;
 use self::version::FormatTag;

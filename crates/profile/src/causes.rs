@@ -1,0 +1,85 @@
+//! Counts a function's late calls by cause.
+
+use std::cmp::Reverse;
+
+pub use crate::explain::Explainer;
+use crate::explain::{Diagnosis, Precision};
+use crate::model::{Cause, Function, WorstCall};
+
+/// Any further causes of one function are counted together.
+const MOST_CAUSES: usize = 32;
+const OTHERS: &str = "other causes, too many to list";
+const UNEXAMINED: &str = "not examined: late calls came faster than they could be";
+
+/// The causes of one function so far.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    /// Each with the diagnosis of its costliest call.
+    known: Vec<(Cause, Diagnosis)>,
+    /// Those that have no call to be known by, and so are known by their words.
+    nameless: Vec<Cause>,
+}
+
+impl Tally {
+    /// Counts a late call of `function`, which is in the explainer's profile.
+    pub fn add_call(&mut self, explainer: &Explainer, function: &Function, mut call: WorstCall) {
+        // The call may outlast that profile, and the ids with it.
+        for child in &mut call.children {
+            child.id = None;
+        }
+        let cause = Cause { calls: 1, total: call.cost, max: call.cost, worst: Some(call), ..Cause::default() };
+        self.add(explainer, function, cause);
+    }
+
+    /// Counts late calls of which only the costs are known.
+    pub fn add_unexamined(&mut self, calls: u64, total: u64, max: u64) {
+        if calls > 0 {
+            self.add_nameless(Cause { why: UNEXAMINED.to_owned(), calls, total, max, ..Cause::default() });
+        }
+    }
+
+    /// Counts a cause of `function`, which is in the explainer's profile.
+    pub(crate) fn add(&mut self, explainer: &Explainer, function: &Function, mut cause: Cause) {
+        let Some(call) = &cause.worst else { return self.add_nameless(cause) };
+        let diagnosis = explainer.diagnose(function, call);
+        let is_same = |(_, known): &&mut (Cause, Diagnosis)| known.matches(&diagnosis, Precision::Line);
+        if let Some((sum, known)) = self.known.iter_mut().find(is_same) {
+            sum.varied |= cause.varied || known.particulars() != diagnosis.particulars();
+            if cause.max > sum.max {
+                sum.worst = cause.worst.take();
+                *known = diagnosis;
+            }
+            add_figures(sum, &cause);
+            return;
+        }
+        self.known.push((cause, diagnosis));
+        if self.known.len() > MOST_CAUSES {
+            self.known.sort_by_key(|(cause, _)| Reverse(cause.total));
+            if let Some((cheapest, _)) = self.known.pop() {
+                self.add_nameless(Cause { why: OTHERS.to_owned(), varied: false, worst: None, ..cheapest });
+            }
+        }
+    }
+
+    fn add_nameless(&mut self, cause: Cause) {
+        match self.nameless.iter_mut().find(|sum| sum.why == cause.why) {
+            Some(sum) => add_figures(sum, &cause),
+            None => self.nameless.push(cause),
+        }
+    }
+
+    /// The costliest first.
+    pub fn causes(&self) -> Vec<Cause> {
+        let worded =
+            |(cause, diagnosis): &(Cause, Diagnosis)| Cause { why: diagnosis.summary(cause.varied), ..cause.clone() };
+        let mut causes: Vec<_> = self.known.iter().map(worded).chain(self.nameless.iter().cloned()).collect();
+        causes.sort_by_key(|cause| Reverse(cause.total));
+        causes
+    }
+}
+
+fn add_figures(sum: &mut Cause, more: &Cause) {
+    sum.calls = sum.calls.saturating_add(more.calls);
+    sum.total = sum.total.saturating_add(more.total);
+    sum.max = sum.max.max(more.max);
+}

@@ -1,0 +1,211 @@
+//! From the samples inside a call to its cause. Unless a test says otherwise, the call took 100 ms and the median is
+//! 10 µs.
+
+use crate::causes::{Explainer, Tally};
+use crate::model::{
+    Cause, Function, InFlight, Inside, InsideStack, Lock, Profile, Relation, StackFrame, ThreadState, WaitedFor,
+    WorstCall,
+};
+
+const MS: u64 = 1_000_000;
+
+/// Frames innermost first. `f:3` is an own line, `f:` own code without lines, and a bare name a library's function.
+fn running(milliseconds: u64, frames: &str) -> InsideStack {
+    let frame = |text: &str| {
+        let (function, line) = text.rsplit_once(':').filter(|(name, _)| !name.ends_with(':')).unwrap_or((text, "-"));
+        let number = line.parse().ok();
+        StackFrame {
+            function: function.to_owned(),
+            module: "shop".to_owned(),
+            file: number.map(|_| "/src/shop.c".to_owned()),
+            line: number,
+            own: line != "-",
+            inlined: false,
+        }
+    };
+    let frames = frames.split_whitespace().map(frame).collect();
+    InsideStack { time: milliseconds * MS, samples: milliseconds * 5, frames, ..InsideStack::default() }
+}
+
+fn blocked(milliseconds: u64, syscall: &str, on: &str, frames: &str) -> InsideStack {
+    let syscall = syscall.to_owned();
+    InsideStack { state: ThreadState::Blocked, syscall, on: on.to_owned(), ..running(milliseconds, frames) }
+}
+
+fn locked(milliseconds: u64, lock: Lock, frames: &str) -> InsideStack {
+    InsideStack { lock: Some(lock), ..blocked(milliseconds, "futex", "", frames) }
+}
+
+fn runnable(milliseconds: u64) -> InsideStack {
+    InsideStack { state: ThreadState::Runnable, ..running(milliseconds, "") }
+}
+
+fn call(stacks: Vec<InsideStack>) -> WorstCall {
+    let inside = Some(Inside { stacks, ..Inside::default() });
+    WorstCall { cost: 100 * MS, path: vec!["handle".to_owned()], inside, ..WorstCall::default() }
+}
+
+fn other(relation: Relation, milliseconds: u64, stacks: Vec<InsideStack>) -> Option<WaitedFor> {
+    Some(WaitedFor { pid: 1, tid: 7, thread: "compactor".to_owned(), relation, time: milliseconds * MS, stacks })
+}
+
+fn profile(median: u64, worst: Vec<WorstCall>) -> Profile {
+    let mut profile = Profile::default();
+    let name = "handle".to_owned();
+    profile.functions.push(Function { name, calls: 1000, p50: median, worst, ..Function::default() });
+    profile
+}
+
+fn cause_beside(median: u64, call: WorstCall) -> String {
+    let mut profile = profile(median, vec![call]);
+    profile.explain();
+    profile.functions[0].worst[0].cause().unwrap_or_default().to_owned()
+}
+
+fn cause(call: WorstCall) -> String {
+    cause_beside(10_000, call)
+}
+
+fn tally(calls: Vec<WorstCall>) -> Vec<Cause> {
+    let profile = profile(10_000, Vec::new());
+    let explainer = Explainer::new(&profile);
+    let mut tally = Tally::default();
+    for call in calls {
+        tally.add_call(&explainer, &profile.functions[0], call);
+    }
+    tally.causes()
+}
+
+#[test]
+fn the_innermost_own_line_is_named_with_the_leaf_beside_it() {
+    let stacks = vec![running(96, "equals std::find<int*> count:10 handle:30 main:50")];
+    assert_eq!(cause(call(stacks)), "96.0 ms running in count (shop.c:10), mostly in std::find > equals");
+}
+
+#[test]
+fn two_causes_are_given_with_their_times() {
+    let stacks = vec![running(72, "a:1 handle:30"), running(24, "b:2 handle:31")];
+    assert_eq!(cause(call(stacks)), "72.0 ms running in a (shop.c:1), and 24.0 ms running in b (shop.c:2)");
+}
+
+#[test]
+fn time_that_is_spread_over_callees_goes_to_the_line_that_called_them() {
+    let stacks = ["a:1", "b:2", "c:3", "d:4"].map(|leaf| running(24, &format!("{leaf} parse:9 handle:30"))).to_vec();
+    assert_eq!(cause(call(stacks)), "96.0 ms running in parse (shop.c:9)");
+}
+
+#[test]
+fn a_callee_with_its_share_comes_before_its_caller() {
+    let mut stacks = ["a:1", "b:2", "c:3"].map(|leaf| running(17, &format!("{leaf} parse:9"))).to_vec();
+    stacks.push(running(45, "scan:5 parse:9"));
+    assert!(cause(call(stacks)).contains("45.0 ms running in scan (shop.c:5)"));
+}
+
+#[test]
+fn time_that_is_spread_over_lines_goes_to_their_function() {
+    let stacks = vec![running(34, "f:1 handle:30"), running(32, "f:2 handle:30"), running(30, "f:3 handle:30")];
+    assert_eq!(cause(call(stacks)), "96.0 ms running in f (shop.c:1, shop.c:2, shop.c:3)");
+}
+
+#[test]
+fn a_function_without_lines_comes_with_its_callers() {
+    let stacks = vec![blocked(99, "epoll_wait", "", "epoll_wait WaitLatch: 0x40: ProcSleep: handle: main:")];
+    assert_eq!(cause(call(stacks)), "99.0 ms waiting in ProcSleep > WaitLatch, blocked in epoll_wait");
+}
+
+#[test]
+fn a_function_without_a_name_is_its_module_and_offset() {
+    let stacks = vec![running(99, "memcpy 0x11a0: 0x1200: main: __libc_start_main")];
+    assert_eq!(cause(call(stacks)), "99.0 ms running in shop+0x11a0, mostly in memcpy");
+}
+
+#[test]
+fn a_cause_with_under_half_of_the_delay_is_not_given_as_the_whole() {
+    let expected = "under half of the delay is traced: 30.0 ms running in a (shop.c:1)";
+    assert_eq!(cause(call(vec![running(30, "a:1")])), expected);
+}
+
+#[test]
+fn work_that_a_usual_call_could_do_is_not_blamed() {
+    assert_eq!(cause_beside(40 * MS, call(vec![running(45, "usual_work:1")])), "");
+}
+
+#[test]
+fn a_preemption_does_not_blame_the_code_that_it_struck() {
+    let stacks = vec![running(1, "usual_work:1"), runnable(97)];
+    assert_eq!(cause(call(stacks)), "97.0 ms preempted, waiting for a CPU");
+}
+
+#[test]
+fn work_comes_before_the_preemptions_that_it_invites() {
+    let stacks = vec![running(30, "a:1"), runnable(68)];
+    assert_eq!(cause(call(stacks)), "30.0 ms running in a (shop.c:1), and 68.0 ms preempted, waiting for a CPU");
+}
+
+#[test]
+fn a_blocked_call_names_its_peer() {
+    let stacks = vec![blocked(99, "read", "10.0.0.1:5432", "read handle:19")];
+    assert_eq!(cause(call(stacks)), "99.0 ms waiting in handle (shop.c:19), blocked in read on 10.0.0.1:5432");
+}
+
+#[test]
+fn a_lock_names_its_holder_and_what_that_did() {
+    let waited_for = other(Relation::Owner, 99, vec![running(97, "std::sort compact:88")]);
+    let call = WorstCall { waited_for, ..call(vec![locked(99, Lock::Mutex, "lock put:41")]) };
+    let holder = "held by \"compactor\" (thread 7), which was running in compact (shop.c:88), mostly in std::sort";
+    assert_eq!(cause(call), format!("99.0 ms waiting for a mutex in put (shop.c:41), {holder}"));
+}
+
+#[test]
+fn a_thread_that_accounts_for_little_of_a_wait_is_not_named() {
+    let waited_for = other(Relation::Owner, 10, vec![running(10, "compact:88")]);
+    let call = WorstCall { waited_for, ..call(vec![locked(99, Lock::Mutex, "put:41")]) };
+    assert_eq!(cause(call), "99.0 ms waiting for a mutex in put (shop.c:41)");
+}
+
+#[test]
+fn a_waker_that_was_hardly_seen_is_named_without_a_place() {
+    let waited_for = other(Relation::Waker, 99, vec![running(2, "produce:88")]);
+    let call = WorstCall { waited_for, ..call(vec![locked(99, Lock::Condvar, "take:41")]) };
+    assert!(cause(call).ends_with("woken by \"compactor\" (thread 7)"));
+}
+
+#[test]
+fn a_call_in_flight_says_where_it_is_stuck() {
+    let mut profile = Profile::default();
+    let stuck = Some(blocked(500, "read", "", "read handle:19"));
+    profile.in_flight.push(InFlight { path: vec!["handle".to_owned()], stuck, ..InFlight::default() });
+    profile.explain();
+    assert_eq!(profile.in_flight[0].why, "waiting in handle (shop.c:19), blocked in read");
+}
+
+#[test]
+fn calls_are_counted_by_cause_and_the_costliest_cause_is_first() {
+    let causes = tally(["a:1", "b:2", "b:2"].map(|frames| call(vec![running(99, frames)])).to_vec());
+    let rows: Vec<_> = causes.iter().map(|cause| (cause.why.as_str(), cause.calls, cause.total)).collect();
+    assert_eq!(rows, [("running in b (shop.c:2)", 2, 200 * MS), ("running in a (shop.c:1)", 1, 100 * MS)]);
+}
+
+#[test]
+fn a_loop_whose_hottest_line_varies_is_one_cause() {
+    let split = |first, second| call(vec![running(first, "f:1"), running(second, "f:2")]);
+    assert_eq!(tally(vec![split(60, 39), split(39, 60)]).len(), 1);
+}
+
+#[test]
+fn two_lines_of_one_function_are_two_causes() {
+    assert_eq!(tally(vec![call(vec![running(99, "f:1")]), call(vec![running(99, "f:2")])]).len(), 2);
+}
+
+#[test]
+fn a_cause_names_no_file_that_only_some_of_its_calls_read() {
+    let read = |file| call(vec![blocked(99, "read", file, "load:3")]);
+    assert_eq!(tally(vec![read("/a"), read("/a")])[0].why, "waiting in load (shop.c:3), blocked in read on /a");
+    assert_eq!(tally(vec![read("/a"), read("/b")])[0].why, "waiting in load (shop.c:3), blocked in read");
+}
+
+#[test]
+fn causes_past_the_limit_are_still_counted() {
+    let causes = tally((1..=40).map(|line| call(vec![running(99, &format!("f:{line}"))])).collect());
+    assert_eq!((causes.len(), causes.iter().map(|cause| cause.calls).sum()), (33, 40));
+}

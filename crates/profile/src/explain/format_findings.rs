@@ -1,0 +1,111 @@
+//! Turns what the samples showed into words.
+
+use super::cause::{Blocker, Code, Doing, Finding, Findings};
+use crate::model::Lock;
+use crate::shorten::without_generics;
+use crate::units;
+
+/// Which particulars a text has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Detail {
+    /// All, for one call.
+    Call,
+    /// No thread's id, for calls that waited for the same thing.
+    SameCalls,
+    /// No file, peer, lock or thread, for calls that differ in those.
+    VariedCalls,
+}
+
+/// Each finding after its time.
+pub(super) fn timed(findings: &Findings) -> String {
+    let clause = |finding: &Finding| format!("{} {}", units::time(finding.time), untimed(finding, Detail::Call));
+    let clauses: Vec<_> = findings.list.iter().map(clause).collect();
+    let text = clauses.join(", and ");
+    if findings.is_whole { text } else { format!("under half of the delay is traced: {text}") }
+}
+
+pub(super) fn untimed(finding: &Finding, detail: Detail) -> String {
+    let on = if detail == Detail::VariedCalls { "" } else { &finding.on };
+    let mut text = action(&finding.doing, on);
+    if let Some(code) = &finding.code {
+        text += &format!(" in {}", place(code));
+    }
+    match &finding.doing {
+        Doing::Blocked { syscall, lock: None } => text += &format!(", {}", blocked(syscall, on)),
+        Doing::Running | Doing::Faulting => text += &finding.code.as_ref().map(mostly).unwrap_or_default(),
+        Doing::Blocked { .. } | Doing::Runnable { .. } => {}
+    }
+    if let Some(blocker) = &finding.blocker {
+        text += &format!(", {}", other_thread(blocker, &finding.doing, detail));
+    }
+    text
+}
+
+fn action(doing: &Doing, on: &str) -> String {
+    match doing {
+        Doing::Running => "running".to_owned(),
+        Doing::Faulting => "taking page faults".to_owned(),
+        Doing::Runnable { was_preempted: true } => "preempted, waiting for a CPU".to_owned(),
+        Doing::Runnable { was_preempted: false } => "waiting for a CPU".to_owned(),
+        Doing::Blocked { lock: Some(Lock::Join), .. } => "waiting for a thread to end".to_owned(),
+        Doing::Blocked { lock: Some(lock), .. } if on.is_empty() => format!("waiting for a {}", noun(*lock)),
+        Doing::Blocked { lock: Some(lock), .. } => format!("waiting for the {} {on}", noun(*lock)),
+        Doing::Blocked { syscall, .. } if syscall.ends_with("nanosleep") => "sleeping".to_owned(),
+        Doing::Blocked { .. } => "waiting".to_owned(),
+    }
+}
+
+fn noun(lock: Lock) -> &'static str {
+    match lock {
+        Lock::Mutex => "mutex",
+        Lock::Rwlock => "read-write lock",
+        Lock::Condvar => "condition variable",
+        Lock::Semaphore => "semaphore",
+        Lock::Join => "thread",
+    }
+}
+
+fn blocked(syscall: &str, on: &str) -> String {
+    match (syscall, on) {
+        ("", _) => "blocked outside a system call, as for a page from disk".to_owned(),
+        (_, "") => format!("blocked in {syscall}"),
+        _ => format!("blocked in {syscall} on {on}"),
+    }
+}
+
+fn place(code: &Code) -> String {
+    let function = chain(code.callers.iter().chain([&code.function]));
+    let lines: Vec<_> = code.lines.iter().map(|line| format!("{}:{}", file_name(&line.file), line.number)).collect();
+    if lines.is_empty() { function } else { format!("{function} ({})", lines.join(", ")) }
+}
+
+fn mostly(code: &Code) -> String {
+    if code.callees.is_empty() { String::new() } else { format!(", mostly in {}", chain(code.callees.iter())) }
+}
+
+fn chain<'a>(functions: impl Iterator<Item = &'a String>) -> String {
+    functions.map(|function| without_generics(function)).collect::<Vec<_>>().join(" > ")
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+fn other_thread(blocker: &Blocker, doing: &Doing, detail: Detail) -> String {
+    let relation = match doing {
+        Doing::Runnable { .. } => "behind",
+        Doing::Blocked { lock: Some(Lock::Join), .. } => "namely",
+        _ if blocker.is_held => "held by",
+        _ => "woken by",
+    };
+    let thread = match (detail, blocker.thread.as_str()) {
+        (Detail::Call, "") => format!("thread {}", blocker.tid),
+        (Detail::Call, name) => format!("\"{name}\" (thread {})", blocker.tid),
+        (Detail::VariedCalls, _) | (Detail::SameCalls, "") => "another thread".to_owned(),
+        (Detail::SameCalls, name) => format!("\"{name}\""),
+    };
+    match &blocker.meanwhile {
+        Some(meanwhile) => format!("{relation} {thread}, which was {}", untimed(meanwhile, detail)),
+        None => format!("{relation} {thread}"),
+    }
+}

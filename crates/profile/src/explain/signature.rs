@@ -1,0 +1,136 @@
+//! What tells one cause from another, whatever the figures of a call.
+
+use std::collections::BTreeSet;
+
+use super::cause::{Cause, Code, Doing, Explanation, Finding, Line, Place, State};
+use super::{findings, spot};
+use crate::model::{InsideStack, WorstCall};
+
+/// Samples vary from call to call. So two calls share a cause if each spent this percentage where the other's is.
+const LEAST_PRESENCE: u64 = 15;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Signature {
+    /// The samples trace it to code.
+    Traced {
+        own: Footprint,
+        blocker: Option<Footprint>,
+    },
+    /// It is known only by the profiled callees that took the time.
+    Callees(Vec<String>),
+    /// It is known only by what the thread was doing.
+    Activity(Kind),
+    FirstCall,
+    Unknown,
+}
+
+/// What a thread was doing, as far as counts can tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Running,
+    InKernel,
+    Faulting,
+    Waiting,
+    PagingIn,
+    OffCpu,
+    Preempted,
+    Stolen,
+    Busy,
+    BetweenPolls,
+}
+
+/// Where a thread spent its time in one state.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Footprint {
+    doing: Doing,
+    code: Option<Code>,
+    /// The functions and lines that have a fair part of the time.
+    presence: BTreeSet<(String, Option<Line>)>,
+}
+
+/// How closely code is compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Precision {
+    Line,
+    /// For two builds, between which lines move.
+    Function,
+}
+
+impl Signature {
+    pub(super) fn of(explanation: &Explanation, call: &WorstCall) -> Self {
+        if let Some(finding) = explanation.leading_finding() {
+            return Self::traced(finding, call);
+        }
+        match &explanation.cause {
+            Some(Cause::RepeatedCalls { callee, .. }) => Self::Callees(vec![callee.clone()]),
+            Some(Cause::Delay { sites, activities, .. }) => match (sites.first(), activities.first()) {
+                (Some(site), _) if let Place::Callee(callee) = &site.place => {
+                    Self::Callees(callee.callers.iter().chain([&callee.name]).cloned().collect())
+                }
+                (_, Some(activity)) => Self::Activity(Kind::of(activity.state)),
+                (_, None) => Self::Unknown,
+            },
+            None if explanation.is_first_call => Self::FirstCall,
+            None => Self::Unknown,
+        }
+    }
+
+    fn traced(finding: &Finding, call: &WorstCall) -> Self {
+        if matches!(finding.doing, Doing::Runnable { .. }) {
+            return Self::Activity(Kind::Preempted);
+        }
+        let own = Footprint::new(finding, call.inside.iter().flat_map(|inside| &inside.stacks));
+        let meanwhile = finding.blocker.as_ref().and_then(|blocker| blocker.meanwhile.as_ref());
+        let stacks = call.waited_for.iter().flat_map(|waited_for| &waited_for.stacks);
+        Self::Traced { own, blocker: meanwhile.map(|meanwhile| Footprint::new(meanwhile, stacks)) }
+    }
+
+    pub(crate) fn matches(&self, other: &Self, precision: Precision) -> bool {
+        let (Self::Traced { own, blocker }, Self::Traced { own: others, blocker: others_blocker }) = (self, other)
+        else {
+            return self == other;
+        };
+        let blockers_match = match (blocker, others_blocker) {
+            (Some(one), Some(other)) => one.matches(other, precision),
+            (one, other) => one.is_none() && other.is_none(),
+        };
+        blockers_match && own.matches(others, precision)
+    }
+}
+
+impl Kind {
+    fn of(state: State) -> Self {
+        match state {
+            State::Running | State::RunningWithFaults { .. } => Self::Running,
+            State::InKernel => Self::InKernel,
+            State::Faulting { .. } => Self::Faulting,
+            State::Waiting | State::ProbablyWaiting => Self::Waiting,
+            State::PagingIn { .. } => Self::PagingIn,
+            State::OffCpu { .. } => Self::OffCpu,
+            State::Preempted { .. } => Self::Preempted,
+            State::Stolen => Self::Stolen,
+            State::Busy { .. } => Self::Busy,
+            State::BetweenPolls { .. } => Self::BetweenPolls,
+        }
+    }
+}
+
+impl Footprint {
+    fn new<'a>(finding: &Finding, stacks: impl Iterator<Item = &'a InsideStack>) -> Self {
+        let stacks: Vec<_> = stacks.filter(|stack| findings::doing(stack) == finding.doing).collect();
+        let spots = spot::with_share(&stacks, LEAST_PRESENCE);
+        let presence = spots.into_iter().map(|spot| (spot.name(), spot.line())).collect();
+        Self { doing: finding.doing.clone(), code: finding.code.clone(), presence }
+    }
+
+    fn matches(&self, other: &Self, precision: Precision) -> bool {
+        self.doing == other.doing && self.is_present_in(other, precision) && other.is_present_in(self, precision)
+    }
+
+    fn is_present_in(&self, other: &Self, precision: Precision) -> bool {
+        let Some(code) = &self.code else { return other.code.is_none() };
+        let has = |function: &String, line: Option<&Line>| other.presence.contains(&(function.clone(), line.cloned()));
+        let line = code.lines.first().filter(|_| precision == Precision::Line);
+        has(&code.function, line) && code.callers.iter().all(|caller| has(caller, None))
+    }
+}

@@ -1,0 +1,179 @@
+//! Which code a set of sampled stacks points at.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use super::cause::{Code, Line};
+use crate::model::{InsideStack, StackFrame};
+
+/// A spot accounts for some stacks if this percentage of their time is in or under it.
+const ACCOUNTING_SHARE: u64 = 40;
+/// A function is given beside a spot if this percentage of the spot's time is in or under it.
+const MOSTLY: u64 = 60;
+/// A function without lines is given with this many of its callers, since its name alone may say little.
+const MOST_CALLERS: usize = 4;
+const MOST_LINES: usize = 3;
+
+/// A function, or one line of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Spot<'a> {
+    function: &'a str,
+    module: &'a str,
+    line: Option<(&'a str, u32)>,
+}
+
+impl<'a> Spot<'a> {
+    fn function_of(frame: &'a StackFrame) -> Self {
+        Self { function: &frame.function, module: &frame.module, line: None }
+    }
+
+    fn line_of(frame: &'a StackFrame) -> Option<Self> {
+        let line = frame.file.as_deref().zip(frame.line)?;
+        Some(Self { line: Some(line), ..Self::function_of(frame) })
+    }
+
+    fn is_at(self, frame: &StackFrame) -> bool {
+        self == Spot::function_of(frame) || Some(self) == Spot::line_of(frame)
+    }
+
+    /// Whether the stack is in it or under it.
+    pub(super) fn holds(self, stack: &InsideStack) -> bool {
+        stack.frames.iter().any(|frame| self.is_at(frame))
+    }
+
+    /// The function's name, or its module and offset.
+    pub(super) fn name(self) -> String {
+        if self.function.starts_with("0x") {
+            return format!("{}+{}", self.module, self.function);
+        }
+        self.function.to_owned()
+    }
+
+    pub(super) fn line(self) -> Option<Line> {
+        self.line.map(|(file, number)| Line { file: file.to_owned(), number })
+    }
+}
+
+/// The frames that the user can do most about: own ones with names, else own ones, else all.
+fn blamable(stack: &InsideStack) -> impl Iterator<Item = &StackFrame> {
+    let rank = |frame: &StackFrame| u8::from(frame.own) + u8::from(frame.own && frame.is_named() && !is_start(frame));
+    let best = stack.frames.iter().map(rank).max().unwrap_or(0);
+    stack.frames.iter().filter(move |frame| rank(frame) == best)
+}
+
+/// The code that every program starts in, whose name says nothing unless it comes with a line.
+fn is_start(frame: &StackFrame) -> bool {
+    frame.line.is_none() && matches!(frame.function.as_str(), "main" | "_start")
+}
+
+/// The spots of a stack from the innermost outwards, each line before its function.
+fn spots(stack: &InsideStack) -> impl Iterator<Item = Spot<'_>> {
+    blamable(stack).flat_map(|frame| Spot::line_of(frame).into_iter().chain([Spot::function_of(frame)]))
+}
+
+pub(super) fn total(stacks: &[&InsideStack]) -> u64 {
+    stacks.iter().map(|stack| stack.time).fold(0, u64::saturating_add)
+}
+
+fn share(time: u64, percent: u64) -> u64 {
+    (u128::from(time) * u128::from(percent) / 100) as u64
+}
+
+/// The time in or under each of the spots that `spots_of` gives. Recursion counts once.
+fn inclusive<'a, Spots: Iterator<Item = Spot<'a>>>(
+    stacks: &[&'a InsideStack],
+    spots_of: impl Fn(&'a InsideStack) -> Spots,
+) -> HashMap<Spot<'a>, u64> {
+    let mut times = HashMap::<_, u64>::new();
+    for stack in stacks {
+        for spot in spots_of(stack).collect::<HashSet<_>>() {
+            let time = times.entry(spot).or_default();
+            *time = time.saturating_add(stack.time);
+        }
+    }
+    times
+}
+
+/// Of the spots with at least `percent` of the time, the one that is the innermost such spot for the longest.
+fn innermost<'a, Spots: Iterator<Item = Spot<'a>>>(
+    stacks: &[&'a InsideStack],
+    percent: u64,
+    spots_of: impl Fn(&'a InsideStack) -> Spots + Copy,
+) -> Option<Spot<'a>> {
+    let times = inclusive(stacks, spots_of);
+    let least = share(total(stacks), percent);
+    let has_share = |spot: &Spot| times[spot] >= least;
+    let nearest = inclusive(stacks, |stack| spots_of(stack).find(has_share).into_iter());
+    // A caller is the nearest for the stacks that miss its callee, which must not put it first.
+    let rank = |&(spot, time): &(Spot<'a>, u64)| (time >= least, time, Reverse(spot));
+    let is_caller = |spot: Spot| {
+        let above_another = |stack: &&'a InsideStack| spots_of(stack).filter(has_share).skip(1).any(|at| at == spot);
+        let under_others: Vec<_> = stacks.iter().copied().filter(above_another).collect();
+        total(&under_others) >= least
+    };
+    let leading = nearest.iter().map(|(&spot, &time)| (spot, time));
+    let best = leading.clone().filter(|&(spot, _)| !is_caller(spot)).max_by_key(rank);
+    best.or_else(|| leading.max_by_key(rank)).map(|(spot, _)| spot)
+}
+
+/// The innermost spot that accounts for the stacks.
+pub(super) fn accounting<'a>(stacks: &[&'a InsideStack]) -> Option<Spot<'a>> {
+    innermost(stacks, ACCOUNTING_SHARE, spots)
+}
+
+/// The spots with at least `percent` of the stacks' time.
+pub(super) fn with_share<'a>(stacks: &[&'a InsideStack], percent: u64) -> Vec<Spot<'a>> {
+    let least = share(total(stacks), percent);
+    inclusive(stacks, spots).into_iter().filter(|&(_, time)| time >= least).map(|(spot, _)| spot).collect()
+}
+
+/// Describes a spot from the stacks that it holds. `hooked` is the function whose call they are in.
+pub(super) fn code(spot: Spot, stacks: &[&InsideStack], hooked: &str) -> Code {
+    let lines = lines(spot, stacks);
+    let callers = if lines.is_empty() && spot.function != hooked { callers(spot, stacks, hooked) } else { Vec::new() };
+    Code { function: spot.name(), lines, callers, callees: callees(spot, stacks) }
+}
+
+/// The spot's line, or the costliest lines of its function.
+fn lines(spot: Spot, stacks: &[&InsideStack]) -> Vec<Line> {
+    let line_in = |stack| {
+        let frame = frames(stack).find(|frame| spot.is_at(frame));
+        frame.and_then(Spot::line_of).into_iter()
+    };
+    let mut lines: Vec<_> = inclusive(stacks, line_in).into_iter().collect();
+    lines.sort_by_key(|&(line, time)| (Reverse(time), line));
+    let least = lines.first().map_or(0, |&(_, time)| time / 4);
+    lines.iter().take(MOST_LINES).filter(|&&(_, time)| time >= least).filter_map(|(line, _)| line.line()).collect()
+}
+
+fn frames(stack: &InsideStack) -> std::slice::Iter<'_, StackFrame> {
+    stack.frames.iter()
+}
+
+/// The nearest callers that most of the stacks share, outermost first.
+fn callers(spot: Spot, stacks: &[&InsideStack], hooked: &str) -> Vec<String> {
+    let above = |stack| {
+        let outer = blamable(stack).skip_while(|frame| !spot.is_at(frame));
+        let inside_hook = outer.take_while(|frame| frame.function != hooked);
+        let telling = inside_hook.filter(|frame| frame.is_named() && !is_start(frame));
+        telling.map(Spot::function_of).filter(|&caller| caller != spot)
+    };
+    let times = inclusive(stacks, above);
+    let least = share(total(stacks), MOSTLY);
+    let shared = |stack| above(stack).filter(|caller| times[caller] >= least).collect::<Vec<_>>();
+    let mut chain = stacks.iter().copied().map(shared).max_by_key(Vec::len).unwrap_or_default();
+    let mut seen = HashSet::new();
+    chain.retain(|&caller| seen.insert(caller));
+    chain.iter().take(MOST_CALLERS).rev().map(|caller| caller.name()).collect()
+}
+
+/// The function that the spot called for most of its time, and the innermost one under that, if it is another.
+fn callees(spot: Spot, stacks: &[&InsideStack]) -> Vec<String> {
+    let below = |stack| frames(stack).take_while(move |frame| !spot.is_at(frame)).map(Spot::function_of);
+    let called = inclusive(stacks, |stack| below(stack).last().into_iter());
+    let least = share(total(stacks), MOSTLY);
+    let Some((called, _)) = called.into_iter().find(|&(_, time)| time >= least) else { return Vec::new() };
+    let named_below = |stack| below(stack).filter(|callee| !callee.function.starts_with("0x"));
+    let leaf = innermost(stacks, MOSTLY, named_below).filter(|&leaf| leaf != called);
+    [called].into_iter().chain(leaf).map(Spot::name).collect()
+}

@@ -1,0 +1,143 @@
+//! What a call's thread was seen to do, and who kept it waiting.
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+/// One frame of a stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct StackFrame {
+    /// The function's name, or an address in its module, such as `0x11a0`, if it has none.
+    pub function: String,
+    /// The name of the file that holds its code.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub module: String,
+    /// The source file of the call that it made, or of the instruction that it was at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The line in that file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    /// The compiler inlined it into the next frame.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inlined: bool,
+    /// It is the program's own code, and not that of the system, the language's library or a downloaded package.
+    #[serde(skip_serializing_if = "is_default")]
+    pub own: bool,
+}
+
+impl StackFrame {
+    pub(crate) fn is_named(&self) -> bool {
+        !self.function.starts_with("0x")
+    }
+}
+
+/// How a call's time divides among the stacks that were sampled inside it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Inside {
+    /// The time that no sample stands for. With the stacks' times it adds up to the call's elapsed time.
+    pub unseen: u64,
+    /// The part of `unseen` in which the thread had a CPU, and was in the kernel where it may not be sampled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_kernel: u64,
+    /// The longest first.
+    pub stacks: Vec<InsideStack>,
+}
+
+/// What the scheduler knew a thread to be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ThreadState {
+    /// On a CPU.
+    #[default]
+    Running,
+    /// Asleep in the kernel.
+    Blocked,
+    /// Waiting for a CPU.
+    Runnable,
+}
+
+/// What a wait on a futex was for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Lock {
+    /// A mutex.
+    Mutex,
+    /// A lock for readers and writers.
+    Rwlock,
+    /// A condition variable.
+    Condvar,
+    /// A semaphore.
+    Semaphore,
+    /// The end of another thread.
+    Join,
+}
+
+/// A stack, a state of its thread, and the time that the thread spent so.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct InsideStack {
+    /// Whether the thread ran.
+    pub state: ThreadState,
+    /// The system call that it was blocked in. Empty if it was in none.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub syscall: String,
+    /// What that system call was on: a file, a peer, or a lock's variable. Empty if that is unknown or not recorded.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub on: String,
+    /// The kind of lock, if it was blocked on one of a known kind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock: Option<Lock>,
+    /// It was running in the kernel, which supplied pages that this code touched.
+    #[serde(skip_serializing_if = "is_default")]
+    pub page_faults: bool,
+    /// The time that its samples stand for.
+    pub time: u64,
+    /// How many samples those are.
+    pub samples: u64,
+    /// Innermost first. A runnable thread has none.
+    pub frames: Vec<StackFrame>,
+    /// The outer frames are missing, because they could not be unwound with certainty.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cut: bool,
+}
+
+/// How one thread is known to have kept another waiting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Relation {
+    /// The lock named it as its owner, or it was the thread whose end was awaited.
+    #[default]
+    Owner,
+    /// It ended the wait.
+    Waker,
+    /// It had the CPU that the other thread was waiting for.
+    Rival,
+}
+
+/// The thread that kept a call waiting for longest.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct WaitedFor {
+    /// Its process.
+    pub pid: u32,
+    /// Its id.
+    pub tid: u32,
+    /// Its name. Empty if unknown.
+    pub thread: String,
+    /// How it is known.
+    pub relation: Relation,
+    /// For how long the call waited for it.
+    pub time: u64,
+    /// What it was seen to do in that time, the longest first.
+    pub stacks: Vec<InsideStack>,
+}

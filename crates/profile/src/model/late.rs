@@ -1,0 +1,39 @@
+//! A function's late calls, counted by cause.
+
+use serde::{Deserialize, Serialize};
+
+use super::{WorstCall, is_default};
+
+/// The calls of a function that took much longer than its usual ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Late {
+    /// The cost above which a call was late, when the profile was taken.
+    pub threshold: u64,
+    /// How many calls were late.
+    pub calls: u64,
+    /// Their cost.
+    pub total: u64,
+}
+
+/// The late calls of one function that share a cause.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Cause {
+    /// The cause, without figures.
+    pub why: String,
+    /// How many calls had it.
+    pub calls: u64,
+    /// Their cost.
+    pub total: u64,
+    /// The cost of the costliest.
+    pub max: u64,
+    /// The calls differ in the file, peer, lock or thread that they waited for, so `why` names none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) varied: bool,
+    /// The costliest call. Absent for calls that came too fast to be examined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worst: Option<WorstCall>,
+}
