@@ -20,7 +20,7 @@ pub use glibc::{GlibcLibrary, earlier_preloads, first_library};
 pub use hooker::Hooker;
 pub use install::{Installation, Occasion, Placed, RunningProcess};
 pub use modules::{Allocator, Image, Loaded, Object};
-pub use report::{hook_overhead, mean_hook_overhead, no_match};
+pub use report::{frames_at, hook_overhead, mean_hook_overhead, no_match};
 pub use select::{Hookability, hookability};
 pub use spec::{
     Custom, Describe, Describer, Formatter, Request, Requirement, Rule, SamplerChoice, Spec, TextLimit, UnknownSampler,

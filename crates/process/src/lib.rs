@@ -10,6 +10,8 @@ mod borrow;
 #[cfg(feature = "remote")]
 mod glibc;
 #[cfg(feature = "remote")]
+mod glimpse;
+#[cfg(feature = "remote")]
 mod inject;
 mod own;
 mod patch;
@@ -23,6 +25,8 @@ mod running;
 mod seccomp;
 mod sys;
 
+#[cfg(feature = "remote")]
+pub use glimpse::while_stopped;
 pub use own::{LocalAgent, own_image};
 #[cfg(feature = "remote")]
 pub use proc::{Mapping, Process, numbers_in};

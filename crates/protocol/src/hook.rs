@@ -41,6 +41,19 @@ numbered! {
         SystemCall,
         /// An allocator. The argument is a [`crate::AllocatorKind`].
         Allocate,
+        /// `pthread_cond_signal` and `pthread_cond_broadcast`.
+        SignalCondvar,
+        /// `sem_post`.
+        PostSemaphore,
+        /// `pthread_rwlock_unlock`.
+        UnlockRwlock,
+    }
+}
+
+impl Probe {
+    /// Whether it only tells who wakes a late call, so that nothing else depends on it.
+    pub fn is_wake(self) -> bool {
+        matches!(self, Self::SignalCondvar | Self::PostSemaphore | Self::UnlockRwlock)
     }
 }
 

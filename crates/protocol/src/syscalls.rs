@@ -13,6 +13,8 @@ pub enum Purpose {
     Conversation,
     /// Within a hook. If it fails, a figure or a value is left out.
     Hook,
+    /// To wake the watcher when calls resume. Without it the watcher never rests.
+    Rouse,
     /// Only under `peek`.
     Peek,
     /// Only when the program uses the library.
@@ -65,6 +67,7 @@ pub const SYSCALLS: &[Syscall] = table! {
     SetUp SYS_mmap(0, 0, READ_WRITE, ANONYMOUS, usize::MAX);
     SetUp SYS_mmap(0, 0, READ_WRITE, ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE, usize::MAX);
     SetUp SYS_mmap(0, 0, READ_WRITE, libc::MAP_SHARED, DESCRIPTOR);
+    SetUp SYS_mmap(0, 0, READ_WRITE, libc::MAP_SHARED | libc::MAP_FIXED, DESCRIPTOR);
     SetUp SYS_mmap(0, 0, READ_EXECUTE, ANONYMOUS, usize::MAX);
     SetUp SYS_mmap(0, 0, READ_EXECUTE, ANONYMOUS | libc::MAP_FIXED, usize::MAX);
     SetUp SYS_munmap();
@@ -101,6 +104,7 @@ pub const SYSCALLS: &[Syscall] = table! {
     Hook SYS_sigaltstack();
     Hook SYS_nanosleep();
     Hook SYS_rt_sigprocmask(usize::MAX, 0, 0, 8);
+    Rouse SYS_futex(0, libc::FUTEX_WAKE, 1);
     Peek SYS_process_vm_readv(0, 0, 1, 0, 1);
     Library SYS_mmap(0, 0, READ_WRITE, ANONYMOUS, usize::MAX);
     Library SYS_nanosleep();

@@ -15,8 +15,10 @@ mod snapshot;
 mod time;
 
 pub use catalog::{Catalog, FramesOnly, Hooked, NativeStack, Scale};
-pub use copy::{Unfinished, reclaim};
+pub use copy::{
+    LateCall, OpenCall, RecordedThread, Unfinished, WakeUp, median_cost, reclaim, take_late_calls, take_wake_ups,
+};
 pub use description::Description;
 pub use sampling::{SamplerThread, sample};
-pub use snapshot::{Options, snapshot};
+pub use snapshot::{Options, Snapshot, snapshot, snapshot_with};
 pub use time::{Nanoseconds, Origin, Timebase, counter_is_reliable};

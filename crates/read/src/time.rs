@@ -134,8 +134,13 @@ impl Timebase {
     }
 
     /// A moment as Unix time.
-    pub(crate) fn unix(&self, moment: Ticks) -> Nanoseconds {
+    pub fn unix(&self, moment: Ticks) -> Nanoseconds {
         self.origin.unix.saturating_add(self.to_nanoseconds(moment.saturating_sub(self.origin.ticks)))
+    }
+
+    /// The inverse of [`Timebase::unix`], to within a nanosecond.
+    pub fn moment(&self, unix: Nanoseconds) -> Ticks {
+        self.origin.ticks.saturating_add(self.to_ticks(unix.saturating_sub(self.origin.unix)))
     }
 
     pub(crate) fn started(&self) -> Nanoseconds {

@@ -57,7 +57,7 @@ unsafe extern "C" fn leave(ticket: u64, ending: &Ending) {
         let frame = context.writer.frame(Ticket(ticket))?;
         let end = ending.end(ClockReading { now: Ticks(now), uses_counter: recording.has(recording_options::COUNTER) });
         if let Left::Timed(closed) = context.writer.leave_frame(frame, end, ending.outcome(), now)
-            && closed.is_worst
+            && closed.is_notable()
         {
             context.writer.keep_frame(&closed, &end, recording, || {
                 // SAFETY: the library's describer and its text last until `leave` returns.

@@ -90,7 +90,7 @@ pub fn close(context: &mut WriteContext, mut now: u64, frame: Option<&mut Return
     match measure {
         Ok(measure) => {
             let closed = context.writer.close(now, outcome, measure);
-            if let Some(closed) = closed.filter(|closed| closed.is_worst || flags & UNUSUAL != 0) {
+            if let Some(closed) = closed.filter(|closed| closed.is_notable() || flags & UNUSUAL != 0) {
                 group_and_keep(context, &closed, frame);
                 if flags & UNUSUAL != 0 && context.writer.is_surcharge_measured(closed.call) {
                     context.writer.add_surcharge(Side::Outside, context.recording.now().saturating_sub(now));
@@ -131,7 +131,7 @@ fn group_and_keep(context: &mut WriteContext, closed: &Closed<'static>, frame: O
         let key = context.writer.key(closed, note(context, recipe.return_key));
         context.writer.group(closed, key)
     });
-    let is_kept = closed.is_worst || costliest_of_group.is_some();
+    let is_kept = closed.is_notable() || costliest_of_group.is_some();
     let is_awaited = context.writer.is_awaited(closed);
     if !is_kept && !is_awaited {
         return;
@@ -141,13 +141,13 @@ fn group_and_keep(context: &mut WriteContext, closed: &Closed<'static>, frame: O
     if is_awaited {
         context.writer.give_context(closed, notes);
     }
-    let stack = permit.as_ref().and_then(|_| callers::native_stack(&memory, call, frame));
+    // The watcher has stacks of its own.
+    let needs_stack = closed.is_worst || costliest_of_group.is_some();
+    let stack = permit.as_ref().filter(|_| needs_stack).and_then(|_| callers::native_stack(&memory, call, frame));
     context.writer.explain(permit, stack, recording, |writer, facts| {
         if let Some(entry) = costliest_of_group {
             writer.write_worst(entry, closed, notes, facts);
         }
-        if closed.is_worst {
-            writer.keep(closed, notes, facts);
-        }
+        writer.keep_notable(closed, notes, facts);
     });
 }

@@ -47,6 +47,11 @@ pub fn report_modules() {
     let control = ControlLock::take();
     // The loader maps and unmaps by itself, and a new module may make system calls of its own.
     known_pages::switch(false);
+    if let Some((_, recording)) = RecordingHandle::supervised()
+        && let Some(watch) = recording.recorder.watch()
+    {
+        watch.module_changes.add_shared(1);
+    }
     let mut conversation = Conversation::NotNeeded;
     modules::rescan(&control, |change| {
         if matches!(conversation, Conversation::NotNeeded) {

@@ -5,6 +5,7 @@ mod exec;
 mod probes;
 mod remap;
 mod system_calls;
+mod wakes;
 
 use slowcall_intercept::stubs::{Entry, Handler, Return};
 use slowcall_protocol::Probe;

@@ -5,10 +5,10 @@ use slowcall_intercept::jumps;
 use slowcall_intercept::pointer_guard::PointerGuard;
 use slowcall_intercept::stubs::Entry;
 use slowcall_protocol::{AllocatorKind, Probe};
-use slowcall_record::layout::Untimed;
+use slowcall_record::layout::{Untimed, Waking};
 
 use super::exec::{self, Exec};
-use super::{allocations, remap, system_calls};
+use super::{allocations, remap, system_calls, wakes};
 use crate::call::stacks;
 use crate::commands::conversation;
 use crate::os::process;
@@ -48,6 +48,9 @@ pub fn fire(probe: Probe, argument: u64, site: &Site, entry: &mut Entry, caller:
             remap::intercept(argument as usize, entry);
         }
         Probe::SystemCall => system_calls::before(argument as i64, [first, second, third], slot, caller),
+        Probe::SignalCondvar => wakes::before(Waking::Condvar, first),
+        Probe::PostSemaphore => wakes::before(Waking::Semaphore, first),
+        Probe::UnlockRwlock => wakes::before(Waking::Rwlock, first),
         Probe::ProcessExit if caller == Caller::VforkChild => thread.expect_vfork_child(1),
         _ if caller == Caller::VforkChild => {}
         Probe::Allocate => allocations::count(thread, AllocatorKind::from_word(argument), site.entry as usize, entry),
@@ -113,7 +116,10 @@ fn fire_in_thread(thread: &'static Thread, probe: Probe, argument: u64, entry: &
         | Probe::ExecAt
         | Probe::ExecDescriptor
         | Probe::Remap
-        | Probe::SystemCall => {}
+        | Probe::SystemCall
+        | Probe::SignalCondvar
+        | Probe::PostSemaphore
+        | Probe::UnlockRwlock => {}
     }
 }
 

@@ -5,6 +5,7 @@ use slowcall_protocol::syscalls::Purpose;
 use slowcall_record::layout::Untimed;
 
 use super::probes::Caller;
+use super::wakes;
 use crate::call::stacks;
 use crate::os::process;
 use crate::os::restrictions::{self, Restriction};
@@ -17,6 +18,9 @@ pub fn before(number: i64, arguments: [usize; 3], slot: usize, caller: Caller) {
     let thread = Thread::current();
     if number == libc::SYS_sigaltstack && caller == Caller::Thread {
         note_signal_stack(thread, arguments[0], slot);
+    }
+    if number == libc::SYS_futex {
+        wakes::before_futex(arguments[0], arguments[1]);
     }
     let Some(restriction) = Restriction::made_by(number, arguments) else { return };
     if restriction.takes_counter() {
@@ -31,9 +35,13 @@ pub fn before(number: i64, arguments: [usize; 3], slot: usize, caller: Caller) {
         LISTENER_STACKS.reserve();
     }
     restriction.obey();
-    let costs_figures = !process::avoids_syscalls() && !restrictions::allows(Purpose::Hook);
-    if costs_figures && let Some((_, recording)) = RecordingHandle::supervised() {
+    let Some((_, recording)) = RecordingHandle::supervised() else { return };
+    if !process::avoids_syscalls() && !restrictions::allows(Purpose::Hook) {
         recording.recorder.header().hooks_confined.set(1);
+    }
+    // A program that this process executes would inherit the filter unawares.
+    if let Some(watch) = recording.recorder.watch().filter(|_| !restrictions::allows(Purpose::Rouse)) {
+        watch.must_not_rest.set(1);
     }
 }
 

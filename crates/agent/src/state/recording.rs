@@ -12,11 +12,12 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use slowcall_intercept::gates;
 use slowcall_intercept::sys::{self, Descriptor, Mapping};
 use slowcall_protocol::{OpenFailure, RECORDING_SLOTS, recording_options};
-use slowcall_record::{Recorder, Region, System, Usage, Word, Writer};
+use slowcall_record::{Half, Recorder, Region, System, Usage, Word, Writer};
 
 use super::listener_stacks::LISTENER_STACKS;
 use super::recipes::RecipeTable;
 use crate::arch::vectors;
+use crate::os::awaited;
 use crate::os::clock::{monotonic, resources, system_clock, timeval_nanoseconds};
 use crate::os::process::{self, ControlLock};
 
@@ -172,6 +173,12 @@ impl System for Recording {
     fn cpu_time(&self) -> Option<u64> {
         system_clock(libc::CLOCK_THREAD_CPUTIME_ID)
     }
+
+    fn wake(&self, futex: &Half) -> bool {
+        let arguments = [ptr::from_ref(futex).addr(), libc::FUTEX_WAKE as usize, 1];
+        // SAFETY: a wake-up touches no memory.
+        !self.has(recording_options::NO_SYSCALLS) && unsafe { sys::call(libc::SYS_futex, arguments) }.is_ok()
+    }
 }
 
 /// Starts a recording in the first free recording slot.
@@ -182,7 +189,14 @@ pub fn open(control: &ControlLock, file: &Descriptor, size: usize, options: u64)
     let memory = Mapping::of_file(file, size).or(Err(OpenFailure::OutOfMemory))?;
     // SAFETY: it only keeps the pages out of the program's core dumps.
     let _ = unsafe { memory.advise(libc::MADV_DONTDUMP) };
-    start(control, Recording::new(memory, size, options)?, 0)
+    let recording_slot = start(control, Recording::new(memory, size, options)?, 0)?;
+    if let Some(recording) = RecordingHandle::of(recording_slot)
+        && let Some(watch) = recording.recorder.watch()
+    {
+        watch.module_changes.add_shared(1);
+        awaited::follow(control, Some(file));
+    }
+    Ok(recording_slot)
 }
 
 /// Gives listeners a recording slot, unless they have one. They keep it for good.
@@ -236,6 +250,7 @@ pub fn close(control: &ControlLock, recording_slot: usize) {
     if supervised_slot() == recording_slot {
         SUPERVISED_SLOT.store(RECORDING_SLOTS, Release);
         process::set_avoids_syscalls(false);
+        awaited::follow(control, None);
     }
     process::advance_epoch();
     let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;

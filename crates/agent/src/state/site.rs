@@ -19,8 +19,10 @@ const NOT_FAST: u64 = u32::MAX as u64;
 
 #[repr(C, align(64))]
 pub struct Site {
-    /// The two words that the thunk reads: this site's address, and the entry stub's.
-    thunk_words: [usize; 2],
+    /// This site's address, which the thunk pushes.
+    own_address: usize,
+    /// Where the thunk jumps then.
+    stub: AtomicUsize,
     /// Recording slot zero's [`Timed`], if that is all there is to do at entry.
     fast: AtomicU64,
     /// If all that its recipe notes is one string: the index of that argument, and above it the most bytes to keep.
@@ -50,7 +52,8 @@ impl Site {
     /// A site with no role, to be stored at `placement.data`.
     pub fn new(entry: u64, placement: Placement, plan: &'static [u8]) -> Self {
         Self {
-            thunk_words: [placement.data as usize, arch::entry_stub()],
+            own_address: placement.data as usize,
+            stub: AtomicUsize::new(arch::entry_stub()),
             fast: AtomicU64::new(NOT_FAST),
             text: AtomicU64::new(0),
             body: placement.start() as usize,
@@ -160,6 +163,10 @@ impl Site {
             && self.probe().is_none()
             && self.counters() == 0;
         self.fast.store(if is_plain { first.0 } else { NOT_FAST }, Release);
+        let only_notes_wakes = self.probe().is_some_and(|(probe, _)| probe.is_wake())
+            && self.recording_slots.load(Acquire) == 0
+            && self.counters() == 0;
+        self.stub.store(if only_notes_wakes { arch::wake_stub() } else { arch::entry_stub() }, Release);
     }
 }
 

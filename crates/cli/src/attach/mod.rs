@@ -89,7 +89,10 @@ impl Attached {
         let session = Arc::clone(self.session.as_ref().expect("only `finish` takes it"));
         let (process, options) = (remote.process, session.configuration.recording_options);
         remote.hooks_make_calls = options & recording_options::NO_SYSCALLS == 0;
-        let may_converse = remote.check_seccomp()?;
+        let allowed = remote.check_seccomp()?;
+        if !allowed.may_rouse {
+            session.forbid_rest();
+        }
         let image = process.image()?;
         for file in process.lost_files()? {
             session.hooker.note(file.to_string());
@@ -115,7 +118,7 @@ impl Attached {
             }
             remote.withdraw(recording_slot).context("cannot clean up after an earlier slowcall")?;
         }
-        let contact = if may_converse { contact } else { Contact::default() };
+        let contact = if allowed.may_converse { contact } else { Contact::default() };
         remote.execute(
             &Command::Supervise { contact: contact.to_words(), image: session.hooker.add_image(image.clone()) },
             None,

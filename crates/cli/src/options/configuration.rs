@@ -9,8 +9,9 @@ use slowcall_control::{Recording, Spec, TextLimit};
 use slowcall_profile::quantity;
 use slowcall_protocol::recording_options;
 use slowcall_record::{Region, Settings};
+use slowcall_watcher::Method;
 
-use super::{Options, rules};
+use super::{Inside, Options, rules};
 use crate::shell::failure::usage;
 use crate::shell::output;
 
@@ -26,6 +27,8 @@ pub struct Configuration {
     pub settings: Settings,
     /// See [`recording_options`].
     pub recording_options: u64,
+    /// `None` if late calls are not to be sampled.
+    pub watcher: Option<slowcall_watcher::Settings>,
     pub sample: Option<Duration>,
     pub after: Option<Duration>,
     pub every: Option<Duration>,
@@ -52,6 +55,7 @@ impl Options {
             spec,
             settings,
             recording_options: options.recording_options(),
+            watcher: options.watcher()?,
             sample: time("--sample", options.sample.as_deref())?,
             after: time("--after", options.after.as_deref())?,
             every: time("--every", options.every.as_deref())?,
@@ -66,7 +70,19 @@ impl Options {
         let usual_bytes = Spec::default().text_limit.bytes;
         let bytes = within("--max-string", self.max_string.unwrap_or(usual_bytes), 1..=LONGEST_TEXT)?;
         let last_word = self.cut_after.as_deref().map(last_word).transpose()?;
-        Ok(Spec { depth, text_limit: TextLimit { bytes, last_word }, ..rules::spec(self)? })
+        let notes_wakes = self.inside != Some(Inside::Off) && !self.no_syscalls;
+        Ok(Spec { depth, text_limit: TextLimit { bytes, last_word }, notes_wakes, ..rules::spec(self)? })
+    }
+
+    fn watcher(&self) -> Result<Option<slowcall_watcher::Settings>> {
+        let late = time("--late", self.late.as_deref())?;
+        let method = match self.inside.unwrap_or_default() {
+            Inside::Auto => Method::Auto,
+            Inside::Ptrace => Method::Ptrace,
+            Inside::Off if late.is_some() => return Err(usage("--late means nothing with --inside off; drop one")),
+            Inside::Off => return Ok(None),
+        };
+        Ok(Some(slowcall_watcher::Settings { method, late, names_objects: !self.no_args }))
     }
 
     fn settings(&self, spec: &Spec) -> Result<Settings> {

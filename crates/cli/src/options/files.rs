@@ -71,7 +71,7 @@ impl Options {
         self.describe.retain(|rule| !later.describe_after.iter().any(|other| pattern(other) == pattern(rule)));
         combine!(
             lists: functions skip idle describe describe_after by sampler require,
-            values: depth keep max_string cut_after sample after every window metrics memory,
+            values: depth keep max_string cut_after sample late inside after every window metrics memory,
             switches: waits no_args metrics_args no_syscalls any_caller
         );
     }

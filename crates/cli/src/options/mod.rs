@@ -6,7 +6,7 @@ mod rules;
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
 pub use self::configuration::Configuration;
@@ -67,6 +67,13 @@ pub struct Options {
     #[arg(long, value_name = "TIME", help_heading = "What to record")]
     pub sample: Option<String>,
 
+    /// Sample inside calls that have run this long, such as 5ms [default: by each function's median]
+    #[arg(long, value_name = "TIME", help_heading = "Inside late calls")]
+    pub late: Option<String>,
+    /// How to sample them [default: auto]
+    #[arg(long, value_name = "HOW", help_heading = "Inside late calls")]
+    pub inside: Option<Inside>,
+
     /// Ignore the calls of the warm-up, such as the first 5s
     #[arg(long, value_name = "TIME", help_heading = "Long runs")]
     pub after: Option<String>,
@@ -96,4 +103,18 @@ pub struct Options {
 
     #[arg(skip)]
     require: Vec<files::Require>,
+}
+
+/// How the threads of late calls are sampled.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Inside {
+    /// Never stop a thread. Running ones need perf events
+    #[default]
+    Auto,
+    /// Stop running threads, for where perf events are forbidden. A program can notice: a read or write may come back
+    /// short or with EINTR, a timeout may start over, and a debugger can't attach at that moment
+    Ptrace,
+    /// Take no samples, and count no causes
+    Off,
 }

@@ -30,6 +30,9 @@ impl Session {
         if let Some(thread) = lock(&self.sampler_thread).as_mut() {
             thread.stop();
         }
+        if let Some(watcher) = &self.watcher {
+            watcher.stop();
+        }
         lock(&self.reaper).reap_at_end(&self.recording);
         let mut profile = self.profile();
         stop(&self);

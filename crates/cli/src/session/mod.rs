@@ -15,7 +15,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use slowcall_control::{Hooker, Recording};
 use slowcall_profile::{Format, Profile, RenderOptions};
+use slowcall_protocol::recording_options;
 use slowcall_read::SamplerThread;
+use slowcall_watcher::Watcher;
 
 pub use self::finish::Finished;
 pub use self::logged::Logged;
@@ -30,8 +32,11 @@ pub const TICK: Duration = Duration::from_millis(50);
 
 pub struct Session {
     pub configuration: Configuration,
-    pub recording: Recording,
+    pub recording: Arc<Recording>,
     pub hooker: Hooker,
+    watcher: Option<Watcher>,
+    /// Lets the watcher put its backlog into words, away from the thread that answers signals.
+    catching_up: Mutex<Option<JoinHandle<()>>>,
     /// For the threads that the session starts.
     this: Weak<Self>,
     command: Vec<String>,
@@ -59,11 +64,20 @@ impl Session {
         }
         let recording = Recording::new(configuration.settings).context("cannot set memory aside; lower --memory")?;
         recording.recorder().header().paused.set(configuration.after.is_some().into());
+        let recording = Arc::new(recording);
+        let watcher = configuration.watcher.map(|settings| Watcher::new(recording.clone(), settings));
+        if let Some(watcher) = &watcher
+            && configuration.recording_options & recording_options::NO_SYSCALLS != 0
+        {
+            watcher.forbid_rest();
+        }
         let endpoint = configuration.metrics.as_deref().map(Endpoint::bind).transpose()?;
         Ok(Arc::new_cyclic(|this| Self {
             hooker: Hooker::new(configuration.spec.clone()),
             configuration,
             recording,
+            watcher,
+            catching_up: Mutex::default(),
             this: this.clone(),
             command,
             output,
@@ -77,8 +91,13 @@ impl Session {
         }))
     }
 
-    /// Starts the metrics endpoint and the sampler thread, if they were asked for.
+    /// Starts the watcher, the metrics endpoint and the sampler thread, as far as they are wanted.
     pub fn start_threads(&self) -> Result<()> {
+        if let Some(watcher) = &self.watcher {
+            watcher
+                .start()
+                .context("cannot start a thread to sample late calls; raise `ulimit -u`, or pass --inside off")?;
+        }
         if let Some(endpoint) = lock(&self.endpoint).take() {
             let session = self.this.clone();
             endpoint.serve(move || session.upgrade()?.render_metrics())?;
@@ -122,6 +141,13 @@ impl Session {
         self.hooker.note(sentence);
     }
 
+    /// Keeps the watcher awake, for a process that may not make the system call that would wake it.
+    pub fn forbid_rest(&self) {
+        if let Some(watcher) = &self.watcher {
+            watcher.forbid_rest();
+        }
+    }
+
     pub fn recording_slot(&self) -> u64 {
         self.recording_slot.load(Ordering::Acquire)
     }
@@ -150,6 +176,18 @@ impl Session {
         lock(&self.reaper).reap(&self.recording);
         self.expire_worst_calls();
         self.save_if_due();
+        self.catch_up();
+    }
+
+    fn catch_up(&self) {
+        let mut thread = lock(&self.catching_up);
+        let is_free = thread.as_ref().is_none_or(JoinHandle::is_finished);
+        if is_free
+            && self.watcher.as_ref().is_some_and(Watcher::has_backlog)
+            && let Some(session) = self.this.upgrade()
+        {
+            *thread = thread::Builder::new().spawn(move || drop(session.profile())).ok();
+        }
     }
 
     fn expire_worst_calls(&self) {
@@ -183,7 +221,10 @@ impl Session {
         let window = self.configuration.window;
         let options = slowcall_read::Options { arguments: keeps_arguments, unfinished: &unfinished, window };
         let recorder = self.recording.recorder();
-        let mut profile = slowcall_read::snapshot(recorder, &self.recording.timebase(), &self.hooker, options);
+        let mut profile = match &self.watcher {
+            Some(watcher) => watcher.profile(&self.hooker, options),
+            None => slowcall_read::snapshot(recorder, &self.recording.timebase(), &self.hooker, options),
+        };
         self.hooker.annotate(&mut profile);
         profile.command = self.command.clone();
         if !keeps_arguments {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
 use nix::unistd::{ForkResult, Pid, fork, getpgid, getpgrp};
@@ -147,13 +148,25 @@ impl Child {
                 let _ = kill(self.pid, signal);
             }
         }
+        if !self.has_ended().context("cannot wait for the program")? {
+            return Ok(None);
+        }
         let mut status = 0;
         // SAFETY: it writes only `status`.
-        match unsafe { libc::waitpid(self.pid.as_raw(), &raw mut status, libc::WNOHANG) } {
-            0 => Ok(None),
+        match unsafe { libc::waitpid(self.pid.as_raw(), &raw mut status, 0) } {
             -1 => Err(io::Error::last_os_error()).context("cannot wait for the program"),
             _ if libc::WIFSIGNALED(status) => Ok(Some(128 + libc::WTERMSIG(status) as u8)),
             _ => Ok(Some(libc::WEXITSTATUS(status) as u8)),
         }
+    }
+
+    /// It collects nothing, since under `--inside ptrace` the status may be that of a stop which the watcher awaits.
+    fn has_ended(&self) -> io::Result<bool> {
+        let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+        // SAFETY: zeros are a valid `siginfo_t`.
+        let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
+        // SAFETY: it writes only `info`.
+        Errno::result(unsafe { libc::waitid(libc::P_PID, self.pid.as_raw() as libc::id_t, &raw mut info, options) })?;
+        Ok(matches!(info.si_code, libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED))
     }
 }

@@ -78,6 +78,20 @@ pub(crate) fn probes(library: GlibcLibrary, module: &Module) -> Vec<ProbePoint> 
     find(module, &sought)
 }
 
+/// The functions that wake the waiters of a lock that names no owner.
+pub(crate) fn wakers(module: &Module) -> Vec<ProbePoint> {
+    const WAKERS: [(&str, Probe); 4] = [
+        ("pthread_cond_signal", Probe::SignalCondvar),
+        ("pthread_cond_broadcast", Probe::SignalCondvar),
+        ("sem_post", Probe::PostSemaphore),
+        ("pthread_rwlock_unlock", Probe::UnlockRwlock),
+    ];
+    if !GlibcLibrary::of(module).is_some_and(GlibcLibrary::has_waits) {
+        return Vec::new();
+    }
+    find(module, &WAKERS.map(|(name, probe)| (name, probe, ProbeArgument::Number(0))))
+}
+
 /// The functions that can make a page unreadable, if the module is the C library.
 pub(crate) fn remappers(module: &Module) -> Vec<ProbePoint> {
     if !GlibcLibrary::C.is(module) {

@@ -206,9 +206,9 @@ impl ModuleInstaller<'_> {
         if let Some(timed) = candidate.timed {
             self.refuse(ledger, timed, reason);
         }
-        if let Some(ProbePoint { name, .. }) = candidate.uses.probe {
+        if let Some(ProbePoint { name, probe, .. }) = candidate.uses.probe {
             let module = self.loaded().module().name();
-            ledger.has_failed_probe = true;
+            ledger.has_failed_probe |= !probe.is_wake();
             ledger.warn(format!(
                 "slowcall could not watch {name} in {module}, so it may have missed what that does: {reason}."
             ));

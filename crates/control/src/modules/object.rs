@@ -12,11 +12,16 @@ use slowcall_symbols::{DebugInfo, Error, Module, SourceFrame};
 
 use super::managed_code::ManagedCode;
 use crate::arch;
-use crate::glibc::{self, ProbeArgument};
+use crate::glibc::{self, GlibcLibrary, ProbeArgument};
 use crate::sync::lock;
 
 /// The bytes of a plan, or why there is none.
 pub type Planned = Result<Arc<[u8]>, Refusal>;
+
+/// Where a system keeps its libraries.
+const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
+/// How the names of compilers' libraries start, which programs often bring copies of.
+const RUNTIME_LIBRARIES: [&str; 4] = ["libstdc++.", "libc++", "libgcc_s.", "libstd-"];
 
 /// Tells a file from others, and from itself after a change.
 #[derive(PartialEq, Eq, Hash)]
@@ -43,6 +48,7 @@ pub struct Object {
     pub module: Module,
     /// Tells it from every other object.
     pub(crate) id: usize,
+    is_in_system_folder: bool,
     plans: Mutex<Option<Plans>>,
     makes_system_calls: OnceLock<bool>,
     has_allocator: OnceLock<bool>,
@@ -74,9 +80,22 @@ impl Object {
         if let Some(object) = known.get(&identity) {
             return Ok(object);
         }
-        let object = Self {
-            module: Module::from_file(file, path)?,
-            id: known.len(),
+        let object = Self::new(Module::from_file(file, path)?, known.len(), path);
+        Ok(*known.entry(identity).or_insert(Box::leak(Box::new(object))))
+    }
+
+    /// The code that the kernel maps into every process. It is never hooked, but samples land in it.
+    pub fn vdso() -> Option<&'static Self> {
+        static VDSO: LazyLock<Option<Object>> =
+            LazyLock::new(|| Some(Object::new(Module::vdso()?, usize::MAX, Path::new(SYSTEM_FOLDERS[0]))));
+        VDSO.as_ref()
+    }
+
+    fn new(module: Module, id: usize, path: &Path) -> Self {
+        Self {
+            module,
+            id,
+            is_in_system_folder: SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)),
             plans: Mutex::default(),
             makes_system_calls: OnceLock::new(),
             has_allocator: OnceLock::new(),
@@ -84,8 +103,7 @@ impl Object {
             managed_code: OnceLock::new(),
             debug_info: OnceLock::new(),
             source_frames: Mutex::default(),
-        };
-        Ok(*known.entry(identity).or_insert(Box::leak(Box::new(object))))
+        }
     }
 
     fn with_plans<T>(&'static self, work: impl FnOnce(&mut Plans) -> T) -> T {
@@ -173,6 +191,22 @@ impl Object {
     /// Whether it is an agent, of this version or another.
     pub fn is_agent(&self) -> bool {
         *self.is_agent.get_or_init(|| self.module.mentions("slowcall_agent_execute_v"))
+    }
+
+    /// Whether it is a library of the system, of a compiler or of slowcall, and so has none of the program's own code.
+    pub(crate) fn is_of_system(&self) -> bool {
+        let is_runtime = RUNTIME_LIBRARIES.iter().any(|start| self.module.name().starts_with(start));
+        let is_installed_library = self.is_in_system_folder && !self.is_program();
+        is_installed_library || is_runtime || GlibcLibrary::of(&self.module).is_some() || self.is_agent()
+    }
+
+    /// Whether a futex wait at this address is on one of glibc's own locks, and not made for another library's.
+    pub fn is_glibc_lock_at(&self, address: u64) -> bool {
+        let is_in_syscall = || {
+            let start = self.module.function_start(address);
+            self.module.exported(&["syscall"]).iter().any(|&(_, entry)| Some(entry) == start)
+        };
+        GlibcLibrary::of(&self.module).is_some_and(GlibcLibrary::has_waits) && !is_in_syscall()
     }
 
     /// Whether it is a program rather than a library.

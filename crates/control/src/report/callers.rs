@@ -4,7 +4,8 @@ use slowcall_profile::StackFrame;
 use slowcall_read::NativeStack;
 use slowcall_symbols::UnwindRegisters;
 
-use crate::modules::{Image, Object, RunTimeAddress};
+use super::frames::frames_at;
+use crate::modules::{Image, RunTimeAddress};
 
 const MOST_FRAMES: usize = 64;
 
@@ -22,7 +23,7 @@ pub(crate) fn callers(image: &Image, stack: &NativeStack) -> Vec<StackFrame> {
         let call = RunTimeAddress(registers.return_address.wrapping_sub(1));
         let Some((index, address)) = image.find(call) else { break };
         let object = image.0[index].object;
-        add_frames(object, address, &mut frames);
+        frames.extend(frames_at(object, address, address + 1));
         // What called `main` is the same in every program, and its debug information is slow to open.
         if frames.last().is_some_and(|frame| frame.function == "main") {
             break;
@@ -31,19 +32,4 @@ pub(crate) fn callers(image: &Image, stack: &NativeStack) -> Vec<StackFrame> {
         registers = caller;
     }
     frames
-}
-
-/// Adds a frame for each function that was inlined at the call at `address`, and one for the function that holds it.
-fn add_frames(object: &'static Object, address: u64, frames: &mut Vec<StackFrame>) {
-    let sources = object.source_frames(address);
-    let count = sources.len();
-    for (index, source) in sources.into_iter().enumerate() {
-        let mut frame = StackFrame::default();
-        frame.function = source.function.unwrap_or_else(|| format!("{:#x}", address + 1));
-        frame.module = object.module.name().to_owned();
-        frame.inlined = index + 1 < count;
-        frame.file = source.file;
-        frame.line = source.line;
-        frames.push(frame);
-    }
 }

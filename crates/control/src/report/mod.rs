@@ -1,6 +1,7 @@
 //! What a profile says beyond its figures: a call's callers, what was skipped or not found, and what hooks cost.
 
 mod callers;
+mod frames;
 mod futures;
 mod inlined;
 mod investigation;
@@ -8,6 +9,7 @@ mod overhead;
 mod unmatched;
 
 pub(crate) use callers::callers;
+pub use frames::frames_at;
 pub(crate) use investigation::investigate;
 pub use overhead::{hook_overhead, mean_hook_overhead};
 use slowcall_profile::{Profile, Skipped};

@@ -38,6 +38,9 @@ impl ModuleSelection {
             allocators: Vec::new(),
             refusal: spec.refusal_of(module),
         };
+        if spec.notes_wakes {
+            selection.probes.extend(glibc::wakers(module));
+        }
         if selection.refusal.is_some() {
             return selection;
         }

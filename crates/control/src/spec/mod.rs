@@ -73,6 +73,8 @@ pub struct Spec {
     pub text_limit: TextLimit,
     /// Whether to record the global frames of a program that uses the slowcall library.
     pub frames: bool,
+    /// Whether to learn which threads wake late calls.
+    pub notes_wakes: bool,
 }
 
 /// How much of a text is kept.
@@ -101,6 +103,7 @@ impl Default for Spec {
             arguments: true,
             text_limit: TextLimit { bytes: 256, last_word: None },
             frames: true,
+            notes_wakes: false,
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod continuation;
 mod freeze;
+mod status;
 mod stopped;
 mod tasks;
 mod tracee;

@@ -1,9 +1,11 @@
 //! One thread under ptrace.
 
+use core::mem::ManuallyDrop;
 use core::time::Duration;
 
 use slowcall_intercept::seccomp::LONGEST_FILTER;
 
+use super::status::{peek_at_stop, poll, take_status};
 use crate::arch::{self, Registers};
 use crate::sys::{self, Errno, WORD};
 
@@ -49,11 +51,31 @@ fn ptrace(request: libc::c_uint, tid: u32, address: usize, data: usize) -> Resul
 impl Stopped {
     /// Starts to trace a thread and asks it to stop. Call [`Stopped::wait`] next.
     pub fn seize(tid: u32) -> Result<Self, Errno> {
-        let options = libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_TRACEEXEC;
-        ptrace(libc::PTRACE_SEIZE, tid, 0, options as usize)?;
-        let thread = Self { tid, signal: 0 };
+        let thread = Self::trace(tid)?;
         thread.interrupt()?;
         Ok(thread)
+    }
+
+    fn trace(tid: u32) -> Result<Self, Errno> {
+        let options = libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_TRACEEXEC;
+        ptrace(libc::PTRACE_SEIZE, tid, 0, options as usize)?;
+        Ok(Self { tid, signal: 0 })
+    }
+
+    /// Stops a thread while `look` runs. It never collects the status of a thread that ends, which may be that of our
+    /// own child. So after an error the thread stays traced, and the calling thread must end soon.
+    pub fn briefly<T>(tid: u32, limit: Duration, look: impl FnOnce(&Self) -> Result<T, Errno>) -> Result<T, Errno> {
+        let mut thread = ManuallyDrop::new(Self::trace(tid)?);
+        thread.interrupt()?;
+        let status = poll(limit, || peek_at_stop(tid))?;
+        thread.stopped_with(status)?;
+        let seen = look(&thread);
+        thread.detach()?;
+        seen
+    }
+
+    fn detach(&self) -> Result<(), Errno> {
+        ptrace(libc::PTRACE_DETACH, self.tid, 0, self.signal as usize)
     }
 
     pub fn tid(&self) -> u32 {
@@ -68,22 +90,8 @@ impl Stopped {
     /// Waits for its next stop. It fails with `ESRCH` if the thread has ended, and with `ETIMEDOUT` after about that
     /// long.
     pub fn wait(&mut self, limit: Duration) -> Result<Stop, Errno> {
-        const QUICK_LOOKS: u64 = 200;
-        const PAUSES_PER_MILLISECOND: u64 = 10;
-        let mut status = 0i32;
-        for look in 0..QUICK_LOOKS + limit.as_millis() as u64 * PAUSES_PER_MILLISECOND {
-            let arguments = [self.tid as usize, &raw mut status as usize, (libc::__WALL | libc::WNOHANG) as usize, 0];
-            // SAFETY: it writes only `status`.
-            if unsafe { sys::call(libc::SYS_wait4, arguments) }.or(Err(Errno(libc::ESRCH)))? != 0 {
-                return self.stopped_with(status);
-            }
-            if look < QUICK_LOOKS {
-                sys::yield_cpu();
-            } else {
-                sys::pause();
-            }
-        }
-        Err(Errno(libc::ETIMEDOUT))
+        let status = poll(limit, || take_status(self.tid))?;
+        self.stopped_with(status)
     }
 
     fn stopped_with(&mut self, status: i32) -> Result<Stop, Errno> {
@@ -244,10 +252,9 @@ impl Stopped {
 
 impl Drop for Stopped {
     fn drop(&mut self) {
-        let detach = |thread: &Self| ptrace(libc::PTRACE_DETACH, thread.tid, 0, thread.signal as usize);
         // Only a stopped thread can be let go.
-        if detach(self).is_err() && self.interrupt().and_then(|()| self.wait(Duration::from_millis(100))).is_ok() {
-            let _ = detach(self);
+        if self.detach().is_err() && self.interrupt().and_then(|()| self.wait(Duration::from_millis(100))).is_ok() {
+            let _ = self.detach();
         }
     }
 }

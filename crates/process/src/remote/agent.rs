@@ -32,8 +32,8 @@ impl Remote {
         self.target.is_running()
     }
 
-    /// Fails if the agent could get the process killed, or could not work. Says whether it may use the socket.
-    pub fn check_seccomp(&self) -> Result<bool> {
+    /// Fails if the agent could get the process killed, or could not work.
+    pub fn check_seccomp(&self) -> Result<seccomp::Allowed> {
         seccomp::check(&self.target.filters()?, self.process.pid, self.hooks_make_calls)
     }
 }

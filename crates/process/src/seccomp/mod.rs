@@ -9,4 +9,4 @@ mod needs;
 
 pub use access::Access;
 pub use filters::Filters;
-pub use needs::{check, forbids_loading, name_of};
+pub use needs::{Allowed, check, forbids_loading, name_of};

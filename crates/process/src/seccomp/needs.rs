@@ -23,8 +23,17 @@ const OF_THE_LOADER: [(&str, i64); 7] = [
     ("getcwd", libc::SYS_getcwd),
 ];
 
-/// Fails if the agent could get the process killed, or could not work. Says whether it may use the socket.
-pub fn check(filters: &Filters, pid: u32, hooks_make_calls: bool) -> Result<bool> {
+/// Which of the things that the agent can do without are allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allowed {
+    /// Using the supervisor's socket.
+    pub may_converse: bool,
+    /// Waking the watcher.
+    pub may_rouse: bool,
+}
+
+/// Fails if the agent could get the process killed, or could not work.
+pub fn check(filters: &Filters, pid: u32, hooks_make_calls: bool) -> Result<Allowed> {
     for (name, number, arguments) in OF_THE_TRACER {
         if !filters.allow(&SystemCall { number, arguments, address: 0 }) {
             return Err(forbids_loading(pid, name));
@@ -40,7 +49,8 @@ pub fn check(filters: &Filters, pid: u32, hooks_make_calls: bool) -> Result<bool
             "the seccomp filter of process {pid} would kill it for {name}, which hooks call; pass --no-syscalls, or allow it in SystemCallFilter="
         );
     }
-    Ok(filters.first_met_with(Purpose::Conversation, &[Action::Intervene]).is_none())
+    let is_safe = |purpose| filters.first_met_with(purpose, &[Action::Intervene]).is_none();
+    Ok(Allowed { may_converse: is_safe(Purpose::Conversation), may_rouse: is_safe(Purpose::Rouse) })
 }
 
 pub fn forbids_loading(pid: u32, name: &str) -> anyhow::Error {

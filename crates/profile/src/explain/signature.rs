@@ -14,7 +14,7 @@ pub(crate) enum Signature {
     /// The samples trace it to code.
     Traced {
         own: Footprint,
-        blocker: Option<Footprint>,
+        blocker: Option<Box<Footprint>>,
     },
     /// It is known only by the profiled callees that took the time.
     Callees(Vec<String>),
@@ -82,7 +82,7 @@ impl Signature {
         let own = Footprint::new(finding, call.inside.iter().flat_map(|inside| &inside.stacks));
         let meanwhile = finding.blocker.as_ref().and_then(|blocker| blocker.meanwhile.as_ref());
         let stacks = call.waited_for.iter().flat_map(|waited_for| &waited_for.stacks);
-        Self::Traced { own, blocker: meanwhile.map(|meanwhile| Footprint::new(meanwhile, stacks)) }
+        Self::Traced { own, blocker: meanwhile.map(|meanwhile| Box::new(Footprint::new(meanwhile, stacks))) }
     }
 
     pub(crate) fn matches(&self, other: &Self, precision: Precision) -> bool {

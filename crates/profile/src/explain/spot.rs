@@ -54,9 +54,14 @@ impl<'a> Spot<'a> {
     }
 }
 
-/// The frames that the user can do most about: own ones with names, else own ones, else all.
+/// The frames that the user can do most about: own ones with lines, else with names, else any own ones, else all.
 fn blamable(stack: &InsideStack) -> impl Iterator<Item = &StackFrame> {
-    let rank = |frame: &StackFrame| u8::from(frame.own) + u8::from(frame.own && frame.is_named() && !is_start(frame));
+    let rank = |frame: &StackFrame| match frame {
+        StackFrame { own: false, .. } => 0,
+        StackFrame { line: Some(_), .. } => 3,
+        _ if frame.is_named() && !is_start(frame) => 2,
+        _ => 1,
+    };
     let best = stack.frames.iter().map(rank).max().unwrap_or(0);
     stack.frames.iter().filter(move |frame| rank(frame) == best)
 }

@@ -16,6 +16,8 @@ pub struct Unfinished {
     pub(crate) functions: Vec<Offset>,
     /// Its own, then those of the described calls above it, innermost first.
     pub(crate) descriptions: Vec<Description>,
+    /// Zero if no clock was read.
+    pub(crate) start: Ticks,
     pub(crate) elapsed: Ticks,
 }
 
@@ -50,7 +52,7 @@ impl Unfinished {
 
         fence(Ordering::Acquire);
         let is_still_open = writer.depth() >= depth && identity() == before;
-        is_still_open.then_some(Self { owner: writer.owner(), functions, descriptions, elapsed })
+        is_still_open.then_some(Self { owner: writer.owner(), functions, descriptions, start: before.0, elapsed })
     }
 }
 

@@ -89,6 +89,9 @@ impl Reader<'_> {
         call.arguments = formatted.arguments;
         call.context = formatted.context;
         call.elapsed = self.timebase.nanoseconds(unfinished.elapsed);
+        if unfinished.start != Ticks::ZERO {
+            call.started = self.timebase.unix(unfinished.start).0;
+        }
         call.pid = unfinished.owner.pid;
         call.tid = unfinished.owner.tid;
         call

@@ -12,20 +12,43 @@ mod usual;
 
 use std::collections::HashSet;
 
-use slowcall_profile::Profile;
-use slowcall_record::Recorder;
+use slowcall_profile::{Profile, WorstCall};
 use slowcall_record::layout::Misuse;
+use slowcall_record::{Offset, Recorder};
 
 use self::names::Names;
 pub use self::reader::Options;
 use self::reader::{Reader, Totals};
 use self::tree::Tree;
 use crate::catalog::Catalog;
-use crate::copy::{Allowance, BlockFigures, Unfinished};
+use crate::copy::{Allowance, BlockFigures, LateCall, Unfinished};
 use crate::time::Timebase;
+
+/// A profile, with what the watcher needs in order to add to it.
+pub struct Snapshot {
+    /// The profile, with no explanations yet.
+    pub profile: Profile,
+    /// The record of each of its functions, in their order.
+    pub records: Vec<Offset>,
+    /// Each of the given late calls, unless its function is unknown.
+    pub late_calls: Vec<Option<WorstCall>>,
+}
 
 /// The profile of what has been recorded so far. Writers may be running.
 pub fn snapshot(recorder: &Recorder, timebase: &Timebase, catalog: &dyn Catalog, options: Options) -> Profile {
+    let mut profile = snapshot_with(recorder, timebase, catalog, options, &[]).profile;
+    profile.explain();
+    profile
+}
+
+/// The same, and late calls put into words as its worst calls are.
+pub fn snapshot_with(
+    recorder: &Recorder,
+    timebase: &Timebase,
+    catalog: &dyn Catalog,
+    options: Options,
+    late_calls: &[&LateCall],
+) -> Snapshot {
     let reader = Reader { recorder, timebase, catalog, options, names: Names::new(recorder, catalog) };
     let settings = recorder.settings();
     let mut profile = Profile::default();
@@ -53,8 +76,12 @@ pub fn snapshot(recorder: &Recorder, timebase: &Timebase, catalog: &dyn Catalog,
     profile.duration = timebase.duration().0;
     profile.misuse = misuses(recorder).collect();
     profile.window = options.window.map(|window| window.as_nanos() as u64);
-    profile.explain();
-    profile
+    let in_words = |call: &&LateCall| Some(reader.worst_call(&call.copy, reader.names.hooked(call.function)?, &totals));
+    Snapshot {
+        profile,
+        records: reader.names.all().map(|(_, hooked)| hooked.offset).collect(),
+        late_calls: late_calls.iter().map(in_words).collect(),
+    }
 }
 
 /// A copy of each block in turn, with the index of its thread slot.

@@ -39,6 +39,10 @@ impl Names {
         self.ids.get(&function).map(|&id| (id as u32, self.functions[id].function.name.as_str()))
     }
 
+    pub fn hooked(&self, function: Offset) -> Option<&Hooked> {
+        self.ids.get(&function).map(|&id| &self.functions[id])
+    }
+
     pub fn is_frame(&self, function: Offset) -> bool {
         self.ids.get(&function).is_some_and(|&id| self.functions[id].function.kind == Kind::Frame)
     }

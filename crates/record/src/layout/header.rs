@@ -2,10 +2,10 @@
 
 use super::untimed::Untimed;
 use crate::clock::Ticks;
-use crate::memory::{Half, Word};
+use crate::memory::{Half, TickWord, Word};
 
 /// Marks a region of this layout. Change it with any change to this folder.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"slowcal\x02");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"slowcal\x03");
 /// How many threads can record at once.
 pub const THREAD_SLOTS: usize = 16384;
 /// Buckets in the table of frame names.
@@ -38,6 +38,12 @@ pub struct Header {
     pub paused: Half,
     /// The bytes that explanations have taken.
     pub explanation_bytes: Half,
+    /// The [`super::Watch`], or zero.
+    pub watch: Half,
+    /// How many futexes late calls are blocked on.
+    pub awaited_futexes: Half,
+    /// No shorter call is late. Zero if there is no watcher.
+    pub late_floor: TickWord,
     /// Worst calls that ended before this many ticks give up their places.
     pub expire_before: Word,
     /// How often the frame interface was misused, by kind.
@@ -99,6 +105,14 @@ pub struct FunctionRecord {
     pub name_len: Half,
     /// Calls that no block could count, for the first few reasons in [`Untimed`].
     pub untimed: [Word; Untimed::SHARED],
+    /// The cost above which a call is late, or zero while only [`Header::late_floor`] applies.
+    pub late_threshold: TickWord,
+    /// The late calls of which nothing more is kept.
+    pub unlogged_calls: Word,
+    /// Their costs.
+    pub unlogged_total: Word,
+    /// The highest of their costs.
+    pub unlogged_max: Word,
 }
 
 /// The bits of [`FunctionRecord::flags`].

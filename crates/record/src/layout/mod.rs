@@ -3,7 +3,8 @@
 //! ```text
 //! Header ─┬─ thread slots ─► Block (one per thread) ─┬─ open Calls, their notes, History
 //!         │                                          └─ Node (one per path) ─► Stats (one per function) ─► Worst
-//!         └─ names ─► FunctionRecord (one per function, for all threads)
+//!         ├─ names ─► FunctionRecord (one per function, for all threads)
+//!         └─ Watch ─► LateEntry (one per late call that the watcher has yet to take)
 //! ```
 
 mod block;
@@ -17,6 +18,7 @@ mod sections;
 mod settings;
 mod untimed;
 mod usage;
+mod watch;
 
 pub use block::{Block, History, block_flags};
 pub(crate) use block::{LENGTH_CLASSES, LONG_CALLS_PER_CLASS};
@@ -28,6 +30,7 @@ pub use sections::{Section, sections};
 pub use settings::Settings;
 pub use untimed::Untimed;
 pub use usage::{Baseline, Usage, UsageReading};
+pub use watch::{AWAITED_FUTEXES, LATE_ENTRIES, LateEntry, WAKES, Wake, Waking, Watch, late_flags};
 
 use crate::memory::Shared;
 
@@ -37,6 +40,6 @@ macro_rules! shared {
         unsafe impl Shared for $record {}
     )*};
 }
-shared!(Header, FunctionRecord, Block, History, Call, ColdCall, Node, Stats, Worst, Groups);
+shared!(Header, FunctionRecord, Block, History, Call, ColdCall, Node, Stats, Worst, Groups, Watch, LateEntry);
 
 const _: () = assert!(size_of::<Block>() == 128 && size_of::<Call>() == 128 && size_of::<Node>() == 128);

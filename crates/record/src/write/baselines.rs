@@ -12,7 +12,7 @@ use super::writer::Writer;
 use crate::clock::{Microseconds, Ticks};
 use crate::layout::call_flags::STACK_BOUNDARY;
 use crate::layout::{History, Usage, UsageReading};
-use crate::memory::TickWord;
+use crate::memory::{Half, TickWord};
 
 /// The longest time between two timer interrupts.
 const LONGEST_TIMER_PERIOD: Microseconds = Microseconds(10_000);
@@ -45,6 +45,11 @@ pub trait System {
 
     /// The thread's exact CPU time, in nanoseconds. Asking may get the thread preempted.
     fn cpu_time(&self) -> Option<u64>;
+
+    /// Wakes another process that waits on `futex`, and says whether that was allowed.
+    fn wake(&self, _futex: &Half) -> bool {
+        false
+    }
 }
 
 impl History {

@@ -47,6 +47,8 @@ pub struct Closed<'a> {
     pub elapsed: Ticks,
     /// Whether it belongs on its function's worst list, where [`Writer::keep`] puts it.
     pub is_worst: bool,
+    /// Whether it may be late, and so belongs in the log where [`Writer::log_late`] puts it.
+    pub is_for_watcher: bool,
     /// What it cost, in ticks or in its sampler's unit.
     pub cost: u64,
     /// How it ended.
@@ -54,6 +56,14 @@ pub struct Closed<'a> {
     pub(super) is_set_apart: bool,
     pub(super) depth: usize,
     pub(super) measure: Measure,
+}
+
+impl Closed<'_> {
+    /// Whether it is to be described and explained, for the worst list or for the watcher.
+    #[inline(always)]
+    pub fn is_notable(&self) -> bool {
+        self.is_worst || self.is_for_watcher
+    }
 }
 
 impl<'a> Writer<'a> {
@@ -81,7 +91,17 @@ impl<'a> Writer<'a> {
         } else {
             self.close_unusual(call, parent, now, measure)
         };
-        let mut closed = Closed { call, elapsed, is_worst: false, is_set_apart: false, cost, outcome, depth, measure };
+        let mut closed = Closed {
+            call,
+            elapsed,
+            is_worst: false,
+            is_for_watcher: false,
+            is_set_apart: false,
+            cost,
+            outcome,
+            depth,
+            measure,
+        };
         if measure != Measure::Paused {
             closed.is_worst = count_cost(stats, cost);
             if outcome == Outcome::Unwound {
@@ -96,6 +116,9 @@ impl<'a> Writer<'a> {
             if node.child.get() != 0 && matches!(measure, Measure::Wall | Measure::Sampled(_)) {
                 closed.is_set_apart = self.set_apart(call, stats, cost);
             }
+        }
+        if elapsed > self.long_call() || matches!(measure, Measure::Finished(_)) {
+            closed.is_for_watcher = self.is_for_watcher(&closed);
         }
         Some(closed)
     }
@@ -178,7 +201,7 @@ fn count_cost(stats: &Stats, cost: u64) -> bool {
     is_worst
 }
 
-fn is_outermost(node: &Node, flags: u32) -> bool {
+pub(super) fn is_outermost(node: &Node, flags: u32) -> bool {
     node.recursive.get() == 0 && flags & FOLDED_RECURSION == 0
 }
 

@@ -37,7 +37,7 @@ pub enum FrameEnd {
 /// What became of a frame that was left.
 #[derive(Clone, Copy)]
 pub enum Left<'a> {
-    /// It was measured. If it is a worst call, pass it to [`Writer::keep_frame`].
+    /// It was measured. If it is notable, pass it to [`Writer::keep_frame`].
     Timed(Closed<'a>),
     /// It was a placeholder.
     Discarded {
@@ -98,7 +98,7 @@ impl<'a> Writer<'a> {
         self.abandon(depth, Untimed::CrossesFrame);
     }
 
-    /// Puts a frame on its worst list. `describe` runs after the thread's usage is read, so that its work is not taken
+    /// Keeps a notable frame. `describe` runs after the thread's usage is read, so that its work is not taken
     /// for the frame's.
     #[inline]
     pub fn keep_frame<'t>(
@@ -118,9 +118,9 @@ impl<'a> Writer<'a> {
         });
         let stack = if text.stack.is_empty() { None } else { Some(Stack::Text(text.stack)) };
         if is_backdated {
-            self.keep(closed, notes, Some(&Facts::of_stack_alone(stack)));
+            self.keep_notable(closed, notes, Some(&Facts::of_stack_alone(stack)));
         } else {
-            self.explain(permit, stack, system, |writer, facts| writer.keep(closed, notes, facts));
+            self.explain(permit, stack, system, |writer, facts| writer.keep_notable(closed, notes, facts));
         }
     }
 }

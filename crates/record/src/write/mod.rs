@@ -1,7 +1,7 @@
 //! Writing a recording. A [`Recorder`] is the whole of one, and gives each thread a [`Writer`] for a block of its own.
 //!
 //! A call is opened by `open`, on a node that `tree` finds, and ended by `close`. If it is among its function's worst,
-//! `worst` keeps it and `explanation` adds its facts. `frames` and `frame_end` do the same for frames, and `shortcut`
+//! `worst` keeps it and `explanation` adds its facts. `late` hands it to the watcher. `frames` and `frame_end` do the same for frames, and `shortcut`
 //! is their fast path.
 
 mod allocator;
@@ -12,6 +12,7 @@ pub mod explanation;
 mod frame_end;
 mod frames;
 mod groups;
+mod late;
 mod names;
 mod open;
 mod outliers;

@@ -4,7 +4,7 @@ use super::allocator::Need;
 use super::recorder::Recorder;
 use super::writer::Writer;
 use crate::clock::Ticks;
-use crate::layout::{Block, Node, OVERFLOW, ROOT, Stats, Worst};
+use crate::layout::{Block, Node, OVERFLOW, Owner, ROOT, Stats, Worst};
 use crate::memory::{Half, Offset, falling_chain};
 
 /// [`Node::hash`] has no more bits than this takes.
@@ -124,6 +124,15 @@ impl<'a> Writer<'a> {
 }
 
 impl<'a> Recorder<'a> {
+    /// A function's [`Stats`] in each block that has some. It only reads, so the blocks' owners may be running.
+    pub fn stats_in_all_blocks(&self, function: Offset) -> impl Iterator<Item = &'a Stats> {
+        let slots = self.thread_slots().iter().map(|thread_slot| thread_slot.block.get());
+        slots.filter(|&block| block != 0).filter_map(move |block| {
+            let reader = Writer::new(*self, 0, block, Owner::from_word(0));
+            Some(self.region.at(reader.find(OVERFLOW, function)?))
+        })
+    }
+
     /// A node's children.
     pub(super) fn children(&self, parent: &Node) -> impl Iterator<Item = Offset> + use<'a> {
         let region = self.region;

@@ -29,7 +29,11 @@ impl Writer<'_> {
     /// the time at which it begins instead.
     #[cold]
     pub fn upkeep(&mut self, began: u64, system: &impl System) -> u64 {
-        let began = Ticks(began);
+        let mut began = Ticks(began);
+        // First, since that may get this thread preempted.
+        if self.rouse_watcher(system) {
+            began = system.ticks();
+        }
         self.take_baseline(system, began);
         self.expire();
         let now = system.ticks();

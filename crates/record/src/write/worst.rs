@@ -41,6 +41,16 @@ impl<'a> Writer<'a> {
         notes.written()
     }
 
+    /// Puts a notable call wherever it belongs.
+    pub fn keep_notable(&mut self, closed: &Closed, return_notes: &[Word], facts: Option<&Facts>) {
+        if closed.is_worst {
+            self.keep(closed, return_notes, facts);
+        }
+        if closed.is_for_watcher {
+            self.log_late(closed, return_notes, facts);
+        }
+    }
+
     /// Puts a call on its function's worst list, with an explanation if there are `facts`.
     #[cold]
     pub fn keep(&mut self, closed: &Closed, return_notes: &[Word], facts: Option<&Facts>) {
@@ -64,6 +74,11 @@ impl<'a> Writer<'a> {
 
     /// Fills in an entry, such as the one that [`Writer::group`] gave.
     pub fn write_worst(&self, entry: &Worst, closed: &Closed, return_notes: &[Word], facts: Option<&Facts>) {
+        self.fill_worst(entry, closed, return_notes, facts);
+        self.await_context(entry);
+    }
+
+    pub(super) fn fill_worst(&self, entry: &Worst, closed: &Closed, return_notes: &[Word], facts: Option<&Facts>) {
         let call = closed.call;
         let mut elapsed = closed.elapsed;
         let mut polled = Polled::default();
@@ -92,7 +107,6 @@ impl<'a> Writer<'a> {
                 self.write_explanation(&entry.explanation, closed, facts);
             }
         });
-        self.await_context(entry);
     }
 
     #[inline(never)]

@@ -123,6 +123,11 @@ impl Module {
         self.elf().segments().collect()
     }
 
+    /// What the file holds from an address to the end of its segment.
+    pub fn bytes_from(&self, address: u64) -> Option<&[u8]> {
+        self.elf().bytes_from(address)
+    }
+
     /// The address at which the page at this offset in the file is loaded as code.
     pub fn address_of_code_at(&self, offset: u64) -> Option<u64> {
         self.elf().segments().filter(|segment| segment.executable).find_map(|segment| {

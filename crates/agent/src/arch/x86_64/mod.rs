@@ -8,6 +8,7 @@ mod fast_text;
 mod runtime;
 pub mod tls;
 pub mod vectors;
+mod wake_entry;
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Release};
@@ -20,16 +21,23 @@ pub(crate) use tls::define_thread_storage;
 use super::FastPath;
 
 static ENTRY_STUB: AtomicUsize = AtomicUsize::new(0);
+static WAKE_STUB: AtomicUsize = AtomicUsize::new(0);
 
 /// Connects the stubs to `H`. A program has one such type, and calls this before anything is hooked.
 pub fn set_up_stubs<H: FastPath>() {
     gates::set_up::<fast_return::FastReturn<H>>();
     ENTRY_STUB.store(fast_entry::enter::<H> as *const () as usize, Release);
+    WAKE_STUB.store(wake_entry::enter::<H> as *const () as usize, Release);
 }
 
 /// Where thunks jump.
 pub fn entry_stub() -> usize {
     ENTRY_STUB.load(Acquire)
+}
+
+/// Where the thunk of a site jumps that only notes wake-ups.
+pub fn wake_stub() -> usize {
+    WAKE_STUB.load(Acquire)
 }
 
 /// Asks an IFUNC resolver for its choice.

@@ -13,7 +13,7 @@ use slowcall_record::Settings;
 
 use super::run;
 use crate::attach::{Attached, Reach};
-use crate::options::{Configuration, Options};
+use crate::options::{Configuration, Inside, Options};
 use crate::session::{Finished, TICK};
 use crate::shell::output;
 
@@ -47,6 +47,7 @@ pub struct Peek {
 pub fn peek(Peek { functions, calls, duration, pid, command }: Peek) -> Result<u8> {
     let mut options = Options::default();
     options.functions = functions;
+    options.inside = Some(Inside::Off);
     let mut configuration = options.check()?;
     configuration.spec.explore = calls;
     configuration.settings.keep = Settings::MAX_KEEP;

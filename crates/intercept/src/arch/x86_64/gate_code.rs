@@ -18,6 +18,9 @@ pub const CALL_END: usize = 4;
 /// Where in a gate its [`ReturnStub`] returns.
 pub const STUB_CALL_END: usize = 15;
 
+/// A gate's `call`, and the opcode of its `push`.
+const GATE_START: [u8; 6] = *b"\xff\x54\x24\xf0\xff\x35";
+
 /// What gates call when their function has returned. One program has one such type, as it has one table.
 ///
 /// # Safety
@@ -43,7 +46,16 @@ pub fn first_gate<R: ReturnStub>() -> usize {
 /// The 16 aligned bytes around `address` must be readable.
 pub unsafe fn is_gate_return(address: usize) -> bool {
     // SAFETY: the caller's promise; the six bytes are within those 16.
-    address % SIZE == CALL_END && unsafe { *((address - CALL_END) as *const [u8; 6]) } == *b"\xff\x54\x24\xf0\xff\x35"
+    address % SIZE == CALL_END && unsafe { *((address - CALL_END) as *const [u8; 6]) } == GATE_START
+}
+
+/// Where the real return address is kept, if `address` is where a function returns in a gate. `code_at` gives the bytes
+/// from an address on, which may be another process's.
+pub fn real_return_place<'a>(address: u64, code_at: impl Fn(u64) -> Option<&'a [u8]>) -> Option<u64> {
+    let gate = address.checked_sub(CALL_END as u64).filter(|gate| gate.is_multiple_of(SIZE as u64))?;
+    let displacement = code_at(gate)?.strip_prefix(&GATE_START)?.first_chunk()?;
+    let after_push = gate + (GATE_START.len() + displacement.len()) as u64;
+    after_push.checked_add_signed(i32::from_le_bytes(*displacement).into())
 }
 
 #[unsafe(naked)]

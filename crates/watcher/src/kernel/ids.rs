@@ -1,0 +1,105 @@
+//! Threads by the ids that we know them by, which in a container are not the ones that they know.
+
+use std::collections::HashMap;
+
+use slowcall_process::Process;
+use slowcall_record::Owner;
+
+/// A thread, in our own PID namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ThreadId {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+impl ThreadId {
+    /// Whether there is such a thread in that process.
+    pub fn exists(self) -> bool {
+        self.path("").exists()
+    }
+
+    pub(super) fn path(self, name: &str) -> std::path::PathBuf {
+        format!("/proc/{}/task/{}/{name}", self.pid, self.tid).into()
+    }
+}
+
+/// Translates the ids of recorded threads in other PID namespaces.
+pub struct Namespaces {
+    /// The recording's file, which tells its processes from strangers with the same ids.
+    inode: u64,
+    /// Our id for each foreign process, if it could be told.
+    processes: HashMap<u32, Option<u32>>,
+    /// Our id for each foreign thread, by our id for its process.
+    threads: HashMap<(u32, u32), u32>,
+}
+
+impl Namespaces {
+    const MOST_REMEMBERED: usize = 1 << 14;
+
+    pub fn new(inode: u64) -> Self {
+        Self { inode, processes: HashMap::new(), threads: HashMap::new() }
+    }
+
+    /// A recorded thread, which knows itself as `owner`.
+    pub fn locate(&mut self, owner: Owner, is_foreign: bool) -> Option<ThreadId> {
+        if is_foreign { self.find(owner) } else { Some(ThreadId { pid: owner.pid, tid: owner.tid }) }
+    }
+
+    /// The thread that `waiter` knows by `tid`, as a lock names its owner. `None` if there is no such thread.
+    pub fn neighbour(&mut self, waiter: ThreadId, tid: u32, is_in_same_process: bool) -> Option<ThreadId> {
+        if self.is_foreign(waiter.pid) {
+            return self.find_in(waiter.pid, tid);
+        }
+        let pid = if is_in_same_process { waiter.pid } else { Process { pid: tid }.status("Tgid")?.parse().ok()? };
+        Some(ThreadId { pid, tid }).filter(|&thread| thread != waiter && thread.exists())
+    }
+
+    /// The thread that knows itself as `waker`, if it can have woken `waiter`. It may have ended since.
+    pub fn waker(&mut self, waiter: ThreadId, waker: Owner, is_in_same_process: bool) -> Option<ThreadId> {
+        let thread = self.locate(waker, self.is_foreign(waiter.pid))?;
+        (thread != waiter && (thread.pid == waiter.pid || !is_in_same_process)).then_some(thread)
+    }
+
+    fn is_foreign(&self, pid: u32) -> bool {
+        self.processes.values().any(|&ours| ours == Some(pid))
+    }
+
+    /// The thread that knows itself as `owner` in another namespace.
+    fn find(&mut self, owner: Owner) -> Option<ThreadId> {
+        if self.processes.len() + self.threads.len() > Self::MOST_REMEMBERED {
+            self.processes.clear();
+            self.threads.clear();
+        }
+        let inode = self.inode;
+        let pid = (*self.processes.entry(owner.pid).or_insert_with(|| find_process(owner.pid, inode)))?;
+        self.find_in(pid, owner.tid)
+    }
+
+    /// The thread of our process `pid` that knows itself as `foreign_tid`.
+    fn find_in(&mut self, pid: u32, foreign_tid: u32) -> Option<ThreadId> {
+        let known = |threads: &HashMap<_, u32>| {
+            let tid = *threads.get(&(pid, foreign_tid))?;
+            Some(ThreadId { pid, tid }).filter(|thread| thread.exists())
+        };
+        known(&self.threads).or_else(|| {
+            let threads = Process { pid }.threads().into_iter();
+            self.threads.extend(threads.filter_map(|tid| Some(((pid, foreign_id(tid)?), tid))));
+            known(&self.threads)
+        })
+    }
+}
+
+/// A thread's id in its own namespace, if that is not ours.
+fn foreign_id(tid: u32) -> Option<u32> {
+    Process { pid: tid }.status("NSpid")?.split_whitespace().skip(1).last()?.parse().ok()
+}
+
+/// `None` if two containers have one each, as the recording can't tell those apart.
+fn find_process(foreign_pid: u32, inode: u64) -> Option<u32> {
+    let is_recorded = |process: &Process| {
+        process.mappings().is_ok_and(|mappings| mappings.iter().any(|mapping| mapping.inode == inode))
+    };
+    let mut found = Process::all().filter(|process| foreign_id(process.pid) == Some(foreign_pid)).filter(is_recorded);
+    let first = found.next()?;
+    found.next().is_none().then_some(first.pid)
+}

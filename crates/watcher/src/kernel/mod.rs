@@ -1,0 +1,19 @@
+//! What the kernel tells about another process's threads without disturbing them.
+
+mod events;
+mod ids;
+mod memory;
+mod objects;
+mod rest;
+mod ring;
+mod rivals;
+mod sockets;
+mod thread;
+
+pub use events::{Access, FAULTS_PER_SAMPLE, Record, StackCopy, ThreadEvents};
+pub use ids::{Namespaces, ThreadId};
+pub use memory::{Memory, read_words};
+pub use objects::{Name, Objects};
+pub use rest::{monotonic, own_cpu_time, prefer_prompt_wake_ups, rest, rouse};
+pub use rivals::{Occupant, Rivals};
+pub use thread::{Sleep, Status, SystemCall};

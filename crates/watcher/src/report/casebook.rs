@@ -1,0 +1,160 @@
+//! Remembers the insides of the worst calls, and the causes of all late ones, from one profile to the next.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use slowcall_profile::causes::{Explainer, Tally};
+use slowcall_profile::{Function, Inside, Late, Profile, Role, WaitedFor, WorstCall};
+use slowcall_read::{Catalog, Options, Snapshot, Timebase, snapshot_with};
+use slowcall_record::layout::FunctionRecord;
+use slowcall_record::{Offset, Owner, Recorder, Ticks};
+
+use super::naming::{fold_lighter, name};
+use crate::threshold::{self, SETTLED_CALLS};
+use crate::watch::Examined;
+
+/// Once a profile's costliest calls have this many frames, the others keep only their heaviest stacks.
+const MOST_FRAMES: usize = 100_000;
+const FEWEST_STACKS: usize = 3;
+
+/// What it takes to read a recording.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub recorder: &'a Recorder<'a>,
+    pub timebase: &'a Timebase,
+    pub catalog: &'a dyn Catalog,
+    pub options: Options<'a>,
+}
+
+type Named = (Inside, Option<WaitedFor>);
+
+pub struct Casebook {
+    /// The threshold of every function, if the user gave one.
+    fixed: Option<Duration>,
+    tallies: HashMap<Offset, Tally>,
+    /// The calls whose functions have had too few calls for it to be settled which are late.
+    undecided: Vec<Examined>,
+    /// By thread and start, for the calls that were among the worst in the last profile.
+    insides: HashMap<(Owner, Ticks), Named>,
+}
+
+impl Casebook {
+    pub fn new(fixed: Option<Duration>) -> Self {
+        Self { fixed, tallies: HashMap::new(), undecided: Vec::new(), insides: HashMap::new() }
+    }
+
+    /// The profile of the recording so far, with these further calls. It has no explanations yet.
+    pub fn profile(&mut self, new: Vec<Examined>, reading: Reading) -> Profile {
+        let mut examined = std::mem::take(&mut self.undecided);
+        examined.extend(new);
+        let calls: Vec<_> = examined.iter().map(|examined| &examined.call).collect();
+        let Snapshot { mut profile, records, late_calls } =
+            snapshot_with(reading.recorder, reading.timebase, reading.catalog, reading.options, &calls);
+        let functions: HashMap<_, _> = records.iter().copied().zip(&profile.functions).collect();
+        let explainer = Explainer::new(&profile);
+
+        let mut provisional = Vec::new();
+        for (examined, call) in examined.into_iter().zip(late_calls) {
+            let record = examined.call.function;
+            let (Some(mut call), Some(function)) = (call, functions.get(&record)) else { continue };
+            if let Some(seen) = &examined.seen {
+                let named = name(seen, call.elapsed.unwrap_or(call.cost));
+                set_inside(&mut call, &named);
+                self.insides.insert((examined.call.owner(), examined.call.start()), named);
+            }
+            let Some(threshold) = self.threshold(function).filter(|_| examined.call.is_counted) else { continue };
+            let is_late = call.cost > threshold;
+            if self.fixed.is_none() && function.calls.saturating_sub(function.untimed) < SETTLED_CALLS {
+                provisional.extend(is_late.then_some((record, call)));
+                self.undecided.push(examined);
+            } else if is_late {
+                self.tallies.entry(record).or_default().add_call(&explainer, function, call);
+            }
+        }
+        let mut tallies = self.tallies.clone();
+        for (record, call) in provisional {
+            tallies.entry(record).or_default().add_call(&explainer, functions[&record], call);
+        }
+
+        for (function, record) in profile.functions.iter_mut().zip(records) {
+            self.add_causes(function, tallies.remove(&record).unwrap_or_default(), record, reading);
+        }
+        self.add_insides(&mut profile, reading.timebase);
+        profile
+    }
+
+    /// In nanoseconds. `None` for a function that has no late calls, since it was not chosen or is not timed by the clock.
+    fn threshold(&self, function: &Function) -> Option<u64> {
+        let threshold = self.fixed.unwrap_or_else(|| threshold::for_median(Duration::from_nanos(function.p50)));
+        let is_watched = function.role == Role::Chosen && function.sampler == "wall" && function.max > 0;
+        is_watched.then(|| u64::try_from(threshold.as_nanos()).unwrap_or(u64::MAX))
+    }
+
+    fn add_causes(&self, function: &mut Function, mut tally: Tally, record: Offset, reading: Reading) {
+        let Some(threshold) = self.threshold(function) else { return };
+        let record: &FunctionRecord = reading.recorder.region.at(record);
+        let [total, max] = [&record.unlogged_total, &record.unlogged_max].map(|cost| Ticks(cost.get()));
+        let nanoseconds = |ticks| reading.timebase.nanoseconds(ticks);
+        tally.add_unexamined(record.unlogged_calls.get(), nanoseconds(total), nanoseconds(max));
+        function.causes = tally.causes();
+        let mut late = Late::default();
+        late.threshold = threshold;
+        late.calls = function.causes.iter().map(|cause| cause.calls).fold(0, u64::saturating_add);
+        late.total = function.causes.iter().map(|cause| cause.total).fold(0, u64::saturating_add);
+        function.late = Some(late);
+    }
+
+    /// Gives the worst calls their insides, and forgets those of all other calls.
+    fn add_insides(&mut self, profile: &mut Profile, timebase: &Timebase) {
+        let key = |&(owner, start): &(Owner, Ticks)| ((owner.pid, owner.tid, timebase.unix(start).0), (owner, start));
+        let keys: HashMap<_, _> = self.insides.keys().map(key).collect();
+        let mut used = HashMap::new();
+        for call in profile.functions.iter_mut().flat_map(worst_calls) {
+            let Some(key) = keys.get(&(call.pid, call.tid, call.started)) else { continue };
+            used.extend(self.insides.remove_entry(key));
+            set_inside(call, &used[key]);
+        }
+        self.insides = used;
+    }
+
+    /// Bounds the size of a profile that has been explained.
+    pub fn lighten(profile: &mut Profile) {
+        let mut calls = Vec::new();
+        for function in &mut profile.functions {
+            let groups = function.groups.iter_mut().chain(&mut function.ungrouped).map(|group| &mut group.worst);
+            let examples = groups.chain(function.causes.iter_mut().map(|cause| &mut cause.worst)).flatten();
+            calls.extend(function.worst.iter_mut().chain(examples));
+        }
+        calls.sort_by_key(|call| Reverse(call.cost));
+        let mut frames = 0;
+        for call in calls {
+            let own = call.inside.iter_mut().map(|inside| &mut inside.stacks);
+            for stacks in own.chain(call.waited_for.iter_mut().map(|waited_for| &mut waited_for.stacks)) {
+                if frames > MOST_FRAMES {
+                    fold_lighter(stacks, FEWEST_STACKS);
+                }
+                frames += stacks.iter().map(|stack| stack.frames.len()).sum::<usize>();
+            }
+        }
+    }
+}
+
+fn worst_calls(function: &mut Function) -> impl Iterator<Item = &mut WorstCall> {
+    let groups = function.groups.iter_mut().chain(&mut function.ungrouped);
+    function.worst.iter_mut().chain(groups.filter_map(|group| group.worst.as_mut()))
+}
+
+/// The clock's rate is measured anew for each profile, so a call's time can move a little from one to the next.
+fn set_inside(call: &mut WorstCall, (inside, waited_for): &Named) {
+    let mut inside = inside.clone();
+    let elapsed = call.elapsed.unwrap_or(call.cost);
+    let seen: u64 = inside.stacks.iter().map(|stack| stack.time).sum();
+    if let Some(longest) = inside.stacks.first_mut() {
+        longest.time = longest.time.saturating_sub(seen.saturating_sub(elapsed));
+    }
+    inside.unseen = elapsed.saturating_sub(seen);
+    inside.in_kernel = inside.in_kernel.min(inside.unseen);
+    call.inside = Some(inside);
+    call.waited_for = waited_for.clone();
+}

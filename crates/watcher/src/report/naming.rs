@@ -1,0 +1,202 @@
+//! From addresses to the stacks of a profile.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use slowcall_control::frames_at;
+use slowcall_profile::{InFlight, Inside, InsideStack, Lock, StackFrame, ThreadState, WaitedFor};
+
+use crate::stacks::Stack;
+use crate::trace::{Activity, Share, State};
+use crate::watch::{Seen, Stuck};
+
+/// The lighter stacks of a call are counted together, without frames.
+const MOST_STACKS: usize = 256;
+/// The name of any code of the agent's.
+const AGENT: &str = "slowcall's hook";
+
+/// What the names of the functions that wait for each kind of lock contain, in lower case.
+const LOCK_NAMES: [(&str, Lock); 8] = [
+    ("condvar", Lock::Condvar),
+    ("_cond_", Lock::Condvar),
+    ("rwlock", Lock::Rwlock),
+    ("mutex", Lock::Mutex),
+    ("semaphore", Lock::Semaphore),
+    ("sem_wait", Lock::Semaphore),
+    ("sem_timedwait", Lock::Semaphore),
+    ("sem_clockwait", Lock::Semaphore),
+];
+
+/// The inside of a call that took `elapsed` nanoseconds, and the thread that it waited for.
+pub fn name(seen: &Seen, elapsed: u64) -> (Inside, Option<WaitedFor>) {
+    let mut inside = Inside::default();
+    inside.stacks = stacks(&seen.own, &seen.locks, elapsed);
+    inside.unseen = elapsed - inside.stacks.iter().map(|stack| stack.time).sum::<u64>();
+    let in_kernel = seen.own.iter().filter(|share| share.what.state == State::InKernel);
+    inside.in_kernel = in_kernel.map(|share| share.time.as_nanos() as u64).sum::<u64>().min(inside.unseen);
+    let waited_for = seen.other.as_ref().map(|(other, meanwhile)| {
+        let mut waited_for = WaitedFor::default();
+        waited_for.pid = other.what.id.pid;
+        waited_for.tid = other.what.id.tid;
+        waited_for.thread = other.what.name.clone();
+        waited_for.relation = other.what.relation;
+        waited_for.time = (other.time.as_nanos() as u64).min(elapsed);
+        waited_for.stacks = stacks(meanwhile, &HashMap::new(), waited_for.time);
+        waited_for
+    });
+    (inside, waited_for)
+}
+
+pub fn add_stuck(call: &mut InFlight, stuck: &Stuck) {
+    call.inside = Some(name(&stuck.so_far, call.elapsed).0);
+    if let Some(now) = &stuck.now {
+        let (inside, waited_for) = name(now, call.elapsed);
+        call.stuck = inside.stacks.into_iter().next();
+        call.waited_for = waited_for;
+    }
+}
+
+/// The longest first. Samples round at the edges of a call, so they are shrunk if they come to more than `most`.
+fn stacks(shares: &[Share<Arc<Activity>>], locks: &HashMap<u64, Lock>, most: u64) -> Vec<InsideStack> {
+    let mut sums = HashMap::<InsideStack, (u64, u64)>::new();
+    for share in shares {
+        if let Some(stack) = describe(&share.what, locks) {
+            let sum = sums.entry(stack).or_default();
+            sum.0 += share.time.as_nanos() as u64;
+            sum.1 += share.samples;
+        }
+    }
+    let total = sums.values().map(|&(time, _)| time).sum::<u64>().max(most).max(1);
+    let mut stacks = Vec::new();
+    for (mut stack, (time, samples)) in sums {
+        stack.time = (u128::from(time) * u128::from(most) / u128::from(total)) as u64;
+        stack.samples = samples;
+        stacks.push(stack);
+    }
+    stacks.sort_by_key(|stack| Reverse(stack.time));
+    fold_lighter(&mut stacks, MOST_STACKS);
+    stacks
+}
+
+/// Keeps the first `most` stacks, and one without frames for each state among the others.
+pub fn fold_lighter(stacks: &mut Vec<InsideStack>, most: usize) {
+    let mut by_state = std::collections::BTreeMap::<_, InsideStack>::new();
+    for stack in stacks.drain(most.min(stacks.len())..) {
+        let rest = by_state.entry(stack.state).or_default();
+        rest.state = stack.state;
+        rest.time += stack.time;
+        rest.samples += stack.samples;
+        rest.cut = stack.state != ThreadState::Runnable;
+    }
+    stacks.extend(by_state.into_values());
+    stacks.sort_by_key(|stack| Reverse(stack.time));
+}
+
+/// A stack without its time. `None` for time that counts as unseen.
+fn describe(activity: &Activity, locks: &HashMap<u64, Lock>) -> Option<InsideStack> {
+    let mut stack = InsideStack::default();
+    (stack.frames, stack.cut) = frames(&activity.stack);
+    match &activity.state {
+        State::InKernel => return None,
+        State::Running => {}
+        State::Faulting => stack.page_faults = true,
+        State::Runnable => {
+            stack.state = ThreadState::Runnable;
+            stack.cut = false;
+        }
+        State::Blocked(wait) => {
+            stack.state = ThreadState::Blocked;
+            stack.syscall = wait.syscall.to_owned();
+            let woken_as = wait.futex.and_then(|futex| locks.get(&futex).copied());
+            stack.lock = wait.lock.or(woken_as).or_else(|| wait.futex.and_then(|_| lock_by_names(&stack.frames)));
+            let variable = wait.variable.and_then(|place| place.object.module.variable_at(place.address));
+            stack.on = variable.or(wait.on.as_ref().map(|name| name.text().to_owned())).unwrap_or_default();
+        }
+    }
+    Some(stack)
+}
+
+/// The frames, and whether they are cut.
+fn frames(stack: &Stack) -> (Vec<StackFrame>, bool) {
+    let mut frames = Vec::new();
+    for place in &stack.frames {
+        if place.object.is_agent() {
+            if frames.is_empty() {
+                frames.push(agent_frame());
+            }
+            continue;
+        }
+        let start = place.object.module.function_start(place.address).unwrap_or(place.address);
+        frames.extend(frames_at(place.object, place.address, start));
+        // What called `main` is the same in every program, and its debug information is slow to open.
+        if frames.last().is_some_and(|frame| frame.function == "main") {
+            return (frames, false);
+        }
+    }
+    (frames, !stack.is_complete)
+}
+
+fn agent_frame() -> StackFrame {
+    let mut frame = StackFrame::default();
+    frame.function = AGENT.to_owned();
+    frame
+}
+
+/// Goes by the library's functions between the system call and the program's own source.
+fn lock_by_names(frames: &[StackFrame]) -> Option<Lock> {
+    const DEEPEST: usize = 16;
+    let in_library = frames.iter().take(DEEPEST).take_while(|frame| !(frame.own && frame.line.is_some()));
+    in_library.map(|frame| frame.function.to_lowercase()).find_map(|name| {
+        // The arguments of a generic function may name any type.
+        let name = name.trim_start_matches('<').split('<').next().unwrap_or_default();
+        LOCK_NAMES.iter().find(|(part, _)| name.contains(part)).map(|&(_, lock)| lock)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn lock(names: &[&str]) -> Option<Lock> {
+        let frame = |name: &&str| {
+            let mut frame = StackFrame::default();
+            frame.function = (*name).to_owned();
+            frame
+        };
+        lock_by_names(&names.iter().map(frame).collect::<Vec<_>>())
+    }
+
+    fn inside(shares: &[(State, u64)], elapsed: u64) -> Inside {
+        let share = |(state, time): &(State, u64)| Share {
+            what: Activity::without_stack(state.clone()),
+            time: Duration::from_nanos(*time),
+            samples: 1,
+        };
+        name(&Seen { own: shares.iter().map(share).collect(), other: None, locks: HashMap::new() }, elapsed).0
+    }
+
+    #[test]
+    fn a_lock_is_known_by_the_innermost_function_that_names_one() {
+        assert_eq!(lock(&["syscall", "std::sys::sync::condvar::Condvar::wait", "Mutex::with"]), Some(Lock::Condvar));
+    }
+
+    #[test]
+    fn a_type_argument_names_no_lock() {
+        assert_eq!(lock(&["syscall", "Receiver<Mutex<u8>>::recv"]), None);
+    }
+
+    #[test]
+    fn time_in_the_kernel_counts_as_unseen() {
+        let inside = inside(&[(State::Running, 30), (State::InKernel, 50)], 100);
+        assert_eq!((inside.stacks[0].time, inside.unseen, inside.in_kernel), (30, 70, 50));
+    }
+
+    #[test]
+    fn stacks_never_come_to_more_than_the_call() {
+        let inside = inside(&[(State::Running, 90), (State::Runnable, 30)], 100);
+        assert_eq!([inside.stacks[0].time, inside.stacks[1].time, inside.unseen], [75, 25, 0]);
+    }
+}

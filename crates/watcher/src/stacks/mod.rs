@@ -1,0 +1,46 @@
+//! Unwinds samples as they are taken. Their frames are named only for a report.
+
+mod modules;
+mod unwinder;
+
+use std::hash::{Hash, Hasher};
+
+use slowcall_control::Object;
+
+pub use self::unwinder::Unwinder;
+
+/// An address in a module's file.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub object: &'static Object,
+    pub address: u64,
+}
+
+impl Place {
+    fn identity(self) -> (*const Object, u64) {
+        (self.object, self.address)
+    }
+}
+
+impl PartialEq for Place {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Place {}
+
+impl Hash for Place {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
+/// The default is a stack of which nothing is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stack {
+    /// Innermost first.
+    pub frames: Vec<Place>,
+    /// It reaches the thread's outermost frame.
+    pub is_complete: bool,
+}

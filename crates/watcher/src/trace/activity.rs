@@ -1,0 +1,61 @@
+//! The things that time is spent on.
+
+use std::sync::Arc;
+
+use slowcall_profile::{Lock, Relation};
+
+use crate::kernel::{Name, ThreadId};
+use crate::stacks::{Place, Stack};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Activity {
+    pub state: State,
+    pub stack: Stack,
+}
+
+impl Activity {
+    pub fn without_stack(state: State) -> Arc<Self> {
+        Arc::new(Self { state, stack: Stack::default() })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum State {
+    Running,
+    /// In the kernel, for the page faults of its stack's code.
+    Faulting,
+    /// In the kernel, where it may not be sampled.
+    InKernel,
+    Runnable,
+    Blocked(Wait),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Wait {
+    /// Empty if it is in none.
+    pub syscall: &'static str,
+    pub on: Option<Name>,
+    /// The address of the futex, if that is what it waits on.
+    pub futex: Option<u64>,
+    /// Where that futex is, should it be part of a global variable.
+    pub variable: Option<Place>,
+    /// What the futex is part of, where its contents tell.
+    pub lock: Option<Lock>,
+}
+
+/// A thread that kept another waiting.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Other {
+    pub id: ThreadId,
+    pub name: String,
+    pub relation: Relation,
+}
+
+/// Time that is another thread's doing.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Blame {
+    /// The wait itself. `woken_as` is a futex, and the kind of lock that the way of waking it has shown it to be in.
+    Wait { other: Arc<Other>, woken_as: Option<(u64, Lock)> },
+    /// What the other thread did in that time.
+    Meanwhile { other: Arc<Other>, activity: Arc<Activity> },
+}

@@ -1,0 +1,91 @@
+//! Keeps each function's threshold in step with its median, and tells the recording's writers.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use slowcall_read::{OpenCall, median_cost};
+use slowcall_record::layout::FunctionRecord;
+use slowcall_record::{Offset, Recorder, Ticks};
+
+use super::clock::Clock;
+use crate::threshold::{self, FLOOR, SETTLED_CALLS};
+
+/// With fewer calls than this there is no usual one, and every call past the floor is sampled.
+const FEWEST_CALLS: u64 = 5;
+/// The most time for which a threshold is used without a look at the figures.
+const LONGEST_LIFE: Duration = Duration::from_secs(1);
+/// Reading a median takes time for each thread, so only this many are read in one look.
+const MOST_READINGS: usize = 16;
+/// More functions than this are the work of a program that scribbles on the recording.
+const MOST_FUNCTIONS: usize = 1 << 16;
+
+pub struct Thresholds {
+    fixed: Option<Duration>,
+    /// Of the functions that have had a call past the floor.
+    known: HashMap<Offset, Known>,
+    readings_left: usize,
+    next_sweep: Duration,
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    threshold: Duration,
+    first_read: Duration,
+    expires: Duration,
+}
+
+impl Thresholds {
+    pub fn new(fixed: Option<Duration>) -> Self {
+        Self { fixed, known: HashMap::new(), readings_left: 0, next_sweep: Duration::ZERO }
+    }
+
+    pub fn floor(&self) -> Duration {
+        self.fixed.unwrap_or(FLOOR)
+    }
+
+    /// Renews some thresholds that have expired. One that is too high would otherwise never be asked for.
+    pub fn begin_look(&mut self, recorder: &Recorder, clock: &Clock) {
+        const SWEEP_INTERVAL: Duration = Duration::from_millis(10);
+        self.readings_left = MOST_READINGS;
+        if clock.now < self.next_sweep {
+            return;
+        }
+        self.next_sweep = clock.now + SWEEP_INTERVAL;
+        let expired = self.known.iter().filter(|(_, known)| known.expires <= clock.now);
+        for function in expired.map(|(&function, _)| function).take(MOST_READINGS / 2).collect::<Vec<_>>() {
+            self.of(recorder, clock, function);
+        }
+    }
+
+    pub fn of(&mut self, recorder: &Recorder, clock: &Clock, function: Offset) -> Duration {
+        let known = self.known.get(&function).copied();
+        let is_fresh = known.is_some_and(|known| clock.now < known.expires);
+        if self.fixed.is_some() || is_fresh || self.readings_left == 0 || self.known.len() > MOST_FUNCTIONS {
+            return known.map_or(self.floor(), |known| known.threshold);
+        }
+        self.readings_left -= 1;
+        let (calls, median) = median_cost(recorder, function);
+        let median = median.filter(|_| calls >= FEWEST_CALLS).map(|median| clock.length(Ticks(median)));
+        let threshold = median.map_or(FLOOR, threshold::for_median);
+        let first_read = known.map_or(clock.now, |known| known.first_read);
+        let life = ((clock.now - first_read) / 4).min(LONGEST_LIFE);
+        self.known.insert(function, Known { threshold, first_read, expires: clock.now + life });
+        // The first calls are all logged, and are judged once their median has settled.
+        let for_writers = if calls < SETTLED_CALLS { Ticks::ZERO } else { clock.ticks(threshold) };
+        recorder.region.at::<FunctionRecord>(function).late_threshold.set(for_writers);
+        threshold
+    }
+
+    /// For how long an open call has run, if that makes it late.
+    pub fn age_if_late(&mut self, recorder: &Recorder, clock: &Clock, call: &OpenCall) -> Option<Duration> {
+        let age = clock.now.saturating_sub(clock.moment(call.start)).saturating_sub(clock.length(call.idle));
+        if age <= self.floor() {
+            return None;
+        }
+        let threshold = match call.mean_wall {
+            Some(mean) => self.fixed.unwrap_or_else(|| threshold::for_median(clock.length(mean))),
+            None => self.of(recorder, clock, call.function),
+        };
+        (age > threshold).then_some(age)
+    }
+}

@@ -1,0 +1,229 @@
+//! Samples one thread for as long as it is wanted.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Method;
+use super::futex::Futex;
+use super::pace::SwitchAllowance;
+use super::tools::Tools;
+use super::waits::{FutexWait, Hold};
+use crate::kernel::{Access, Record, Sleep, StackCopy, Status, ThreadEvents, ThreadId, monotonic};
+use crate::trace::{Account, Activity, Blame, Event, Look, Sight, State, Trace};
+
+/// After a thread's events could not be opened, that is not tried again for so long.
+const RETRY_AFTER: Duration = Duration::from_millis(20);
+
+/// How closely a thread is to be sampled.
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    pub interval: Duration,
+    pub period: Duration,
+}
+
+pub struct WatchedThread {
+    pub id: ThreadId,
+    pub name: String,
+    pub account: Account,
+    /// The time in which other threads kept it waiting.
+    pub blame: Trace<Blame>,
+    /// What it was last seen to do, and from when to when.
+    pub latest: Option<(Arc<Activity>, Range<Duration>)>,
+    /// The last look found it awake, and nothing since has said where.
+    pub has_moved_on: bool,
+    /// Its present sleep, if that is on a futex and in a late call.
+    pub wait: Option<FutexWait>,
+    pub last_look: Duration,
+    /// Whether it is being sampled.
+    pub is_active: bool,
+    asleep: Option<Asleep>,
+    events: Option<ThreadEvents>,
+    /// While the events are enabled.
+    period: Option<Duration>,
+    switches: SwitchAllowance,
+    retry_at: Duration,
+}
+
+/// The sleep in which the last look found a thread.
+struct Asleep {
+    sleep: Sleep,
+    turns: Option<u64>,
+    activity: Arc<Activity>,
+}
+
+impl WatchedThread {
+    pub fn new(id: ThreadId) -> Self {
+        Self {
+            id,
+            name: id.name(),
+            account: Account::default(),
+            blame: Trace::default(),
+            latest: None,
+            has_moved_on: false,
+            wait: None,
+            last_look: Duration::ZERO,
+            is_active: false,
+            asleep: None,
+            events: None,
+            period: None,
+            switches: SwitchAllowance::default(),
+            retry_at: Duration::ZERO,
+        }
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.events.is_some()
+    }
+
+    /// Frees its events, unless they are enabled.
+    pub fn close_idle_events(&mut self) {
+        self.events.take_if(|_| self.period.is_none());
+    }
+
+    pub fn close_events(&mut self) {
+        self.disable();
+        self.events = None;
+    }
+
+    /// Brings its trace up to now, and goes on sampling at this rate. Without one it stops.
+    pub fn look(&mut self, rate: Option<Rate>, tools: &mut Tools) {
+        tools.unwinder.prepare(self.id.pid);
+        let (at, sight) = self.sight(rate.is_some(), tools);
+        let events = self.take_events(at, tools);
+        self.remember_latest(at, &sight, &events);
+        let sleeps = events.iter().filter(|(_, event)| matches!(event, Event::Arrived)).count();
+        self.switches.charge(sleeps as u32, self.last_look);
+        let is_awake = matches!(sight, Sight::Awake);
+        let interval = rate.map_or(Duration::ZERO, |rate| rate.interval);
+        let has_run = || self.events.as_ref().is_some_and(ThreadEvents::has_run);
+        self.account.add(Look { at, interval, sight }, events, has_run);
+        self.last_look = at;
+        self.is_active = rate.is_some();
+        match rate.filter(|_| !self.switches.is_overdrawn(at)) {
+            Some(rate) if self.period.is_some() => self.change_period(rate.period),
+            Some(rate) if is_awake && self.switches.is_paid(at) => self.enable(rate.period, tools),
+            Some(_) => {}
+            None => self.disable(),
+        }
+        if rate.is_none() {
+            self.asleep = None;
+        }
+    }
+
+    fn sight(&mut self, is_wanted: bool, tools: &mut Tools) -> (Duration, Sight) {
+        let id = self.id;
+        let earlier = self.asleep.take();
+        // The events' records after this moment are left for the next look, so it must come before the status.
+        let at = monotonic();
+        let turns = id.turns();
+        let sleep = match id.status() {
+            Ok(Status::Asleep(sleep)) => sleep,
+            Ok(Status::Awake) if is_wanted && tools.settings.method == Method::Ptrace => {
+                return (at, tools.sample_by_stopping(id).map_or(Sight::Awake, Sight::Stopped));
+            }
+            Ok(Status::Awake) => return (at, Sight::Awake),
+            Ok(Status::Ended) => return (at, Sight::Unknown),
+            Err(error) => {
+                tools.shortfalls.blocked = tools.shortfalls.blocked.or(error.raw_os_error());
+                return (at, Sight::Unknown);
+            }
+        };
+        let is_still = || match turns {
+            Some(_) => id.turns() == turns,
+            None => id.status().is_ok_and(|status| status == Status::Asleep(sleep.clone())),
+        };
+        if let Some(earlier) = earlier.filter(|earlier| earlier.sleep == sleep && earlier.turns == turns) {
+            self.asleep = Some(earlier);
+            return (at, Sight::StillBlocked);
+        }
+        let sampled = if is_wanted { tools.sample_sleep(id, &sleep, &is_still) } else { None };
+        let Some(activity) = sampled.map(Arc::new) else { return (at, Sight::Unknown) };
+        self.asleep = Some(Asleep { sleep, turns, activity: activity.clone() });
+        (at, Sight::Blocked(activity))
+    }
+
+    fn take_events(&mut self, until: Duration, tools: &mut Tools) -> Vec<(Duration, Event)> {
+        let mut events = Vec::new();
+        let Some(source) = self.events.as_mut().filter(|_| self.period.is_some()) else { return events };
+        source.drain(until, |at, record| {
+            let mut activity = |state, copy: Option<StackCopy>| {
+                let stack = copy.map(|copy| tools.unwinder.unwind_copy(self.id, at, &copy)).unwrap_or_default();
+                Arc::new(Activity { state, stack })
+            };
+            let event = match record {
+                Record::Tick { is_in_kernel, stack } => {
+                    Event::Tick { activity: activity(State::Running, stack), is_in_kernel }
+                }
+                Record::Faults(stack) => Event::Faults(activity(State::Faulting, stack)),
+                Record::Left { is_preempted } => Event::Left { is_preempted },
+                Record::Arrived => Event::Arrived,
+                Record::Gap => Event::Gap,
+            };
+            events.push((at, event));
+        });
+        events
+    }
+
+    fn remember_latest(&mut self, now: Duration, sight: &Sight, events: &[(Duration, Event)]) {
+        let last_sample = events.iter().rev().find_map(|(at, event)| match event {
+            Event::Tick { activity, .. } | Event::Faults(activity) => Some((activity, *at)),
+            _ => None,
+        });
+        let seen = match sight {
+            Sight::StillBlocked => {
+                self.latest.iter_mut().for_each(|(_, span)| span.end = now);
+                return;
+            }
+            Sight::Blocked(activity) | Sight::Stopped(activity) => Some((activity, now)),
+            Sight::Awake | Sight::Unknown => last_sample,
+        };
+        let was_blocked = self.latest.as_ref().is_some_and(|(latest, _)| matches!(latest.state, State::Blocked(_)));
+        self.has_moved_on = seen.is_none() && (self.has_moved_on || was_blocked && matches!(sight, Sight::Awake));
+        if let Some((activity, at)) = seen {
+            self.latest = Some((activity.clone(), at..at));
+        }
+    }
+
+    fn enable(&mut self, period: Duration, tools: &mut Tools) {
+        let Some(access) = tools.access() else { return };
+        if self.events.is_none() && self.last_look >= self.retry_at {
+            self.events = tools.open_events(self.id, access);
+            self.retry_at = self.last_look + RETRY_AFTER;
+        }
+        // The events of a thread that has executed another program may be dead for good.
+        self.events.take_if(|events| events.enable(period).is_err());
+        if self.events.is_some() {
+            self.period = Some(period);
+            self.account.start_sampling(monotonic(), period, access == Access::WithKernel);
+        }
+    }
+
+    fn change_period(&mut self, period: Duration) {
+        if self.period != Some(period) && self.events.as_ref().is_some_and(|events| events.set_period(period).is_ok()) {
+            self.period = Some(period);
+            self.account.set_period(period);
+        }
+    }
+
+    fn disable(&mut self) {
+        if let (Some(_), Some(events)) = (self.period.take(), &self.events) {
+            events.disable();
+            self.account.stop_sampling();
+        }
+    }
+
+    /// After a look at a thread with a late call, says whom it has waited for since the look before.
+    pub fn follow_wait(&mut self, tools: &mut Tools) -> Vec<Hold> {
+        let began = self.latest.as_ref().map(|(_, span)| span.start);
+        let asleep = self.asleep.as_ref().and_then(|asleep| Some((Futex::of(asleep.sleep.call.as_ref()?)?, asleep)));
+        let is_over = |wait: &mut FutexWait| asleep.is_none() || began > Some(wait.began);
+        let mut holds = Vec::from_iter(self.wait.take_if(is_over).and_then(FutexWait::end));
+        if let Some((futex, asleep)) = asleep {
+            let owner = tools.owner(self.id, futex, &asleep.activity.stack).map(|(_, owner)| owner);
+            let wait = self.wait.get_or_insert_with(|| FutexWait::new(futex, self.last_look));
+            holds.extend(wait.go_on(self.last_look, owner));
+        }
+        holds
+    }
+}
