@@ -83,3 +83,50 @@ fn add_figures(sum: &mut Cause, more: &Cause) {
     sum.total = sum.total.saturating_add(more.total);
     sum.max = sum.max.max(more.max);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::examples::{MS, blocked, call, profile, running};
+
+    fn tally(calls: Vec<WorstCall>) -> Vec<Cause> {
+        let profile = profile(10_000, Vec::new());
+        let explainer = Explainer::new(&profile);
+        let mut tally = Tally::default();
+        for call in calls {
+            tally.add_call(&explainer, &profile.functions[0], call);
+        }
+        tally.causes()
+    }
+
+    #[test]
+    fn calls_are_counted_by_cause_and_the_costliest_cause_is_first() {
+        let causes = tally(["a:1", "b:2", "b:2"].map(|frames| call(vec![running(99, frames)])).to_vec());
+        let rows: Vec<_> = causes.iter().map(|cause| (cause.why.as_str(), cause.calls, cause.total)).collect();
+        assert_eq!(rows, [("running in b (shop.c:2)", 2, 200 * MS), ("running in a (shop.c:1)", 1, 100 * MS)]);
+    }
+
+    #[test]
+    fn a_loop_whose_hottest_line_varies_is_one_cause() {
+        let split = |first, second| call(vec![running(first, "f:1"), running(second, "f:2")]);
+        assert_eq!(tally(vec![split(60, 39), split(39, 60)]).len(), 1);
+    }
+
+    #[test]
+    fn two_lines_of_one_function_are_two_causes() {
+        assert_eq!(tally(vec![call(vec![running(99, "f:1")]), call(vec![running(99, "f:2")])]).len(), 2);
+    }
+
+    #[test]
+    fn a_cause_names_no_file_that_only_some_of_its_calls_read() {
+        let read = |file| call(vec![blocked(99, "read", file, "load:3")]);
+        assert_eq!(tally(vec![read("/a"), read("/a")])[0].why, "waiting in load (shop.c:3), blocked in read on /a");
+        assert_eq!(tally(vec![read("/a"), read("/b")])[0].why, "waiting in load (shop.c:3), blocked in read");
+    }
+
+    #[test]
+    fn causes_past_the_limit_are_still_counted() {
+        let causes = tally((1..=40).map(|line| call(vec![running(99, &format!("f:{line}"))])).collect());
+        assert_eq!((causes.len(), causes.iter().map(|cause| cause.calls).sum()), (33, 40));
+    }
+}

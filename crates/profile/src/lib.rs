@@ -22,6 +22,8 @@ pub mod causes;
 mod comparable;
 mod diff;
 mod escape;
+#[cfg(test)]
+mod examples;
 mod explain;
 mod export;
 mod json;

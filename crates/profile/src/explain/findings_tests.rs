@@ -1,60 +1,8 @@
 //! From the samples inside a call to its cause. Unless a test says otherwise, the call took 100 ms and the median is
 //! 10 µs.
 
-use crate::causes::{Explainer, Tally};
-use crate::model::{
-    Cause, Function, InFlight, Inside, InsideStack, Lock, Profile, Relation, StackFrame, ThreadState, WaitedFor,
-    WorstCall,
-};
-
-const MS: u64 = 1_000_000;
-
-/// Frames innermost first. `f:3` is an own line, `f:` own code without lines, and a bare name a library's function.
-fn running(milliseconds: u64, frames: &str) -> InsideStack {
-    let frame = |text: &str| {
-        let (function, line) = text.rsplit_once(':').filter(|(name, _)| !name.ends_with(':')).unwrap_or((text, "-"));
-        let number = line.parse().ok();
-        StackFrame {
-            function: function.to_owned(),
-            module: "shop".to_owned(),
-            file: number.map(|_| "/src/shop.c".to_owned()),
-            line: number,
-            own: line != "-",
-            inlined: false,
-        }
-    };
-    let frames = frames.split_whitespace().map(frame).collect();
-    InsideStack { time: milliseconds * MS, samples: milliseconds * 5, frames, ..InsideStack::default() }
-}
-
-fn blocked(milliseconds: u64, syscall: &str, on: &str, frames: &str) -> InsideStack {
-    let syscall = syscall.to_owned();
-    InsideStack { state: ThreadState::Blocked, syscall, on: on.to_owned(), ..running(milliseconds, frames) }
-}
-
-fn locked(milliseconds: u64, lock: Lock, frames: &str) -> InsideStack {
-    InsideStack { lock: Some(lock), ..blocked(milliseconds, "futex", "", frames) }
-}
-
-fn runnable(milliseconds: u64) -> InsideStack {
-    InsideStack { state: ThreadState::Runnable, ..running(milliseconds, "") }
-}
-
-fn call(stacks: Vec<InsideStack>) -> WorstCall {
-    let inside = Some(Inside { stacks, ..Inside::default() });
-    WorstCall { cost: 100 * MS, path: vec!["handle".to_owned()], inside, ..WorstCall::default() }
-}
-
-fn other(relation: Relation, milliseconds: u64, stacks: Vec<InsideStack>) -> Option<WaitedFor> {
-    Some(WaitedFor { pid: 1, tid: 7, thread: "compactor".to_owned(), relation, time: milliseconds * MS, stacks })
-}
-
-fn profile(median: u64, worst: Vec<WorstCall>) -> Profile {
-    let mut profile = Profile::default();
-    let name = "handle".to_owned();
-    profile.functions.push(Function { name, calls: 1000, p50: median, worst, ..Function::default() });
-    profile
-}
+use crate::examples::{MS, blocked, call, locked, other, profile, runnable, running};
+use crate::model::{InFlight, Lock, Profile, Relation, WorstCall};
 
 fn cause_beside(median: u64, call: WorstCall) -> String {
     let mut profile = profile(median, vec![call]);
@@ -64,16 +12,6 @@ fn cause_beside(median: u64, call: WorstCall) -> String {
 
 fn cause(call: WorstCall) -> String {
     cause_beside(10_000, call)
-}
-
-fn tally(calls: Vec<WorstCall>) -> Vec<Cause> {
-    let profile = profile(10_000, Vec::new());
-    let explainer = Explainer::new(&profile);
-    let mut tally = Tally::default();
-    for call in calls {
-        tally.add_call(&explainer, &profile.functions[0], call);
-    }
-    tally.causes()
 }
 
 #[test]
@@ -177,35 +115,4 @@ fn a_call_in_flight_says_where_it_is_stuck() {
     profile.in_flight.push(InFlight { path: vec!["handle".to_owned()], stuck, ..InFlight::default() });
     profile.explain();
     assert_eq!(profile.in_flight[0].why, "waiting in handle (shop.c:19), blocked in read");
-}
-
-#[test]
-fn calls_are_counted_by_cause_and_the_costliest_cause_is_first() {
-    let causes = tally(["a:1", "b:2", "b:2"].map(|frames| call(vec![running(99, frames)])).to_vec());
-    let rows: Vec<_> = causes.iter().map(|cause| (cause.why.as_str(), cause.calls, cause.total)).collect();
-    assert_eq!(rows, [("running in b (shop.c:2)", 2, 200 * MS), ("running in a (shop.c:1)", 1, 100 * MS)]);
-}
-
-#[test]
-fn a_loop_whose_hottest_line_varies_is_one_cause() {
-    let split = |first, second| call(vec![running(first, "f:1"), running(second, "f:2")]);
-    assert_eq!(tally(vec![split(60, 39), split(39, 60)]).len(), 1);
-}
-
-#[test]
-fn two_lines_of_one_function_are_two_causes() {
-    assert_eq!(tally(vec![call(vec![running(99, "f:1")]), call(vec![running(99, "f:2")])]).len(), 2);
-}
-
-#[test]
-fn a_cause_names_no_file_that_only_some_of_its_calls_read() {
-    let read = |file| call(vec![blocked(99, "read", file, "load:3")]);
-    assert_eq!(tally(vec![read("/a"), read("/a")])[0].why, "waiting in load (shop.c:3), blocked in read on /a");
-    assert_eq!(tally(vec![read("/a"), read("/b")])[0].why, "waiting in load (shop.c:3), blocked in read");
-}
-
-#[test]
-fn causes_past_the_limit_are_still_counted() {
-    let causes = tally((1..=40).map(|line| call(vec![running(99, &format!("f:{line}"))])).collect());
-    assert_eq!((causes.len(), causes.iter().map(|cause| cause.calls).sum()), (33, 40));
 }
