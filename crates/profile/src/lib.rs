@@ -2,7 +2,7 @@
 //!
 //! Modules import in one direction, and by their own paths rather than through this file's exports:
 //!
-//! 1. `model` is the data. `escape`, `shorten`, `units` and `quantity` deal in text and know no profile.
+//! 1. `model` is the data. `escape`, `shorten`, `wrap`, `units` and `quantity` deal in text and know no profile.
 //! 2. `tree`, `timeline`, `names`, `comparable`, `validate` and `select` are views of one profile.
 //! 3. `explain` finds causes, and `causes` counts them. `json`, `load` and `save` read and write files.
 //! 4. `since`, `merge`, `diff`, `budget` and `text` build on those, and `export` on `text` too.
@@ -41,6 +41,7 @@ mod timeline;
 mod tree;
 pub mod units;
 mod validate;
+mod wrap;
 
 pub use budget::{Breach, Budget, BudgetError, Verdict};
 pub use comparable::Incomparable;
@@ -56,3 +57,4 @@ pub use model::{
 };
 pub use save::{SaveError, check_writable, write_whole};
 pub use select::{Sort, UnknownSort};
+pub use wrap::wrap;

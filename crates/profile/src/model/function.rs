@@ -215,6 +215,11 @@ impl Function {
         self.worst.iter_mut().chain(groups.filter_map(|group| group.worst.as_mut())).chain(of_causes)
     }
 
+    /// How many of its calls could have been found late.
+    pub(crate) fn watched_calls(&self) -> u64 {
+        self.late.map_or(0, |late| self.timed_calls().saturating_sub(late.unwatched))
+    }
+
     pub(crate) fn timed_calls(&self) -> u64 {
         self.calls.saturating_sub(self.untimed)
     }

@@ -9,12 +9,15 @@ use super::{WorstCall, is_default};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Late {
-    /// The cost above which a call was late, when the profile was taken.
+    /// The cost above which a call was late, when the profile was taken. In a merged profile, the highest.
     pub threshold: u64,
     /// How many calls were late.
     pub calls: u64,
     /// Their cost.
     pub total: u64,
+    /// In a merged profile, the timed calls of the runs in which nobody watched for late ones.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unwatched: u64,
 }
 
 /// The late calls of one function that share a cause.

@@ -136,7 +136,7 @@ fn in_flight(report: &Report, page: &mut Page, threads: &Threads) {
             unwound: false,
             text: description(&call.description, &call.arguments),
             details: callers(report, &call.path).into_iter().chain(context(&call.context)).collect(),
-            facts: Vec::new(),
+            facts: facts::lines_in_flight(call),
         }
     });
     page.heading("Still in flight");
@@ -165,7 +165,7 @@ fn entries(page: &mut Page, entries: &[Entry]) {
     }
 }
 
-fn description(description: &str, arguments: &[u64]) -> (Style, String) {
+pub(super) fn description(description: &str, arguments: &[u64]) -> (Style, String) {
     if !description.is_empty() {
         return (Style::Plain, description.to_owned());
     }

@@ -1,8 +1,9 @@
-//! The lines under a worst call: its cause, and the facts behind that.
+//! The lines under a call: its cause, and the facts behind that.
 
-use super::page::{GAP, Page, Style};
+use super::page::{GAP, Page, Style, width};
+use super::stacks::{self, StackLine};
 use super::{Report, units};
-use crate::model::{Os, StackFrame, WorstCall};
+use crate::model::{InFlight, Os, StackFrame, WorstCall};
 use crate::shorten::shorten;
 
 const USUAL_CHILDREN: usize = 3;
@@ -10,25 +11,57 @@ const USUAL_FRAMES: usize = 4;
 const WIDEST_NAME: usize = 48;
 const LABEL_WIDTH: usize = 5;
 
-pub(super) type Line = (&'static str, Style, String);
+pub(super) struct Line {
+    label: &'static str,
+    /// A time that has a column of its own, or nothing.
+    time: String,
+    style: Style,
+    text: String,
+}
+
+impl Line {
+    fn new(label: &'static str, style: Style, text: String) -> Self {
+        Self { label, time: String::new(), style, text }
+    }
+}
+
+impl From<StackLine> for Line {
+    fn from(StackLine { label, time, text }: StackLine) -> Self {
+        Self { label, time, style: Style::Dim, text }
+    }
+}
 
 pub(super) fn lines(report: &Report, call: &WorstCall, in_full: bool) -> Vec<Line> {
-    let mut lines = vec![("why", Style::Warning, call.cause().unwrap_or_default().to_owned())];
+    let mut lines = vec![Line::new("why", Style::Warning, call.cause().unwrap_or_default().to_owned())];
     if in_full {
-        lines.push(("time", Style::Dim, breakdown(report, call)));
-        lines.push(("os", Style::Dim, call.os.map(system).unwrap_or_default()));
-        lines.push(("from", Style::Dim, stack(report, &call.stack)));
+        lines.extend(stacks::inside_lines(call).into_iter().map(Line::from));
+        lines.push(Line::new("time", Style::Dim, breakdown(report, call)));
+        lines.push(Line::new("os", Style::Dim, call.os.map(system).unwrap_or_default()));
+        lines.push(Line::new("from", Style::Dim, stack(report, &call.stack)));
     }
-    lines.retain(|(_, _, text)| !text.is_empty());
+    lines.retain(|line| !line.text.is_empty());
     lines
 }
 
+pub(super) fn lines_in_flight(call: &InFlight) -> Vec<Line> {
+    let why = (!call.why.is_empty()).then(|| Line::new("why", Style::Warning, call.why.clone()));
+    why.into_iter().chain(stacks::stuck_lines(call).into_iter().map(Line::from)).collect()
+}
+
 pub(super) fn write(page: &mut Page, lines: &[Line]) {
-    for (label, style, text) in lines {
+    let time_width = lines.iter().map(|line| width(&line.time)).max().unwrap_or(0);
+    for line in lines {
         page.advance(2 * GAP);
-        page.flow(0, Style::Dim, label);
-        page.advance(LABEL_WIDTH + 1 - label.len());
-        page.flow(2 * GAP + LABEL_WIDTH + 1, *style, text);
+        page.flow(0, Style::Dim, line.label);
+        page.advance(LABEL_WIDTH + 1 - line.label.len());
+        let mut hang = 2 * GAP + LABEL_WIDTH + 1;
+        if !line.time.is_empty() {
+            page.advance(time_width - width(&line.time));
+            page.flow(hang, Style::Plain, &line.time);
+            page.advance(GAP);
+            hang += time_width + GAP;
+        }
+        page.flow(hang, line.style, &line.text);
         page.end_line();
     }
 }

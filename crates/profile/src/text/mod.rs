@@ -1,6 +1,8 @@
-//! The report for people: a table of functions, their worst calls, calls in flight, the tree, and what to beware of.
+//! The report for people: the causes of late calls, a table of functions, their worst calls, calls in flight, the tree,
+//! and what to beware of.
 
 mod calls;
+mod causes;
 mod caveats;
 mod facts;
 mod functions;
@@ -8,12 +10,15 @@ mod groups;
 mod overhead;
 mod page;
 mod reasons;
+mod stacks;
 mod tree;
 
 use std::collections::HashSet;
 use std::fmt;
 
+pub use self::causes::cause_figures;
 use self::page::{Page, Style};
+pub use self::stacks::{StackLine, inside_lines, stuck_lines};
 use crate::model::{Function, Profile};
 use crate::names::Names;
 use crate::select::Sort;
@@ -40,6 +45,7 @@ pub fn render(profile: &Profile, options: &Options) -> String {
     let report = Report::new(profile, options);
     let mut page = Page::new(options);
     header(&report, &mut page);
+    causes::write(&report, &mut page);
     functions::write(&report, &mut page);
     calls::write(&report, &mut page);
     tree::write(&report, &mut page);

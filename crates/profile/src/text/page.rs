@@ -5,6 +5,7 @@ use unicode_width::UnicodeWidthStr;
 use super::Options;
 use crate::escape::escape;
 use crate::shorten::fitting;
+use crate::wrap::first_line;
 
 const NARROWEST_PAGE: usize = 60;
 /// Text that has less room than this beside its columns goes under them.
@@ -138,18 +139,15 @@ impl Page {
         let mut rest = &*text;
         while !rest.is_empty() {
             let room = self.room_after(self.column);
-            let fits = fitting(rest.chars(), room);
-            if fits == rest.len() {
-                return self.put(style, rest);
+            let is_cramped = room < NARROWEST_TEXT && self.column > hang && fitting(rest.chars(), room) < rest.len();
+            if !is_cramped {
+                let (line, next) = first_line(rest, room);
+                self.put(style, line);
+                rest = next;
             }
-            let space = if rest[fits..].starts_with(' ') { Some(fits) } else { rest[..fits].rfind(' ') };
-            let (end, next) = match space {
-                _ if room < NARROWEST_TEXT && self.column > hang => (0, 0),
-                Some(space) => (space, space + 1),
-                None => (fits, fits),
-            };
-            self.put(style, &rest[..end]);
-            rest = &rest[next..];
+            if rest.is_empty() {
+                return;
+            }
             self.end_line();
             self.advance(hang.min(self.width - NARROWEST_TEXT));
         }

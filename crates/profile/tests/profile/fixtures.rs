@@ -4,6 +4,7 @@ use proptest::test_runner::{Config, RngSeed};
 use slowcall_profile::{CallOverhead, CallPath, Function, Profile, WorstCall, text};
 
 pub const SAMPLE: &str = include_str!("../data/format-1.json");
+pub const LATE_SAMPLE: &str = include_str!("../data/late-calls.json");
 pub const START: u64 = 1_767_225_600_000_000_000;
 
 pub fn seeded(cases: u32) -> Config {
@@ -12,6 +13,10 @@ pub fn seeded(cases: u32) -> Config {
 
 pub fn sample() -> Profile {
     Profile::from_json(SAMPLE).unwrap()
+}
+
+pub fn late_sample() -> Profile {
+    Profile::from_json(LATE_SAMPLE).unwrap()
 }
 
 /// Stands in for a struct literal, which the model does not allow outside its crate.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use slowcall_profile::{Child, Os, Profile, Sort, Span, escape, text};
 use unicode_width::UnicodeWidthStr;
 
-use crate::fixtures::{SAMPLE, at_width, build, seeded};
+use crate::fixtures::{LATE_SAMPLE, SAMPLE, at_width, build, late_sample, seeded};
 
 const NASTY: &str = "\0\x07\x1b[2J\r\n\t\x7f\u{85}\u{9b}\u{61c}\u{200f}\u{2028}\u{202e}\u{2066}";
 
@@ -15,8 +15,8 @@ fn is_safe(text: &str) -> bool {
 
 /// Replaces every string and number that a file is free to choose.
 fn rewrite(json: &mut Value, string: &mut impl FnMut(&str) -> String, number: &mut impl FnMut() -> u64) {
-    const FIXED: [&str; 10] =
-        ["format", "depth", "id", "ids", "kind", "outcome", "arguments", "pid", "tid", "exit_status"];
+    const FIXED: [&str; 14] =
+        ["state", "lock", "relation", "line", "format", "depth", "id", "ids", "kind", "outcome", "arguments", "pid", "tid", "exit_status"];
     match json {
         Value::String(text) => *text = string(text),
         Value::Number(_) => *json = number().into(),
@@ -34,8 +34,8 @@ fn rewrite(json: &mut Value, string: &mut impl FnMut(&str) -> String, number: &m
     }
 }
 
-fn profile_of(strings: &[String], numbers: &[u64]) -> Profile {
-    let mut json: Value = serde_json::from_str(SAMPLE).unwrap();
+fn profile_of(sample: &str, strings: &[String], numbers: &[u64]) -> Profile {
+    let mut json: Value = serde_json::from_str(sample).unwrap();
     let mut strings = strings.iter().cycle();
     let mut numbers = numbers.iter().cycle();
     rewrite(&mut json, &mut |_| strings.next().unwrap().clone(), &mut || *numbers.next().unwrap());
@@ -69,7 +69,7 @@ fn other_scripts_are_not_escaped() {
 
 #[test]
 fn no_string_can_start_a_line_of_its_own() {
-    let report = profile_of(&["a\nforged".to_owned()], &[7]).to_string();
+    let report = profile_of(SAMPLE, &["a\nforged".to_owned()], &[7]).to_string();
     assert!(report.contains(r"a\nforged") && !report.contains("\nforged"), "{report}");
 }
 
@@ -99,10 +99,11 @@ proptest! {
     fn every_output_is_safe_to_print(
         strings in prop::collection::vec(string(), 1..12),
         numbers in prop::collection::vec(number(), 1..24),
+        sample in 0..2usize,
         width in 0..140usize,
         top in prop::sample::select(vec![None, Some(0), Some(1), Some(usize::MAX)]),
     ) {
-        let mut profile = profile_of(&strings, &numbers);
+        let mut profile = profile_of([SAMPLE, LATE_SAMPLE][sample], &strings, &numbers);
         let json = profile.to_json();
         prop_assert!(is_safe(&json));
         prop_assert_eq!(&Profile::from_json(json).unwrap(), &profile);
@@ -137,8 +138,19 @@ proptest! {
     }
 
     #[test]
+    fn causes_with_any_numbers_can_be_added_subtracted_and_compared(
+        numbers in prop::collection::vec(number(), 1..24),
+    ) {
+        let profile = with_numbers(&late_sample(), &numbers);
+        let merged = Profile::merge([("a", profile.clone()), ("b", late_sample())]).unwrap();
+        prop_assert!(is_safe(&merged.since(&profile).to_string()));
+        prop_assert!(is_safe(&late_sample().diff(&profile).unwrap().to_string()));
+        prop_assert!(!profile.diff(&profile).unwrap().to_string().contains("cause"));
+    }
+
+    #[test]
     fn no_string_overflows_the_terminal(strings in prop::collection::vec(string(), 1..12), width in 100..140usize) {
-        let mut profile = profile_of(&strings, &[1_500]);
+        let mut profile = profile_of(SAMPLE, &strings, &[1_500]);
         profile.functions.iter_mut().for_each(|function| function.unit = "ns".to_owned());
         let report = text::render(&profile, &at_width(width));
         prop_assert!(report.lines().all(|line| line.width() <= width), "{}", report);

@@ -2,7 +2,7 @@ use insta::assert_snapshot;
 use slowcall_profile::text::{Options, render};
 use slowcall_profile::{InFlight, Inlined, Kind, Profile, Sampling, Skipped, Sort};
 
-use crate::fixtures::{add_function, add_path, at_width, build, large, run_of, sample, strings};
+use crate::fixtures::{add_function, add_path, at_width, build, large, late_sample, run_of, sample, strings};
 
 fn one_function() -> Profile {
     let mut profile = run_of(&["sqlite3", "shop.db"]);
@@ -26,6 +26,34 @@ fn every_section() {
 #[test]
 fn a_narrow_terminal() {
     assert_snapshot!(render(&sample(), &at_width(72)));
+}
+
+#[test]
+fn causes_and_stacks_at_80_columns() {
+    assert_snapshot!(render(&late_sample(), &at_width(80)));
+}
+
+#[test]
+fn causes_and_stacks_at_120_columns() {
+    assert_snapshot!(render(&late_sample(), &at_width(120)));
+}
+
+#[test]
+fn no_width_breaks_a_file_and_line() {
+    let whole = late_sample().to_string();
+    for width in 60..140 {
+        let report = render(&late_sample(), &at_width(width));
+        for location in ["request_handler.cpp:23", "table_compaction.cpp:17", "hash table.c:88", "hash table.c:91"] {
+            assert_eq!(report.matches(location).count(), whole.matches(location).count(), "{report}");
+        }
+    }
+}
+
+#[test]
+fn causes_past_the_first_five_are_counted() {
+    let mut profile = late_sample();
+    profile.functions[1].causes = vec![profile.functions[1].causes[0].clone(); 6];
+    assert!(profile.to_string().contains("... and 3 more causes (`slowcall report --top 8` shows all)"));
 }
 
 #[test]

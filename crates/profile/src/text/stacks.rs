@@ -1,0 +1,255 @@
+//! The stacks that were sampled inside a call, in a few lines.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::units;
+use crate::model::{InFlight, Inside, InsideStack, Relation, StackFrame, ThreadState, WaitedFor, WorstCall};
+use crate::shorten::{shorten, without_generics};
+
+const MOST_STACKS: usize = 3;
+const MOST_STACKS_OF_OTHER_THREAD: usize = 2;
+/// A stack has a line if it has at least this fraction of the time.
+const LEAST_SHARE: u64 = 20;
+/// Unseen time is mentioned if it is at least this fraction.
+const LEAST_UNSEEN_SHARE: u64 = 100;
+/// How many frames are shown from the program's innermost own one outwards.
+const USUAL_FRAMES: usize = 3;
+/// The same for a call in flight, which has no line of callers.
+const FRAMES_IN_FLIGHT: usize = 6;
+const WIDEST_NAME: usize = 48;
+const ELIDED: &str = "...";
+const CUT: &str = "[stack cut]";
+
+/// A line under a call. Its text is not escaped yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StackLine {
+    /// A word of at most five letters, or nothing if the line goes with the one before.
+    pub label: &'static str,
+    /// The time that the text accounts for, or nothing.
+    pub time: String,
+    /// What was seen.
+    pub text: String,
+}
+
+/// How much of each stack to show.
+#[derive(Clone, Copy)]
+struct Extent<'a> {
+    frames: usize,
+    /// The function whose callers are left out.
+    hooked: Option<&'a str>,
+}
+
+/// Where a worst call's time went, and what the thread that kept it waiting did.
+pub fn inside_lines(call: &WorstCall) -> Vec<StackLine> {
+    let extent = Extent { frames: USUAL_FRAMES, hooked: call.path.last().map(String::as_str) };
+    let mut lines = call.inside.as_ref().map(|inside| spent(inside, extent)).unwrap_or_default();
+    if let Some(waited_for) = &call.waited_for {
+        let is_worth_saying = waited_for.time >= call.elapsed.unwrap_or(call.cost) / LEAST_SHARE;
+        lines.extend(is_worth_saying.then(|| other_thread(waited_for, call.pid, USUAL_FRAMES)).into_iter().flatten());
+    }
+    lines
+}
+
+/// Where a call in flight was last seen, and what the thread that keeps it waiting does.
+pub fn stuck_lines(call: &InFlight) -> Vec<StackLine> {
+    let mut lines = Vec::new();
+    if let Some(stack) = &call.stuck {
+        let text = describe(stack, Extent { frames: FRAMES_IN_FLIGHT, hooked: None });
+        lines.push(match stack.state {
+            ThreadState::Blocked => StackLine { label: "stuck", ..timed(stack.time, text) },
+            // One sample says where a running thread is, and not for how long it has been there.
+            _ => StackLine { label: "now", time: String::new(), text },
+        });
+    }
+    lines.extend(call.waited_for.iter().flat_map(|waited_for| other_thread(waited_for, call.pid, FRAMES_IN_FLIGHT)));
+    lines
+}
+
+fn timed(time: u64, text: String) -> StackLine {
+    StackLine { label: "", time: units::time(time), text }
+}
+
+fn total(stacks: &[InsideStack]) -> u64 {
+    stacks.iter().map(|stack| stack.time).fold(0, u64::saturating_add)
+}
+
+fn spent(inside: &Inside, extent: Extent) -> Vec<StackLine> {
+    let whole = total(&inside.stacks).saturating_add(inside.unseen);
+    let mut lines = heaviest(&inside.stacks, whole, MOST_STACKS, extent);
+    if inside.unseen > whole / LEAST_UNSEEN_SHARE {
+        let text = match inside.in_kernel {
+            0 => "unseen".to_owned(),
+            time => format!("unseen, {} of it in the kernel", units::time(time)),
+        };
+        lines.push(timed(inside.unseen, text));
+    }
+    if let Some(first) = lines.first_mut() {
+        first.label = "spent";
+    }
+    lines
+}
+
+/// `pid` is the process of the call that waited.
+fn other_thread(waited_for: &WaitedFor, pid: u32, frames: usize) -> Vec<StackLine> {
+    let label = match waited_for.relation {
+        Relation::Owner => "owner",
+        Relation::Waker => "waker",
+        Relation::Rival => "rival",
+    };
+    let mut thread = format!("thread {}", waited_for.tid);
+    if !waited_for.thread.is_empty() {
+        thread += &format!(" \"{}\"", waited_for.thread);
+    }
+    if waited_for.pid != pid {
+        thread += &format!(" of process {}", waited_for.pid);
+    }
+    let extent = Extent { frames, hooked: None };
+    let stacks = heaviest(&waited_for.stacks, waited_for.time, MOST_STACKS_OF_OTHER_THREAD, extent);
+    if !stacks.is_empty() {
+        thread += ", which meanwhile spent";
+    }
+    [StackLine { label, ..timed(waited_for.time, thread) }].into_iter().chain(stacks).collect()
+}
+
+/// A line for each of the heaviest stacks, and one for all others. Stacks that would read the same count as one.
+fn heaviest(stacks: &[InsideStack], whole: u64, most: usize, extent: Extent) -> Vec<StackLine> {
+    let mut times = BTreeMap::<String, u64>::new();
+    // Such a stack stands for many light ones.
+    let is_remainder = |stack: &InsideStack| stack.cut && stack.frames.is_empty() && stack.syscall.is_empty();
+    for stack in stacks.iter().filter(|stack| !is_remainder(stack)) {
+        let time = times.entry(describe(stack, extent)).or_default();
+        *time = time.saturating_add(stack.time);
+    }
+    let mut shown: Vec<_> = times.into_iter().filter(|&(_, time)| time > whole / LEAST_SHARE).collect();
+    shown.sort_by_key(|&(_, time)| Reverse(time));
+    shown.truncate(most);
+
+    let rest = shown.iter().fold(total(stacks), |rest, &(_, time)| rest.saturating_sub(time));
+    if rest > whole / LEAST_UNSEEN_SHARE {
+        shown.push((if shown.is_empty() { "in light or unknown stacks" } else { "in other stacks" }.to_owned(), rest));
+    }
+    shown.into_iter().map(|(text, time)| timed(time, text)).collect()
+}
+
+fn describe(stack: &InsideStack, extent: Extent) -> String {
+    let state = match stack.state {
+        ThreadState::Runnable => return "waiting for a CPU".to_owned(),
+        ThreadState::Running if stack.page_faults => "page faults".to_owned(),
+        ThreadState::Running => "running".to_owned(),
+        ThreadState::Blocked => match (stack.syscall.as_str(), stack.on.as_str()) {
+            ("", _) => "blocked".to_owned(),
+            (syscall, "") => format!("blocked in {syscall}"),
+            (syscall, on) => format!("blocked in {syscall} on {on}"),
+        },
+    };
+    let frames = frames(stack, extent);
+    if frames.is_empty() { state } else { format!("{state}: {}", frames.join(" < ")) }
+}
+
+/// The leaf, the library function that the program called, and the program's own frames from there.
+fn frames(stack: &InsideStack, extent: Extent) -> Vec<String> {
+    let hooked = stack.frames.iter().rposition(|frame| Some(frame.function.as_str()) == extent.hooked);
+    let inside = hooked.map_or(&stack.frames[..], |hooked| &stack.frames[..=hooked]);
+    let has_own_line = inside.iter().position(|frame| frame.own && frame.line.is_some());
+    let own = has_own_line.or_else(|| inside.iter().position(|frame| frame.own && frame.is_named())).unwrap_or(0);
+    let (library, outer) = inside.split_at(own);
+
+    // A library's lines are not the user's to fix, and would split one stack into many.
+    let mut texts = match library {
+        [leaf, _, .., called] => vec![name(leaf), ELIDED.to_owned(), name(called)],
+        _ => library.iter().map(name).collect(),
+    };
+    texts.extend(outer.iter().take(extent.frames).map(located));
+    if outer.len() > extent.frames {
+        texts.push(ELIDED.to_owned());
+    }
+    if stack.cut && hooked.is_none() {
+        texts.push(CUT.to_owned());
+    }
+    texts
+}
+
+fn name(frame: &StackFrame) -> String {
+    if frame.is_named() {
+        return shorten(&without_generics(&frame.function), WIDEST_NAME);
+    }
+    format!("{}+{}", frame.module, frame.function)
+}
+
+fn located(frame: &StackFrame) -> String {
+    let file = frame.file.as_deref().and_then(|path| path.rsplit('/').next());
+    let location = file.zip(frame.line).map(|(file, line)| format!(" ({file}:{line})"));
+    let mark = if frame.inlined { " [inlined]" } else { "" };
+    format!("{}{}{mark}", name(frame), location.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::examples::{MS, blocked, call, other, running};
+
+    fn texts(lines: Vec<StackLine>) -> Vec<String> {
+        lines.iter().map(|line| format!("{} {} {}", line.label, line.time, line.text).trim().to_owned()).collect()
+    }
+
+    fn inside(stacks: Vec<InsideStack>) -> Vec<String> {
+        texts(inside_lines(&call(stacks)))
+    }
+
+    #[test]
+    fn the_callers_of_the_hooked_function_are_left_out() {
+        let expected = ["spent 100 ms running: f (shop.c:1) < handle (shop.c:2)"];
+        assert_eq!(inside(vec![running(100, "f:1 handle:2 main:3")]), expected);
+    }
+
+    #[test]
+    fn stacks_that_differ_only_deep_in_a_library_are_one() {
+        let stacks = vec![running(60, "cmp a sort handle:2"), running(40, "cmp a b sort handle:2")];
+        assert_eq!(inside(stacks), ["spent 100 ms running: cmp < ... < sort < handle (shop.c:2)"]);
+    }
+
+    #[test]
+    fn a_blocked_stack_names_its_system_call_and_file() {
+        let expected = ["spent 100 ms blocked in read on /db: pread < handle (shop.c:2)"];
+        assert_eq!(inside(vec![blocked(100, "read", "/db", "pread handle:2")]), expected);
+    }
+
+    #[test]
+    fn an_inlined_frame_is_marked() {
+        let mut stack = running(100, "f:1 handle:2");
+        stack.frames[0].inlined = true;
+        assert_eq!(inside(vec![stack]), ["spent 100 ms running: f (shop.c:1) [inlined] < handle (shop.c:2)"]);
+    }
+
+    #[test]
+    fn a_cut_stack_is_marked() {
+        let stack = InsideStack { cut: true, ..running(100, "f:1") };
+        assert_eq!(inside(vec![stack]), ["spent 100 ms running: f (shop.c:1) < [stack cut]"]);
+    }
+
+    #[test]
+    fn light_stacks_are_added_up() {
+        let lines = inside((1..=5).map(|line| running(20, &format!("f:{line}"))).collect());
+        assert_eq!(lines[3..], ["40.0 ms in other stacks"]);
+    }
+
+    #[test]
+    fn unseen_time_is_shown_as_unseen() {
+        let mut call = call(Vec::new());
+        call.inside = Some(Inside { unseen: 100 * MS, in_kernel: 30 * MS, stacks: Vec::new() });
+        assert_eq!(texts(inside_lines(&call)), ["spent 100 ms unseen, 30.0 ms of it in the kernel"]);
+    }
+
+    #[test]
+    fn a_thread_of_another_process_comes_with_that_process() {
+        let call = WorstCall { pid: 9, waited_for: other(Relation::Rival, 90, Vec::new()), ..call(Vec::new()) };
+        assert_eq!(texts(inside_lines(&call)), ["rival 90.0 ms thread 7 \"compactor\" of process 1"]);
+    }
+
+    #[test]
+    fn a_running_call_in_flight_is_not_said_to_be_stuck() {
+        let call = InFlight { stuck: Some(running(1, "f:1")), ..InFlight::default() };
+        assert_eq!(texts(stuck_lines(&call)), ["now  running: f (shop.c:1)"]);
+    }
+}
