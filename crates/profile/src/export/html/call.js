@@ -1,4 +1,5 @@
 import { box, html, quiet, simpleTable } from "./dom.js";
+import { frameRow, insideStacks, otherThread } from "./stacks.js";
 import { cost, count, counted, overMedian, time } from "./units.js";
 
 export function described(call) {
@@ -45,17 +46,6 @@ function system({ cpu, voluntary_switches, involuntary_switches, minor_faults, m
   return html("p", {}, [`${time(cpu)} on CPU`, ...seen.map(([noun, number]) => counted(number, noun))].join(", "));
 }
 
-function caller(frame) {
-  const place = frame.file ? `${frame.file}:${frame.line ?? "?"}` : frame.module;
-  return html(
-    "li",
-    { class: "line" },
-    html("code", {}, frame.function),
-    quiet(frame.inlined && "inlined"),
-    quiet(place),
-  );
-}
-
 function facts(call, entry) {
   const when = new Date(call.started / 1e6).toISOString().replace("T", " ");
   const origin = [
@@ -66,12 +56,14 @@ function facts(call, entry) {
   return [
     call.why && html("p", {}, call.why),
     html("p", { class: "quiet" }, origin.filter((text) => text).join(" · ")),
+    ...part("Stacks inside it", call.inside && insideStacks(call.inside)),
+    ...part("Who kept it waiting", call.waited_for && otherThread(call.waited_for)),
     ...part("During", call.context.length > 0 && html("code", {}, call.context.join(" › "))),
     ...part("Path", call.path.length > 1 && html("code", {}, call.path.join(" › "))),
     ...part("Timeline", call.timeline && timeline(call, entry)),
     ...part("Where its time went", call.children && breakdown(call)),
     ...part("System", call.os && system(call.os)),
-    ...part("Called from", call.stack && html("ol", {}, call.stack.map(caller))),
+    ...part("Called from", call.stack && html("ol", {}, call.stack.map(frameRow))),
   ];
 }
 

@@ -1,7 +1,9 @@
 import { described } from "./call.js";
+import { showCauses } from "./causes.js";
 import { byId, html, quiet } from "./dom.js";
 import { childrenOf, drawFlame } from "./flame.js";
 import { headline, showFunction } from "./function.js";
+import { otherThread, stackRow } from "./stacks.js";
 import { drawTable, ranked } from "./table.js";
 import { counted, time } from "./units.js";
 
@@ -58,11 +60,22 @@ function describeRun() {
   const openCall = (call) =>
     html(
       "li",
-      { class: "line" },
-      html("span", { class: "cost" }, time(call.elapsed)),
-      call.path.join(" › "),
-      html("code", {}, described(call)),
-      quiet(`thread ${call.tid}`),
+      {},
+      html(
+        "div",
+        { class: "line" },
+        html("span", { class: "cost" }, time(call.elapsed)),
+        call.path.join(" › "),
+        html("code", {}, described(call)),
+        quiet(`thread ${call.tid}`),
+      ),
+      html(
+        "div",
+        { class: "frames" },
+        call.why && html("p", {}, call.why),
+        call.stuck && stackRow(call.stuck, false),
+        call.waited_for && otherThread(call.waited_for),
+      ),
     );
   byId("open-calls").append(
     ...data.in_flight
@@ -81,6 +94,7 @@ function showAnswer() {
     selectFunction(entry);
     byId("detail").focus();
   };
+  showCauses(data.functions, open);
   byId("headlines").append(...first.map((entry) => headline(entry, open(entry))));
   byId("answer").hidden = first.length === 0;
   if (first.length > 0) selectFunction(first[0]);

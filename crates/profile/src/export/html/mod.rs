@@ -13,12 +13,14 @@ use crate::{json, text, tree};
 const STYLE: &str = include_str!("report.css");
 const BODY: &str = include_str!("body.html");
 /// They are joined into one module, so their top-level names must differ, and each `import` must fit on one line.
-const MODULES: [&str; 9] = [
+const MODULES: [&str; 11] = [
     include_str!("dom.js"),
     include_str!("units.js"),
     include_str!("charts.js"),
     include_str!("growth.js"),
+    include_str!("stacks.js"),
     include_str!("call.js"),
+    include_str!("causes.js"),
     include_str!("function.js"),
     include_str!("table.js"),
     include_str!("flame.js"),
