@@ -8,7 +8,7 @@ use crate::model::{Cause, Function, WorstCall};
 
 /// Any further causes of one function are counted together.
 const MOST_CAUSES: usize = 32;
-const OTHERS: &str = "other causes, too many to list";
+pub(crate) const OTHERS: &str = "other causes, too many to list";
 const UNEXAMINED: &str = "not examined: late calls came faster than they could be";
 
 /// The causes of one function so far.
@@ -27,8 +27,9 @@ impl Tally {
         for child in &mut call.children {
             child.id = None;
         }
+        let diagnosis = explainer.diagnose(function, &call);
         let cause = Cause { calls: 1, total: call.cost, max: call.cost, worst: Some(call), ..Cause::default() };
-        self.add(explainer, function, cause);
+        self.add_known(cause, diagnosis);
     }
 
     /// Counts late calls of which only the costs are known.
@@ -38,50 +39,74 @@ impl Tally {
         }
     }
 
-    /// Counts a cause of `function`, which is in the explainer's profile.
-    pub(crate) fn add(&mut self, explainer: &Explainer, function: &Function, mut cause: Cause) {
-        let Some(call) = &cause.worst else { return self.add_nameless(cause) };
-        let diagnosis = explainer.diagnose(function, call);
+    /// Counts a saved cause of `function`, which is in the explainer's profile.
+    pub(crate) fn add(&mut self, explainer: &Explainer, function: &Function, cause: Cause) {
+        let diagnosis = cause.worst.as_ref().map(|call| explainer.diagnose(function, call));
+        // Its call may no longer show it: the median has moved since, or the call's lighter stacks were dropped.
+        match diagnosis.filter(|diagnosis| diagnosis.summary(cause.varied) == cause.why) {
+            Some(diagnosis) => self.add_known(cause, diagnosis),
+            None => self.add_nameless(cause),
+        }
+    }
+
+    fn add_known(&mut self, cause: Cause, diagnosis: Diagnosis) {
         let is_same = |(_, known): &&mut (Cause, Diagnosis)| known.matches(&diagnosis, Precision::Line);
         if let Some((sum, known)) = self.known.iter_mut().find(is_same) {
             sum.varied |= cause.varied || known.particulars() != diagnosis.particulars();
             if cause.max > sum.max {
-                sum.worst = cause.worst.take();
                 *known = diagnosis;
             }
-            add_figures(sum, &cause);
+            add_up(sum, cause);
             return;
         }
         self.known.push((cause, diagnosis));
         if self.known.len() > MOST_CAUSES {
             self.known.sort_by_key(|(cause, _)| Reverse(cause.total));
             if let Some((cheapest, _)) = self.known.pop() {
-                self.add_nameless(Cause { why: OTHERS.to_owned(), varied: false, worst: None, ..cheapest });
+                add_by_words(&mut self.nameless, among_others(cheapest));
             }
         }
     }
 
     fn add_nameless(&mut self, cause: Cause) {
-        match self.nameless.iter_mut().find(|sum| sum.why == cause.why) {
-            Some(sum) => add_figures(sum, &cause),
-            None => self.nameless.push(cause),
+        add_by_words(&mut self.nameless, cause);
+        if self.nameless.len() > MOST_CAUSES {
+            self.nameless.sort_by_key(|cause| (cause.why != OTHERS, Reverse(cause.total)));
+            if let Some(cheapest) = self.nameless.pop() {
+                add_by_words(&mut self.nameless, among_others(cheapest));
+            }
         }
     }
 
-    /// The costliest first.
+    /// The costliest first. No two have the same words.
     pub fn causes(&self) -> Vec<Cause> {
-        let worded =
-            |(cause, diagnosis): &(Cause, Diagnosis)| Cause { why: diagnosis.summary(cause.varied), ..cause.clone() };
-        let mut causes: Vec<_> = self.known.iter().map(worded).chain(self.nameless.iter().cloned()).collect();
+        let mut causes = self.nameless.clone();
+        for (cause, diagnosis) in &self.known {
+            add_by_words(&mut causes, Cause { why: diagnosis.summary(cause.varied), ..cause.clone() });
+        }
         causes.sort_by_key(|cause| Reverse(cause.total));
         causes
     }
 }
 
-fn add_figures(sum: &mut Cause, more: &Cause) {
+fn among_others(cause: Cause) -> Cause {
+    Cause { why: OTHERS.to_owned(), varied: false, worst: None, ..cause }
+}
+
+fn add_by_words(causes: &mut Vec<Cause>, cause: Cause) {
+    match causes.iter_mut().find(|sum| sum.why == cause.why) {
+        Some(sum) => add_up(sum, cause),
+        None => causes.push(cause),
+    }
+}
+
+fn add_up(sum: &mut Cause, more: Cause) {
     sum.calls = sum.calls.saturating_add(more.calls);
     sum.total = sum.total.saturating_add(more.total);
-    sum.max = sum.max.max(more.max);
+    if more.max > sum.max {
+        sum.max = more.max;
+        sum.worst = more.worst;
+    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use crate::causes::{Explainer, Tally};
 use crate::model::{
-    Late, Function, Inside, InsideStack, Lock, Profile, Relation, StackFrame, ThreadState, WaitedFor, WorstCall,
+    Function, Inside, InsideStack, Late, Lock, Profile, Relation, StackFrame, ThreadState, WaitedFor, WorstCall,
 };
 
 pub(crate) const MS: u64 = 1_000_000;

@@ -34,7 +34,7 @@ pub enum ParseError {
     /// It is larger than [`MAX_SIZE`].
     #[error("it is over the limit of {} GiB; record fewer functions or use a smaller --keep", MAX_SIZE >> 30)]
     TooLarge,
-    /// It is a profile, but its syntax, a field's type or an id is wrong.
+    /// It is a profile, but its syntax, a field's type, an id or a list's length is wrong.
     #[error("it is damaged: {0}; restore the original file, or record a new profile")]
     Damaged(String),
 }
@@ -54,6 +54,7 @@ impl Profile {
         }
         let mut profile = serde_json::from_slice(&json).map_err(|error| diagnose(&json, &error))?;
         validate::ids(&profile).map_err(ParseError::Damaged)?;
+        validate::lengths(&profile).map_err(ParseError::Damaged)?;
         profile.supply_missing_causes();
         Ok(profile)
     }

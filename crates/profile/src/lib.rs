@@ -45,7 +45,7 @@ mod wrap;
 
 pub use budget::{Breach, Budget, BudgetError, Verdict};
 pub use comparable::Incomparable;
-pub use diff::{Change, Diff, Shift};
+pub use diff::{CauseChange, Change, Diff, Shift};
 pub use escape::escape;
 pub use export::{Format, MissingWeight, RenderOptions, UnknownFormat, UnknownWeight, Weight};
 pub use json::{MAX_SIZE, ParseError};

@@ -1,8 +1,13 @@
-//! Checks that the parts of a profile agree on which functions there are.
+//! Checks that the parts of a profile agree on which functions there are, and that no list is absurdly long.
 
 use std::collections::HashSet;
 
-use crate::model::Profile;
+use crate::model::{Inside, InsideStack, Profile, WaitedFor};
+
+// Causes and stacks are compared in pairs. These are more than slowcall ever writes.
+const MOST_CAUSES: usize = 256;
+const MOST_STACKS: usize = 1024;
+const MOST_FRAMES: usize = 65_536;
 
 /// The error says which row is wrong.
 pub(crate) fn ids(profile: &Profile) -> Result<(), String> {
@@ -32,6 +37,40 @@ pub(crate) fn ids(profile: &Profile) -> Result<(), String> {
         if let Some(id) = ids.find(|id| !known.contains(id)) {
             return Err(format!("a call in functions[{row}] uses the id {id}, which no function has"));
         }
+    }
+    Ok(())
+}
+
+/// The error says which row is too long.
+pub(crate) fn lengths(profile: &Profile) -> Result<(), String> {
+    for (row, function) in profile.functions.iter().enumerate() {
+        if function.causes.len() > MOST_CAUSES {
+            return Err(format!("functions[{row}] has over {MOST_CAUSES} causes"));
+        }
+        for call in function.kept_calls() {
+            let checked = inside_lengths(call.inside.as_ref(), call.waited_for.as_ref());
+            checked.map_err(|excess| format!("a call in functions[{row}] has {excess}"))?;
+        }
+    }
+    for (row, call) in profile.in_flight.iter().enumerate() {
+        let checked = inside_lengths(call.inside.as_ref(), call.waited_for.as_ref());
+        let checked = checked.and_then(|()| stack_lengths(call.stuck.as_slice()));
+        checked.map_err(|excess| format!("in_flight[{row}] has {excess}"))?;
+    }
+    Ok(())
+}
+
+fn inside_lengths(inside: Option<&Inside>, waited_for: Option<&WaitedFor>) -> Result<(), String> {
+    inside.map_or(Ok(()), |inside| stack_lengths(&inside.stacks))?;
+    waited_for.map_or(Ok(()), |waited_for| stack_lengths(&waited_for.stacks))
+}
+
+fn stack_lengths(stacks: &[InsideStack]) -> Result<(), String> {
+    if stacks.len() > MOST_STACKS {
+        return Err(format!("over {MOST_STACKS} stacks"));
+    }
+    if stacks.iter().any(|stack| stack.frames.len() > MOST_FRAMES) {
+        return Err(format!("a stack of over {MOST_FRAMES} frames"));
     }
     Ok(())
 }

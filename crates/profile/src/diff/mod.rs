@@ -1,18 +1,22 @@
 //! What changed between two profiles. A single worst call is shown, and is never evidence.
 
+mod causes;
 mod render;
 mod significance;
 mod tail;
 #[cfg(test)]
 mod tests;
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
+pub use self::causes::CauseChange;
 use self::significance::{PERCENTILES, ratio};
 use self::tail::{P999, TAIL_PERCENTILES, TailPercentile};
 use crate::comparable::{Incomparable, Samplers};
+use crate::explain::Explainer;
 use crate::model::{Function, Profile};
 use crate::names::Names;
 
@@ -24,6 +28,11 @@ pub struct Diff {
     pub changes: Vec<Change>,
     /// How many were called in both profiles and did not.
     pub unchanged: usize,
+    /// The causes of late calls that are new or have grown, the costliest change first. They have no part in
+    /// `changes` and `unchanged`.
+    pub causes: Vec<CauseChange>,
+    /// The functions that have causes in the later profile, and were not watched for late calls in the earlier one.
+    pub causes_not_compared: Vec<String>,
 }
 
 /// How one function changed.
@@ -81,7 +90,14 @@ impl Profile {
             }
         }
         changes.sort_by(|left, right| right.size().total_cmp(&left.size()));
-        Ok(Diff { unchanged: pairs.len() - changes.len(), changes })
+
+        let explainers = LazyCell::new(|| [Explainer::new(self), Explainer::new(later)]);
+        let with_causes = pairs.iter().filter(|pair| !pair.new.causes.is_empty());
+        let mut causes: Vec<_> = with_causes.clone().flat_map(|pair| causes::changes(pair, &explainers)).collect();
+        causes.sort_by(|left, right| right.added_cost().total_cmp(&left.added_cost()));
+        let is_unwatched = |pair: &&Pair| pair.old.is_measured() && pair.old.watched_calls() == 0;
+        let causes_not_compared = with_causes.filter(is_unwatched).map(|pair| pair.name.clone()).collect();
+        Ok(Diff { unchanged: pairs.len() - changes.len(), changes, causes, causes_not_compared })
     }
 }
 

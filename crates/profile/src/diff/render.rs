@@ -4,7 +4,7 @@ use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{Change, Diff, Shift};
+use super::{CauseChange, Change, Diff, Shift};
 use crate::escape::escape;
 use crate::{json, units};
 
@@ -24,7 +24,11 @@ impl Diff {
             text += &format!("\n{}|---|{alignments}\n", row(headings));
             text.extend(self.changes.iter().map(|change| row(change.cells(literal, |cell| format!("**{cell}**")))));
         }
-        self.worst_calls().fold(text, |text, line| format!("{text}\n{}\n", literal(&line)))
+        for cause in &self.causes {
+            let heading = literal(&cause.heading());
+            text += &format!("\n- **{heading}**: {}  \n  {}\n", literal(&cause.why), literal(&cause.figures()));
+        }
+        self.remarks().fold(text, |text, line| format!("{text}\n{}\n", literal(&line)))
     }
 
     fn headings(&self) -> Vec<String> {
@@ -34,6 +38,12 @@ impl Diff {
 
     fn summary(&self) -> String {
         match self.changes.len() {
+            0 if !self.causes.is_empty() => {
+                format!(
+                    "No count or percentile changed beyond noise in {}.",
+                    units::counted(self.unchanged, "function")
+                )
+            }
             0 => format!("No change beyond noise in {}.", units::counted(self.unchanged, "function")),
             changed => format!(
                 "{} changed beyond noise, and {} did not.",
@@ -43,19 +53,18 @@ impl Diff {
         }
     }
 
-    fn worst_calls(&self) -> impl Iterator<Item = String> {
-        let described = self.changes.iter().filter(|change| change.worst.iter().all(|text| !text.is_empty()));
-        described
-            .map(|Change { name, worst: [old, new], .. }| format!("The worst call of {name} was {old} and is {new}"))
+    fn remarks(&self) -> impl Iterator<Item = String> {
+        let not_compared = (!self.causes_not_compared.is_empty()).then(|| {
+            format!(
+                "The causes of {} were not compared, since the old profile has no data on late calls. \
+                 Record it again with this slowcall, and without --inside off.",
+                units::counted(self.causes_not_compared.len(), "function")
+            )
+        });
+        self.worst_calls().chain(not_compared)
     }
-}
 
-impl fmt::Display for Diff {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(formatter, "{}", self.summary())?;
-        if self.changes.is_empty() {
-            return Ok(());
-        }
+    fn write_table(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let changes = self
             .changes
             .iter()
@@ -71,8 +80,27 @@ impl fmt::Display for Diff {
                 .collect();
             write!(formatter, "\n{}", line.trim_end())?;
         }
-        writeln!(formatter, "\n  ! More than noise.")?;
-        self.worst_calls().try_for_each(|line| write!(formatter, "\n{}\n", escape(&line)))
+        writeln!(formatter, "\n  ! More than noise.")
+    }
+
+    fn worst_calls(&self) -> impl Iterator<Item = String> {
+        let described = self.changes.iter().filter(|change| change.worst.iter().all(|text| !text.is_empty()));
+        described
+            .map(|Change { name, worst: [old, new], .. }| format!("The worst call of {name} was {old} and is {new}"))
+    }
+}
+
+impl fmt::Display for Diff {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(formatter, "{}", self.summary())?;
+        if !self.changes.is_empty() {
+            self.write_table(formatter)?;
+        }
+        for cause in &self.causes {
+            let heading = format!("{}: {}", cause.heading(), cause.why);
+            write!(formatter, "\n{}\n  {}\n", escape(&heading), escape(&cause.figures()))?;
+        }
+        self.remarks().try_for_each(|line| write!(formatter, "\n{}\n", escape(&line)))
     }
 }
 
@@ -89,6 +117,28 @@ impl Change {
             cells.push(if shift.significant { stress(text + &shift.percentage()) } else { text });
         }
         cells
+    }
+}
+
+impl CauseChange {
+    fn heading(&self) -> String {
+        format!("{} cause in {}", if self.is_new { "New" } else { "Grown" }, self.name)
+    }
+
+    fn figures(&self) -> String {
+        let [old, new] = [0, 1].map(|run| {
+            let calls = format!("{} of {}", units::count(self.calls[run]), units::counted(self.out_of[run], "call"));
+            if self.calls[run] == 0 {
+                calls
+            } else {
+                format!("{} in {calls}", units::cost(self.total[run], &self.unit))
+            }
+        });
+        if self.example.is_empty() {
+            format!("{old} → {new}")
+        } else {
+            format!("{old} → {new}, such as {}", self.example)
+        }
     }
 }
 

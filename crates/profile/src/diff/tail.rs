@@ -28,7 +28,7 @@ pub(super) const TAIL_PERCENTILES: [TailPercentile; 5] = [
 /// The least ratio of a percentile that is a shift.
 const LEAST_RATIO: u64 = 5;
 /// A call of the other run that cost within this factor of a threshold counts as reaching it, to allow for drift.
-const DRIFT: u64 = 3;
+pub(super) const DRIFT: u64 = 3;
 /// Ten slow calls in one run and none in the other is a chance of one in a thousand.
 const FEWEST_SLOW_CALLS: f64 = 10.0;
 /// Short disturbances, such as interrupts and cold caches, are taken to add at most this share to a function's time.
@@ -136,9 +136,9 @@ fn only_waited(os: Os) -> bool {
 }
 
 #[derive(Clone, Copy)]
-struct Count {
-    slow: f64,
-    all: f64,
+pub(super) struct Count {
+    pub(super) slow: f64,
+    pub(super) all: f64,
 }
 
 impl Count {
@@ -147,13 +147,13 @@ impl Count {
         Self { slow: slow_buckets.map(|bucket| bucket.count as f64).sum(), all: function.histogram.count() as f64 }
     }
 
-    fn share(self) -> f64 {
+    pub(super) fn share(self) -> f64 {
         self.slow / self.all
     }
 }
 
 /// How many standard deviations apart two rates are, by the likelihood-ratio test, which holds for small counts too.
-fn deviations(one: Count, other: Count) -> f64 {
+pub(super) fn deviations(one: Count, other: Count) -> f64 {
     let pooled_share = (one.slow + other.slow) / (one.all + other.all);
     let term = |count: Count| if count.slow > 0.0 { count.slow * (count.share() / pooled_share).ln() } else { 0.0 };
     (2.0 * (term(one) + term(other))).sqrt()

@@ -24,8 +24,8 @@ use self::cause::{Activity, Cause, Comparison, Explanation, Place, Site};
 use self::delay::Delay;
 use self::format_findings::Detail;
 use self::index::Index;
-pub(crate) use self::signature::Precision;
 use self::signature::Signature;
+pub(crate) use self::signature::{Certainty, Precision};
 use crate::model::{CostKind, Function, InFlight, Profile, WorstCall};
 
 /// A call that cost fewer medians than this has nothing to explain.
@@ -98,6 +98,10 @@ pub(crate) struct Diagnosis {
 impl Diagnosis {
     pub(crate) fn matches(&self, other: &Self, precision: Precision) -> bool {
         self.signature.matches(&other.signature, precision)
+    }
+
+    pub(crate) fn certainty(&self) -> Certainty {
+        self.signature.certainty()
     }
 
     /// What calls with one cause may still differ in: the things and the thread that they waited for.

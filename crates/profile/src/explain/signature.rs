@@ -56,7 +56,28 @@ pub(crate) enum Precision {
     Function,
 }
 
+/// How much a cause says about the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Certainty {
+    /// The samples trace it to code.
+    Placed,
+    /// It is the program's doing, but no sample says where.
+    Unplaced,
+    /// The thread was kept from a CPU, which befalls any code.
+    Machine,
+    Unknown,
+}
+
 impl Signature {
+    pub(super) fn certainty(&self) -> Certainty {
+        match self {
+            Self::Traced { own, .. } if own.code.is_some() => Certainty::Placed,
+            Self::Activity(Kind::Preempted | Kind::Stolen) => Certainty::Machine,
+            Self::Activity(Kind::OffCpu) | Self::FirstCall | Self::Unknown => Certainty::Unknown,
+            Self::Traced { .. } | Self::Callees(_) | Self::Activity(_) => Certainty::Unplaced,
+        }
+    }
+
     pub(super) fn of(explanation: &Explanation, call: &WorstCall) -> Self {
         if let Some(finding) = explanation.leading_finding() {
             return Self::traced(finding, call);
@@ -92,7 +113,9 @@ impl Signature {
         };
         let blockers_match = match (blocker, others_blocker) {
             (Some(one), Some(other)) => one.matches(other, precision),
-            (one, other) => one.is_none() && other.is_none(),
+            (None, None) => true,
+            // One of two runs may not have seen the other thread.
+            _ => precision == Precision::Function,
         };
         blockers_match && own.matches(others, precision)
     }
@@ -129,8 +152,17 @@ impl Footprint {
 
     fn is_present_in(&self, other: &Self, precision: Precision) -> bool {
         let Some(code) = &self.code else { return other.code.is_none() };
+        // Any edit moves an address, so one stands for another.
+        if precision == Precision::Function && is_address(&code.function) {
+            return other.presence.iter().any(|(function, _)| is_address(function));
+        }
         let has = |function: &String, line: Option<&Line>| other.presence.contains(&(function.clone(), line.cloned()));
         let line = code.lines.first().filter(|_| precision == Precision::Line);
         has(&code.function, line) && code.callers.iter().all(|caller| has(caller, None))
     }
+}
+
+/// Whether code is known only as `module+offset`.
+fn is_address(function: &str) -> bool {
+    function.contains("+0x")
 }

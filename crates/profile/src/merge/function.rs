@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::{add, add_counts, keep_distinct};
-use crate::model::{Function, Group};
+use crate::model::{Function, Group, Late};
 
 /// The length of the worst list when a profile kept every call, and so does not show its limit.
 const USUAL_KEEP: usize = 5;
@@ -37,6 +37,7 @@ impl FunctionSum {
         self.observe_limit(&other);
         let sum = &mut self.function;
         add_groups(sum, &mut other);
+        add_late(sum, &other);
         sum.min = match (sum.is_measured(), other.is_measured()) {
             (true, true) => sum.min.min(other.min),
             (true, false) => sum.min,
@@ -79,6 +80,22 @@ fn add_optional(sum: &mut Option<u64>, figure: Option<u64>) {
     if let Some(figure) = figure {
         add(sum.get_or_insert(0), figure);
     }
+}
+
+/// It must come before the calls are added up.
+fn add_late(sum: &mut Function, other: &Function) {
+    if sum.late.is_none() && other.late.is_none() {
+        return;
+    }
+    let late_of =
+        |function: &Function| function.late.unwrap_or(Late { unwatched: function.timed_calls(), ..Late::default() });
+    let mut late = late_of(sum);
+    let more = late_of(other);
+    late.threshold = late.threshold.max(more.threshold);
+    add(&mut late.calls, more.calls);
+    add(&mut late.total, more.total);
+    add(&mut late.unwatched, more.unwatched);
+    sum.late = Some(late);
 }
 
 fn add_groups(sum: &mut Function, other: &mut Function) {

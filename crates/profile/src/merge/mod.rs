@@ -4,19 +4,21 @@ mod function;
 #[cfg(test)]
 mod tests;
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use self::function::FunctionSum;
+use crate::causes::{Explainer, Tally};
 use crate::comparable::{Identity, Incomparable, Samplers};
-use crate::model::{CallOverhead, CallPath, Profile, Sampling};
+use crate::model::{CallOverhead, CallPath, Function, Profile, Sampling};
 use crate::units;
 
 impl Profile {
     /// Joins profiles, each given with a name such as its file's. They are taken one at a time, so they need not all be
     /// in memory.
     ///
-    /// Counts and totals are added exactly, and percentiles come from the merged histograms. Each worst call gets its
-    /// profile's host and name as its `origin`.
+    /// Counts, totals and causes are added exactly, and percentiles come from the merged histograms. Each worst call
+    /// gets its profile's host and name as its `origin`.
     pub fn merge(profiles: impl IntoIterator<Item = (impl AsRef<str>, Profile)>) -> Result<Profile, Incomparable> {
         let mut merger = Merger::default();
         for (name, profile) in profiles {
@@ -36,6 +38,8 @@ struct Merger {
     samplers: Samplers,
     ids: HashMap<Identity, u32>,
     functions: Vec<FunctionSum>,
+    /// By the function's id.
+    tallies: HashMap<u32, Tally>,
     path_rows: HashMap<PathKey, usize>,
     hosts: Vec<String>,
 }
@@ -53,10 +57,13 @@ impl Merger {
         profile.change_ids(&new_ids);
 
         let origin = if profile.host.is_empty() { name.to_owned() } else { format!("{}:{name}", profile.host) };
-        for mut function in profile.functions {
-            for call in function.kept_calls_mut().filter(|call| call.origin.is_empty()) {
+        for call in profile.functions.iter_mut().flat_map(Function::kept_calls_mut) {
+            if call.origin.is_empty() {
                 call.origin.clone_from(&origin);
             }
+        }
+        self.add_causes(&profile);
+        for function in profile.functions {
             match self.functions.get_mut(function.id as usize) {
                 Some(sum) => sum.add(function),
                 None => self.functions.push(FunctionSum::new(function)),
@@ -73,6 +80,16 @@ impl Merger {
         merged.threads.append(&mut profile.threads);
         self.hosts.extend(profile.host.split(", ").filter(|host| !host.is_empty()).map(str::to_owned));
         Ok(())
+    }
+
+    /// A cause is judged against the run that it came from, whose median may be far from the merged one.
+    fn add_causes(&mut self, profile: &Profile) {
+        let explainer = LazyCell::new(|| Explainer::new(profile));
+        for function in &profile.functions {
+            for cause in &function.causes {
+                self.tallies.entry(function.id).or_default().add(&explainer, function, cause.clone());
+            }
+        }
     }
 
     fn add_header(&mut self, name: &str, profile: &Profile) -> Result<(), Incomparable> {
@@ -131,6 +148,9 @@ impl Merger {
             merged.paths[row].ids = ids;
         }
         merged.functions = self.functions.into_iter().map(FunctionSum::finish).collect();
+        for (id, tally) in self.tallies {
+            merged.functions[id as usize].causes = tally.causes();
+        }
         keep_distinct(&mut merged.notes);
         keep_distinct(&mut merged.skipped);
         keep_distinct(&mut self.hosts);

@@ -1,3 +1,4 @@
+use crate::examples::{MS, blocked, call, calls_in, cause_rows, watched};
 use crate::model::{CallPath, Function, Group, Profile, Sampling, WorstCall};
 
 /// A function that kept every call, with the costliest given first.
@@ -146,4 +147,50 @@ fn a_sampled_run_and_an_unsampled_one_are_refused() {
     sampled.sampling = Some(Sampling { interval: 1_000_000, ticks: 5 });
     let error = Profile::merge([("a.json", run(&[10])), ("b.json", sampled)]).unwrap_err();
     assert!(error.to_string().starts_with("a.json was not sampled but b.json was sampled every 1.00 ms"), "{error}");
+}
+
+#[test]
+fn causes_are_added_up_and_ranked_anew() {
+    let first = watched([calls_in("f:1", 3, 100), calls_in("g:2", 2, 100)].concat());
+    let merged = merge(first, watched(calls_in("g:2", 2, 200)));
+    assert_eq!(cause_rows(&merged), [("running in g (shop.c:2)", 4, 600), ("running in f (shop.c:1)", 3, 300)]);
+}
+
+#[test]
+fn late_calls_are_added_up() {
+    let late = merged_function(watched(calls_in("f:1", 3, 100)), watched(calls_in("g:2", 2, 200))).late.unwrap();
+    assert_eq!((late.calls, late.total, late.unwatched), (5, 700 * MS, 0));
+}
+
+#[test]
+fn a_causes_example_is_the_costliest_and_says_where_it_came_from() {
+    let cause = merged_function(watched(calls_in("f:1", 3, 100)), watched(calls_in("f:1", 1, 200))).causes.remove(0);
+    let example = cause.worst.unwrap();
+    assert_eq!((cause.max, example.cost, example.origin.as_str()), (200 * MS, 200 * MS, "b.json"));
+}
+
+#[test]
+fn a_merged_cause_names_no_file_that_only_one_run_read() {
+    let read = |file| watched(vec![call(vec![blocked(99, "read", file, "load:3")])]);
+    assert_eq!(cause_rows(&merge(read("/a"), read("/b"))), [("waiting in load (shop.c:3), blocked in read", 2, 200)]);
+}
+
+#[test]
+fn a_cause_that_its_example_no_longer_shows_keeps_its_words() {
+    let mut lightened = watched(calls_in("f:1", 3, 100));
+    lightened.functions[0].causes[0].worst.as_mut().unwrap().inside = None;
+    assert_eq!(cause_rows(&merge(lightened, watched(calls_in("f:1", 1, 100)))), [("running in f (shop.c:1)", 4, 400)]);
+}
+
+#[test]
+fn the_report_says_how_many_calls_nobody_watched() {
+    let mut unwatched = watched(Vec::new());
+    unwatched.functions[0].late = None;
+    let report = merge(unwatched, watched(calls_in("f:1", 3, 100))).to_string();
+    assert!(report.contains("This leaves out 1,000 calls"), "{report}");
+}
+
+#[test]
+fn runs_that_nobody_watched_have_no_late_calls() {
+    assert_eq!(merged_function(run(&[1]), run(&[2])).late, None);
 }

@@ -1,12 +1,18 @@
 //! The part of a recording that lies between two of its snapshots.
 
+mod causes;
+
+use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use crate::model::{Bucket, Function, Histogram, Profile};
+use crate::explain::Explainer;
+use crate::model::{Bucket, Function, Histogram, Profile, WorstCall};
 
 impl Profile {
     /// What has been recorded since an earlier snapshot of the same recording. The least and greatest costs are those
     /// of the histogram's buckets, unless a worst call gives one exactly. Groups and threads are left out.
+    ///
+    /// A cause whose costliest call came earlier has no `worst`, and its `max` is only an upper bound.
     #[must_use]
     pub fn since(&self, earlier: &Self) -> Self {
         let functions: HashMap<_, _> =
@@ -15,8 +21,10 @@ impl Profile {
         let mut later = self.clone();
         later.threads.clear();
         subtract(&mut later.duration, earlier.duration);
+        let explainer = LazyCell::new(|| Explainer::new(self));
         for function in &mut later.functions {
             if let Some(before) = functions.get(&function.identity()) {
+                function.causes = causes::since(function, before, || &explainer);
                 function.subtract(before, earlier.started.saturating_add(earlier.duration));
             }
         }
@@ -41,7 +49,7 @@ impl Function {
         subtract(&mut self.total, before.total);
         subtract(&mut self.self_time, before.self_time);
         self.histogram = subtract_histogram(&self.histogram, &before.histogram);
-        self.worst.retain(|call| call.started.saturating_add(call.elapsed.unwrap_or(call.cost)) >= moment);
+        self.worst.retain(|call| ended(call) >= moment);
         self.groups.clear();
         self.ungrouped = None;
 
@@ -57,7 +65,27 @@ impl Function {
             self.self_time = 0;
         }
         self.fill_percentiles();
+        self.confine_late_calls(moment);
     }
+
+    /// Its causes must already be without the calls that ended before `moment`.
+    fn confine_late_calls(&mut self, moment: u64) {
+        for cause in &mut self.causes {
+            cause.worst.take_if(|call| ended(call) < moment);
+            if cause.worst.is_none() {
+                cause.max = cause.max.min(cause.total).min(self.max);
+            }
+        }
+        if let Some(late) = &mut self.late {
+            late.calls = self.causes.iter().map(|cause| cause.calls).fold(0, u64::saturating_add);
+            late.total = self.causes.iter().map(|cause| cause.total).fold(0, u64::saturating_add);
+        }
+    }
+}
+
+/// In Unix nanoseconds.
+fn ended(call: &WorstCall) -> u64 {
+    call.started.saturating_add(call.elapsed.unwrap_or(call.cost))
 }
 
 fn subtract(figure: &mut u64, amount: u64) {

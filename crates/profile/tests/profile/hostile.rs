@@ -15,8 +15,22 @@ fn is_safe(text: &str) -> bool {
 
 /// Replaces every string and number that a file is free to choose.
 fn rewrite(json: &mut Value, string: &mut impl FnMut(&str) -> String, number: &mut impl FnMut() -> u64) {
-    const FIXED: [&str; 14] =
-        ["state", "lock", "relation", "line", "format", "depth", "id", "ids", "kind", "outcome", "arguments", "pid", "tid", "exit_status"];
+    const FIXED: [&str; 14] = [
+        "state",
+        "lock",
+        "relation",
+        "line",
+        "format",
+        "depth",
+        "id",
+        "ids",
+        "kind",
+        "outcome",
+        "arguments",
+        "pid",
+        "tid",
+        "exit_status",
+    ];
     match json {
         Value::String(text) => *text = string(text),
         Value::Number(_) => *json = number().into(),
@@ -145,7 +159,7 @@ proptest! {
         let merged = Profile::merge([("a", profile.clone()), ("b", late_sample())]).unwrap();
         prop_assert!(is_safe(&merged.since(&profile).to_string()));
         prop_assert!(is_safe(&late_sample().diff(&profile).unwrap().to_string()));
-        prop_assert!(!profile.diff(&profile).unwrap().to_string().contains("cause"));
+        prop_assert_eq!(profile.diff(&profile).unwrap().causes, []);
     }
 
     #[test]

@@ -147,3 +147,40 @@ fn a_huge_file_is_refused_with_the_limit() {
 fn an_endless_device_is_refused_by_its_first_bytes() {
     assert!(matches!(Profile::load("/dev/zero"), Err(LoadError::Parse(_, ParseError::Foreign))));
 }
+
+fn damage_to_late_sample(change: impl FnOnce(&mut Profile)) -> String {
+    let mut profile = crate::fixtures::late_sample();
+    change(&mut profile);
+    Profile::from_json(profile.to_json()).unwrap_err().to_string()
+}
+
+#[test]
+fn too_many_causes_are_refused() {
+    let error = damage_to_late_sample(|profile| profile.functions[1].causes = vec![Default::default(); 257]);
+    assert!(error.contains("functions[1] has over 256 causes"), "{error}");
+}
+
+#[test]
+fn too_many_stacks_are_refused() {
+    let error = damage_to_late_sample(|profile| {
+        profile.functions[0].worst[0].waited_for.as_mut().unwrap().stacks = vec![Default::default(); 1025];
+    });
+    assert!(error.contains("a call in functions[0] has over 1024 stacks"), "{error}");
+}
+
+#[test]
+fn too_deep_a_stack_is_refused() {
+    let error = damage_to_late_sample(|profile| {
+        profile.in_flight[0].stuck.as_mut().unwrap().frames = vec![Default::default(); 65_537];
+    });
+    assert!(error.contains("in_flight[0] has a stack of over 65536 frames"), "{error}");
+}
+
+#[test]
+fn an_unknown_id_in_a_causes_example_is_refused() {
+    let error = damage_to_late_sample(|profile| {
+        let child = crate::fixtures::build(|child: &mut slowcall_profile::Child| child.id = Some(99));
+        profile.functions[1].causes[0].worst.as_mut().unwrap().children.push(child);
+    });
+    assert!(error.contains("a call in functions[1] uses the id 99"), "{error}");
+}

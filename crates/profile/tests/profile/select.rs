@@ -103,3 +103,12 @@ fn a_filter_tells_namesakes_apart() {
     profile.retain_functions(|function| function.module == "libc.so.6");
     assert_eq!(profile.paths.iter().map(|path| path.calls).collect::<Vec<_>>(), [2]);
 }
+
+#[test]
+fn a_filter_leaves_only_the_causes_of_its_functions() {
+    let mut profile = crate::fixtures::late_sample();
+    profile.retain_functions(|function| function.name == "lookup");
+    let report = profile.to_string();
+    assert!(report.contains("Cause of 1 late call,"), "{report}");
+    assert!(!report.contains("table_lock"), "{report}");
+}
