@@ -23,6 +23,8 @@ mod comparable;
 mod diff;
 mod escape;
 #[cfg(test)]
+mod example_runs;
+#[cfg(test)]
 mod examples;
 mod explain;
 mod export;

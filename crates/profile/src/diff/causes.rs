@@ -191,7 +191,8 @@ impl Figures {
 
 #[cfg(test)]
 mod tests {
-    use crate::examples::{MS, call, calls_in, runnable, watched};
+    use crate::example_runs::{calls_in, watched};
+    use crate::examples::{MS, call, runnable};
     use crate::model::{Profile, WorstCall};
 
     /// Each change as whether it is new, and its words.

@@ -1,4 +1,5 @@
-use crate::examples::{MS, blocked, call, calls_in, cause_rows, watched};
+use crate::example_runs::{calls_in, cause_rows, watched};
+use crate::examples::{MS, blocked, call};
 use crate::model::{CallPath, Function, Group, Profile, Sampling, WorstCall};
 
 /// A function that kept every call, with the costliest given first.

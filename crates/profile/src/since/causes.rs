@@ -35,7 +35,8 @@ pub(super) fn since<'a, 'profile: 'a>(
 
 #[cfg(test)]
 mod tests {
-    use crate::examples::{MS, blocked, call, calls_in, cause_rows, watched};
+    use crate::example_runs::{calls_in, cause_rows, watched};
+    use crate::examples::{MS, blocked, call};
     use crate::model::{Profile, WorstCall};
 
     /// The first calls ended within the run's first second, and the others came after.

@@ -152,8 +152,11 @@ fn frames(stack: &InsideStack, extent: Extent) -> Vec<String> {
     let hooked = stack.frames.iter().rposition(|frame| Some(frame.function.as_str()) == extent.hooked);
     let inside = hooked.map_or(&stack.frames[..], |hooked| &stack.frames[..=hooked]);
     let has_own_line = inside.iter().position(|frame| frame.own && frame.line.is_some());
-    let own = has_own_line.or_else(|| inside.iter().position(|frame| frame.own && frame.is_named())).unwrap_or(0);
-    let (library, outer) = inside.split_at(own);
+    let own = has_own_line.or_else(|| inside.iter().position(|frame| frame.own && frame.is_named()));
+    let (library, outer) = inside.split_at(own.unwrap_or(0));
+    // What started the thread says nothing.
+    let outermost_own = outer.iter().rposition(|frame| frame.own).filter(|_| own.is_some() && hooked.is_none());
+    let outer = outermost_own.map_or(outer, |outermost| &outer[..=outermost]);
 
     // A library's lines are not the user's to fix, and would split one stack into many.
     let mut texts = match library {
@@ -201,6 +204,11 @@ mod tests {
     fn the_callers_of_the_hooked_function_are_left_out() {
         let expected = ["spent 100 ms running: f (shop.c:1) < handle (shop.c:2)"];
         assert_eq!(inside(vec![running(100, "f:1 handle:2 main:3")]), expected);
+    }
+
+    #[test]
+    fn the_library_that_started_a_thread_is_left_out() {
+        assert_eq!(inside(vec![running(100, "f:1 start_thread clone")]), ["spent 100 ms running: f (shop.c:1)"]);
     }
 
     #[test]
