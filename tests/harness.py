@@ -1,6 +1,8 @@
 """Builds programs from source and runs them, bare and under the release build of slowcall."""
 
 import contextlib
+import ctypes
+import errno
 import json
 import os
 import signal
@@ -54,6 +56,18 @@ def require_cpu(feature):
 def require_root(purpose):
     if os.geteuid() != 0:
         pytest.skip(f"{purpose} needs root")
+
+
+def require_perf_events(as_root=True):
+    """Without `as_root`, they must be open to any user."""
+    is_closed_to_users = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2
+    if is_closed_to_users and not (as_root and os.geteuid() == 0):
+        pytest.skip("kernel.perf_event_paranoid forbids perf events")
+    # Only a sandbox keeps the kernel from finding fault with a null pointer.
+    perf_event_open = 298
+    ctypes.CDLL(None, use_errno=True).syscall(perf_event_open, None, 0, -1, -1, 0)
+    if ctypes.get_errno() != errno.EFAULT:
+        pytest.skip("a sandbox forbids perf events")
 
 
 def wait_until(condition):

@@ -1,11 +1,13 @@
 """Debian's own programs behave as they do bare, and their slow requests are found."""
 
 import json
+import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import pytest
-from harness import PROGRAMS, ROOT, SLOWCALL
+from harness import PROGRAMS, ROOT, SLOWCALL, require_perf_events, wait_until
 from servers import SCAN, Redis, postgres, sqlite_queries
 
 
@@ -206,3 +208,56 @@ def test_cpythons_own_tests_with_every_function_hooked(shop):
     hooked = results("hooked.xml", SLOWCALL, "run", "-f", "*@python3*", "-f", "*@libpython3*", "--")
     assert {name: hooked.get(name) for name in bare if bare[name] != hooked.get(name)} == {}
     assert share_hooked(shop.load("slowcall.json")) >= 0.98
+
+
+def cause_of(function, description):
+    """The explanation of the costliest call with this description."""
+    return next(call["why"] for call in function["worst"] if description in call["description"])
+
+
+@pytest.fixture(scope="module")
+def redis_calls(new_shop):
+    require_perf_events()
+    redis = Redis(new_shop(), SLOWCALL, "run", "--preset", "redis", "--keep", "20", "--")
+    load = ["redis-benchmark", "-p", redis.port, "-n", "400000", "-r", "100000000", "-P", "100", "-q"]
+    redis.shop.execute(*load, "-t", "set")
+    redis.shop.execute(*load, "sadd", "visitors", "user:__rand_int__")
+    redis.ask("keys", "session:*")
+    redis.ask("del", "visitors")
+    return redis.stop().profile.function("call")
+
+
+def test_a_slow_keys_in_redis_is_traced_to_its_scan(redis_calls):
+    assert re.search("running in .*keysCommand", cause_of(redis_calls, '"keys"'))
+
+
+def test_a_big_del_in_redis_is_traced_to_freeing_the_set(redis_calls):
+    assert re.search("running in .*dictRelease", cause_of(redis_calls, '"del"'))
+
+
+SPILLING_SORT = "select count(*) from (select filler || aid from pgbench_accounts order by 1 offset 0) sorted"
+LOCKED_UPDATE = "update pgbench_branches set bbalance = 1 where bid = 1"
+
+
+@pytest.fixture(scope="module")
+def postgres_calls(new_shop):
+    require_perf_events()
+    shop = new_shop()
+    with postgres(shop, SLOWCALL, "run", "--preset", "postgres", "--keep", "20", "--") as (process, client):
+        assert client("pgbench", "-i", "-q", "-s", "5").status == 0
+        assert client("pgbench", "-S", "-t", "500").status == 0
+        assert client("psql", "-c", "set work_mem = '64kB'", "-c", SPILLING_SORT).status == 0
+        holding = "begin; select from pgbench_branches for update; select pg_sleep(1); commit"
+        with ThreadPoolExecutor() as pool:
+            pool.submit(client, "psql", "-c", holding)
+            wait_until(lambda: "PgSleep" in client("psql", "-c", "select wait_event from pg_stat_activity").stdout)
+            assert client("psql", "-c", LOCKED_UPDATE).status == 0
+    return shop.finish(process).profile.function("PortalRun")
+
+
+def test_a_sort_that_spills_in_postgres_is_traced_to_the_sort(postgres_calls):
+    assert re.search("running in .*tuplesort", cause_of(postgres_calls, SPILLING_SORT[:40]))
+
+
+def test_a_wait_for_a_row_in_postgres_is_traced_to_the_lock(postgres_calls):
+    assert re.search("waiting in .*(XactLockTableWait|LockAcquire)", cause_of(postgres_calls, LOCKED_UPDATE[:40]))

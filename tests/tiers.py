@@ -64,6 +64,8 @@ SLOW = [
     "test_attach.py::test_threads_that_allocate_load_spawn_and_throw",
     "test_cases.py::*-O0]",
     "test_cases.py::*-fixed]",
+    "test_mysteries.py::*.rs]",
+    "test_mysteries.py::*.cpp]",
     "test_own_clock.py",
     "test_unwinders.py::test_a_compiler_recovers_from_its_errors",
 ]
@@ -71,6 +73,8 @@ SLOW = [
 # They compare times closely, keep both cores busy on purpose, or look at files that all processes share.
 ALONE = [
     "test_causes.py",
+    "test_inside.py::test_a_calls_time_is_split*",
+    "test_mysteries.py::test_no_line_is_blamed*",
     "test_own_clock.py",
     "test_explanations.py::test_planted_*",
     "test_explanations.py::test_each_sampler_agrees_with_the_programs_own_measure*",

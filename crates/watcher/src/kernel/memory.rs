@@ -6,6 +6,7 @@ use std::io::IoSliceMut;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
+use super::confinement::Privileged;
 use super::ids::ThreadId;
 
 /// No page is smaller, so a piece is readable as a whole or not at all.
@@ -13,6 +14,9 @@ const PIECE: usize = 4096;
 
 /// Reads as many of the bytes as can be, and says how many.
 pub fn read(thread: ThreadId, address: u64, out: &mut [u8]) -> usize {
+    if !Privileged::ReadMemory.is_safe_to_try() {
+        return 0;
+    }
     let remote = [RemoteIoVec { base: address as usize, len: out.len() }];
     process_vm_readv(Pid::from_raw(thread.tid as i32), &mut [IoSliceMut::new(out)], &remote).unwrap_or(0)
 }

@@ -1,5 +1,6 @@
 //! What the kernel tells about another process's threads without disturbing them.
 
+mod confinement;
 mod events;
 mod ids;
 mod memory;
@@ -10,6 +11,7 @@ mod rivals;
 mod sockets;
 mod thread;
 
+pub use confinement::Privileged;
 pub use events::{Access, FAULTS_PER_SAMPLE, Record, StackCopy, ThreadEvents};
 pub use ids::{Namespaces, ThreadId};
 pub use memory::{Memory, read_words};

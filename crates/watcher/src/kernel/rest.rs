@@ -6,6 +6,8 @@ use nix::sys::time::TimeSpec;
 use nix::time::ClockId;
 use slowcall_record::Half;
 
+use super::confinement::Privileged;
+
 pub fn monotonic() -> Duration {
     ClockId::CLOCK_MONOTONIC.now().map(Duration::from).unwrap_or_default()
 }
@@ -32,6 +34,9 @@ pub fn rouse(futex: &Half) {
 /// Asks for the shortest time slice. From Linux 6.12 that gets the calling thread a busy CPU sooner, but no more of it.
 pub fn prefer_prompt_wake_ups() {
     const SHORTEST_SLICE: u64 = 100_000;
+    if !Privileged::SetScheduling.is_safe_to_try() {
+        return;
+    }
     let size = size_of::<libc::sched_attr>();
     // SAFETY: zeros are a valid value, and the calls read or write that many bytes of it.
     unsafe {

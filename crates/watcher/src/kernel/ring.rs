@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr, perf_event_header, perf_event_mmap_page};
 
+use super::confinement::Privileged;
+
 const HEADER: usize = size_of::<perf_event_header>();
 
 /// The attributes that all our events share: a software event, disabled, and timed by the monotonic clock.
@@ -26,6 +28,9 @@ pub fn software_event(kind: u32, period: u64) -> perf_event_attr {
 
 /// Opens an event for a thread, or with `tid` -1 for a CPU. It is switched together with its `leader`.
 pub fn open(mut attributes: perf_event_attr, tid: i32, cpu: i32, leader: Option<&File>) -> io::Result<File> {
+    if !Privileged::OpenPerfEvent.is_safe_to_try() {
+        return Err(io::Error::from_raw_os_error(libc::EPERM));
+    }
     let leader = leader.map_or(-1, File::as_raw_fd);
     let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
     // SAFETY: the attributes are initialised, and state their own size.

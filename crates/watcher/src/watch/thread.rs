@@ -120,7 +120,9 @@ impl WatchedThread {
         let sleep = match id.status() {
             Ok(Status::Asleep(sleep)) => sleep,
             Ok(Status::Awake) if is_wanted && tools.settings.method == Method::Ptrace => {
-                return (at, tools.sample_by_stopping(id).map_or(Sight::Awake, Sight::Stopped));
+                let stopped = tools.sample_by_stopping(id);
+                return stopped
+                    .map_or((at, Sight::Awake), |(stopped_at, activity)| (stopped_at, Sight::Stopped(activity)));
             }
             Ok(Status::Awake) => return (at, Sight::Awake),
             Ok(Status::Ended) => return (at, Sight::Unknown),
@@ -137,10 +139,12 @@ impl WatchedThread {
             self.asleep = Some(earlier);
             return (at, Sight::StillBlocked);
         }
+        // It may have been in another call at `at`. A sample proves that it was in this sleep from its status on.
+        let asleep_at = monotonic();
         let sampled = if is_wanted { tools.sample_sleep(id, &sleep, &is_still) } else { None };
         let Some(activity) = sampled.map(Arc::new) else { return (at, Sight::Unknown) };
         self.asleep = Some(Asleep { sleep, turns, activity: activity.clone() });
-        (at, Sight::Blocked(activity))
+        (asleep_at, Sight::Blocked(activity))
     }
 
     fn take_events(&mut self, until: Duration, tools: &mut Tools) -> Vec<(Duration, Event)> {

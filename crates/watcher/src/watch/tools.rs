@@ -4,13 +4,16 @@ use std::fs::File;
 use std::io;
 use std::sync::{Arc, OnceLock};
 use std::thread;
+use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit};
 use slowcall_profile::Lock;
 
 use super::futex::{Futex, MUTEX_WORDS};
 use super::{Method, Settings};
-use crate::kernel::{Access, Memory, Namespaces, Objects, Sleep, ThreadEvents, ThreadId, read_words};
+use crate::kernel::{
+    Access, Memory, Namespaces, Objects, Privileged, Sleep, ThreadEvents, ThreadId, monotonic, read_words,
+};
 use crate::stacks::{Stack, Unwinder};
 use crate::trace::{Activity, State, Wait};
 
@@ -90,15 +93,19 @@ impl Tools {
         self.shortfalls.running = self.shortfalls.running.or(number);
     }
 
-    /// Stops a running thread for as long as it takes to unwind its stack.
-    pub fn sample_by_stopping(&mut self, thread: ThreadId) -> Option<Arc<Activity>> {
+    /// Stops a running thread for as long as it takes to unwind its stack, and says when that was.
+    pub fn sample_by_stopping(&mut self, thread: ThreadId) -> Option<(Duration, Arc<Activity>)> {
+        if !Privileged::Trace.is_safe_to_try() {
+            self.note_failure_to_sample(&io::Error::from_raw_os_error(libc::EPERM));
+            return None;
+        }
         let unwind = |registers: slowcall_symbols::Registers| {
             let memory = Memory::of_stack(thread, registers.stack_pointer.0, &|| true)?;
-            Some(self.unwinder.unwind_in_place(thread, registers, &memory))
+            Some((monotonic(), self.unwinder.unwind_in_place(thread, registers, &memory)))
         };
-        let stack = slowcall_process::while_stopped(thread.tid, unwind);
-        let stack = stack.inspect_err(|error| self.note_failure_to_sample(error)).ok()??;
-        Some(Arc::new(Activity { state: State::Running, stack }))
+        let sample = slowcall_process::while_stopped(thread.tid, unwind);
+        let (at, stack) = sample.inspect_err(|error| self.note_failure_to_sample(error)).ok()??;
+        Some((at, Arc::new(Activity { state: State::Running, stack })))
     }
 
     /// `None` if the thread has moved on meanwhile, which `is_still` tells.
