@@ -235,7 +235,8 @@ def test_a_big_del_in_redis_is_traced_to_freeing_the_set(redis_calls):
     assert re.search("running in .*dictRelease", cause_of(redis_calls, '"del"'))
 
 
-SPILLING_SORT = "select count(*) from (select filler || aid from pgbench_accounts order by 1 offset 0) sorted"
+SMALL_MEMORY = "set work_mem = '64kB'; set max_parallel_workers_per_gather = 0"
+SPILLING_SORT = "select aid from pgbench_accounts order by hashint4(aid) offset 1000000"
 LOCKED_UPDATE = "update pgbench_branches set bbalance = 1 where bid = 1"
 
 
@@ -246,7 +247,7 @@ def postgres_calls(new_shop):
     with postgres(shop, SLOWCALL, "run", "--preset", "postgres", "--keep", "20", "--") as (process, client):
         assert client("pgbench", "-i", "-q", "-s", "5").status == 0
         assert client("pgbench", "-S", "-t", "500").status == 0
-        assert client("psql", "-c", "set work_mem = '64kB'", "-c", SPILLING_SORT).status == 0
+        assert client("psql", "-c", SMALL_MEMORY, "-c", SPILLING_SORT).status == 0
         holding = "begin; select from pgbench_branches for update; select pg_sleep(1); commit"
         with ThreadPoolExecutor() as pool:
             pool.submit(client, "psql", "-c", holding)

@@ -65,8 +65,16 @@ pub(crate) struct Code {
     pub(crate) lines: Vec<Line>,
     /// Its nearest callers, outermost first, if it has no lines.
     pub(crate) callers: Vec<String>,
+    pub(crate) callees: Callees,
+}
+
+/// Where a function's time went, as far as that was not its own code.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Callees {
     /// The function that it called for most of the time, and then the leaf under that.
-    pub(crate) callees: Vec<String>,
+    pub(crate) mostly: Vec<String>,
+    /// If that has no name or there is none, those with names and a fair part each. The costliest is first.
+    pub(crate) partly: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::cause::{Blocker, Doing, Finding, Findings};
 use super::delay::Delay;
-use super::spot;
+use super::spot::{self, Hooked};
 use crate::model::{CostKind, Function, InsideStack, Lock, Relation, ThreadState, WaitedFor, WorstCall};
 
 const MOST_FINDINGS: usize = 3;
@@ -28,7 +28,8 @@ pub(super) fn of(function: &Function, call: &WorstCall, delay: Delay) -> Option<
     let runnable = spot::total(&runnable);
     let least = (delay.excess.saturating_sub(runnable) / LEAST_SHARE).max(delay.excess / LEAST_SHARE_IF_PREEMPTED);
 
-    let mut list = split(&others, &function.name);
+    let hooked = Hooked { function: &function.name, module: &function.module };
+    let mut list = split(&others, hooked);
     list.retain(|finding| is_proven(finding, delay, least));
     list.truncate(MOST_FINDINGS);
     // Long work on a busy machine is preempted again and again, but the work is what invites that. So it comes first.
@@ -37,7 +38,7 @@ pub(super) fn of(function: &Function, call: &WorstCall, delay: Delay) -> Option<
         list.push(Finding::new(Doing::Runnable { was_preempted }, runnable));
     }
     if let Some(waited_for) = &call.waited_for {
-        add_blocker(&mut list, waited_for);
+        add_blocker(&mut list, waited_for, hooked);
     }
     let in_code = list.iter().filter(|finding| !matches!(finding.doing, Doing::Runnable { .. }));
     let in_code = in_code.map(|finding| finding.time).fold(0, u64::saturating_add);
@@ -60,7 +61,7 @@ pub(super) fn doing(stack: &InsideStack) -> Doing {
 }
 
 /// Divides stacks by what the thread was doing and where, the longest first.
-fn split(stacks: &[&InsideStack], hooked: &str) -> Vec<Finding> {
+fn split<'a>(stacks: &[&'a InsideStack], hooked: Hooked<'a>) -> Vec<Finding> {
     let mut by_doing = BTreeMap::<_, Vec<_>>::new();
     for &stack in stacks {
         by_doing.entry(doing(stack)).or_default().push(stack);
@@ -68,7 +69,7 @@ fn split(stacks: &[&InsideStack], hooked: &str) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (doing, mut rest) in by_doing {
         for _ in 0..MOST_FINDINGS {
-            let Some(spot) = spot::accounting(&rest) else { break };
+            let Some(spot) = spot::accounting(&rest, hooked) else { break };
             let held: Vec<_> = rest.extract_if(.., |stack| spot.holds(stack)).collect();
             findings.push(Finding { code: Some(spot::code(spot, &held, hooked)), ..finding(&doing, &held) });
         }
@@ -94,7 +95,7 @@ fn finding(doing: &Doing, stacks: &[&InsideStack]) -> Finding {
 }
 
 /// Names the other thread in the finding that it accounts for, if there is exactly one that it could be.
-fn add_blocker(findings: &mut [Finding], waited_for: &WaitedFor) {
+fn add_blocker(findings: &mut [Finding], waited_for: &WaitedFor, hooked: Hooked) {
     let could_be = |finding: &&mut Finding| match &finding.doing {
         Doing::Runnable { .. } => waited_for.relation == Relation::Rival,
         Doing::Blocked { syscall, .. } => waited_for.relation != Relation::Rival && syscall == "futex",
@@ -107,7 +108,7 @@ fn add_blocker(findings: &mut [Finding], waited_for: &WaitedFor) {
         return;
     }
     let stacks: Vec<_> = waited_for.stacks.iter().collect();
-    let mut meanwhile = split(&stacks, "");
+    let mut meanwhile = split(&stacks, Hooked { function: "", ..hooked });
     // As for the call itself, its work comes before its waiting for a CPU.
     meanwhile.sort_by_key(|finding| matches!(finding.doing, Doing::Runnable { .. }));
     let runnable = meanwhile.iter().filter(|finding| matches!(finding.doing, Doing::Runnable { .. }));
@@ -124,10 +125,10 @@ fn add_blocker(findings: &mut [Finding], waited_for: &WaitedFor) {
 }
 
 /// What a call that has not ended was last seen to do.
-pub(super) fn of_stuck(stack: &InsideStack, waited_for: Option<&WaitedFor>, hooked: &str) -> Option<Finding> {
+pub(super) fn of_stuck(stack: &InsideStack, waited_for: Option<&WaitedFor>, hooked: Hooked) -> Option<Finding> {
     let mut findings = split(&[stack], hooked);
     if let Some(waited_for) = waited_for {
-        add_blocker(&mut findings, waited_for);
+        add_blocker(&mut findings, waited_for, hooked);
     }
     findings.into_iter().next()
 }

@@ -29,7 +29,7 @@ fn two_causes_are_given_with_their_times() {
 #[test]
 fn time_that_is_spread_over_callees_goes_to_the_line_that_called_them() {
     let stacks = ["a:1", "b:2", "c:3", "d:4"].map(|leaf| running(24, &format!("{leaf} parse:9 handle:30"))).to_vec();
-    assert_eq!(cause(call(stacks)), "96.0 ms running in parse (shop.c:9)");
+    assert_eq!(cause(call(stacks)), "96.0 ms running in parse (shop.c:9), partly in a + b + c");
 }
 
 #[test]
@@ -115,4 +115,20 @@ fn a_call_in_flight_says_where_it_is_stuck() {
     profile.in_flight.push(InFlight { path: vec!["handle".to_owned()], stuck, ..InFlight::default() });
     profile.explain();
     assert_eq!(profile.in_flight[0].why, "waiting in handle (shop.c:19), blocked in read");
+}
+
+#[test]
+fn callees_that_share_the_time_are_named_past_those_without_names() {
+    let stacks = vec![running(50, "sort 0x20 run:7"), running(30, "spill 0x20 run:7"), running(8, "scan 0x20 run:7")];
+    assert_eq!(cause(call(stacks)), "88.0 ms running in run (shop.c:7), mostly in shop+0x20, partly in sort + spill");
+}
+
+#[test]
+fn a_hooked_library_is_blamed_before_callers_without_lines() {
+    let mut stack = running(99, "memcpy scan handle evaluate: main:");
+    stack.frames[1..3].iter_mut().for_each(|frame| frame.module = "libstore.so".to_owned());
+    let mut profile = profile(10_000, vec![call(vec![stack])]);
+    profile.functions[0].module = "libstore.so".to_owned();
+    profile.explain();
+    assert_eq!(profile.functions[0].worst[0].cause(), Some("99.0 ms running in scan, mostly in memcpy"));
 }

@@ -1,6 +1,6 @@
 //! Turns what the samples showed into words.
 
-use super::cause::{Blocker, Code, Doing, Finding, Findings};
+use super::cause::{Blocker, Callees, Code, Doing, Finding, Findings};
 use crate::model::Lock;
 use crate::shorten::without_generics;
 use crate::units;
@@ -32,7 +32,7 @@ pub(super) fn untimed(finding: &Finding, detail: Detail) -> String {
     }
     match &finding.doing {
         Doing::Blocked { syscall, lock: None } => text += &format!(", {}", blocked(syscall, on)),
-        Doing::Running | Doing::Faulting => text += &finding.code.as_ref().map(mostly).unwrap_or_default(),
+        Doing::Running | Doing::Faulting => text += &finding.code.as_ref().map(callees).unwrap_or_default(),
         Doing::Blocked { .. } | Doing::Runnable { .. } => {}
     }
     if let Some(blocker) = &finding.blocker {
@@ -79,8 +79,17 @@ fn place(code: &Code) -> String {
     if lines.is_empty() { function } else { format!("{function} ({})", lines.join(", ")) }
 }
 
-fn mostly(code: &Code) -> String {
-    if code.callees.is_empty() { String::new() } else { format!(", mostly in {}", chain(code.callees.iter())) }
+fn callees(code: &Code) -> String {
+    let Callees { mostly, partly } = &code.callees;
+    let mut text = String::new();
+    if !mostly.is_empty() {
+        text += &format!(", mostly in {}", chain(mostly.iter()));
+    }
+    if !partly.is_empty() {
+        let names: Vec<_> = partly.iter().map(|function| without_generics(function)).collect();
+        text += &format!(", partly in {}", names.join(" + "));
+    }
+    text
 }
 
 fn chain<'a>(functions: impl Iterator<Item = &'a String>) -> String {

@@ -43,7 +43,7 @@ impl Profile {
             call.cause = Some(format::cause(&explanation));
         }
         for call in &mut self.in_flight {
-            call.why = where_stuck(call).unwrap_or_default();
+            call.why = where_stuck(call, &self.functions).unwrap_or_default();
         }
     }
 
@@ -123,8 +123,10 @@ impl Diagnosis {
     }
 }
 
-fn where_stuck(call: &InFlight) -> Option<String> {
-    let hooked = call.path.last()?;
+fn where_stuck(call: &InFlight, functions: &[Function]) -> Option<String> {
+    let name = call.path.last()?;
+    let function = functions.iter().find(|function| function.name == *name && function.calls > 0);
+    let hooked = spot::Hooked { function: name, module: function.map_or("", |function| &function.module) };
     let finding = findings::of_stuck(call.stuck.as_ref()?, call.waited_for.as_ref(), hooked)?;
     Some(format_findings::untimed(&finding, Detail::Call))
 }

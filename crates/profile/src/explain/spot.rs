@@ -3,16 +3,26 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use super::cause::{Code, Line};
+use super::cause::{Callees, Code, Line};
 use crate::model::{InsideStack, StackFrame};
 
 /// A spot accounts for some stacks if this percentage of their time is in or under it.
 const ACCOUNTING_SHARE: u64 = 40;
 /// A function is given beside a spot if this percentage of the spot's time is in or under it.
 const MOSTLY: u64 = 60;
+/// Failing that, up to [`MOST_PARTS`] functions with this percentage each are.
+const PARTLY: u64 = 10;
+const MOST_PARTS: usize = 3;
 /// A function without lines is given with this many of its callers, since its name alone may say little.
 const MOST_CALLERS: usize = 4;
 const MOST_LINES: usize = 3;
+
+/// The profiled function whose call the stacks are in.
+#[derive(Clone, Copy)]
+pub(super) struct Hooked<'a> {
+    pub(super) function: &'a str,
+    pub(super) module: &'a str,
+}
 
 /// A function, or one line of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -55,10 +65,15 @@ impl<'a> Spot<'a> {
 }
 
 /// The frames that the user can do most about: own ones with lines, else with names, else any own ones, else all.
-fn blamable(stack: &InsideStack) -> impl Iterator<Item = &StackFrame> {
-    let rank = |frame: &StackFrame| match frame {
-        StackFrame { own: false, .. } => 0,
-        StackFrame { line: Some(_), .. } => 3,
+///
+/// A library in which the user has hooked a function counts as own code without lines. The names of that function's
+/// callers would say nothing about where its time went.
+fn blamable<'a>(stack: &'a InsideStack, hooked: Hooked<'a>) -> impl Iterator<Item = &'a StackFrame> {
+    let is_hooked_module = move |frame: &StackFrame| !frame.module.is_empty() && frame.module == hooked.module;
+    let is_library = !stack.frames.iter().any(|frame| frame.own && is_hooked_module(frame));
+    let rank = move |frame: &StackFrame| match frame {
+        StackFrame { own: true, line: Some(_), .. } => 3,
+        StackFrame { own: false, .. } if !(is_library && is_hooked_module(frame)) => 0,
         _ if frame.is_named() && !is_start(frame) => 2,
         _ => 1,
     };
@@ -71,9 +86,9 @@ fn is_start(frame: &StackFrame) -> bool {
     frame.line.is_none() && matches!(frame.function.as_str(), "main" | "_start")
 }
 
-/// The spots of a stack from the innermost outwards, each line before its function.
-fn spots(stack: &InsideStack) -> impl Iterator<Item = Spot<'_>> {
-    blamable(stack).flat_map(|frame| Spot::line_of(frame).into_iter().chain([Spot::function_of(frame)]))
+/// The spots of some frames, each line before its function.
+fn spots<'a>(frames: impl Iterator<Item = &'a StackFrame>) -> impl Iterator<Item = Spot<'a>> {
+    frames.flat_map(|frame| Spot::line_of(frame).into_iter().chain([Spot::function_of(frame)]))
 }
 
 pub(super) fn total(stacks: &[&InsideStack]) -> u64 {
@@ -122,20 +137,22 @@ fn innermost<'a, Spots: Iterator<Item = Spot<'a>>>(
 }
 
 /// The innermost spot that accounts for the stacks.
-pub(super) fn accounting<'a>(stacks: &[&'a InsideStack]) -> Option<Spot<'a>> {
-    innermost(stacks, ACCOUNTING_SHARE, spots)
+pub(super) fn accounting<'a>(stacks: &[&'a InsideStack], hooked: Hooked<'a>) -> Option<Spot<'a>> {
+    innermost(stacks, ACCOUNTING_SHARE, |stack| spots(blamable(stack, hooked)))
 }
 
 /// The spots with at least `percent` of the stacks' time.
 pub(super) fn with_share<'a>(stacks: &[&'a InsideStack], percent: u64) -> Vec<Spot<'a>> {
     let least = share(total(stacks), percent);
-    inclusive(stacks, spots).into_iter().filter(|&(_, time)| time >= least).map(|(spot, _)| spot).collect()
+    let times = inclusive(stacks, |stack| spots(frames(stack)));
+    times.into_iter().filter(|&(_, time)| time >= least).map(|(spot, _)| spot).collect()
 }
 
-/// Describes a spot from the stacks that it holds. `hooked` is the function whose call they are in.
-pub(super) fn code(spot: Spot, stacks: &[&InsideStack], hooked: &str) -> Code {
+/// Describes a spot from the stacks that it holds.
+pub(super) fn code<'a>(spot: Spot<'a>, stacks: &[&'a InsideStack], hooked: Hooked<'a>) -> Code {
     let lines = lines(spot, stacks);
-    let callers = if lines.is_empty() && spot.function != hooked { callers(spot, stacks, hooked) } else { Vec::new() };
+    let needs_callers = lines.is_empty() && spot.function != hooked.function;
+    let callers = if needs_callers { callers(spot, stacks, hooked) } else { Vec::new() };
     Code { function: spot.name(), lines, callers, callees: callees(spot, stacks) }
 }
 
@@ -156,10 +173,10 @@ fn frames(stack: &InsideStack) -> std::slice::Iter<'_, StackFrame> {
 }
 
 /// The nearest callers that most of the stacks share, outermost first.
-fn callers(spot: Spot, stacks: &[&InsideStack], hooked: &str) -> Vec<String> {
+fn callers<'a>(spot: Spot<'a>, stacks: &[&'a InsideStack], hooked: Hooked<'a>) -> Vec<String> {
     let above = |stack| {
-        let outer = blamable(stack).skip_while(|frame| !spot.is_at(frame));
-        let inside_hook = outer.take_while(|frame| frame.function != hooked);
+        let outer = blamable(stack, hooked).skip_while(|frame| !spot.is_at(frame));
+        let inside_hook = outer.take_while(|frame| frame.function != hooked.function);
         let telling = inside_hook.filter(|frame| frame.is_named() && !is_start(frame));
         telling.map(Spot::function_of).filter(|&caller| caller != spot)
     };
@@ -172,13 +189,21 @@ fn callers(spot: Spot, stacks: &[&InsideStack], hooked: &str) -> Vec<String> {
     chain.iter().take(MOST_CALLERS).rev().map(|caller| caller.name()).collect()
 }
 
-/// The function that the spot called for most of its time, and the innermost one under that, if it is another.
-fn callees(spot: Spot, stacks: &[&InsideStack]) -> Vec<String> {
-    let below = |stack| frames(stack).take_while(move |frame| !spot.is_at(frame)).map(Spot::function_of);
-    let called = inclusive(stacks, |stack| below(stack).last().into_iter());
-    let least = share(total(stacks), MOSTLY);
-    let Some((called, _)) = called.into_iter().find(|&(_, time)| time >= least) else { return Vec::new() };
-    let named_below = |stack| below(stack).filter(|callee| !callee.function.starts_with("0x"));
-    let leaf = innermost(stacks, MOSTLY, named_below).filter(|&leaf| leaf != called);
-    [called].into_iter().chain(leaf).map(Spot::name).collect()
+/// What the spot called. Functions without names are passed over, unless no other has most of the time.
+fn callees<'a>(spot: Spot<'a>, stacks: &[&'a InsideStack]) -> Callees {
+    let below = |stack| frames(stack).take_while(move |frame| !spot.is_at(frame));
+    let named_below = |stack| below(stack).filter(|frame| frame.is_named()).map(Spot::function_of);
+    let most = share(total(stacks), MOSTLY);
+    let mut called = Vec::from_iter(inclusive(stacks, |stack| named_below(stack).last().into_iter()));
+    called.retain(|&(_, time)| time >= share(total(stacks), PARTLY));
+    called.sort_by_key(|&(callee, time)| (Reverse(time), callee));
+    if let Some(&(callee, _)) = called.first().filter(|&&(_, time)| time >= most) {
+        let leaf = innermost(stacks, MOSTLY, named_below).filter(|&leaf| leaf != callee);
+        return Callees { mostly: [callee].into_iter().chain(leaf).map(Spot::name).collect(), partly: Vec::new() };
+    }
+    let nameless = inclusive(stacks, |stack| below(stack).last().map(Spot::function_of).into_iter());
+    Callees {
+        mostly: nameless.into_iter().filter(|&(_, time)| time >= most).map(|(callee, _)| callee.name()).collect(),
+        partly: called.iter().take(MOST_PARTS).map(|(callee, _)| callee.name()).collect(),
+    }
 }

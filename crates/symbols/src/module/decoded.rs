@@ -11,6 +11,17 @@ use crate::arch::{Branch, FrameSize, branches, frame_size};
 pub(super) struct Decoded {
     branches: Answers<Arc<[Branch]>>,
     frame_sizes: Answers<FrameSize>,
+    plain_frames: Answers<Option<PlainFrame>>,
+}
+
+/// A frame that ends at a fixed distance from the stack pointer or the frame pointer, with its return address.
+#[derive(Clone, Copy)]
+pub(crate) struct PlainFrame {
+    pub counts_from_frame_pointer: bool,
+    /// From that register to the canonical frame address.
+    pub depth: i64,
+    /// From there to the caller's frame pointer, if it is saved.
+    pub frame_pointer_at: Option<i64>,
 }
 
 type Answers<T> = Mutex<HashMap<u64, T>>;
@@ -37,6 +48,14 @@ impl Module {
     pub(crate) fn frame_size(&self, address: u64) -> FrameSize {
         let Some((start, code)) = self.function_code(address) else { return FrameSize::UNKNOWN };
         remembered(&self.decoded.frame_sizes, address, || frame_size::at(start, code, address))
+    }
+
+    pub(crate) fn remembered_frame(
+        &self,
+        address: u64,
+        read: impl FnOnce() -> Option<PlainFrame>,
+    ) -> Option<PlainFrame> {
+        remembered(&self.decoded.plain_frames, address, read)
     }
 
     /// How many bytes the PLT stub at `address` has put on top of the return address.

@@ -23,6 +23,7 @@ use crate::elf::{self, Elf, Error, FdeIndex, Relocations, Segment};
 use crate::files::ModuleFiles;
 use crate::pattern::{Pattern, is_loader_name};
 use decoded::Decoded;
+pub(crate) use decoded::PlainFrame;
 pub(crate) use lookup::Effort;
 pub use references::Target;
 

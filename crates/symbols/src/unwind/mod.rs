@@ -4,6 +4,7 @@
 
 mod calls;
 mod entry;
+mod plain;
 mod recovery;
 mod registers;
 mod rules;

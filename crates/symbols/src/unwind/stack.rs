@@ -5,7 +5,7 @@ use super::rules::{Step, Stop};
 use crate::arch::stack::{
     INTERRUPTED_FRAME_POINTER_AT, INTERRUPTED_INSTRUCTION_AT, INTERRUPTED_STACK_POINTER_AT, SIGNAL_TRAMPOLINE,
 };
-use crate::module::Module;
+use crate::module::{Module, PlainFrame};
 
 /// A module in a process.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,11 @@ impl<'a> Stack<'a> {
 
     /// Unwinds the frame at `place` by its rules alone.
     pub fn step(&self, place: Place, frame: Registers) -> Result<Step, Stop> {
-        let mut step = self.module(place).step(place.address, frame, self.read)?;
+        let module = self.module(place);
+        // A sample can land anywhere, so only the rules at calls are worth remembering.
+        let is_in_call = matches!(frame.position, Position::InCall(_));
+        let plain = is_in_call.then(|| PlainFrame::at(module, place.address)?.step(frame, self.read)).flatten();
+        let mut step = plain.map_or_else(|| module.step(place.address, frame, self.read), Ok)?;
         step.caller.position = self.translated(step.caller.position);
         Ok(step)
     }
