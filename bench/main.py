@@ -6,6 +6,7 @@ import tempfile
 
 import frames
 import hooks
+import inside
 import reports
 import services
 from common import ROOT, output
@@ -16,6 +17,8 @@ PARTS = {
     "large": hooks.large,
     "memory": hooks.memory,
     "explanations": hooks.explanations,
+    "inside": inside.costs,
+    "mysteries": inside.mysteries,
     "accuracy": hooks.accuracy,
     "sqlite": services.sqlite,
     "redis": services.redis,
