@@ -128,6 +128,39 @@ def test_the_page_leads_with_the_worst_call(page):
     assert "598 ms" in page["headlines"][0]
 
 
+@pytest.fixture(scope="module")
+def page_with_causes(new_shop):
+    """The same for a profile with causes and stacks, in which a lock, a thread and a function are named with markup."""
+    shop = new_shop()
+    sample = (ROOT / "crates/profile/tests/data/late-calls.json").read_text()
+    shop.write("slowcall.json", re.sub("table_lock|compactor|fetch", lambda _: json.dumps(MARKUP)[1:-1], sample))
+    assert shop.slowcall("report", "-o", "out.html").status == 0
+    return browser(shop, "causes", shop.folder / "out.html")
+
+
+def test_the_page_opens_with_the_causes_costliest_first(page_with_causes):
+    assert page_with_causes["first"] == "causes"
+    assert [why.split()[0] for why in page_with_causes["causes"]] == ["waiting", "running", "not"]
+
+
+@pytest.mark.parametrize("text", ["blocked in futex", "request_handler.cpp:23", "unseen", "thread 71", "is cut"])
+def test_the_page_shows_the_stacks_of_a_worst_call(page_with_causes, text):
+    assert text in page_with_causes["worst"].partition("Stacks inside it")[2]
+
+
+def test_the_page_shows_where_a_call_is_stuck(page_with_causes):
+    assert page_with_causes["inFlight"].count("upstream.c:41") == 2
+
+
+def test_causes_and_stacks_stay_text(page_with_causes):
+    assert MARKUP in page_with_causes["causes"][0]
+    assert (page_with_causes["foreign"], page_with_causes["errors"]) == (0, [])
+
+
+def test_causes_and_stacks_fit_the_window(page_with_causes):
+    assert page_with_causes["overflows"] is False
+
+
 def test_the_page_is_sorted_by_max_at_first(page):
     assert page["byMax"][:2] == ["serve", "parse"]
 

@@ -47,6 +47,19 @@ const actions = {
     return { ...found, foreign: await page.locator("img, iframe").count(), errors, requests };
   },
 
+  async causes() {
+    await page.goto(`file://${file}`);
+    const found = {
+      first: await page.locator("main > section:visible").first().getAttribute("id"),
+      causes: await texts("#causes article > p"),
+      worst: await page.locator("#detail").textContent(),
+      inFlight: await page.locator("#in-flight").textContent(),
+    };
+    await page.setViewportSize({ width: 360, height: 700 });
+    found.overflows = await page.evaluate(() => document.documentElement.scrollWidth > window.innerWidth);
+    return { ...found, foreign: await page.locator("img, iframe").count(), errors };
+  },
+
   // Imports the file, and has speedscope export what it understood.
   async speedscope() {
     const folder = `${readers}/node_modules/speedscope/dist/release`;

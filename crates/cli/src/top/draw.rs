@@ -49,7 +49,7 @@ pub fn draw(frame: &mut Frame, view: &View) {
         Span::styled(format!(" {name} "), if index == view.pane { accent.reversed() } else { accent })
     };
     frame.render_widget(Line::from_iter(PANES.iter().enumerate().map(tab)), tabs);
-    let lines = panes::lines(view, rows.get(selected).copied());
+    let lines = panes::lines(view, rows.get(selected).copied(), pane.width.into());
     let shown =
         lines.iter().skip(view.scroll.min(lines.len().saturating_sub(pane.height.into()))).take(pane.height.into());
     let line = |(is_heading, text): &(bool, String)| {
@@ -164,6 +164,24 @@ mod tests {
         insta::assert_snapshot!(
             [next(&[], 120), next(&[KeyCode::Tab, KeyCode::Char('s')], 60), next(&filter, 40)].concat()
         );
+    }
+
+    #[test]
+    fn causes_and_stacks_are_wrapped() {
+        let json = r#"{"format": 1, "duration": 1000000000, "functions": [{"name": "serve", "calls": 90, "max": 5000000,
+            "causes": [{"why": "waiting in fetch (upstream_connection.c:41), blocked in read on 10.0.0.7:5432",
+                "calls": 3, "total": 12000000, "max": 5000000, "worst": {"description": "GET /a"}}]}],
+            "in_flight": [{"path": ["serve"], "elapsed": 2500000000, "tid": 42,
+                "stuck": {"state": "blocked", "syscall": "futex", "on": "table_lock", "time": 2400000000,
+                    "frames": [{"function": "serve", "file": "/src/request_handler.c", "line": 9, "own": true}]},
+                "waited_for": {"tid": 43, "thread": "compactor", "time": 2400000000}}]}"#;
+        let mut view = View::default();
+        view.update(Profile::from_json(json).unwrap());
+        let pane = |pane| {
+            view.pane = pane;
+            screen(&view, 60, 9)
+        };
+        insta::assert_snapshot!([0, 1, 3].map(pane).concat());
     }
 
     #[test]

@@ -8,7 +8,7 @@ use slowcall_profile::{Function, Profile};
 
 const HISTORY: usize = 24;
 pub const SORTS: [&str; 5] = ["max", "p99", "total", "self", "rate"];
-pub const PANES: [&str; 3] = ["Worst calls", "In flight", "Call tree"];
+pub const PANES: [&str; 4] = ["Worst calls", "In flight", "Call tree", "Causes"];
 
 /// Functions' ids can change from one profile to the next.
 type Key = (String, String);
