@@ -123,6 +123,16 @@ def test_threads_and_libraries_may_go_away_in_mid_sample(shop, program):
     }
 
 
+def test_a_watcher_that_is_held_up_puts_no_sample_into_an_earlier_call(shop, program):
+    slow_to_open = ["strace", "-f", "-o", "/dev/null", "-e", "trace=openat", "-e", "inject=openat:delay_enter=3ms"]
+    outcome = shop.execute(
+        *slow_to_open, SLOWCALL, "run", *HANDLE, "--late", "1ms", "--keep", "50", "--", program, "alternating"
+    )
+    calls = outcome.profile.function("handle")["worst"]
+    stacks = [names(stack) for call in calls for stack in call.get("inside", {}).get("stacks", [])]
+    assert {"handle" in stack for stack in stacks if "main" in stack} == {True}
+
+
 def test_a_call_that_never_ends_is_saved_with_its_stack_and_the_holder(shop, program):
     (call,) = shop.run(HANDLE, program, "deadlock").profile["in_flight"]
     assert f"the mutex accounts in handle ({marked_line('STUCK')})" in call["why"]

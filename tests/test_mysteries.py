@@ -68,12 +68,3 @@ def test_no_line_is_blamed_where_nothing_is_planted(open_shop, hogs):
     assert not [why for why in reasons if re.search(r"\.[ch]:\d|usual_work", why)]
     if hogs:
         assert "waiting for a CPU" in function["causes"][0]["why"]
-
-
-def test_no_sample_falls_into_a_call_that_it_was_not_taken_in(shop):
-    for _ in range(os.cpu_count()):
-        shop.start("sh", "-c", "while :; do :; done")
-    program = shop.build(FOLDER / "slow_upstream.c", "-g", "-pthread")
-    calls = shop.run(["-f", "handle", "--late", "1us", "--keep", "1000"], program).profile.function("handle")["worst"]
-    waits = [stack for call in calls for stack in call.get("inside", {}).get("stacks", []) if stack.get("syscall")]
-    assert {stack["frames"][1]["function"] for stack in waits if len(stack.get("frames", [])) > 1} == {"handle"}

@@ -46,6 +46,7 @@ NEEDS = {
     "test_explanations.py::*_agree_with_gdb*": "gdb",
     "test_explanations.py::test_peek_finds_the_redis_command": "redis-server",
     "test_explanations.py::test_peek_finds_the_sql": "sqlite3",
+    "test_inside.py::test_a_watcher_that_is_held_up*": "strace",
     "test_limits.py::*_disk_*": "mount",
     "test_profiles.py::test_the_manual": "groff",
     "test_run.py::test_a_static_child_is_mentioned": "libc.a",
@@ -74,7 +75,7 @@ SLOW = [
 ALONE = [
     "test_causes.py",
     "test_inside.py::test_a_calls_time_is_split*",
-    "test_mysteries.py::test_no_*",
+    "test_mysteries.py::test_no_line_is_blamed*",
     "test_own_clock.py",
     "test_explanations.py::test_planted_*",
     "test_explanations.py::test_each_sampler_agrees_with_the_programs_own_measure*",

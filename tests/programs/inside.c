@@ -85,6 +85,7 @@ KEPT long handle(int number) {
     if (number % 100 != 50) return sink;
     if (is("split")) larger_part(), smaller_part();
     if (is("two-causes")) number < 600 ? larger_part() : pause_briefly();
+    if (is("alternating")) pause_briefly();
     if (is("tcp")) fetch();
     if (is("fifo")) close(open("secret-fifo", O_RDONLY));
     if (is("deep")) recurse(200);
@@ -162,7 +163,8 @@ int main(int argc, char **argv) {
     }
     if (is("forever")) puts("ready"), fflush(stdout);
     for (int number = 0; number < 1000 || is("forever"); number++) {
-        handle(number);
+        handle(is("alternating") && number < 40 ? 50 : number);
+        if (is("alternating") && number < 40) usleep(20000);
         if (is("vanishing") && number % 10 == 0) pthread_join(start(handle_one, 0), NULL);
     }
     if (is("waits")) printf("%ld signals\n", signals);
