@@ -33,8 +33,8 @@ pub(crate) fn first_line(text: &str, room: usize) -> (&str, &str) {
     }
     let locations = locations(&text[..text.floor_char_boundary(fits + LONGEST_LOCATION)]);
     let around = |offset: usize| locations.iter().find(|location| location.start < offset && offset < location.end);
-    let spaces = text.bytes().enumerate().take(fits + 1).filter(|&(_, byte)| byte == b' ');
-    if let Some((space, _)) = spaces.filter(|&(offset, _)| around(offset).is_none()).next_back() {
+    let mut spaces = text.bytes().enumerate().take(fits + 1).filter(|&(_, byte)| byte == b' ');
+    if let Some((space, _)) = spaces.rfind(|&(offset, _)| around(offset).is_none()) {
         return (&text[..space], &text[space + 1..]);
     }
     let end = around(fits).map_or(fits, |location| if location.start > 0 { location.start } else { location.end });
