@@ -7,6 +7,7 @@ import tempfile
 import frames
 import hooks
 import inside
+import outliers
 import reports
 import services
 from common import ROOT, output
@@ -19,6 +20,7 @@ PARTS = {
     "explanations": hooks.explanations,
     "inside": inside.costs,
     "mysteries": inside.mysteries,
+    "outliers": outliers.shares,
     "accuracy": hooks.accuracy,
     "sqlite": services.sqlite,
     "redis": services.redis,

@@ -76,6 +76,7 @@ ALONE = [
     "test_causes.py",
     "test_inside.py::test_a_calls_time_is_split*",
     "test_mysteries.py::test_no_line_is_blamed*",
+    "test_outliers.py",
     "test_own_clock.py",
     "test_explanations.py::test_planted_*",
     "test_explanations.py::test_each_sampler_agrees_with_the_programs_own_measure*",

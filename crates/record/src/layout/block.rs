@@ -1,6 +1,6 @@
 //! What belongs to one thread.
 
-use super::usage::Baseline;
+use super::usage::{Baseline, Rounds};
 use crate::clock::Ticks;
 use crate::memory::{Half, TickWord, Word};
 
@@ -84,6 +84,8 @@ pub struct History {
     pub awaiting_seen: Half,
     /// The latest [`super::Worst`] entries that were written under a caller that is described at its return.
     pub awaiting: [Half; AWAITING],
+    /// The pace of its loop.
+    pub rounds: Rounds,
     /// The latest baseline, then by depth those of the open calls that began before it.
     pub baselines: [Baseline; BASELINES],
     /// The readings before and after the call that is being explained. A thread may have little stack to spare.

@@ -29,7 +29,7 @@ pub use misuse::Misuse;
 pub use sections::{Section, sections};
 pub use settings::Settings;
 pub use untimed::Untimed;
-pub use usage::{Baseline, Usage, UsageReading};
+pub use usage::{Baseline, Rounds, Usage, UsageReading};
 pub use watch::{AWAITED_FUTEXES, LATE_ENTRIES, LateEntry, WAKES, Wake, Waking, Watch, late_flags};
 
 use crate::memory::Shared;

@@ -1,7 +1,7 @@
 //! What a thread has used of the machine.
 
 use crate::clock::Ticks;
-use crate::memory::{Word, fill};
+use crate::memory::{Half, TickWord, Word, fill};
 
 /// What a thread has used since it began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,13 +37,15 @@ pub struct UsageReading {
     pub most_lag: Ticks,
     /// Whether the thread has lately waited so briefly that it may do so again before the next baseline.
     pub waits_briefly: bool,
-    /// Its minor faults since the reading before.
+    /// Its minor faults since the baseline before.
     pub recent_faults: u64,
+    /// In a call's own copy, how much of the time until that call began is accounted for by the thread's usual work.
+    pub routine: Ticks,
 }
 
 impl UsageReading {
     /// Its size in words.
-    pub const WORDS: usize = 10;
+    pub const WORDS: usize = 11;
 
     /// The form that records hold.
     pub fn to_words(self) -> [u64; Self::WORDS] {
@@ -58,13 +60,14 @@ impl UsageReading {
             self.most_lag.0,
             self.waits_briefly.into(),
             self.recent_faults,
+            self.routine.0,
         ]
     }
 
     /// The inverse of [`UsageReading::to_words`].
     pub fn from_words(words: [u64; Self::WORDS]) -> Self {
-        let [at, cpu, waits, preemptions, minor_faults, major_faults, least_lag, most_lag, brief, recent_faults] =
-            words;
+        let [at, cpu, waits, preemptions, minor_faults, major_faults, rest @ ..] = words;
+        let [least_lag, most_lag, brief, recent_faults, routine] = rest;
         let usage = Usage { cpu, waits, preemptions, minor_faults, major_faults };
         Self {
             at: Ticks(at),
@@ -73,6 +76,7 @@ impl UsageReading {
             most_lag: Ticks(most_lag),
             waits_briefly: brief != 0,
             recent_faults,
+            routine: Ticks(routine),
         }
     }
 
@@ -99,4 +103,21 @@ impl Baseline {
     pub(crate) fn set(&self, reading: UsageReading) {
         fill(&self.words, reading.to_words());
     }
+}
+
+/// The pace of a thread's loop, as of its latest baseline.
+#[repr(C)]
+pub struct Rounds {
+    /// When that baseline was taken, or zero.
+    pub(crate) at: TickWord,
+    /// The node whose entries are counted.
+    pub(crate) path: Half,
+    /// Whether the baseline was taken at one of them.
+    pub(crate) was_at_entry: Half,
+    /// How many there had been.
+    pub(crate) entries: Word,
+    /// The usual time from one to the next, or zero if it is not known.
+    pub(crate) usual: TickWord,
+    /// The thread's minor faults until then.
+    pub(crate) minor_faults: Word,
 }

@@ -8,22 +8,28 @@
 //! time only where the lag is too uncertain, and stops asking while that has drawn more than a few preemptions.
 
 use super::close::Closed;
+use super::upkeep::ALWAYS_EXPLAINED;
 use super::writer::Writer;
 use crate::clock::{Microseconds, Ticks};
 use crate::layout::call_flags::STACK_BOUNDARY;
-use crate::layout::{History, Usage, UsageReading};
+use crate::layout::{Call, History, Node, Usage, UsageReading};
 use crate::memory::{Half, TickWord};
 
 /// The longest time between two timer interrupts.
 const LONGEST_TIMER_PERIOD: Microseconds = Microseconds(10_000);
 /// A baseline asks for the exact CPU time if the lag is uncertain by more than this.
 const MOST_UNCERTAINTY: Microseconds = Microseconds(250);
+/// It asks for less than that too, down to this, while questions are rare and have drawn next to no preemption. Then
+/// even a short call's CPU time is known.
+const LEAST_UNCERTAINTY: Microseconds = Microseconds(20);
 /// The end of a call asks for it if the lag is uncertain by more than this fraction of the call.
 const CALL_PRECISION: u64 = 16;
 /// A question that takes longer than this has been preempted.
 const SLOWEST_ANSWER: Microseconds = Microseconds(100);
 /// Preemptions that questions draw may take this fraction of a thread's time, and of a path's.
 const DRAWN_SHARE: u64 = 32;
+/// The fraction of a path's time that counts as next to none.
+const SLIGHT_SHARE: u64 = 256;
 /// Waits that follow each other within this time can fit between a baseline and a call.
 const BRIEF_WAIT: Microseconds = Microseconds(500);
 /// For how long a brief wait or a preemption makes another one likely.
@@ -56,6 +62,7 @@ impl History {
     /// Forgets what was known of the block's previous thread.
     pub(super) fn forget_thread(&self) {
         self.baselines[0].set(UsageReading::default());
+        self.rounds.at.set(Ticks::ZERO);
         self.waits_briefly_until.set(Ticks::ZERO);
         self.contended_until.set(Ticks::ZERO);
     }
@@ -66,9 +73,10 @@ impl Writer<'_> {
     pub(super) fn take_baseline(&self, system: &impl System, now: Ticks) {
         let Some(usage) = system.usage() else { return };
         let history = self.history();
-        let node = self.node(self.call(self.depth() + 1).node.get());
+        let entered = self.call(self.depth() + 1).node.get();
+        let node = self.node(entered);
         let mut reading = self.follow_latest(now, usage);
-        if reading.uncertainty() > self.recorder.ticks(MOST_UNCERTAINTY)
+        if reading.uncertainty() > self.recorder.ticks(bearable_uncertainty(&reading, node))
             && now >= history.no_questions_until.get()
             && is_within_share(&node.drawn_before, &node.total)
             && let Some(cpu) = system.cpu_time()
@@ -83,18 +91,22 @@ impl Writer<'_> {
             }
         }
         self.replace_latest(reading);
+        self.count_rounds(&reading, entered);
     }
 
-    /// Fills [`History::around`] for a call that has just closed, if its baseline is within a tenth of the call.
+    /// Fills [`History::around`] for a call that has just closed. A short call gets no readings unless its baseline is
+    /// within a tenth of it, since they could prove nothing.
     #[inline(never)]
     pub(super) fn read_around(&self, closed: &Closed, system: &impl System) -> Option<()> {
         let history = self.history();
         let start = closed.call.start.get();
         let mut before = history.baselines[0].get();
-        if before.at > start {
+        let is_latest = before.at <= start;
+        if !is_latest {
             before = history.baselines.get(closed.depth)?.get();
         }
-        if before.at == Ticks::ZERO || start.checked_sub(before.at)? > closed.elapsed / 10 {
+        let is_near = start.checked_sub(before.at)? <= closed.elapsed / 10;
+        if before.at == Ticks::ZERO || !(is_near || closed.elapsed >= self.recorder.ticks(ALWAYS_EXPLAINED)) {
             return None;
         }
         let usage = system.usage()?;
@@ -115,8 +127,8 @@ impl Writer<'_> {
             after = after.with_exact_cpu_time(cpu);
             node.drawn_after.add(self.preemption_since(now, system).unwrap_or_default());
         }
+        history.around[0].set(if is_latest { self.copy_for(closed.call, before) } else { before });
         self.replace_latest(after);
-        history.around[0].set(before);
         history.around[1].set(after);
         Some(())
     }
@@ -153,7 +165,7 @@ impl Writer<'_> {
             history.waits_briefly_until.set(remembered_until);
         }
         reading.waits_briefly = now < history.waits_briefly_until.get();
-        reading.recent_faults = usage.minor_faults.saturating_sub(latest.usage.minor_faults);
+        reading.recent_faults = usage.minor_faults.saturating_sub(history.rounds.minor_faults.get());
         reading
     }
 
@@ -166,11 +178,23 @@ impl Writer<'_> {
                 break;
             }
             if let Some(own) = baselines.get(depth) {
-                own.set(latest);
+                own.set(self.copy_for(self.call(depth), latest));
             }
         }
         baselines[0].set(reading);
     }
+
+    /// The latest reading, as the baseline of a call that began after it.
+    fn copy_for(&self, call: &Call, latest: UsageReading) -> UsageReading {
+        UsageReading { routine: self.routine_before(call, &latest), ..latest }
+    }
+}
+
+/// The lag becomes uncertain at each timer interrupt and each switch, so only a thread that waits briefly would ask
+/// often.
+fn bearable_uncertainty(reading: &UsageReading, node: &Node) -> Microseconds {
+    let is_harmless = !reading.waits_briefly && node.drawn_before.get() <= node.total.get() / SLIGHT_SHARE;
+    if is_harmless { LEAST_UNCERTAINTY } else { MOST_UNCERTAINTY }
 }
 
 fn is_within_share(drawn: &TickWord, total: &TickWord) -> bool {

@@ -17,6 +17,7 @@ mod names;
 mod open;
 mod outliers;
 mod recorder;
+mod rounds;
 mod shortcut;
 mod surcharge;
 #[cfg(test)]
