@@ -5,9 +5,11 @@ use core::sync::atomic::{AtomicU64, Ordering};
 use slowcall_protocol::recording_options;
 use slowcall_record::host::{ClockReading, Describer, Ending, Host, RawText};
 use slowcall_record::layout::call_flags::RESUMED;
-use slowcall_record::{FrameText, Left, Ticket, Ticks};
+use slowcall_record::{Closed, FrameEnd, FrameText, Left, Ticket, Ticks};
 
-use super::enter;
+use super::{callers, enter};
+use crate::arch::{Caller, jump_with_caller};
+use crate::capture::memory::Memory;
 use crate::state::recording;
 use crate::state::thread::Thread;
 use crate::state::writers::{Claim, WriteContext};
@@ -49,28 +51,40 @@ unsafe extern "C" fn enter(name: *const u8, len: usize, known: &AtomicU64, flags
     opened.unwrap_or(0)
 }
 
+#[unsafe(naked)]
 unsafe extern "C" fn leave(ticket: u64, ending: &Ending) {
+    jump_with_caller!(leave_from)
+}
+
+unsafe extern "C" fn leave_from(ticket: u64, ending: &Ending, caller: Caller) {
     with_supervised(|context| {
         let recording = context.recording;
-        let thread = context.thread;
         let now = recording.now();
         let frame = context.writer.frame(Ticket(ticket))?;
         let end = ending.end(ClockReading { now: Ticks(now), uses_counter: recording.has(recording_options::COUNTER) });
         if let Left::Timed(closed) = context.writer.leave_frame(frame, end, ending.outcome(), now)
             && closed.is_notable()
         {
-            context.writer.keep_frame(&closed, &end, recording, || {
-                // SAFETY: the library's describer and its text last until `leave` returns.
-                let text = unsafe { describe(thread, &ending.describer) };
-                if recording.has(recording_options::NO_ARGUMENTS) {
-                    FrameText { description: &[], ..text }
-                } else {
-                    text
-                }
-            });
+            // SAFETY: the library has passed the describer to this `leave`.
+            unsafe { keep(context, &closed, &end, &ending.describer, caller) };
         }
         Some(())
     });
+}
+
+/// # Safety
+/// As for [`describe`].
+#[inline(never)]
+unsafe fn keep(context: &mut WriteContext, closed: &Closed, end: &FrameEnd, describer: &Describer, caller: Caller) {
+    let recording = context.recording;
+    let thread = context.thread;
+    let memory = Memory::new(context, caller.return_slot);
+    let text = || {
+        // SAFETY: the caller's promise.
+        let text = unsafe { describe(thread, describer) };
+        if recording.has(recording_options::NO_ARGUMENTS) { FrameText { description: &[], ..text } } else { text }
+    };
+    context.writer.keep_frame(closed, end, recording, text, || callers::stack_of_frame(&memory, caller));
 }
 
 /// # Safety

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
-use slowcall_profile::{Child, InFlight, Os, Outcome, Span, StackFrame, WorstCall};
+use slowcall_profile::{Child, Function, InFlight, Kind, Os, Outcome, Span, StackFrame, WorstCall};
 use slowcall_record::layout::call_flags::{FRAME, NO_ARGUMENTS};
 use slowcall_record::layout::{Node, OVERFLOW, ROOT, Section, sections};
 use slowcall_record::{Offset, Ticks, UsageReading};
 
+use super::frame_callers;
 use super::reader::{Reader, Totals};
 use super::usage::Window;
 use super::usual::Usual;
@@ -46,7 +47,7 @@ impl Reader<'_> {
         }
 
         self.fill_times(&mut call, worst, hooked.scale);
-        self.fill_explanation(&mut call, worst, totals.functions.get(&hooked.offset));
+        self.fill_explanation(&mut call, worst, &hooked.function, totals.functions.get(&hooked.offset));
         call
     }
 
@@ -67,7 +68,13 @@ impl Reader<'_> {
         }
     }
 
-    fn fill_explanation(&self, call: &mut WorstCall, worst: &WorstCopy, figures: Option<&Figures>) {
+    fn fill_explanation(
+        &self,
+        call: &mut WorstCall,
+        worst: &WorstCopy,
+        function: &Function,
+        figures: Option<&Figures>,
+    ) {
         for (section, words) in sections(&worst.explanation) {
             match section {
                 Section::Children => {
@@ -75,6 +82,9 @@ impl Reader<'_> {
                 }
                 Section::Timeline => call.timeline = self.timeline(words, worst),
                 Section::Usage => call.os = self.usage(words, worst),
+                Section::NativeStack if function.kind == Kind::Frame => {
+                    call.stack = frame_callers::of(&function.name, self.native_stack(words));
+                }
                 Section::NativeStack => call.stack = self.native_stack(words),
                 Section::TextStack => call.stack = text_stack(words),
             }

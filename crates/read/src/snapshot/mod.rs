@@ -2,6 +2,7 @@
 
 mod calls;
 mod context;
+mod frame_callers;
 mod functions;
 mod names;
 mod reader;

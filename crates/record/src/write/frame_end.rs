@@ -99,7 +99,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Keeps a notable frame. `describe` runs after the thread's usage is read, so that its work is not taken
-    /// for the frame's.
+    /// for the frame's. `native_stack` is asked if a worst call's text has no callers.
     #[inline]
     pub fn keep_frame<'t>(
         &mut self,
@@ -107,6 +107,7 @@ impl<'a> Writer<'a> {
         end: &FrameEnd,
         system: &impl System,
         describe: impl FnOnce() -> FrameText<'t>,
+        native_stack: impl FnOnce() -> Option<Stack<'t>>,
     ) {
         let is_backdated = matches!(end, FrameEnd::Backdated { .. });
         let permit = if is_backdated { None } else { self.permit(closed, system) };
@@ -116,7 +117,11 @@ impl<'a> Writer<'a> {
                 notes.text(text.description, LONGEST_DESCRIPTION);
             }
         });
-        let stack = if text.stack.is_empty() { None } else { Some(Stack::Text(text.stack)) };
+        let stack = match text.stack {
+            [] if closed.is_worst && (permit.is_some() || is_backdated) => native_stack(),
+            [] => None,
+            lines => Some(Stack::Text(lines)),
+        };
         if is_backdated {
             self.keep_notable(closed, notes, Some(&Facts::of_stack_alone(stack)));
         } else {

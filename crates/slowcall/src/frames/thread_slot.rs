@@ -230,9 +230,15 @@ impl ThreadSlot {
         describe: &mut dyn FnMut() -> CallText,
     ) {
         let call_text = &mut call_text;
-        writer.keep_frame(closed, end, &*self.store, move || {
-            Option::get_or_insert_with(call_text, || self.describe(describe)).as_frame_text()
-        });
+        // Only the command can unwind one.
+        let native_stack = || None;
+        writer.keep_frame(
+            closed,
+            end,
+            &*self.store,
+            move || Option::get_or_insert_with(call_text, || self.describe(describe)).as_frame_text(),
+            native_stack,
+        );
     }
 }
 
