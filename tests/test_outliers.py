@@ -37,7 +37,12 @@ def test_short_late_calls_are_counted_under_their_cause(shop, kind):
     assert sum(cause["calls"] for cause in work["causes"] if CAUSES[kind] in cause["why"]) >= 0.7 * len(planted)
 
 
-@pytest.mark.parametrize("kind", CAUSES)
-def test_a_call_that_computes_is_not_blamed_on_what_happened_beside_it(shop, kind):
+def test_a_call_that_computes_is_not_blamed_on_a_preemption_beside_it(shop):
     # The program can't see a preemption that falls inside the hook.
-    assert share_blamed(shop, f"beside-{kind}", CAUSES[kind]) <= 0.02
+    assert share_blamed(shop, "beside-preemption", "preempted") <= 0.02
+
+
+def test_a_call_that_computes_is_given_none_of_the_faults_beside_it(shop):
+    work, planted = run(shop, "beside-faults", "--keep", "1000")
+    faults = [call["os"]["minor_faults"] for call in work["worst"] if call["description"] in planted and "os" in call]
+    assert set(faults) == {0}
