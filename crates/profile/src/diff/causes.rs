@@ -1,7 +1,7 @@
 //! Which causes of late calls are new, or have grown by more than noise.
 //!
 //! Runs are compared by what a cause costs for each call of its function. A cause's costliest call is left out of that,
-//! since one call is never evidence.
+//! since one call is never evidence. So is the time that the later run's calls waited for a CPU.
 
 use std::cmp::Reverse;
 
@@ -11,7 +11,7 @@ use super::Pair;
 use super::significance::CONFIDENCE;
 use super::tail::{Count, DRIFT, deviations};
 use crate::explain::{Certainty, Diagnosis, Explainer, Precision};
-use crate::model::{Cause, Function, Late};
+use crate::model::{Cause, Function, InsideStack, Late, Profile, Relation, ThreadState, WorstCall};
 
 const FEWEST_CALLS: u64 = 3;
 /// The least ratio of a cause's cost for each call of the function that is growth.
@@ -63,14 +63,25 @@ struct Figures {
     out_of: u64,
 }
 
-/// The explainers are those of the earlier and the later profile.
-pub(super) fn changes(pair: &Pair, [earlier, later]: &[Explainer; 2]) -> Vec<CauseChange> {
+/// What is needed of a whole profile.
+pub(super) struct Run<'a> {
+    explainer: Explainer<'a>,
+    duration: u64,
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn new(profile: &'a Profile) -> Self {
+        Self { explainer: Explainer::new(profile), duration: profile.duration }
+    }
+}
+
+pub(super) fn changes(pair: &Pair, [earlier, later]: &[Run; 2]) -> Vec<CauseChange> {
     let (Some(old_late), Some(new_late)) = (pair.old.late, pair.new.late) else { return Vec::new() };
     if pair.old.watched_calls() == 0 || pair.new.watched_calls() == 0 {
         return Vec::new();
     }
-    let old_causes = diagnose(pair.old, earlier);
-    let mut new_causes = diagnose(pair.new, later);
+    let old_causes = diagnose(pair.old, &earlier.explainer);
+    let mut new_causes = diagnose(pair.new, &later.explainer);
     new_causes.retain(|cause| matches!(cause.certainty(), Certainty::Placed | Certainty::Unplaced));
 
     let mut changes = Vec::new();
@@ -86,7 +97,15 @@ pub(super) fn changes(pair: &Pair, [earlier, later]: &[Explainer; 2]) -> Vec<Cau
             is_same(old) || (is_vague && old.cause.max as f64 * DRIFT as f64 >= new.typical())
         };
         let at_most = Figures::of(old_causes.iter().filter(may_be_same), pair.old);
-        if !was_visible(&new, old_late, new_late) || !has_grown(&at_most, &new, pair.old, new_late) {
+        let example = group[0].cause.worst.as_ref();
+        let at_least = new.scaled(example.map_or(1.0, share_not_waiting_for_cpu));
+        if !was_visible(&new, old_late, new_late) || !has_grown(&at_most, &at_least, pair.old, new_late) {
+            continue;
+        }
+        // Another thread may keep a pace of its own, and then holds up more of the calls whenever they come more slowly.
+        let other_thread = example.and_then(|call| call.waited_for.as_ref());
+        let is_by_other_thread = other_thread.is_some_and(|other| other.relation != Relation::Rival);
+        if is_by_other_thread && at_least.per_time(later) <= LEAST_GROWTH * at_most.per_time(earlier) {
             continue;
         }
         let old = Figures::of(old_causes.iter().filter(is_same), pair.old);
@@ -99,7 +118,7 @@ pub(super) fn changes(pair: &Pair, [earlier, later]: &[Explainer; 2]) -> Vec<Cau
             calls: [old.calls, new.calls],
             total: [old.total, new.total],
             out_of: [old.out_of, new.out_of],
-            example: group[0].cause.worst.as_ref().map(|call| call.description.clone()).unwrap_or_default(),
+            example: example.map(|call| call.description.clone()).unwrap_or_default(),
         });
     }
     changes
@@ -133,6 +152,18 @@ fn group(causes: Vec<Diagnosed>) -> Vec<Vec<Diagnosed>> {
         }
     }
     groups
+}
+
+/// How much of a call is left without the time in which it, or the thread that it waited for, lacked a CPU.
+fn share_not_waiting_for_cpu(call: &WorstCall) -> f64 {
+    let runnable = |stacks: &[InsideStack]| -> f64 {
+        stacks.iter().filter(|stack| stack.state == ThreadState::Runnable).map(|stack| stack.time as f64).sum()
+    };
+    let sampled = call.inside.as_ref().map_or(0.0, |inside| runnable(&inside.stacks));
+    let only_preempted = call.os.filter(|os| os.voluntary_switches == 0);
+    let counted = only_preempted.map_or(0, |os| call.cost.saturating_sub(os.cpu));
+    let of_other_thread = call.waited_for.as_ref().map_or(0.0, |other| runnable(&other.stacks));
+    (1.0 - (sampled.max(counted as f64) + of_other_thread) / call.cost.max(1) as f64).max(0.0)
 }
 
 /// Whether such calls would have been late in the earlier run too.
@@ -178,6 +209,16 @@ impl Figures {
         sum
     }
 
+    fn scaled(&self, share: f64) -> Self {
+        let scaled = |cost: u64| (cost as f64 * share) as u64;
+        Self { total: scaled(self.total), max: scaled(self.max), ..*self }
+    }
+
+    /// Its cost over the time of the rest of the run.
+    fn per_time(&self, run: &Run) -> f64 {
+        self.total as f64 / run.duration.saturating_sub(self.total).max(1) as f64
+    }
+
     /// The mean cost of its calls, without the costliest.
     fn typical(&self) -> f64 {
         let mean = self.total.saturating_sub(self.max) as f64 / self.calls.saturating_sub(1).max(1) as f64;
@@ -192,8 +233,8 @@ impl Figures {
 #[cfg(test)]
 mod tests {
     use crate::example_runs::{calls_in, watched};
-    use crate::examples::{MS, call, runnable};
-    use crate::model::{Profile, WorstCall};
+    use crate::examples::{MS, call, locked, other, runnable, running};
+    use crate::model::{Lock, Profile, Relation, WorstCall};
 
     /// Each change as whether it is new, and its words.
     fn changes(old: &Profile, new: &Profile) -> Vec<(bool, String)> {
@@ -261,6 +302,30 @@ mod tests {
     #[test]
     fn preemption_is_the_machines_doing() {
         assert_eq!(between(Vec::new(), vec![call(vec![runnable(99)]); 30]), []);
+    }
+
+    #[test]
+    fn work_that_a_busier_machine_drew_out_has_not_grown() {
+        let drawn_out = call(vec![runnable(75), running(24, "f:1")]);
+        assert_eq!(between(calls_in("f:1", 4, 25), vec![drawn_out; 4]), []);
+    }
+
+    /// A run of so many seconds, in which another thread held up so many calls.
+    fn held_up(calls: usize, seconds: u64) -> Profile {
+        let waited_for = other(Relation::Owner, 99, vec![running(99, "compact:5")]);
+        let mut run = watched(vec![WorstCall { waited_for, ..call(vec![locked(99, Lock::Mutex, "f:1")]) }; calls]);
+        run.duration = seconds * 1000 * MS;
+        run
+    }
+
+    #[test]
+    fn a_lock_that_is_held_as_often_in_each_second_has_not_grown() {
+        assert_eq!(changes(&held_up(5, 5), &held_up(30, 30)), []);
+    }
+
+    #[test]
+    fn a_lock_that_is_held_more_often_has_grown() {
+        assert_eq!(changes(&held_up(5, 5), &held_up(30, 8)).len(), 1);
     }
 
     #[test]

@@ -16,7 +16,6 @@ pub use self::causes::CauseChange;
 use self::significance::{PERCENTILES, ratio};
 use self::tail::{P999, TAIL_PERCENTILES, TailPercentile};
 use crate::comparable::{Incomparable, Samplers};
-use crate::explain::Explainer;
 use crate::model::{Function, Profile};
 use crate::names::Names;
 
@@ -91,9 +90,9 @@ impl Profile {
         }
         changes.sort_by(|left, right| right.size().total_cmp(&left.size()));
 
-        let explainers = LazyCell::new(|| [Explainer::new(self), Explainer::new(later)]);
+        let runs = LazyCell::new(|| [self, later].map(causes::Run::new));
         let with_causes = pairs.iter().filter(|pair| !pair.new.causes.is_empty());
-        let mut causes: Vec<_> = with_causes.clone().flat_map(|pair| causes::changes(pair, &explainers)).collect();
+        let mut causes: Vec<_> = with_causes.clone().flat_map(|pair| causes::changes(pair, &runs)).collect();
         causes.sort_by(|left, right| right.added_cost().total_cmp(&left.added_cost()));
         let is_unwatched = |pair: &&Pair| pair.old.is_measured() && pair.old.watched_calls() == 0;
         let causes_not_compared = with_causes.filter(is_unwatched).map(|pair| pair.name.clone()).collect();
