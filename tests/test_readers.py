@@ -149,7 +149,7 @@ def test_the_page_shows_the_stacks_of_a_worst_call(page_with_causes, text):
 
 
 def test_the_page_shows_where_a_call_is_stuck(page_with_causes):
-    assert page_with_causes["inFlight"].count("upstream.c:41") == 2
+    assert re.search(r"/src/upstream\.c:41.*/src/request_handler\.cpp:30", page_with_causes["inFlight"])
 
 
 def test_causes_and_stacks_stay_text(page_with_causes):
