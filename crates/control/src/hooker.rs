@@ -7,7 +7,7 @@ use slowcall_profile::{Profile, StackFrame};
 use slowcall_read::{Catalog, Description, Hooked, NativeStack};
 
 use crate::install::{Installation, Ledger, Occasion, Placed, apply};
-use crate::modules::{Image, ImageTable};
+use crate::modules::{Image, ImageTable, Object};
 use crate::report;
 use crate::select::{Selector, add_callees, diff, select};
 use crate::spec::Spec;
@@ -44,6 +44,11 @@ impl Hooker {
     /// Whether any process has a chosen function hooked.
     pub fn has_hooks(&self) -> bool {
         lock(&self.ledger).functions.has_chosen()
+    }
+
+    /// Where the functions with this name are hooked: each one's file, and its address there.
+    pub fn entries(&self, name: &str) -> Vec<(&'static Object, u64)> {
+        lock(&self.ledger).functions.entries(name)
     }
 
     /// Whether any process has the library, and so may have frames.

@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use slowcall_control::Recording;
+use slowcall_control::{Hooker, Recording};
 use slowcall_profile::Profile;
-use slowcall_read::{Catalog, Nanoseconds, Options, Timebase};
+use slowcall_read::{Nanoseconds, Options, Timebase};
 use slowcall_record::Owner;
 use slowcall_record::layout::Watch;
 
 use crate::kernel;
-use crate::report::{self, Casebook, Reading};
+use crate::report::{self, Casebook, Hook, Reading};
 use crate::watch::{Clock, Lookout, Next, Settings};
 
 /// With this many calls awaiting a profile, one should be made even if nobody wants it.
@@ -80,28 +80,30 @@ impl Watcher {
     }
 
     /// The profile of what has been recorded and seen so far.
-    pub fn profile(&self, catalog: &dyn Catalog, options: Options) -> Profile {
+    pub fn profile(&self, hooker: &Hooker, options: Options) -> Profile {
         let mut casebook = lock(&self.casebook);
         let recording = &self.shared.recording;
         let examined = std::mem::take(&mut lock(&self.shared.lookout).examined);
         let timebase = recording.timebase();
         let clock = Clock::read(recording);
-        let reading = Reading { recorder: recording.recorder(), timebase: &timebase, catalog, options };
+        let reading = Reading { recorder: recording.recorder(), timebase: &timebase, hooker, options };
         let mut profile = casebook.profile(examined, reading);
-        self.add_stuck(&mut profile, &timebase, &clock);
+        self.add_stuck(&mut profile, hooker, &timebase, &clock);
         profile.notes.extend(report::notes(lock(&self.shared.lookout).shortfalls()));
+        profile.notes.extend(report::kernel_time_note(&profile));
         profile.explain();
         Casebook::lighten(&mut profile);
         profile
     }
 
-    fn add_stuck(&self, profile: &mut Profile, timebase: &Timebase, clock: &Clock) {
+    fn add_stuck(&self, profile: &mut Profile, hooker: &Hooker, timebase: &Timebase, clock: &Clock) {
         for call in profile.in_flight.iter_mut().filter(|call| call.started != 0) {
             let start = clock.moment(timebase.moment(Nanoseconds(call.started)));
             let window = start..start + Duration::from_nanos(call.elapsed);
             let stuck = lock(&self.shared.lookout).stuck(Owner { pid: call.pid, tid: call.tid }, &window);
             if let Some(stuck) = stuck {
-                report::add_stuck(call, &stuck);
+                let hook = call.path.last().map(|name| Hook::new(hooker, name)).unwrap_or_default();
+                report::add_stuck(call, &hook, &stuck);
             }
         }
     }

@@ -10,6 +10,7 @@ use slowcall_record::{Offset, Recorder};
 use slowcall_symbols::Module;
 
 use crate::capture::Capture;
+use crate::modules::Object;
 use crate::select::SelectedFunction;
 use crate::spec::Spec;
 
@@ -25,9 +26,12 @@ pub(crate) struct FunctionTable {
 #[derive(Debug)]
 struct Row {
     hooked: Hooked,
-    /// Whether any process has the function hooked.
-    is_confirmed: bool,
+    /// Where any process has the function hooked.
+    entries: Vec<Entry>,
 }
+
+/// An address in a module's file at which a function starts.
+pub type Entry = (&'static Object, u64);
 
 /// What tells a function's figures from all others.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -75,15 +79,17 @@ impl FunctionTable {
         function.unit = sampler.unit().to_owned();
         function.sampler_note = sampler.caveat().to_owned();
         self.indices.insert(key, self.rows.len());
-        self.rows.push(Row { hooked: Hooked { offset, function, scale: sampler.scale() }, is_confirmed: false });
+        self.rows.push(Row { hooked: Hooked { offset, function, scale: sampler.scale() }, entries: Vec::new() });
         Some(offset)
     }
 
     /// Records that a process has the function hooked.
-    pub(super) fn confirm(&mut self, selected: &SelectedFunction, module: &Module) {
-        if let Some(&index) = self.indices.get(&Key::of(selected, module)) {
+    pub(super) fn confirm(&mut self, selected: &SelectedFunction, (object, address): Entry) {
+        if let Some(&index) = self.indices.get(&Key::of(selected, &object.module)) {
             let row = &mut self.rows[index];
-            row.is_confirmed = true;
+            if !row.entries.iter().any(|&(known, at)| (known.id, at) == (object.id, address)) {
+                row.entries.push((object, address));
+            }
             row.hooked.function.unfollowed_calls = selected.unfollowed_calls;
         }
     }
@@ -97,13 +103,19 @@ impl FunctionTable {
 
     /// Whether any process has a chosen function hooked.
     pub fn has_chosen(&self) -> bool {
-        self.rows.iter().any(|row| row.is_confirmed && row.hooked.function.role == Role::Chosen)
+        self.rows.iter().any(|row| !row.entries.is_empty() && row.hooked.function.role == Role::Chosen)
+    }
+
+    /// Where the functions with this name are hooked.
+    pub fn entries(&self, name: &str) -> Vec<Entry> {
+        let rows = self.rows.iter().filter(|row| row.hooked.function.name == name);
+        rows.flat_map(|row| &row.entries).copied().collect()
     }
 
     /// The functions that any process has hooked.
     pub fn hooked(&self) -> Vec<Hooked> {
         let mut all = Vec::new();
-        for row in self.rows.iter().filter(|row| row.is_confirmed) {
+        for row in self.rows.iter().filter(|row| !row.entries.is_empty()) {
             let mut hooked = row.hooked.clone();
             let Function { name, module, aliases, .. } = &mut hooked.function;
             if let Some(found) = self.aliases.get(&(name.clone(), module.clone())) {

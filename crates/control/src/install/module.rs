@@ -195,7 +195,7 @@ impl ModuleInstaller<'_> {
     fn confirm(&mut self, ledger: &mut Ledger, candidate: &Candidate) {
         let Some(timed) = candidate.timed else { return };
         let loaded = self.loaded();
-        ledger.functions.confirm(&timed.selected, loaded.module());
+        ledger.functions.confirm(&timed.selected, (loaded.object, candidate.address));
         if let Some((request, _)) = timed.selected.request {
             self.placed[request].addresses.push(loaded.locate(candidate.address).0);
         }

@@ -53,6 +53,8 @@ pub struct Object {
     makes_system_calls: OnceLock<bool>,
     has_allocator: OnceLock<bool>,
     is_agent: OnceLock<bool>,
+    /// Where the C library's `syscall` starts.
+    syscall_function: OnceLock<Option<u64>>,
     managed_code: OnceLock<ManagedCode>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
     /// The source frames at the addresses that have been asked about.
@@ -100,6 +102,7 @@ impl Object {
             makes_system_calls: OnceLock::new(),
             has_allocator: OnceLock::new(),
             is_agent: OnceLock::new(),
+            syscall_function: OnceLock::new(),
             managed_code: OnceLock::new(),
             debug_info: OnceLock::new(),
             source_frames: Mutex::default(),
@@ -203,8 +206,10 @@ impl Object {
     /// Whether a futex wait at this address is on one of glibc's own locks, and not made for another library's.
     pub fn is_glibc_lock_at(&self, address: u64) -> bool {
         let is_in_syscall = || {
-            let start = self.module.function_start(address);
-            self.module.exported(&["syscall"]).iter().any(|&(_, entry)| Some(entry) == start)
+            let find = || self.module.exported(&["syscall"]).first().map(|&(_, entry)| entry);
+            self.syscall_function
+                .get_or_init(find)
+                .is_some_and(|entry| self.module.function_start(address) == Some(entry))
         };
         GlibcLibrary::of(&self.module).is_some_and(GlibcLibrary::has_waits) && !is_in_syscall()
     }

@@ -19,8 +19,19 @@ const FOREIGN_PATHS: [&str; 12] = [
     "/vcpkg_installed/",
     "/.conan",
 ];
-/// How the names of standard libraries start, for where there is no path to go by.
-const FOREIGN_NAMES: [&str; 6] = ["std::", "core::", "alloc::", "__gnu_cxx::", "__rust", "hashbrown::"];
+/// How the names of standard libraries and the usual crates for threads start, for where there is no path to go by.
+const FOREIGN_NAMES: [&str; 10] = [
+    "std::",
+    "core::",
+    "alloc::",
+    "__gnu_cxx::",
+    "__rust",
+    "hashbrown::",
+    "parking_lot",
+    "lock_api::",
+    "crossbeam",
+    "tokio::",
+];
 
 /// A frame for each function that was inlined at `address`, and one for the function that holds it. If that has no
 /// name, it gets the address `nameless`.

@@ -37,15 +37,17 @@ pub(crate) struct Finding {
     pub(crate) doing: Doing,
     pub(crate) time: u64,
     pub(crate) samples: u64,
+    /// The part of its time that is down to the thread that the call waited for.
+    pub(crate) waited: u64,
     pub(crate) code: Option<Code>,
-    /// The file, peer or lock that it was blocked on for most of that time, or nothing.
+    /// The file, peer or lock that it was blocked on for nearly all of that time, or nothing.
     pub(crate) on: String,
     pub(crate) blocker: Option<Box<Blocker>>,
 }
 
 impl Finding {
     pub(crate) fn new(doing: Doing, time: u64) -> Self {
-        Self { doing, time, samples: 0, code: None, on: String::new(), blocker: None }
+        Self { doing, time, samples: 0, waited: 0, code: None, on: String::new(), blocker: None }
     }
 }
 
@@ -53,8 +55,15 @@ impl Finding {
 pub(crate) enum Doing {
     Running,
     Faulting,
-    Blocked { syscall: String, lock: Option<Lock> },
-    Runnable { was_preempted: bool },
+    /// Running where this user may not sample.
+    InKernel,
+    Blocked {
+        syscall: String,
+        lock: Option<Lock>,
+    },
+    Runnable {
+        was_preempted: bool,
+    },
 }
 
 /// The innermost of the program's own functions that accounts for a finding.
@@ -66,6 +75,10 @@ pub(crate) struct Code {
     /// Its nearest callers, outermost first, if it has no lines.
     pub(crate) callers: Vec<String>,
     pub(crate) callees: Callees,
+    /// For a wait, the own function and line that called it. Programs wrap their locks and their I/O.
+    pub(crate) called_from: Option<(String, Line)>,
+    /// It is a library's, and the stack was cut before any of the program's own code.
+    pub(crate) is_cut_off: bool,
 }
 
 /// Where a function's time went, as far as that was not its own code.
@@ -90,6 +103,8 @@ pub(crate) struct Blocker {
     pub(crate) tid: u32,
     /// It held a lock, rather than only ending the wait.
     pub(crate) is_held: bool,
+    /// The time that is known to be down to it, if that is clearly less than the whole wait.
+    pub(crate) part: Option<u64>,
     pub(crate) meanwhile: Option<Finding>,
 }
 

@@ -23,19 +23,23 @@ const FEWEST_SAMPLES: u64 = 3;
 pub(super) fn of(function: &Function, call: &WorstCall, delay: Delay) -> Option<Findings> {
     let is_charged =
         |stack: &&InsideStack| function.cost_kind() == CostKind::WallTime || stack.state == ThreadState::Running;
-    let stacks = call.inside.as_ref()?.stacks.iter().filter(is_charged);
+    let inside = call.inside.as_ref()?;
+    let stacks = inside.stacks.iter().filter(is_charged);
     let (runnable, others): (Vec<_>, Vec<_>) = stacks.partition(|stack| stack.state == ThreadState::Runnable);
+    let behind_rival = waited(&runnable);
     let runnable = spot::total(&runnable);
     let least = (delay.excess.saturating_sub(runnable) / LEAST_SHARE).max(delay.excess / LEAST_SHARE_IF_PREEMPTED);
 
     let hooked = Hooked { function: &function.name, module: &function.module };
     let mut list = split(&others, hooked);
+    list.push(Finding::new(Doing::InKernel, inside.in_kernel));
+    list.sort_by_key(|finding| Reverse(finding.time));
     list.retain(|finding| is_proven(finding, delay, least));
     list.truncate(MOST_FINDINGS);
     // Long work on a busy machine is preempted again and again, but the work is what invites that. So it comes first.
     if runnable >= delay.excess.div_ceil(LEAST_SHARE).max(1) {
         let was_preempted = call.os.is_none_or(|os| os.involuntary_switches > 0);
-        list.push(Finding::new(Doing::Runnable { was_preempted }, runnable));
+        list.push(Finding { waited: behind_rival, ..Finding::new(Doing::Runnable { was_preempted }, runnable) });
     }
     if let Some(waited_for) = &call.waited_for {
         add_blocker(&mut list, waited_for, hooked);
@@ -64,14 +68,20 @@ pub(super) fn doing(stack: &InsideStack) -> Doing {
 fn split<'a>(stacks: &[&'a InsideStack], hooked: Hooked<'a>) -> Vec<Finding> {
     let mut by_doing = BTreeMap::<_, Vec<_>>::new();
     for &stack in stacks {
-        by_doing.entry(doing(stack)).or_default().push(stack);
+        // Two locks are two causes, even at one line. The files that one line reads are not.
+        let lock = stack.lock.map(|_| &stack.on);
+        by_doing.entry((doing(stack), lock)).or_default().push(stack);
     }
     let mut findings = Vec::new();
-    for (doing, mut rest) in by_doing {
+    for ((doing, _), mut rest) in by_doing {
         for _ in 0..MOST_FINDINGS {
             let Some(spot) = spot::accounting(&rest, hooked) else { break };
             let held: Vec<_> = rest.extract_if(.., |stack| spot.holds(stack)).collect();
-            findings.push(Finding { code: Some(spot::code(spot, &held, hooked)), ..finding(&doing, &held) });
+            let mut code = spot::code(spot, &held, hooked);
+            if matches!(doing, Doing::Blocked { .. }) {
+                code.called_from = spot::called_from(spot, &held, hooked);
+            }
+            findings.push(Finding { code: Some(code), ..finding(&doing, &held) });
         }
         // A system call is worth naming even where its stack is unknown.
         if doing != Doing::Running && !rest.is_empty() {
@@ -89,24 +99,23 @@ fn finding(doing: &Doing, stacks: &[&InsideStack]) -> Finding {
         let sum = times.entry(&stack.on).or_default();
         *sum = sum.saturating_add(stack.time);
     }
-    let on = times.into_iter().find(|&(_, part)| part > time / 2).map_or("", |(on, _)| on);
+    let on = times.into_iter().find(|&(_, part)| is_nearly_all(part, time)).map_or("", |(on, _)| on);
     let samples = stacks.iter().map(|stack| stack.samples).fold(0, u64::saturating_add);
-    Finding { on: on.to_owned(), samples, ..Finding::new(doing.clone(), time) }
+    Finding { on: on.to_owned(), samples, waited: waited(stacks), ..Finding::new(doing.clone(), time) }
 }
 
-/// Names the other thread in the finding that it accounts for, if there is exactly one that it could be.
+fn waited(stacks: &[&InsideStack]) -> u64 {
+    stacks.iter().map(|stack| stack.waited).fold(0, u64::saturating_add)
+}
+
+fn is_nearly_all(part: u64, whole: u64) -> bool {
+    part >= whole - whole / 5
+}
+
+/// Names the other thread in the finding that has most of its time, if it accounts for a third of that finding.
 fn add_blocker(findings: &mut [Finding], waited_for: &WaitedFor, hooked: Hooked) {
-    let could_be = |finding: &&mut Finding| match &finding.doing {
-        Doing::Runnable { .. } => waited_for.relation == Relation::Rival,
-        Doing::Blocked { syscall, .. } => waited_for.relation != Relation::Rival && syscall == "futex",
-        Doing::Running | Doing::Faulting => false,
-    };
-    let mut waits = findings.iter_mut().filter(could_be);
-    let Some(wait) = waits.next() else { return };
-    let other_waits = waits.map(|wait| wait.time).fold(0, u64::saturating_add);
-    if waited_for.time.saturating_sub(other_waits) < wait.time / 2 {
-        return;
-    }
+    let accounted = findings.iter_mut().filter(|finding| finding.waited > (waited_for.time / 3).max(finding.time / 3));
+    let Some(wait) = accounted.max_by_key(|finding| finding.waited) else { return };
     let stacks: Vec<_> = waited_for.stacks.iter().collect();
     let mut meanwhile = split(&stacks, Hooked { function: "", ..hooked });
     // As for the call itself, its work comes before its waiting for a CPU.
@@ -114,13 +123,17 @@ fn add_blocker(findings: &mut [Finding], waited_for: &WaitedFor, hooked: Hooked)
     let runnable = meanwhile.iter().filter(|finding| matches!(finding.doing, Doing::Runnable { .. }));
     let runnable = runnable.map(|finding| finding.time).fold(0, u64::saturating_add);
     let least = (waited_for.time.saturating_sub(runnable) / 4).max(waited_for.time / LEAST_SHARE_IF_PREEMPTED);
-    let is_held = waited_for.relation == Relation::Owner
-        || matches!(wait.doing, Doing::Blocked { lock: Some(Lock::Mutex | Lock::Rwlock), .. });
+    let meanwhile = meanwhile.into_iter().find(|finding| finding.time >= least.max(1));
+    // A waker that waited for such a lock itself may have had this one only for a moment.
+    let is_exclusive = matches!(wait.doing, Doing::Blocked { lock: Some(Lock::Mutex | Lock::Rwlock), .. });
+    let may_have_queued = meanwhile.as_ref().is_some_and(|meanwhile| meanwhile.doing == wait.doing);
+    let is_held = waited_for.relation == Relation::Owner || is_exclusive && !may_have_queued;
     wait.blocker = Some(Box::new(Blocker {
         thread: waited_for.thread.clone(),
         tid: waited_for.tid,
         is_held,
-        meanwhile: meanwhile.into_iter().find(|finding| finding.time >= least.max(1)),
+        part: (!is_nearly_all(wait.waited, wait.time)).then_some(wait.waited),
+        meanwhile,
     }));
 }
 

@@ -2,7 +2,11 @@
 //! 10 µs.
 
 use crate::examples::{MS, blocked, call, locked, other, profile, runnable, running};
-use crate::model::{InFlight, Lock, Profile, Relation, WorstCall};
+use crate::model::{InFlight, InsideStack, Lock, Profile, Relation, WorstCall};
+
+fn down_to_other(milliseconds: u64, stack: InsideStack) -> InsideStack {
+    InsideStack { waited: milliseconds * MS, ..stack }
+}
 
 fn cause_beside(median: u64, call: WorstCall) -> String {
     let mut profile = profile(median, vec![call]);
@@ -89,7 +93,7 @@ fn a_blocked_call_names_its_peer() {
 #[test]
 fn a_lock_names_its_holder_and_what_that_did() {
     let waited_for = other(Relation::Owner, 99, vec![running(97, "std::sort compact:88")]);
-    let call = WorstCall { waited_for, ..call(vec![locked(99, Lock::Mutex, "lock put:41")]) };
+    let call = WorstCall { waited_for, ..call(vec![down_to_other(99, locked(99, Lock::Mutex, "lock put:41"))]) };
     let holder = "held by \"compactor\" (thread 7), which was running in compact (shop.c:88), mostly in std::sort";
     assert_eq!(cause(call), format!("99.0 ms waiting for a mutex in put (shop.c:41), {holder}"));
 }
@@ -97,14 +101,14 @@ fn a_lock_names_its_holder_and_what_that_did() {
 #[test]
 fn a_thread_that_accounts_for_little_of_a_wait_is_not_named() {
     let waited_for = other(Relation::Owner, 10, vec![running(10, "compact:88")]);
-    let call = WorstCall { waited_for, ..call(vec![locked(99, Lock::Mutex, "put:41")]) };
+    let call = WorstCall { waited_for, ..call(vec![down_to_other(10, locked(99, Lock::Mutex, "put:41"))]) };
     assert_eq!(cause(call), "99.0 ms waiting for a mutex in put (shop.c:41)");
 }
 
 #[test]
 fn a_waker_that_was_hardly_seen_is_named_without_a_place() {
     let waited_for = other(Relation::Waker, 99, vec![running(2, "produce:88")]);
-    let call = WorstCall { waited_for, ..call(vec![locked(99, Lock::Condvar, "take:41")]) };
+    let call = WorstCall { waited_for, ..call(vec![down_to_other(99, locked(99, Lock::Condvar, "take:41"))]) };
     assert!(cause(call).ends_with("woken by \"compactor\" (thread 7)"));
 }
 
@@ -131,4 +135,37 @@ fn a_hooked_library_is_blamed_before_callers_without_lines() {
     profile.functions[0].module = "libstore.so".to_owned();
     profile.explain();
     assert_eq!(profile.functions[0].worst[0].cause(), Some("99.0 ms running in scan, mostly in memcpy"));
+}
+
+#[test]
+fn a_holder_with_part_of_a_wait_is_given_that_part() {
+    let waited_for = other(Relation::Owner, 55, Vec::new());
+    let call = WorstCall { waited_for, ..call(vec![down_to_other(55, locked(99, Lock::Mutex, "put:41"))]) };
+    assert!(cause(call).ends_with("at least 55.0 ms of that held by \"compactor\" (thread 7)"));
+}
+
+#[test]
+fn a_waker_that_waited_for_a_mutex_too_is_not_said_to_hold_it() {
+    let waited_for = other(Relation::Waker, 99, vec![locked(98, Lock::Mutex, "get:50")]);
+    let call = WorstCall { waited_for, ..call(vec![down_to_other(99, locked(99, Lock::Mutex, "put:41"))]) };
+    assert!(cause(call).contains("woken by"));
+}
+
+#[test]
+fn time_in_the_kernel_comes_before_the_preemptions_that_it_invites() {
+    let mut call = call(vec![runnable(68)]);
+    call.inside.as_mut().unwrap().in_kernel = 30 * MS;
+    assert_eq!(cause(call), "30.0 ms running in the kernel, and 68.0 ms preempted, waiting for a CPU");
+}
+
+#[test]
+fn the_caller_of_an_own_hooked_function_is_not_blamed() {
+    let stacks = vec![blocked(99, "nanosleep", "", "usleep handle: main:8")];
+    assert_eq!(cause(call(stacks)), "99.0 ms sleeping in handle, blocked in nanosleep");
+}
+
+#[test]
+fn a_library_whose_callers_are_cut_off_says_so() {
+    let stacks = vec![InsideStack { cut: true, ..running(99, "search search") }];
+    assert_eq!(cause(call(stacks)), "99.0 ms running in search, under callers that could not be unwound");
 }

@@ -1,6 +1,6 @@
 //! Turns what the samples showed into words.
 
-use super::cause::{Blocker, Callees, Code, Doing, Finding, Findings};
+use super::cause::{Blocker, Callees, Code, Doing, Finding, Findings, Line};
 use crate::model::Lock;
 use crate::shorten::without_generics;
 use crate::units;
@@ -33,7 +33,10 @@ pub(super) fn untimed(finding: &Finding, detail: Detail) -> String {
     match &finding.doing {
         Doing::Blocked { syscall, lock: None } => text += &format!(", {}", blocked(syscall, on)),
         Doing::Running | Doing::Faulting => text += &finding.code.as_ref().map(callees).unwrap_or_default(),
-        Doing::Blocked { .. } | Doing::Runnable { .. } => {}
+        Doing::InKernel | Doing::Blocked { .. } | Doing::Runnable { .. } => {}
+    }
+    if finding.code.as_ref().is_some_and(|code| code.is_cut_off) {
+        text += ", under callers that could not be unwound";
     }
     if let Some(blocker) = &finding.blocker {
         text += &format!(", {}", other_thread(blocker, &finding.doing, detail));
@@ -45,6 +48,7 @@ fn action(doing: &Doing, on: &str) -> String {
     match doing {
         Doing::Running => "running".to_owned(),
         Doing::Faulting => "taking page faults".to_owned(),
+        Doing::InKernel => "running in the kernel".to_owned(),
         Doing::Runnable { was_preempted: true } => "preempted, waiting for a CPU".to_owned(),
         Doing::Runnable { was_preempted: false } => "waiting for a CPU".to_owned(),
         Doing::Blocked { lock: Some(Lock::Join), .. } => "waiting for a thread to end".to_owned(),
@@ -75,8 +79,16 @@ fn blocked(syscall: &str, on: &str) -> String {
 
 fn place(code: &Code) -> String {
     let function = chain(code.callers.iter().chain([&code.function]));
-    let lines: Vec<_> = code.lines.iter().map(|line| format!("{}:{}", file_name(&line.file), line.number)).collect();
-    if lines.is_empty() { function } else { format!("{function} ({})", lines.join(", ")) }
+    let lines: Vec<_> = code.lines.iter().map(line).collect();
+    let place = if lines.is_empty() { function } else { format!("{function} ({})", lines.join(", ")) };
+    match &code.called_from {
+        Some((caller, at)) => format!("{place} from {} ({})", without_generics(caller), line(at)),
+        None => place,
+    }
+}
+
+fn line(line: &Line) -> String {
+    format!("{}:{}", file_name(&line.file), line.number)
 }
 
 fn callees(code: &Code) -> String {
@@ -113,8 +125,12 @@ fn other_thread(blocker: &Blocker, doing: &Doing, detail: Detail) -> String {
         (Detail::VariedCalls, _) | (Detail::SameCalls, "") => "another thread".to_owned(),
         (Detail::SameCalls, name) => format!("\"{name}\""),
     };
-    match &blocker.meanwhile {
-        Some(meanwhile) => format!("{relation} {thread}, which was {}", untimed(meanwhile, detail)),
-        None => format!("{relation} {thread}"),
+    let mut text = format!("{relation} {thread}");
+    if let (Detail::Call, Some(part)) = (detail, blocker.part) {
+        text = format!("at least {} of that {text}", units::time(part));
     }
+    if let Some(meanwhile) = &blocker.meanwhile {
+        text += &format!(", which was {}", untimed(meanwhile, detail));
+    }
+    text
 }

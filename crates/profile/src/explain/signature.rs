@@ -97,8 +97,10 @@ impl Signature {
     }
 
     fn traced(finding: &Finding, call: &WorstCall) -> Self {
-        if matches!(finding.doing, Doing::Runnable { .. }) {
-            return Self::Activity(Kind::Preempted);
+        match finding.doing {
+            Doing::Runnable { .. } => return Self::Activity(Kind::Preempted),
+            Doing::InKernel => return Self::Activity(Kind::InKernel),
+            Doing::Running | Doing::Faulting | Doing::Blocked { .. } => {}
         }
         let own = Footprint::new(finding, call.inside.iter().flat_map(|inside| &inside.stacks));
         let meanwhile = finding.blocker.as_ref().and_then(|blocker| blocker.meanwhile.as_ref());
@@ -157,8 +159,9 @@ impl Footprint {
             return other.presence.iter().any(|(function, _)| is_address(function));
         }
         let has = |function: &String, line: Option<&Line>| other.presence.contains(&(function.clone(), line.cloned()));
-        let line = code.lines.first().filter(|_| precision == Precision::Line);
-        has(&code.function, line) && code.callers.iter().all(|caller| has(caller, None))
+        let has_at = |function, line: Option<&Line>| has(function, line.filter(|_| precision == Precision::Line));
+        let has_caller = code.called_from.as_ref().is_none_or(|(caller, line)| has_at(caller, Some(line)));
+        has_at(&code.function, code.lines.first()) && has_caller && code.callers.iter().all(|caller| has(caller, None))
     }
 }
 

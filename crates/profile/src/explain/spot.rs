@@ -77,8 +77,11 @@ fn blamable<'a>(stack: &'a InsideStack, hooked: Hooked<'a>) -> impl Iterator<Ite
         _ if frame.is_named() && !is_start(frame) => 2,
         _ => 1,
     };
-    let best = stack.frames.iter().map(rank).max().unwrap_or(0);
-    stack.frames.iter().filter(move |frame| rank(frame) == best)
+    // The line that called the program's own hooked function is never the one to fix.
+    let own_hook = stack.frames.iter().rposition(|frame| frame.own && frame.function == hooked.function);
+    let inside = &stack.frames[..own_hook.map_or(stack.frames.len(), |index| index + 1)];
+    let best = inside.iter().map(rank).max().unwrap_or(0);
+    inside.iter().filter(move |frame| rank(frame) == best)
 }
 
 /// The code that every program starts in, whose name says nothing unless it comes with a line.
@@ -153,7 +156,26 @@ pub(super) fn code<'a>(spot: Spot<'a>, stacks: &[&'a InsideStack], hooked: Hooke
     let lines = lines(spot, stacks);
     let needs_callers = lines.is_empty() && spot.function != hooked.function;
     let callers = if needs_callers { callers(spot, stacks, hooked) } else { Vec::new() };
-    Code { function: spot.name(), lines, callers, callees: callees(spot, stacks) }
+    let lacks_own = |stack: &&InsideStack| stack.cut && !stack.frames.iter().any(|frame| frame.own);
+    let is_cut_off = spot.module != hooked.module && stacks.iter().all(lacks_own);
+    Code { function: spot.name(), lines, callers, callees: callees(spot, stacks), called_from: None, is_cut_off }
+}
+
+/// The own line that called the spot's function in most of the stacks, unless that is outside the hooked call.
+pub(super) fn called_from<'a>(
+    spot: Spot<'a>,
+    stacks: &[&'a InsideStack],
+    hooked: Hooked<'a>,
+) -> Option<(String, Line)> {
+    let caller = |stack| {
+        let mut outer = blamable(stack, hooked).skip_while(|frame| !spot.is_at(frame));
+        outer.find(|frame| frame.function != spot.function).and_then(Spot::line_of).into_iter()
+    };
+    let least = share(total(stacks), MOSTLY);
+    let (caller, _) = inclusive(stacks, caller).into_iter().find(|&(_, time)| time >= least)?;
+    let is_inside =
+        |stack: &&InsideStack| stack.frames.iter().any(|frame| frame.own && frame.function == hooked.function);
+    stacks.iter().any(is_inside).then_some((caller.name(), caller.line()?))
 }
 
 /// The spot's line, or the costliest lines of its function.

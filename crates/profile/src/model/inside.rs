@@ -100,6 +100,9 @@ pub struct InsideStack {
     pub page_faults: bool,
     /// The time that its samples stand for.
     pub time: u64,
+    /// The part of that time that is down to the thread that the call waited for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waited: u64,
     /// How many samples those are.
     pub samples: u64,
     /// Innermost first. A runnable thread has none.

@@ -1,10 +1,10 @@
 //! Whether the call before a return address can have led to a function.
 
 use super::registers::{FileAddress, Position};
-use super::stack::{Place, Stack};
+use super::stack::{LoadedModule, Place, Stack};
 use crate::arch::{Branch, Destination};
 use crate::elf::{Kind, Table};
-use crate::module::Target;
+use crate::module::{Module, Target};
 
 /// How many functions are followed through their tail calls.
 const MOST_FOLLOWED: usize = 32;
@@ -18,6 +18,20 @@ pub(super) enum Route {
     Indirect,
     /// It leads to code without unwind information, which may have a frame of its own in between.
     Untraceable,
+}
+
+impl Module {
+    /// The jumps out of the function at `entry` that can lead to the function around `address` in `other`.
+    pub fn jumps_towards(&self, entry: u64, other: &Self, address: u64) -> Vec<u64> {
+        let mut modules = vec![LoadedModule { module: self, bias: 0 }];
+        if !std::ptr::eq(self, other) {
+            modules.push(LoadedModule { module: other, bias: 0 });
+        }
+        let code = Stack { modules: &modules, read: &|_| None, translate: &|address| address };
+        let callee = Place { module: modules.len() - 1, address: FileAddress(address) };
+        let jumps = code.jumps_out_of(Place { module: 0, address: FileAddress(entry) }).unwrap_or_default();
+        jumps.into_iter().filter(|&jump| code.route_of(0, jump, callee).is_some()).map(|jump| jump.address).collect()
+    }
 }
 
 impl Stack<'_> {

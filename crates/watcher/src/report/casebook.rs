@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use slowcall_control::Hooker;
 use slowcall_profile::causes::{Explainer, Tally};
 use slowcall_profile::{Function, Inside, Late, Profile, Role, WaitedFor, WorstCall};
-use slowcall_read::{Catalog, Options, Snapshot, Timebase, snapshot_with};
+use slowcall_read::{Options, Snapshot, Timebase, snapshot_with};
 use slowcall_record::layout::FunctionRecord;
 use slowcall_record::{Offset, Owner, Recorder, Ticks};
 
 use super::naming::{fold_lighter, name};
+use super::tail_calls::Hook;
 use crate::threshold::{self, SETTLED_CALLS};
 use crate::watch::Examined;
 
@@ -23,7 +25,7 @@ const FEWEST_STACKS: usize = 3;
 pub struct Reading<'a> {
     pub recorder: &'a Recorder<'a>,
     pub timebase: &'a Timebase,
-    pub catalog: &'a dyn Catalog,
+    pub hooker: &'a Hooker,
     pub options: Options<'a>,
 }
 
@@ -50,16 +52,18 @@ impl Casebook {
         examined.extend(new);
         let calls: Vec<_> = examined.iter().map(|examined| &examined.call).collect();
         let Snapshot { mut profile, records, late_calls } =
-            snapshot_with(reading.recorder, reading.timebase, reading.catalog, reading.options, &calls);
+            snapshot_with(reading.recorder, reading.timebase, reading.hooker, reading.options, &calls);
         let functions: HashMap<_, _> = records.iter().copied().zip(&profile.functions).collect();
         let explainer = Explainer::new(&profile);
 
         let mut provisional = Vec::new();
+        let mut hooks = HashMap::new();
         for (examined, call) in examined.into_iter().zip(late_calls) {
             let record = examined.call.function;
             let (Some(mut call), Some(function)) = (call, functions.get(&record)) else { continue };
             if let Some(seen) = &examined.seen {
-                let named = name(seen, call.elapsed.unwrap_or(call.cost));
+                let hook = hooks.entry(record).or_insert_with(|| Hook::new(reading.hooker, &function.name));
+                let named = name(seen, hook, call.elapsed.unwrap_or(call.cost));
                 set_inside(&mut call, &named);
                 self.insides.insert((examined.call.owner(), examined.call.start()), named);
             }
@@ -152,6 +156,7 @@ fn set_inside(call: &mut WorstCall, (inside, waited_for): &Named) {
     let seen: u64 = inside.stacks.iter().map(|stack| stack.time).sum();
     if let Some(longest) = inside.stacks.first_mut() {
         longest.time = longest.time.saturating_sub(seen.saturating_sub(elapsed));
+        longest.waited = longest.waited.min(longest.time);
     }
     inside.unseen = elapsed.saturating_sub(seen);
     inside.in_kernel = inside.in_kernel.min(inside.unseen);

@@ -3,7 +3,9 @@
 mod casebook;
 mod naming;
 mod notes;
+mod tail_calls;
 
 pub use casebook::{Casebook, Reading};
 pub use naming::add_stuck;
-pub use notes::notes;
+pub use notes::{kernel_time_note, notes};
+pub use tail_calls::Hook;

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use slowcall_control::frames_at;
 use slowcall_profile::{InFlight, Inside, InsideStack, Lock, StackFrame, ThreadState, WaitedFor};
 
+use super::tail_calls::Hook;
 use crate::stacks::Stack;
 use crate::trace::{Activity, Share, State};
-use crate::watch::{Seen, Stuck};
+use crate::watch::{Seen, Stuck, Waits};
 
 /// The lighter stacks of a call are counted together, without frames.
 const MOST_STACKS: usize = 256;
@@ -29,9 +30,9 @@ const LOCK_NAMES: [(&str, Lock); 8] = [
 ];
 
 /// The inside of a call that took `elapsed` nanoseconds, and the thread that it waited for.
-pub fn name(seen: &Seen, elapsed: u64) -> (Inside, Option<WaitedFor>) {
+pub fn name(seen: &Seen, hook: &Hook, elapsed: u64) -> (Inside, Option<WaitedFor>) {
     let mut inside = Inside::default();
-    inside.stacks = stacks(&seen.own, &seen.locks, elapsed);
+    inside.stacks = stacks(&seen.own, hook, &seen.waits, elapsed);
     inside.unseen = elapsed - inside.stacks.iter().map(|stack| stack.time).sum::<u64>();
     let in_kernel = seen.own.iter().filter(|share| share.what.state == State::InKernel);
     inside.in_kernel = in_kernel.map(|share| share.time.as_nanos() as u64).sum::<u64>().min(inside.unseen);
@@ -42,36 +43,49 @@ pub fn name(seen: &Seen, elapsed: u64) -> (Inside, Option<WaitedFor>) {
         waited_for.thread = other.what.name.clone();
         waited_for.relation = other.what.relation;
         waited_for.time = (other.time.as_nanos() as u64).min(elapsed);
-        waited_for.stacks = stacks(meanwhile, &HashMap::new(), waited_for.time);
+        waited_for.stacks = stacks(meanwhile, &Hook::default(), &Waits::default(), waited_for.time);
         waited_for
     });
     (inside, waited_for)
 }
 
-pub fn add_stuck(call: &mut InFlight, stuck: &Stuck) {
-    call.inside = Some(name(&stuck.so_far, call.elapsed).0);
+pub fn add_stuck(call: &mut InFlight, hook: &Hook, stuck: &Stuck) {
+    call.inside = Some(name(&stuck.so_far, hook, call.elapsed).0);
     if let Some(now) = &stuck.now {
-        let (inside, waited_for) = name(now, call.elapsed);
+        let (inside, waited_for) = name(now, hook, call.elapsed);
         call.stuck = inside.stacks.into_iter().next();
         call.waited_for = waited_for;
     }
 }
 
 /// The longest first. Samples round at the edges of a call, so they are shrunk if they come to more than `most`.
-fn stacks(shares: &[Share<Arc<Activity>>], locks: &HashMap<u64, Lock>, most: u64) -> Vec<InsideStack> {
-    let mut sums = HashMap::<InsideStack, (u64, u64)>::new();
+fn stacks(shares: &[Share<Arc<Activity>>], hook: &Hook, waits: &Waits, most: u64) -> Vec<InsideStack> {
+    #[derive(Default)]
+    struct Sum {
+        time: u64,
+        waited: u64,
+        samples: u64,
+    }
+    let mut sums = HashMap::<InsideStack, Sum>::new();
+    let mut unshared = waits.for_other.clone();
     for share in shares {
-        if let Some(stack) = describe(&share.what, locks) {
-            let sum = sums.entry(stack).or_default();
-            sum.0 += share.time.as_nanos() as u64;
-            sum.1 += share.samples;
+        let Some(stack) = describe(&share.what, hook, &waits.locks) else { continue };
+        let sum = sums.entry(stack).or_default();
+        sum.time += share.time.as_nanos() as u64;
+        sum.samples += share.samples;
+        if let Some(left) = share.what.state.awaited().and_then(|awaited| unshared.get_mut(&awaited)) {
+            let waited = share.time.min(*left);
+            *left -= waited;
+            sum.waited += waited.as_nanos() as u64;
         }
     }
-    let total = sums.values().map(|&(time, _)| time).sum::<u64>().max(most).max(1);
+    let total = sums.values().map(|sum| sum.time).sum::<u64>().max(most).max(1);
+    let shrunk = |time| (u128::from(time) * u128::from(most) / u128::from(total)) as u64;
     let mut stacks = Vec::new();
-    for (mut stack, (time, samples)) in sums {
-        stack.time = (u128::from(time) * u128::from(most) / u128::from(total)) as u64;
-        stack.samples = samples;
+    for (mut stack, sum) in sums {
+        stack.time = shrunk(sum.time);
+        stack.waited = shrunk(sum.waited);
+        stack.samples = sum.samples;
         stacks.push(stack);
     }
     stacks.sort_by_key(|stack| Reverse(stack.time));
@@ -94,9 +108,9 @@ pub fn fold_lighter(stacks: &mut Vec<InsideStack>, most: usize) {
 }
 
 /// A stack without its time. `None` for time that counts as unseen.
-fn describe(activity: &Activity, locks: &HashMap<u64, Lock>) -> Option<InsideStack> {
+fn describe(activity: &Activity, hook: &Hook, locks: &HashMap<u64, Lock>) -> Option<InsideStack> {
     let mut stack = InsideStack::default();
-    (stack.frames, stack.cut) = frames(&activity.stack);
+    (stack.frames, stack.cut) = frames(&activity.stack, hook);
     match &activity.state {
         State::InKernel => return None,
         State::Running => {}
@@ -118,17 +132,18 @@ fn describe(activity: &Activity, locks: &HashMap<u64, Lock>) -> Option<InsideSta
 }
 
 /// The frames, and whether they are cut.
-fn frames(stack: &Stack) -> (Vec<StackFrame>, bool) {
+fn frames(stack: &Stack, hook: &Hook) -> (Vec<StackFrame>, bool) {
     let mut frames = Vec::new();
-    for place in &stack.frames {
+    let mut missing = hook.missing_from(stack);
+    for (index, place) in stack.frames.iter().enumerate() {
         if place.object.is_agent() {
             if frames.is_empty() {
                 frames.push(agent_frame());
             }
             continue;
         }
-        let start = place.object.module.function_start(place.address).unwrap_or(place.address);
-        frames.extend(frames_at(place.object, place.address, start));
+        frames.extend(frames_at(place.object, place.address, place.function_start().address));
+        frames.extend(missing.take_if(|(above, _)| *above == index).into_iter().flat_map(|(_, frames)| frames));
         // What called `main` is the same in every program, and its debug information is slow to open.
         if frames.last().is_some_and(|frame| frame.function == "main") {
             return (frames, false);

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use slowcall_profile::{Profile, WorstCall};
+
 use crate::watch::Shortfalls;
 
 pub fn notes(shortfalls: Shortfalls) -> Vec<String> {
@@ -27,4 +29,14 @@ pub fn notes(shortfalls: Shortfalls) -> Vec<String> {
         ));
     }
     notes
+}
+
+/// Only if a function's costliest call spent much of its time there.
+pub fn kernel_time_note(profile: &Profile) -> Option<String> {
+    const LEAST: u64 = 1_000_000;
+    let was_in_kernel =
+        |call: &WorstCall| call.inside.as_ref().is_some_and(|inside| inside.in_kernel > LEAST.max(call.cost / 4));
+    let note = "Time in the kernel has no stacks, since this user may not sample it. Run as root, set the sysctl \
+                kernel.perf_event_paranoid to 1, or pass --waits to time libc's I/O.";
+    profile.functions.iter().filter_map(|function| function.worst.first()).any(was_in_kernel).then(|| note.to_owned())
 }

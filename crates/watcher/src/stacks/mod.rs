@@ -17,6 +17,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// The start of the function around it, or itself if that is not known.
+    pub fn function_start(self) -> Self {
+        Self { address: self.object.module.function_start(self.address).unwrap_or(self.address), ..self }
+    }
+
     fn identity(self) -> (*const Object, u64) {
         (self.object, self.address)
     }
@@ -41,6 +46,8 @@ impl Hash for Place {
 pub struct Stack {
     /// Innermost first.
     pub frames: Vec<Place>,
+    /// The indices of those that return into a gate. Each is a hooked function's, or one that it ended by jumping to.
+    pub gated: Vec<usize>,
     /// It reaches the thread's outermost frame.
     pub is_complete: bool,
 }

@@ -42,10 +42,16 @@ impl Modules {
         let through_gate =
             |address: RuntimeAddress| self.behind_gate(thread, address.0).map_or(address, RuntimeAddress);
         let mut walk = StackWalk::new(modules, registers, |address| read(address.0)).translating(through_gate);
-        let place =
-            |frame: slowcall_symbols::Frame| Place { object: self.all[frame.module].object, address: frame.address.0 };
-        let frames = walk.by_ref().take(MOST_FRAMES).map(place).collect();
-        Stack { frames, is_complete: walk.is_complete() }
+        let mut stack = Stack::default();
+        for frame in walk.by_ref().take(MOST_FRAMES) {
+            let return_address = frame.return_slot.and_then(|slot| read(slot.0));
+            if return_address.is_some_and(|address| self.behind_gate(thread, address).is_some()) {
+                stack.gated.push(stack.frames.len());
+            }
+            stack.frames.push(Place { object: self.all[frame.module].object, address: frame.address.0 });
+        }
+        stack.is_complete = walk.is_complete();
+        stack
     }
 
     fn behind_gate(&self, thread: ThreadId, address: u64) -> Option<u64> {

@@ -30,6 +30,23 @@ pub enum State {
     Blocked(Wait),
 }
 
+impl State {
+    pub fn awaited(&self) -> Option<Awaited> {
+        match self {
+            Self::Blocked(wait) => wait.futex.map(Awaited::Futex),
+            Self::Runnable => Some(Awaited::Cpu),
+            Self::Running | Self::Faulting | Self::InKernel => None,
+        }
+    }
+}
+
+/// What another thread can keep a thread waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Awaited {
+    Futex(u64),
+    Cpu,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Wait {
     /// Empty if it is in none.
@@ -54,8 +71,8 @@ pub struct Other {
 /// Time that is another thread's doing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Blame {
-    /// The wait itself. `woken_as` is a futex, and the kind of lock that the way of waking it has shown it to be in.
-    Wait { other: Arc<Other>, woken_as: Option<(u64, Lock)> },
+    /// The wait itself. `woken_as` is the kind of lock that the way of waking it has shown a futex to be in.
+    Wait { other: Arc<Other>, awaited: Awaited, woken_as: Option<Lock> },
     /// What the other thread did in that time.
     Meanwhile { other: Arc<Other>, activity: Arc<Activity> },
 }

@@ -7,5 +7,5 @@ mod activity;
 mod slices;
 
 pub use account::{Account, Event, Look, Sight};
-pub use activity::{Activity, Blame, Other, State, Wait};
+pub use activity::{Activity, Awaited, Blame, Other, State, Wait};
 pub use slices::{Share, Trace};

@@ -13,7 +13,8 @@ use super::clock::Clock;
 use super::threads::Threads;
 use super::waits::{FutexWait, Hold, Wake};
 use crate::kernel::ThreadId;
-use crate::trace::{Blame, Share};
+use crate::stacks::Stack;
+use crate::trace::{Activity, Awaited, Blame, Share};
 
 /// Other threads are sampled only for so much of a wait. A longer one is most likely a wait for work.
 const LONGEST_SOUGHT_WAIT: Duration = Duration::from_secs(10);
@@ -45,11 +46,22 @@ impl Holders {
         // A wait that a look has found over has had its wake-up noted by now.
         self.pass_on_wakes(threads, watch, clock);
         let mut holds = Vec::new();
-        for &id in due {
-            if let Some(thread) = threads.watched.get_mut(&id) {
-                holds.extend(thread.follow_wait(&mut threads.tools).into_iter().map(|hold| (id, hold)));
+        let mut waiters = due.to_vec();
+        let mut followed = HashSet::new();
+        while let Some(id) = waiters.pop() {
+            if !followed.insert(id) {
+                continue;
+            }
+            for hold in threads.follow_wait(id) {
+                // A waker that was waiting too may only have passed a lock on, so its own wait must be settled.
+                if hold.relation == Relation::Waker && threads.is_waiting(hold.thread) {
+                    threads.look_at(hold.thread, threads.own_rate(hold.thread));
+                    waiters.push(hold.thread);
+                }
+                holds.push((id, hold));
             }
         }
+        holds.sort_by_key(|(_, hold)| hold.span.end);
         publish_waits(threads, recorder, watch, clock.now);
         self.sample_suspects(threads, due, clock.now);
         bring_others_up_to_date(threads, &holds, clock.now);
@@ -95,6 +107,7 @@ impl Holders {
         // Half of the events are kept for threads with late calls.
         threads.tools.events_left = threads.tools.events_left.saturating_sub(threads.tools.most_sampled / 2);
         for (id, age) in suspects {
+            threads.suspect(id, now);
             let rate = threads.own_rate(id).unwrap_or(threads.rate(age, BYSTANDER_SLOWDOWN));
             threads.look_at(id, Some(rate));
         }
@@ -134,14 +147,51 @@ fn bring_others_up_to_date(threads: &mut Threads, holds: &[(ThreadId, Hold)], no
     }
 }
 
-/// Copies what the other thread did during a hold into the waiter's trace.
+/// Adds a hold to the waiter's trace, with what the other thread did meanwhile.
 fn blame(threads: &mut Threads, waiter: ThreadId, hold: &Hold) {
+    let shares = inherited_blame(threads, waiter, hold).unwrap_or_else(|| direct_blame(threads, hold));
+    let Some(waiter) = threads.watched.get_mut(&waiter) else { return };
+    for share in shares {
+        waiter.blame.add_spread(hold.span.clone(), share);
+    }
+}
+
+fn direct_blame(threads: &Threads, hold: &Hold) -> Vec<Share<Blame>> {
     let other = threads.other(hold.thread, hold.relation);
     let meanwhile = threads.watched.get(&hold.thread).map(|thread| thread.account.trace.within(&hold.span));
-    let Some(waiter) = threads.watched.get_mut(&waiter) else { return };
+    let mut shares = Vec::new();
     for Share { what: activity, time, samples } in meanwhile.unwrap_or_default() {
-        let what = Blame::Meanwhile { other: other.clone(), activity };
-        waiter.blame.add_spread(hold.span.clone(), Share { what, time, samples });
+        shares.push(Share { what: Blame::Meanwhile { other: other.clone(), activity }, time, samples });
     }
-    waiter.blame.add_span(hold.span.clone(), Blame::Wait { other, woken_as: hold.woken_as }, 0);
+    let what = Blame::Wait { other, awaited: Awaited::Futex(hold.futex), woken_as: hold.woken_as };
+    shares.push(Share { what, time: hold.span.end.saturating_sub(hold.span.start), samples: 0 });
+    shares
+}
+
+/// A lock that is handed down a queue is passed on by a thread that waited for it too. Then the wait is down to
+/// whoever kept that one waiting. `None` if the waker was not in the same queue.
+fn inherited_blame(threads: &Threads, waiter: ThreadId, hold: &Hold) -> Option<Vec<Share<Blame>>> {
+    let waker = threads.watched.get(&hold.thread).filter(|_| hold.relation == Relation::Waker)?;
+    let awaited = Awaited::Futex(hold.futex);
+    let own = threads.watched.get(&waiter)?.account.trace.within(&hold.span);
+    let sleep = own.iter().find(|share| share.what.state.awaited() == Some(awaited))?;
+    // Where each waiter has a futex of its own, only their stacks show that they wait for the same thing.
+    let is_in_queue = |activity: &Activity| match activity.state.awaited() {
+        Some(other @ Awaited::Futex(_)) => other == awaited || wait_alike(&activity.stack, &sleep.what.stack),
+        _ => false,
+    };
+    let longest = waker.account.trace.within(&hold.span).into_iter().next()?;
+    let queued_on = longest.what.state.awaited().filter(|_| is_in_queue(&longest.what))?;
+    let mut shares = waker.blame.within(&hold.span);
+    shares.retain_mut(|share| match &mut share.what {
+        Blame::Wait { awaited: its, .. } => std::mem::replace(its, awaited) == queued_on,
+        Blame::Meanwhile { .. } => true,
+    });
+    Some(shares)
+}
+
+/// Whether two threads came to wait by the same calls, from the hooked function on.
+fn wait_alike(one: &Stack, other: &Stack) -> bool {
+    let inside_hook = |stack: &Stack| stack.gated.last().map_or(stack.frames.len(), |&index| index + 1);
+    !one.frames.is_empty() && one.frames[..inside_hook(one)] == other.frames[..inside_hook(other)]
 }

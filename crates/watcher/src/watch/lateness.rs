@@ -19,6 +19,20 @@ const MOST_READINGS: usize = 16;
 /// More functions than this are the work of a program that scribbles on the recording.
 const MOST_FUNCTIONS: usize = 1 << 16;
 
+/// Much of a call is over when it passes such a threshold, so it is looked at now and then before that.
+const LONG_THRESHOLD: Duration = Duration::from_millis(6);
+/// Until then it is paced like a late call that has run for this many thresholds.
+const EARLY_AGE: u32 = 8;
+
+/// How urgently an open call is to be sampled. The most urgent is the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Standing {
+    /// It is not late yet.
+    pub is_early: bool,
+    /// The age that sets its pace.
+    pub age: Duration,
+}
+
 pub struct Thresholds {
     fixed: Option<Duration>,
     /// Of the functions that have had a call past the floor.
@@ -76,8 +90,8 @@ impl Thresholds {
         threshold
     }
 
-    /// For how long an open call has run, if that makes it late.
-    pub fn age_if_late(&mut self, recorder: &Recorder, clock: &Clock, call: &OpenCall) -> Option<Duration> {
+    /// `None` for a call that is not to be looked at.
+    pub fn standing(&mut self, recorder: &Recorder, clock: &Clock, call: &OpenCall) -> Option<Standing> {
         let age = clock.now.saturating_sub(clock.moment(call.start)).saturating_sub(clock.length(call.idle));
         if age <= self.floor() {
             return None;
@@ -86,6 +100,10 @@ impl Thresholds {
             Some(mean) => self.fixed.unwrap_or_else(|| threshold::for_median(clock.length(mean))),
             None => self.of(recorder, clock, call.function),
         };
-        (age > threshold).then_some(age)
+        if age > threshold {
+            return Some(Standing { is_early: false, age });
+        }
+        let is_long = self.fixed.is_none() && threshold >= LONG_THRESHOLD;
+        is_long.then(|| Standing { is_early: true, age: threshold.saturating_mul(EARLY_AGE) })
     }
 }

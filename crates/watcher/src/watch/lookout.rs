@@ -128,6 +128,7 @@ impl Lookout {
         let mut late = HashMap::new();
         let mut recorded = HashSet::new();
         let mut pulse = 0u64;
+        let has_time_to_spare = self.threads.pace.has_time_to_spare();
         for thread in RecordedThread::all(recorder) {
             pulse = pulse.wrapping_add(thread.pulse());
             let owner = thread.owner();
@@ -135,11 +136,13 @@ impl Lookout {
                 recorded.extend(self.ids.get(&owner));
             }
             let calls = thread.open_calls();
-            let ages = calls.iter().filter_map(|call| self.thresholds.age_if_late(recorder, clock, call));
-            let Some(youngest_age) = ages.min() else { continue };
+            let standings = calls.iter().filter_map(|call| self.thresholds.standing(recorder, clock, call));
+            let Some(standing) = standings.min().filter(|standing| !standing.is_early || has_time_to_spare) else {
+                continue;
+            };
             let Some(id) = self.threads.tools.namespaces.locate(owner, thread.has_foreign_ids()) else { continue };
             self.ids.insert(owner, id);
-            late.insert(id, Late { starts: calls.iter().map(|call| clock.moment(call.start)).collect(), youngest_age });
+            late.insert(id, Late { starts: calls.iter().map(|call| clock.moment(call.start)).collect(), standing });
         }
         if std::mem::replace(&mut self.pulse, pulse) != pulse {
             self.last_pulse_at = clock.now;
@@ -156,10 +159,11 @@ impl Lookout {
         let last_look =
             |id| self.threads.watched.get(id).filter(|thread| thread.is_active).map(|thread| thread.last_look);
         // Looks are never exactly one interval apart.
-        let is_due = |last: Duration, late: &Late| last + self.threads.pace.interval(late.youngest_age) * 3 / 4 <= now;
+        let is_due = |last: Duration, late: &Late| last + self.threads.pace.interval(late.standing.age) * 3 / 4 <= now;
         let open = self.threads.late.iter().filter(|&(id, late)| last_look(id).is_none_or(|last| is_due(last, late)));
         let mut due: Vec<_> = open.map(|(&id, _)| id).collect();
-        due.sort_by_key(|id| self.threads.watched.get(id).map(|thread| thread.last_look));
+        let waited_since = |id: &ThreadId| self.threads.watched.get(id).map(|thread| thread.last_look);
+        due.sort_by_key(|id| (self.threads.late[id].standing.is_early, waited_since(id)));
         due.truncate(MOST_PER_LOOK);
 
         let with_ended = ended.iter().filter_map(|call| self.ids.get(&call.owner()));
@@ -223,7 +227,7 @@ impl Lookout {
 
     fn next(&self, now: Duration) -> Next {
         let after = self.threads.pace.interval(Duration::ZERO);
-        let until_sample = self.threads.late.values().map(|late| self.threads.pace.interval(late.youngest_age)).min();
+        let until_sample = self.threads.late.values().map(|late| self.threads.pace.interval(late.standing.age)).min();
         // Every late call is to get its turn.
         let is_crowded = self.threads.late.len() > MOST_PER_LOOK;
         let rest = until_sample.map_or(QUIET, |time| if is_crowded { time / 4 } else { time });

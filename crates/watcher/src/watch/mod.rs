@@ -18,7 +18,7 @@ use std::time::Duration;
 
 pub use self::clock::Clock;
 pub use self::lookout::{Examined, Lookout, Next};
-pub use self::seen::{Seen, Stuck};
+pub use self::seen::{Seen, Stuck, Waits};
 pub use self::tools::Shortfalls;
 
 /// How running threads are sampled.

@@ -49,6 +49,11 @@ impl Pace {
         (PERIOD * (1 << factor.max(self.slowdown).ilog2())).min(LONGEST_PERIOD)
     }
 
+    /// Whether the watcher can afford to look at calls that are not late yet.
+    pub fn has_time_to_spare(&self) -> bool {
+        self.slowdown == 1 && self.credit > MOST_CREDIT.as_nanos() as i64 * 3 / 4
+    }
+
     /// `cpu_time` gives all that the watcher has used.
     pub fn review(&mut self, now: Duration, cpu_time: impl FnOnce() -> Duration) {
         let passed = now.saturating_sub(self.reviewed_at);

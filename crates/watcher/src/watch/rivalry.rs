@@ -7,7 +7,7 @@ use slowcall_profile::Relation;
 
 use super::threads::Threads;
 use crate::kernel::{Access, Occupant, Rivals, ThreadId};
-use crate::trace::{Blame, State};
+use crate::trace::{Awaited, Blame, State};
 
 #[derive(Default)]
 pub struct Rivalry {
@@ -27,7 +27,11 @@ impl Rivalry {
             for rival in self.in_the_way_of(threads, id, now) {
                 let other = threads.other(rival.thread, Relation::Rival);
                 if let Some(thread) = threads.watched.get_mut(&id) {
-                    thread.blame.add_sample(rival.at, Rivals::PERIOD, Blame::Wait { other, woken_as: None });
+                    thread.blame.add_sample(
+                        rival.at,
+                        Rivals::PERIOD,
+                        Blame::Wait { other, awaited: Awaited::Cpu, woken_as: None },
+                    );
                 }
             }
         }

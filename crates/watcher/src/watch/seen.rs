@@ -8,7 +8,7 @@ use std::time::Duration;
 use slowcall_profile::{Lock, Relation};
 
 use super::thread::WatchedThread;
-use crate::trace::{Activity, Blame, Other, Share};
+use crate::trace::{Activity, Awaited, Blame, Other, Share};
 
 /// How a thread spent some time, the longest first.
 pub type Activities = Vec<Share<Arc<Activity>>>;
@@ -18,8 +18,16 @@ pub struct Seen {
     pub own: Activities,
     /// The thread that kept it waiting for longest, and what that did meanwhile.
     pub other: Option<(Share<Arc<Other>>, Activities)>,
+    pub waits: Waits,
+}
+
+/// What other threads have shown about a call's waits.
+#[derive(Clone, Debug, Default)]
+pub struct Waits {
     /// The kind of lock at each futex, where a wake-up has shown that.
     pub locks: HashMap<u64, Lock>,
+    /// The time of [`Seen::other`], by what the call waited for.
+    pub for_other: HashMap<Awaited, Duration>,
 }
 
 /// A call that has not ended.
@@ -37,18 +45,21 @@ impl Seen {
     }
 
     fn with_blame(own: Activities, blame: Vec<Share<Blame>>) -> Self {
-        let mut locks = HashMap::new();
-        let mut waits = HashMap::<_, Duration>::new();
+        let mut waits = Waits::default();
+        let mut times = HashMap::<_, HashMap<Awaited, Duration>>::new();
         for share in &blame {
-            if let Blame::Wait { other, woken_as } = &share.what {
-                *waits.entry(other).or_default() += share.time;
-                locks.extend(*woken_as);
+            let Blame::Wait { other, awaited, woken_as } = &share.what else { continue };
+            *times.entry(other).or_default().entry(*awaited).or_default() += share.time;
+            if let (Awaited::Futex(futex), Some(lock)) = (awaited, woken_as) {
+                waits.locks.insert(*futex, *lock);
             }
         }
         // A long wait invites preemptions, as long work does.
         let rank =
             |&(other, time): &(&Arc<Other>, Duration)| if other.relation == Relation::Rival { time / 4 } else { time };
-        let other = waits.into_iter().max_by_key(rank).map(|(chosen, time)| {
+        let totals = times.iter().map(|(&other, parts)| (other, parts.values().sum()));
+        let other = totals.max_by_key(rank).map(|(chosen, time)| {
+            waits.for_other.clone_from(&times[chosen]);
             let meanwhile = blame.iter().filter_map(|share| match &share.what {
                 Blame::Meanwhile { other, activity } if other == chosen => {
                     Some(Share { what: activity.clone(), time: share.time, samples: share.samples })
@@ -57,7 +68,7 @@ impl Seen {
             });
             (Share { what: chosen.clone(), time, samples: 0 }, meanwhile.collect())
         });
-        Self { own, other, locks }
+        Self { own, other, waits }
     }
 }
 

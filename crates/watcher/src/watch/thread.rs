@@ -19,7 +19,8 @@ const RETRY_AFTER: Duration = Duration::from_millis(20);
 #[derive(Clone, Copy, Debug)]
 pub struct Rate {
     pub interval: Duration,
-    pub period: Duration,
+    /// Without one, it is sampled only when it is blocked.
+    pub period: Option<Duration>,
 }
 
 pub struct WatchedThread {
@@ -35,6 +36,8 @@ pub struct WatchedThread {
     /// Its present sleep, if that is on a futex and in a late call.
     pub wait: Option<FutexWait>,
     pub last_look: Duration,
+    /// Until when it is sampled as it runs even in a call that is not late yet.
+    pub closely_until: Duration,
     /// Whether it is being sampled.
     pub is_active: bool,
     asleep: Option<Asleep>,
@@ -63,6 +66,7 @@ impl WatchedThread {
             has_moved_on: false,
             wait: None,
             last_look: Duration::ZERO,
+            closely_until: Duration::ZERO,
             is_active: false,
             asleep: None,
             events: None,
@@ -89,7 +93,7 @@ impl WatchedThread {
     /// Brings its trace up to now, and goes on sampling at this rate. Without one it stops.
     pub fn look(&mut self, rate: Option<Rate>, tools: &mut Tools) {
         tools.unwinder.prepare(self.id.pid);
-        let (at, sight) = self.sight(rate.is_some(), tools);
+        let (at, sight) = self.sight(rate, tools);
         let events = self.take_events(at, tools);
         self.remember_latest(at, &sight, &events);
         let sleeps = events.iter().filter(|(_, event)| matches!(event, Event::Arrived)).count();
@@ -100,9 +104,9 @@ impl WatchedThread {
         self.account.add(Look { at, interval, sight }, events, has_run);
         self.last_look = at;
         self.is_active = rate.is_some();
-        match rate.filter(|_| !self.switches.is_overdrawn(at)) {
-            Some(rate) if self.period.is_some() => self.change_period(rate.period),
-            Some(rate) if is_awake && self.switches.is_paid(at) => self.enable(rate.period, tools),
+        match rate.and_then(|rate| rate.period).filter(|_| !self.switches.is_overdrawn(at)) {
+            Some(period) if self.period.is_some() => self.change_period(period),
+            Some(period) if is_awake && self.switches.is_paid(at) => self.enable(period, tools),
             Some(_) => {}
             None => self.disable(),
         }
@@ -111,7 +115,7 @@ impl WatchedThread {
         }
     }
 
-    fn sight(&mut self, is_wanted: bool, tools: &mut Tools) -> (Duration, Sight) {
+    fn sight(&mut self, rate: Option<Rate>, tools: &mut Tools) -> (Duration, Sight) {
         let id = self.id;
         let earlier = self.asleep.take();
         // The events' records after this moment are left for the next look, so it must come before the status.
@@ -119,7 +123,9 @@ impl WatchedThread {
         let turns = id.turns();
         let sleep = match id.status() {
             Ok(Status::Asleep(sleep)) => sleep,
-            Ok(Status::Awake) if is_wanted && tools.settings.method == Method::Ptrace => {
+            Ok(Status::Awake)
+                if rate.is_some_and(|rate| rate.period.is_some()) && tools.settings.method == Method::Ptrace =>
+            {
                 let stopped = tools.sample_by_stopping(id);
                 return stopped
                     .map_or((at, Sight::Awake), |(stopped_at, activity)| (stopped_at, Sight::Stopped(activity)));
@@ -141,7 +147,7 @@ impl WatchedThread {
         }
         // It may have been in another call at `at`. A sample proves that it was in this sleep from its status on.
         let asleep_at = monotonic();
-        let sampled = if is_wanted { tools.sample_sleep(id, &sleep, &is_still) } else { None };
+        let sampled = if rate.is_some() { tools.sample_sleep(id, &sleep, &is_still) } else { None };
         let Some(activity) = sampled.map(Arc::new) else { return (at, Sight::Unknown) };
         self.asleep = Some(Asleep { sleep, turns, activity: activity.clone() });
         (asleep_at, Sight::Blocked(activity))
@@ -217,10 +223,11 @@ impl WatchedThread {
         }
     }
 
-    /// After a look at a thread with a late call, says whom it has waited for since the look before.
-    pub fn follow_wait(&mut self, tools: &mut Tools) -> Vec<Hold> {
+    /// Says whom it has waited for since the look before. Only in a late call is a wait followed further.
+    pub fn follow_wait(&mut self, has_late_call: bool, tools: &mut Tools) -> Vec<Hold> {
         let began = self.latest.as_ref().map(|(_, span)| span.start);
         let asleep = self.asleep.as_ref().and_then(|asleep| Some((Futex::of(asleep.sleep.call.as_ref()?)?, asleep)));
+        let asleep = asleep.filter(|_| has_late_call);
         let is_over = |wait: &mut FutexWait| asleep.is_none() || began > Some(wait.began);
         let mut holds = Vec::from_iter(self.wait.take_if(is_over).and_then(FutexWait::end));
         if let Some((futex, asleep)) = asleep {

@@ -6,19 +6,29 @@ use std::time::Duration;
 
 use slowcall_profile::Relation;
 
+use super::lateness::Standing;
 use super::pace::Pace;
 use super::thread::{Rate, WatchedThread};
 use super::tools::Tools;
+use super::waits::Hold;
 use crate::kernel::ThreadId;
 use crate::trace::Other;
 
 /// How many threads have a trace at one time.
 pub const MOST_THREADS: usize = 2048;
 
-/// A thread's late calls that have not ended.
+/// For how long a thread's early calls are sampled as they run, after it had a late one.
+const CLOSELY_AFTER_LATE: Duration = Duration::from_secs(60);
+/// The same after another thread may have been waiting for it.
+const CLOSELY_AFTER_SUSPICION: Duration = Duration::from_millis(50);
+/// Their samples are this many times further apart than usual.
+const EARLY_SLOWDOWN: u32 = 4;
+
+/// A thread's calls that are being looked at.
 pub struct Late {
     pub starts: Vec<Duration>,
-    pub youngest_age: Duration,
+    /// That of the most urgent one.
+    pub standing: Standing,
 }
 
 pub struct Threads {
@@ -50,12 +60,44 @@ impl Threads {
 
     /// For a call or a wait of this age, with samples `slowdown` times further apart than usual.
     pub fn rate(&self, age: Duration, slowdown: u32) -> Rate {
-        Rate { interval: self.pace.interval(age), period: self.pace.period(age) * slowdown }
+        Rate { interval: self.pace.interval(age), period: Some(self.pace.period(age) * slowdown) }
     }
 
     /// `None` for a thread that has no late call.
     pub fn own_rate(&self, id: ThreadId) -> Option<Rate> {
-        self.late.get(&id).map(|late| self.rate(late.youngest_age, 1))
+        let standing = self.late.get(&id)?.standing;
+        if !standing.is_early {
+            return Some(self.rate(standing.age, 1));
+        }
+        // A thread that has had no late call pays nothing.
+        let rate = self.rate(standing.age, EARLY_SLOWDOWN);
+        let is_close = self.watched.get(&id).is_some_and(|thread| thread.last_look < thread.closely_until);
+        Some(Rate { period: rate.period.filter(|_| is_close), ..rate })
+    }
+
+    fn has_late_call(&self, id: ThreadId) -> bool {
+        self.late.get(&id).is_some_and(|late| !late.standing.is_early)
+    }
+
+    /// Another thread may be waiting for this one.
+    pub fn suspect(&mut self, id: ThreadId, now: Duration) {
+        if let Some(thread) = self.watched.get_mut(&id) {
+            thread.closely_until = thread.closely_until.max(now + CLOSELY_AFTER_SUSPICION);
+        }
+    }
+
+    pub fn is_waiting(&self, id: ThreadId) -> bool {
+        self.watched.get(&id).is_some_and(|thread| thread.wait.is_some())
+    }
+
+    /// After a look at a thread, says whom it has waited for since the look before.
+    pub fn follow_wait(&mut self, id: ThreadId) -> Vec<Hold> {
+        let has_late_call = self.has_late_call(id);
+        let Some(thread) = self.watched.get_mut(&id) else { return Vec::new() };
+        if has_late_call {
+            thread.closely_until = thread.last_look + CLOSELY_AFTER_LATE;
+        }
+        thread.follow_wait(has_late_call, &mut self.tools)
     }
 
     /// Only the first request in each look counts. Without a rate, the thread is sampled no further.

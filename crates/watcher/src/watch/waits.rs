@@ -18,7 +18,8 @@ pub struct Hold {
     pub span: Range<Duration>,
     pub thread: ThreadId,
     pub relation: Relation,
-    pub woken_as: Option<(u64, Lock)>,
+    pub futex: u64,
+    pub woken_as: Option<Lock>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +90,7 @@ impl FutexWait {
     fn hold(&mut self, until: Duration, thread: ThreadId, relation: Relation, lock: Option<Lock>) -> Hold {
         let from = self.unexplained_from;
         self.unexplained_from = until.max(from);
-        Hold { span: from..until, thread, relation, woken_as: lock.map(|lock| (self.futex.address, lock)) }
+        Hold { span: from..until, thread, relation, futex: self.futex.address, woken_as: lock }
     }
 }
 

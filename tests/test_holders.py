@@ -1,0 +1,53 @@
+"""Who is blamed for a wait, where the obvious answer is wrong."""
+
+import re
+
+import pytest
+from harness import PROGRAMS
+
+
+@pytest.fixture(scope="module")
+def program(new_shop):
+    return new_shop().build("contention.c", "-g", "-pthread")
+
+
+@pytest.fixture
+def handle(shop, program):
+    return lambda mode: shop.run(["-f", "handle", "--keep", "100"], program, mode).profile.function("handle")
+
+
+def marked_line(mark):
+    lines = (PROGRAMS / "contention.c").read_text().splitlines()
+    return next(f"contention.c:{number}" for number, line in enumerate(lines, 1) if line.endswith(f"// {mark}"))
+
+
+def test_a_lock_that_is_handed_down_a_queue_is_down_to_its_first_holder(handle):
+    waits = [call["why"] for call in handle("queue")["worst"] if call["cost"] > 70_000_000]
+    named = [name for why in waits for name in re.findall(r'by "([^"]*)"', why)]
+    assert set(named) == {"users-holder"}
+    assert len(named) > len(waits) / 2
+
+
+def test_a_crowd_of_waiters_has_one_cause(handle):
+    cause = handle("crowd")["causes"][0]
+    assert "waiting for the mutex users" in cause["why"] and 'held by "users-holder"' in cause["why"]
+    assert cause["calls"] > 3 * 64 / 2
+
+
+def test_the_waker_of_a_usual_wait_is_not_blamed_for_one_that_timed_out(handle):
+    timed_out, *_ = handle("time-out")["worst"][0]["why"].split(", and ")
+    assert "in time_out" in timed_out
+    assert "database" not in timed_out
+
+
+def test_two_locks_behind_one_wrapper_are_told_apart(handle):
+    why = handle("two-locks")["worst"][0]["why"]
+    assert re.search(rf'mutex users in touch \S+ from handle \({marked_line("USERS")}\), held by "users-holder"', why)
+    assert re.search(rf"mutex orders in touch \S+ from handle \({marked_line('ORDERS')}\)$", why)
+
+
+def test_a_wait_is_seen_from_its_start_in_a_function_that_is_always_long(handle):
+    worst = handle("long")["worst"][:3]
+    waits = [stack["time"] for call in worst for stack in call["inside"]["stacks"] if stack.get("on") == "users"]
+    assert max(waits) > 80_000_000
+    assert any('held by "users-holder"' in call["why"] for call in worst)
