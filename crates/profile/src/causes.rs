@@ -138,6 +138,13 @@ mod tests {
     }
 
     #[test]
+    fn unsampled_work_is_counted_before_the_preemptions_that_it_invites() {
+        let os = Some(crate::model::Os { cpu: 30 * MS, involuntary_switches: 20, ..Default::default() });
+        let causes = tally(vec![WorstCall { os, inside: None, ..call(Vec::new()) }]);
+        assert_eq!(causes[0].why, "running, with too few samples to say where");
+    }
+
+    #[test]
     fn two_lines_of_one_function_are_two_causes() {
         assert_eq!(tally(vec![call(vec![running(99, "f:1")]), call(vec![running(99, "f:2")])]).len(), 2);
     }

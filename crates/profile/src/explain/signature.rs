@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::cause::{Cause, Code, Doing, Explanation, Finding, Line, Place, State};
+use super::cause::{Activity, Cause, Code, Doing, Explanation, Finding, Line, Place, State};
 use super::{findings, spot};
 use crate::model::{InsideStack, WorstCall};
 
@@ -84,7 +84,7 @@ impl Signature {
         }
         match &explanation.cause {
             Some(Cause::RepeatedCalls { callee, .. }) => Self::Callees(vec![callee.clone()]),
-            Some(Cause::Delay { sites, activities, .. }) => match (sites.first(), activities.first()) {
+            Some(Cause::Delay { sites, activities, .. }) => match (sites.first(), leading(activities)) {
                 (Some(site), _) if let Place::Callee(callee) = &site.place => {
                     Self::Callees(callee.callers.iter().chain([&callee.name]).cloned().collect())
                 }
@@ -121,6 +121,11 @@ impl Signature {
         };
         blockers_match && own.matches(others, precision)
     }
+}
+
+/// Work on a busy machine invites preemptions, which may well take longer than it does.
+fn leading(activities: &[Activity]) -> Option<&Activity> {
+    activities.iter().find(|activity| Kind::of(activity.state) != Kind::Preempted).or(activities.first())
 }
 
 impl Kind {

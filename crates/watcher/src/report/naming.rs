@@ -190,7 +190,12 @@ mod tests {
             time: Duration::from_nanos(*time),
             samples: 1,
         };
-        name(&Seen { own: shares.iter().map(share).collect(), other: None, locks: HashMap::new() }, elapsed).0
+        name(
+            &Seen { own: shares.iter().map(share).collect(), other: None, waits: Waits::default() },
+            &Hook::default(),
+            elapsed,
+        )
+        .0
     }
 
     #[test]

@@ -79,11 +79,11 @@ pub struct Account {
 }
 
 impl Account {
-    /// Its events have been enabled at `at`, just after a look found it awake.
-    pub fn start_sampling(&mut self, at: Duration, period: Duration, sees_kernel: bool) {
+    /// Its events have been enabled. `is_awake` says how it was found after that, and before `at`.
+    pub fn start_sampling(&mut self, at: Duration, is_awake: bool, period: Duration, sees_kernel: bool) {
         self.until = at;
         self.sampled = Some(Sampled {
-            phase: Phase::Awake,
+            phase: if is_awake { Phase::Awake } else { Phase::Unknown },
             period,
             sees_kernel,
             unsampled: Duration::ZERO,
@@ -110,6 +110,10 @@ impl Account {
             Some(mut sampled) => {
                 if sampled.phase == Phase::Awake {
                     sampled.phase = first_phase(&events, has_run);
+                }
+                // A thread can't have gone to sleep without a switch, so it was not where it was thought to be.
+                if events.is_empty() && sampled.phase != Phase::Asleep && matches!(look.sight, Sight::Blocked(_)) {
+                    sampled.phase = Phase::Unknown;
                 }
                 self.add_events(&mut sampled, events, at);
                 self.add_sight_between_events(&mut sampled, look);
@@ -217,6 +221,9 @@ impl Account {
     }
 
     fn add_sight_between_events(&mut self, sampled: &mut Sampled, Look { at, interval, sight }: Look) {
+        if sampled.phase == Phase::Unknown && matches!(sight, Sight::Blocked(_)) {
+            sampled.phase = Phase::Asleep;
+        }
         if sampled.phase != Phase::Asleep {
             return;
         }
@@ -279,7 +286,7 @@ mod tests {
     impl Scene {
         fn sampled() -> Self {
             let mut account = Account::default();
-            account.start_sampling(us(0), us(200), false);
+            account.start_sampling(us(0), true, us(200), false);
             Self(account)
         }
 
@@ -322,6 +329,14 @@ mod tests {
     #[test]
     fn a_thread_that_first_arrives_was_waiting_for_a_cpu() {
         assert_eq!(Scene::sampled().look(1000, Sight::Awake, &[(700, Event::Arrived)]).time(State::Runnable), 700);
+    }
+
+    #[test]
+    fn a_thread_that_fell_asleep_before_its_events_were_enabled_is_not_waiting_for_a_cpu() {
+        let mut scene = Scene::sampled();
+        scene.0.add(Look { at: us(1000), interval: us(1000), sight: found_blocked() }, Vec::new(), || false);
+        let scene = scene.look(9000, Sight::StillBlocked, &[]);
+        assert_eq!([scene.time(State::Runnable), scene.time(blocked())], [0, 8000]);
     }
 
     #[test]

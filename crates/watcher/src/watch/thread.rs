@@ -205,7 +205,9 @@ impl WatchedThread {
         self.events.take_if(|events| events.enable(period).is_err());
         if self.events.is_some() {
             self.period = Some(period);
-            self.account.start_sampling(monotonic(), period, access == Access::WithKernel);
+            // Opening events can take milliseconds, in which the thread may have gone to sleep.
+            let is_awake = self.id.status().is_ok_and(|status| status == Status::Awake);
+            self.account.start_sampling(monotonic(), is_awake, period, access == Access::WithKernel);
         }
     }
 
