@@ -47,6 +47,8 @@ NEEDS = {
     "test_explanations.py::test_peek_finds_the_redis_command": "redis-server",
     "test_explanations.py::test_peek_finds_the_sql": "sqlite3",
     "test_inside.py::test_a_watcher_that_is_held_up*": "strace",
+    "test_inside_hazards.py::test_a_stuck_watcher*": "strace",
+    "test_inside_hazards.py::test_noting_a_wake_up*": "strace",
     "test_limits.py::*_disk_*": "mount",
     "test_profiles.py::test_the_manual": "groff",
     "test_run.py::test_a_static_child_is_mentioned": "libc.a",

@@ -26,7 +26,7 @@ mod seccomp;
 mod sys;
 
 #[cfg(feature = "remote")]
-pub use glimpse::while_stopped;
+pub use glimpse::{end_sparing, spare_for_exec, while_stopped};
 pub use own::{LocalAgent, own_image};
 #[cfg(feature = "remote")]
 pub use proc::{Mapping, Process, numbers_in};

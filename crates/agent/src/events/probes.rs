@@ -48,9 +48,9 @@ pub fn fire(probe: Probe, argument: u64, site: &Site, entry: &mut Entry, caller:
             remap::intercept(argument as usize, entry);
         }
         Probe::SystemCall => system_calls::before(argument as i64, [first, second, third], slot, caller),
-        Probe::SignalCondvar => wakes::before(Waking::Condvar, first),
-        Probe::PostSemaphore => wakes::before(Waking::Semaphore, first),
-        Probe::UnlockRwlock => wakes::before(Waking::Rwlock, first),
+        Probe::SignalCondvar => wakes::before(Waking::Condvar, first, caller),
+        Probe::PostSemaphore => wakes::before(Waking::Semaphore, first, caller),
+        Probe::UnlockRwlock => wakes::before(Waking::Rwlock, first, caller),
         Probe::ProcessExit if caller == Caller::VforkChild => thread.expect_vfork_child(1),
         _ if caller == Caller::VforkChild => {}
         Probe::Allocate => allocations::count(thread, AllocatorKind::from_word(argument), site.entry as usize, entry),

@@ -20,7 +20,7 @@ pub fn before(number: i64, arguments: [usize; 3], slot: usize, caller: Caller) {
         note_signal_stack(thread, arguments[0], slot);
     }
     if number == libc::SYS_futex {
-        wakes::before_futex(arguments[0], arguments[1]);
+        wakes::before_futex(arguments[0], arguments[1], caller);
     }
     let Some(restriction) = Restriction::made_by(number, arguments) else { return };
     if restriction.takes_counter() {

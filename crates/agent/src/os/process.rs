@@ -60,6 +60,11 @@ pub fn advance_epoch() {
     WIPED.epoch.fetch_add(1, SeqCst);
 }
 
+/// A number that is never zero, and that differs from that of each ancestor whose memory this process has copied.
+pub fn generation() -> u32 {
+    (epoch() >> 32) as u32
+}
+
 pub fn forked_between(earlier: u64, later: u64) -> bool {
     earlier >> 32 != later >> 32
 }

@@ -7,13 +7,13 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, compiler_fence};
 
 use slowcall_intercept::sys::{self, Mapping};
 use slowcall_protocol::{COUNTERS, RECORDING_SLOTS};
-use slowcall_record::Writer;
+use slowcall_record::{Owner, Writer};
 
 use super::listener_stacks::Pool;
 use super::recording::RecordingHandle;
 use crate::arch::{self, ThreadOffsets};
 use crate::os::own_stack::OwnStack;
-use crate::os::process;
+use crate::os::{process, restrictions};
 
 /// A [`Thread::fast_epoch`] that no epoch equals. Every thread starts with it.
 pub const NOT_FAST: u64 = u64::MAX;
@@ -57,6 +57,12 @@ pub struct Thread {
     pub relaying_allocation: Cell<[usize; 2]>,
     /// The address and size of the pages that a vfork child left behind when it executed a program.
     pub exec_pages: Cell<[usize; 2]>,
+    /// Its id, once that has been asked for.
+    tid: Cell<u32>,
+    /// The [`process::generation`] in which it had that id, or zero.
+    tid_generation: Cell<u32>,
+    /// How many wake-ups it has made while a futex was awaited, modulo 256.
+    pub wakes: Cell<u8>,
 }
 
 impl Thread {
@@ -89,6 +95,22 @@ impl Thread {
         self.has_no_clock.set(true);
         self.uses_counter.set(false);
         self.fast_epoch.store(NOT_FAST, Relaxed);
+    }
+
+    /// Its ids, and whether it may read the clock. Only its first call in a process asks the kernel, so a vfork child
+    /// must not make it.
+    pub fn identify(&self) -> (Owner, bool) {
+        let generation = process::generation();
+        if self.tid_generation.get() != generation {
+            self.tid.set(process::tid());
+            if !restrictions::may_read_counter() {
+                self.lose_clock();
+            }
+            // A signal handler that finds the generation must find the rest too.
+            compiler_fence(SeqCst);
+            self.tid_generation.set(generation);
+        }
+        (Owner { pid: process::pid(), tid: self.tid.get() }, !self.has_no_clock.get())
     }
 
     /// Runs code of the program's, none of whose calls is recorded.

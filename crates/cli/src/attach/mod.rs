@@ -200,17 +200,17 @@ impl Attached {
 impl Drop for Attached {
     fn drop(&mut self) {
         if let Some(session) = self.session.take() {
+            session.recording.recorder().header().paused.set(1);
+            // A thread that the watcher has stopped can't be borrowed or frozen.
+            session.stop_watcher();
             self.restore(&session);
         }
     }
 }
 
 fn has_recording(process: Process, session: &Session) -> bool {
-    let inode = session.recording.inode().ok();
-    !process.has_ended()
-        && process.mappings().is_ok_and(|all| {
-            all.iter().any(|mapping| Some(mapping.inode) == inode && mapping.path.ends_with("memfd:slowcall-recording"))
-        })
+    let Ok(inode) = session.recording.inode() else { return false };
+    !process.has_ended() && process.mappings().is_ok_and(|all| all.iter().any(|mapping| mapping.is_recording(inode)))
 }
 
 fn descendants(process: Process) -> Vec<Process> {

@@ -113,7 +113,8 @@ pub enum Inside {
     #[default]
     Auto,
     /// Stop running threads, for where perf events are forbidden. A program can notice: a read or write may come back
-    /// short or with EINTR, a timeout may start over, and a debugger can't attach at that moment
+    /// short or with EINTR, a timeout may start over, and a debugger can't attach at that moment. An ignored signal
+    /// may end another thread's wait with EINTR, and a program that is executed just then may lose its setuid rights
     Ptrace,
     /// Take no samples, and count no causes
     Off,

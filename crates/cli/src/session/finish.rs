@@ -30,9 +30,7 @@ impl Session {
         if let Some(thread) = lock(&self.sampler_thread).as_mut() {
             thread.stop();
         }
-        if let Some(watcher) = &self.watcher {
-            watcher.stop();
-        }
+        self.stop_watcher();
         lock(&self.reaper).reap_at_end(&self.recording);
         let mut profile = self.profile();
         stop(&self);

@@ -148,6 +148,12 @@ impl Session {
         }
     }
 
+    pub fn stop_watcher(&self) {
+        if let Some(watcher) = &self.watcher {
+            watcher.stop();
+        }
+    }
+
     pub fn recording_slot(&self) -> u64 {
         self.recording_slot.load(Ordering::Acquire)
     }
@@ -159,11 +165,13 @@ impl Session {
     /// Frees the thread slots of a process that has become another program.
     pub fn forget_process(&self, pid: u32) {
         lock(&self.reaper).forget_process(&self.recording, pid);
+        slowcall_process::end_sparing(pid);
     }
 
     /// Remembers that a process is about to execute a program, and so to unmap the recording for a while or for good.
     pub fn expect_exec(&self, pid: u32) {
         lock(&self.reaper).executed.insert(pid);
+        slowcall_process::spare_for_exec(pid);
     }
 
     /// Does whatever has become due.

@@ -8,4 +8,4 @@ mod target;
 mod tracer;
 
 pub use target::Target;
-pub use tracer::as_tracer;
+pub use tracer::{as_tracer, take_turn, wait_until_gone};

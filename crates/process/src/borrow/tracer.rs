@@ -4,7 +4,8 @@
 //! lets go of it when the thread that traces it ends. Meanwhile the calling thread is free to reap.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::time::{Duration, Instant};
 use std::{io, mem, panic, thread};
 
 use crate::proc::Process;
@@ -14,8 +15,26 @@ use crate::sys;
 const STACK_LEN: usize = 8 << 20;
 const TIME_BETWEEN_REAPINGS: Duration = Duration::from_millis(20);
 
+/// How long a spell waits for the one before. That one may be stuck, and its thread may be no part of this one.
+const WAIT_FOR_TURN: Duration = Duration::from_secs(1);
+
+/// Waits for at most `patience` until no other thread of ours is tracing. A thread can have only one tracer.
+pub fn take_turn(patience: Duration) -> Option<MutexGuard<'static, ()>> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let start = Instant::now();
+    loop {
+        match TURN.try_lock() {
+            Ok(turn) => return Some(turn),
+            Err(TryLockError::Poisoned(turn)) => return Some(turn.into_inner()),
+            Err(TryLockError::WouldBlock) if start.elapsed() >= patience => return None,
+            Err(TryLockError::WouldBlock) => sys::pause(),
+        }
+    }
+}
+
 /// Runs `work`, which traces threads of `process`. None of them is traced afterwards.
 pub fn as_tracer<T: Send>(process: Process, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    let _turn = take_turn(WAIT_FOR_TURN);
     let (sender, receiver) = mpsc::channel::<()>();
     let (tracer, result) = thread::scope(|scope| {
         let tracer = thread::Builder::new().stack_size(STACK_LEN).spawn_scoped(scope, move || {
@@ -27,11 +46,15 @@ pub fn as_tracer<T: Send>(process: Process, work: impl FnOnce() -> io::Result<T>
         }
         io::Result::Ok(tracer.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
     })?;
-    // A thread can be joined a moment before the kernel lets go of its tracees.
+    wait_until_gone(tracer);
+    result
+}
+
+/// A thread can be joined a moment before the kernel lets go of its tracees.
+pub fn wait_until_gone(tracer: u32) {
     while is_own_thread(tracer) {
         thread::yield_now();
     }
-    result
 }
 
 fn is_own_thread(tid: u32) -> bool {

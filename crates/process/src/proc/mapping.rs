@@ -23,6 +23,11 @@ impl Mapping {
         self.path == Path::new("/memfd:slowcall-agent")
     }
 
+    /// Whether it is of the recording whose file has this inode.
+    pub fn is_recording(&self, inode: u64) -> bool {
+        self.inode == inode && self.path.ends_with("memfd:slowcall-recording")
+    }
+
     pub(super) fn parse(line: &[u8]) -> Option<Self> {
         const DELETED: &[u8] = b" (deleted)";
         let mut fields = line.splitn(6, |&byte| byte == b' ');

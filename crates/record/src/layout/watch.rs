@@ -29,6 +29,8 @@ pub struct Watch {
     pub wakes_begun: Word,
     /// The latest wake-ups on awaited futexes.
     pub wakes: [Wake; WAKES],
+    /// After this moment the watcher is dead or stuck, and no futex is awaited any more.
+    pub awaited_until: TickWord,
 }
 
 /// A call that may be late, on its way to the watcher.

@@ -8,7 +8,6 @@ use std::sync::OnceLock;
 #[derive(Clone, Copy)]
 pub enum Privileged {
     OpenPerfEvent,
-    ReadMemory,
     SetScheduling,
     Trace,
 }
@@ -16,14 +15,13 @@ pub enum Privileged {
 impl Privileged {
     /// Whether a process like this one survives the call.
     pub fn is_safe_to_try(self) -> bool {
-        static ANSWERS: [OnceLock<bool>; 4] = [const { OnceLock::new() }; 4];
+        static ANSWERS: [OnceLock<bool>; 3] = [const { OnceLock::new() }; 3];
         *ANSWERS[self as usize].get_or_init(|| !is_filtered() || child_survives(self.numbers()))
     }
 
     fn numbers(self) -> &'static [libc::c_long] {
         match self {
             Self::OpenPerfEvent => &[libc::SYS_perf_event_open],
-            Self::ReadMemory => &[libc::SYS_process_vm_readv],
             Self::SetScheduling => &[libc::SYS_sched_getattr, libc::SYS_sched_setattr],
             Self::Trace => &[libc::SYS_ptrace],
         }

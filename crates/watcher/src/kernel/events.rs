@@ -9,6 +9,9 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use perf_event_open_sys::ioctls;
 use slowcall_symbols::Registers;
 
+use super::ids::ThreadId;
+use super::locked_memory;
+use super::memory::page_size;
 use super::ring::{self, Fields, Ring, check};
 use crate::arch;
 
@@ -17,6 +20,8 @@ pub const FAULTS_PER_SAMPLE: u32 = 64;
 /// How much of the stack a sample holds.
 const STACK_BYTES: u32 = 16 << 10;
 const LEAST_RING: usize = 64 << 10;
+/// Enough for the time between two looks at the highest rate.
+const FAIR_RING: usize = 128 << 10;
 /// Enough for 12 ms at the highest rate.
 const MOST_RING: usize = 1 << 20;
 
@@ -80,13 +85,25 @@ fn sampling(kind: u32, period: u64, access: Access) -> perf_event_attr {
     attributes
 }
 
+/// The ring for another thread, when `left` bytes of locked memory are free. It leaves room for several more.
+fn ring_size(left: usize) -> usize {
+    1 << (left / 3).clamp(FAIR_RING, MOST_RING).ilog2()
+}
+
 impl ThreadEvents {
+    /// How many threads can have events at one time, by the limits on locked memory of this process and the earlier ones.
+    pub fn room_beside(pid: u32) -> usize {
+        locked_memory::heed(pid);
+        let cap = locked_memory::cap();
+        if cap < LEAST_RING + page_size() { 0 } else { (cap / (2 * FAIR_RING)).max(1) }
+    }
+
     /// They start disabled.
-    pub fn open(tid: u32, access: Access) -> io::Result<Self> {
+    pub fn open(ThreadId { tid, .. }: ThreadId, access: Access) -> io::Result<Self> {
         let mut attributes = sampling(perf::PERF_COUNT_SW_TASK_CLOCK, 1 << 30, access);
         attributes.set_context_switch(1);
         let clock = ring::open(attributes, tid as i32, -1, None)?;
-        let ring = Ring::map(&clock, LEAST_RING, MOST_RING)?;
+        let ring = Ring::map(&clock, LEAST_RING, ring_size(locked_memory::left()))?;
         let mut attributes = sampling(perf::PERF_COUNT_SW_PAGE_FAULTS, FAULTS_PER_SAMPLE.into(), access);
         attributes.set_disabled(0);
         let faults = ring::open(attributes, tid as i32, -1, Some(&clock))?;
@@ -189,6 +206,17 @@ mod tests {
         let parsed = parse(perf::PERF_RECORD_SAMPLE, perf::PERF_RECORD_MISC_USER, Fields(&record), 7);
         let Some((_, Record::Tick { stack: Some(stack), .. })) = parsed else { panic!("no tick") };
         assert_eq!(stack.bytes, 0xaa_u64.to_ne_bytes());
+    }
+
+    #[test]
+    fn a_quarter_of_the_usual_limit_has_one_large_ring_and_seven_more() {
+        let mut left = 2 << 20;
+        let sizes = [(); 8].map(|()| {
+            let size = ring_size(left);
+            left -= size + 4096;
+            size >> 10
+        });
+        assert_eq!(sizes, [512, 256, 256, 256, 128, 128, 128, 128]);
     }
 
     #[test]

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use slowcall_process::Process;
 use slowcall_record::Owner;
 
+use super::members::{Members, Membership};
+
 /// A thread, in our own PID namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ThreadId {
@@ -25,8 +27,8 @@ impl ThreadId {
 
 /// Translates the ids of recorded threads in other PID namespaces.
 pub struct Namespaces {
-    /// The recording's file, which tells its processes from strangers with the same ids.
-    inode: u64,
+    /// Tells the recording's processes from strangers with the same ids.
+    members: Members,
     /// Our id for each foreign process, if it could be told.
     processes: HashMap<u32, Option<u32>>,
     /// Our id for each foreign thread, by our id for its process.
@@ -37,12 +39,23 @@ impl Namespaces {
     const MOST_REMEMBERED: usize = 1 << 14;
 
     pub fn new(inode: u64) -> Self {
-        Self { inode, processes: HashMap::new(), threads: HashMap::new() }
+        Self { members: Members::new(inode), processes: HashMap::new(), threads: HashMap::new() }
     }
 
-    /// A recorded thread, which knows itself as `owner`.
+    /// A recorded thread, which knows itself as `owner`. `None` if that is a stranger.
     pub fn locate(&mut self, owner: Owner, is_foreign: bool) -> Option<ThreadId> {
-        if is_foreign { self.find(owner) } else { Some(ThreadId { pid: owner.pid, tid: owner.tid }) }
+        let thread = if is_foreign { self.find(owner)? } else { ThreadId { pid: owner.pid, tid: owner.tid } };
+        (!self.is_stranger(thread)).then_some(thread)
+    }
+
+    /// Whether its process is known not to be profiled.
+    pub fn is_stranger(&mut self, thread: ThreadId) -> bool {
+        self.members.of(thread.pid) == Membership::Stranger
+    }
+
+    /// Whether it is known to be in a profiled process. No other thread may be sampled or stopped.
+    pub fn is_member(&mut self, thread: ThreadId) -> bool {
+        self.members.of(thread.pid) == Membership::Member && thread.exists()
     }
 
     /// The thread that `waiter` knows by `tid`, as a lock names its owner. `None` if there is no such thread.
@@ -70,8 +83,7 @@ impl Namespaces {
             self.processes.clear();
             self.threads.clear();
         }
-        let inode = self.inode;
-        let pid = (*self.processes.entry(owner.pid).or_insert_with(|| find_process(owner.pid, inode)))?;
+        let pid = (*self.processes.entry(owner.pid).or_insert_with(|| find_process(owner.pid, &self.members)))?;
         self.find_in(pid, owner.tid)
     }
 
@@ -95,10 +107,8 @@ fn foreign_id(tid: u32) -> Option<u32> {
 }
 
 /// `None` if two containers have one each, as the recording can't tell those apart.
-fn find_process(foreign_pid: u32, inode: u64) -> Option<u32> {
-    let is_recorded = |process: &Process| {
-        process.mappings().is_ok_and(|mappings| mappings.iter().any(|mapping| mapping.inode == inode))
-    };
+fn find_process(foreign_pid: u32, members: &Members) -> Option<u32> {
+    let is_recorded = |process: &Process| members.ask(*process) == Membership::Member;
     let mut found = Process::all().filter(|process| foreign_id(process.pid) == Some(foreign_pid)).filter(is_recorded);
     let first = found.next()?;
     found.next().is_none().then_some(first.pid)

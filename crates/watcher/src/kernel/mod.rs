@@ -3,6 +3,8 @@
 mod confinement;
 mod events;
 mod ids;
+mod locked_memory;
+mod members;
 mod memory;
 mod objects;
 mod rest;
@@ -14,7 +16,7 @@ mod thread;
 pub use confinement::Privileged;
 pub use events::{Access, FAULTS_PER_SAMPLE, Record, StackCopy, ThreadEvents};
 pub use ids::{Namespaces, ThreadId};
-pub use memory::{Memory, read_words};
+pub use memory::{Memory, read_at_most_words, read_words};
 pub use objects::{Name, Objects};
 pub use rest::{monotonic, own_cpu_time, prefer_prompt_wake_ups, rest, rouse};
 pub use rivals::{Occupant, Rivals};

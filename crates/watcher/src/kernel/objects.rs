@@ -135,10 +135,9 @@ fn start_lookups() -> SyncSender<Lookup> {
 }
 
 fn path_at(thread: ThreadId, address: u64) -> Option<String> {
-    let mut bytes = [0; 256];
-    let len = memory::read(thread, address, &mut bytes);
-    let path = std::ffi::CStr::from_bytes_until_nul(&bytes[..len]).ok()?;
-    Some(path.to_string_lossy().into_owned()).filter(|path| !path.is_empty())
+    const LONGEST: usize = 256;
+    let path = memory::read_string(thread, address, LONGEST)?;
+    Some(String::from_utf8_lossy(&path).into_owned()).filter(|path| !path.is_empty())
 }
 
 /// The descriptor that a `select` waits for, if there is just one.

@@ -10,6 +10,8 @@ use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr, perf_event_header, perf_event_mmap_page};
 
 use super::confinement::Privileged;
+use super::locked_memory::Charge;
+use super::memory::page_size;
 
 const HEADER: usize = size_of::<perf_event_header>();
 
@@ -47,6 +49,7 @@ pub fn check(result: i32) -> io::Result<i32> {
 pub struct Ring {
     /// A page of control words, and then a power of two of bytes.
     mapping: MmapRaw,
+    _charge: Charge,
     data_at: usize,
     record: Vec<u8>,
 }
@@ -70,18 +73,22 @@ impl<'a> Fields<'a> {
 }
 
 impl Ring {
-    /// Maps as large a ring as the limit on locked memory allows, from `most` bytes down to `least`.
+    /// Maps as large a ring as the budget and the kernel allow, from `most` bytes down to `least`.
     pub fn map(event: &File, least: usize, most: usize) -> io::Result<Self> {
-        // SAFETY: it only reads a constant.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let page = page_size();
         let mut size = most.max(page);
         loop {
-            match MmapOptions::new().len(page + size).map_raw(event) {
-                Ok(mapping) => return Ok(Self { mapping, data_at: page, record: Vec::new() }),
-                Err(error) if size / 2 < least.max(page) => return Err(error),
-                Err(_) => size /= 2,
+            match Self::map_exactly(event, page, size) {
+                Err(_) if size / 2 >= least.max(page) => size /= 2,
+                outcome => return outcome,
             }
         }
+    }
+
+    fn map_exactly(event: &File, page: usize, size: usize) -> io::Result<Self> {
+        let charge = Charge::take(page + size).ok_or(io::Error::from_raw_os_error(libc::ENOMEM))?;
+        let mapping = MmapOptions::new().len(page + size).map_raw(event)?;
+        Ok(Self { mapping, _charge: charge, data_at: page, record: Vec::new() })
     }
 
     fn control_word(&self, offset: usize) -> &AtomicU64 {

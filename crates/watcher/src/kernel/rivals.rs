@@ -12,7 +12,8 @@ use super::ids::ThreadId;
 use super::ring::{self, Ring, check};
 
 const MOST_CPUS: usize = 8;
-const RING: usize = 16 << 10;
+/// Enough for 170 ms.
+const RING: usize = 8 << 10;
 /// For how long a CPU is sampled after a late call last waited for it. Preemptions come in runs.
 const LINGER: Duration = Duration::from_millis(50);
 

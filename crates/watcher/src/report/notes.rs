@@ -16,6 +16,13 @@ pub fn notes(shortfalls: Shortfalls) -> Vec<String> {
                 .to_owned(),
         );
     }
+    if shortfalls.locked_memory {
+        notes.push(
+            "Running code was not sampled, since that would take locked memory that the program may need. Raise \
+             `ulimit -l` to 1024 or more, or pass --inside ptrace."
+                .to_owned(),
+        );
+    }
     if let Some(number) = shortfalls.running {
         notes.push(format!(
             "Some running threads could not be sampled: {}. Run as root, or raise `ulimit -l` and `ulimit -n`.",

@@ -102,8 +102,9 @@ impl Threads {
 
     /// Only the first request in each look counts. Without a rate, the thread is sampled no further.
     pub fn look_at(&mut self, id: ThreadId, rate: Option<Rate>) {
-        let has_room = self.watched.len() < MOST_THREADS || self.watched.contains_key(&id);
-        if has_room && self.looked_at.insert(id) {
+        let is_admitted = self.watched.contains_key(&id)
+            || (self.watched.len() < MOST_THREADS && !self.tools.namespaces.is_stranger(id));
+        if is_admitted && self.looked_at.insert(id) {
             self.watched.entry(id).or_insert_with(|| WatchedThread::new(id)).look(rate, &mut self.tools);
         }
     }

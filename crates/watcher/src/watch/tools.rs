@@ -12,7 +12,7 @@ use slowcall_profile::Lock;
 use super::futex::{Futex, MUTEX_WORDS};
 use super::{Method, Settings};
 use crate::kernel::{
-    Access, Memory, Namespaces, Objects, Privileged, Sleep, ThreadEvents, ThreadId, monotonic, read_words,
+    Access, Memory, Namespaces, Objects, Privileged, Sleep, ThreadEvents, ThreadId, monotonic, read_at_most_words,
 };
 use crate::stacks::{Stack, Unwinder};
 use crate::trace::{Activity, State, Wait};
@@ -27,6 +27,8 @@ const DESCRIPTOR_SHARE: u64 = 8;
 pub struct Shortfalls {
     /// Opening any perf event.
     pub perf: Option<i32>,
+    /// The limit on locked memory has no room for the smallest ring.
+    pub locked_memory: bool,
     /// Opening those of one thread, or stopping it.
     pub running: Option<i32>,
     /// Reading where a thread is blocked.
@@ -49,13 +51,15 @@ pub struct Tools {
 impl Tools {
     pub fn new(settings: Settings, recording_inode: u64) -> Self {
         let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft);
+        // Our own limit stands for those of the user's other processes. It may rule out all rings, which is noted later.
+        let rings = ThreadEvents::room_beside(std::process::id()).max(1);
         Self {
             settings,
             unwinder: Unwinder::default(),
             namespaces: Namespaces::new(recording_inode),
             shortfalls: Shortfalls::default(),
             events_left: 0,
-            most_sampled: MOST_SAMPLED.min((descriptors / DESCRIPTOR_SHARE / 2) as usize),
+            most_sampled: MOST_SAMPLED.min(rings).min((descriptors / DESCRIPTOR_SHARE / 2) as usize),
             objects: Objects::default(),
             access: Arc::default(),
             is_warming_up: false,
@@ -85,7 +89,16 @@ impl Tools {
 
     pub fn open_events(&mut self, thread: ThreadId, access: Access) -> Option<ThreadEvents> {
         self.events_left = self.events_left.checked_sub(1)?;
-        ThreadEvents::open(thread.tid, access).inspect_err(|error| self.note_failure_to_sample(error)).ok()
+        if !self.namespaces.is_member(thread) {
+            return None;
+        }
+        let rings = ThreadEvents::room_beside(thread.pid);
+        if rings == 0 {
+            self.shortfalls.locked_memory = true;
+            return None;
+        }
+        self.most_sampled = self.most_sampled.min(rings);
+        ThreadEvents::open(thread, access).inspect_err(|error| self.note_failure_to_sample(error)).ok()
     }
 
     fn note_failure_to_sample(&mut self, error: &io::Error) {
@@ -95,6 +108,9 @@ impl Tools {
 
     /// Stops a running thread for as long as it takes to unwind its stack, and says when that was.
     pub fn sample_by_stopping(&mut self, thread: ThreadId) -> Option<(Duration, Arc<Activity>)> {
+        if !self.namespaces.is_member(thread) {
+            return None;
+        }
         if !Privileged::Trace.is_safe_to_try() {
             self.note_failure_to_sample(&io::Error::from_raw_os_error(libc::EPERM));
             return None;
@@ -103,13 +119,16 @@ impl Tools {
             let memory = Memory::of_stack(thread, registers.stack_pointer.0, &|| true)?;
             Some((monotonic(), self.unwinder.unwind_in_place(thread, registers, &memory)))
         };
-        let sample = slowcall_process::while_stopped(thread.tid, unwind);
+        let sample = slowcall_process::while_stopped(thread.pid, thread.tid, unwind);
         let (at, stack) = sample.inspect_err(|error| self.note_failure_to_sample(error)).ok()??;
         Some((at, Arc::new(Activity { state: State::Running, stack })))
     }
 
     /// `None` if the thread has moved on meanwhile, which `is_still` tells.
     pub fn sample_sleep(&mut self, thread: ThreadId, sleep: &Sleep, is_still: &dyn Fn() -> bool) -> Option<Activity> {
+        if !self.namespaces.is_member(thread) {
+            return None;
+        }
         let memory = Memory::of_stack(thread, sleep.registers.stack_pointer.0, is_still)?;
         let mut wait = Wait::default();
         if let Some(call) = &sleep.call {
@@ -134,7 +153,7 @@ impl Tools {
         if !leaf.object.is_glibc_lock_at(leaf.address) {
             return None;
         }
-        let (lock, tid) = futex.owner(read_words::<MUTEX_WORDS>(waiter, futex.address)?)?;
+        let (lock, tid) = futex.owner(read_at_most_words::<MUTEX_WORDS>(waiter, futex.address)?)?;
         let is_in_same_process = futex.is_private || lock == Lock::Join;
         let owner = self.namespaces.neighbour(waiter, tid, is_in_same_process)?;
         Some((lock, owner))

@@ -1,5 +1,5 @@
 //! The entry of a function that is hooked only to learn who wakes a late call. Nearly always no late call is waiting,
-//! and the function runs at once.
+//! and the function runs at once. Otherwise the call takes the full entry stub, and about 2 KiB more of its stack.
 //!
 //! ```text
 //! rsp +  8   the return slot
