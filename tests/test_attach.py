@@ -7,6 +7,7 @@ import signal
 import socket
 import struct
 import subprocess
+import termios
 import time
 from pathlib import Path
 
@@ -232,6 +233,21 @@ def test_another_user_cannot_read_the_recording(shop):
     head = Path(shutil.which("head")).resolve()
     assert "denied" in shop.execute(head, "-c1", memory, user=65534, cwd="/").stderr
     detach(shop, attached)
+
+
+def test_the_live_view_detaches_and_saves_when_its_terminal_hangs_up(shop):
+    process = service(shop)
+    before = code(process.pid)
+    emulator, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 100))
+    ends = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+    top = shop.start(SLOWCALL, "top", *HOOKS, "-o", "slowcall.json", process.pid, **ends)
+    os.close(terminal)
+    wait_until(lambda: b"tick" in os.read(emulator, 65536))
+    os.close(emulator)
+    top.wait(20)
+    assert code(process.pid) == before
+    assert shop.load("slowcall.json").function("tick")["calls"] > 0
 
 
 def test_the_live_view_on_a_real_terminal(shop):
