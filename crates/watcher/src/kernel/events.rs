@@ -62,12 +62,14 @@ pub struct ThreadEvents {
 }
 
 impl Access {
-    /// Finds out with an event on the calling thread, which it gives too. The first event on a machine takes
-    /// milliseconds to open, and none does while that one is kept.
-    pub fn find() -> io::Result<(Self, File)> {
-        let open = |access| ring::open(sampling(perf::PERF_COUNT_SW_TASK_CLOCK, 1 << 30, access), 0, -1, None);
-        let with_kernel = open(Self::WithKernel).map(|event| (Self::WithKernel, event));
-        with_kernel.or_else(|_| Ok((Self::UserMode, open(Self::UserMode)?)))
+    /// Finds out with events on the calling thread, which it gives too. The first event of a kind on a machine takes
+    /// milliseconds to open, and far longer if the CPUs are busy. None does while these are kept.
+    pub fn find() -> io::Result<(Self, [File; 2])> {
+        let open_both = |access| {
+            let open = |kind| ring::open(sampling(kind, 1 << 30, access), 0, -1, None);
+            Ok((access, [open(perf::PERF_COUNT_SW_TASK_CLOCK)?, open(perf::PERF_COUNT_SW_PAGE_FAULTS)?]))
+        };
+        open_both(Self::WithKernel).or_else(|_: io::Error| open_both(Self::UserMode))
     }
 }
 

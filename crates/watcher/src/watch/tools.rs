@@ -44,7 +44,7 @@ pub struct Tools {
     pub events_left: usize,
     pub most_sampled: usize,
     objects: Objects,
-    access: Arc<OnceLock<io::Result<(Access, File)>>>,
+    access: Arc<OnceLock<io::Result<(Access, [File; 2])>>>,
     is_warming_up: bool,
 }
 
@@ -74,11 +74,13 @@ impl Tools {
         }
     }
 
+    /// `None` too while the first event is being opened. Blocked threads are sampled meanwhile.
     pub fn access(&mut self) -> Option<Access> {
         if self.settings.method != Method::Auto {
             return None;
         }
-        match self.access.get_or_init(Access::find) {
+        self.warm_up();
+        match self.access.get()? {
             Ok((access, _)) => Some(*access),
             Err(error) => {
                 self.shortfalls.perf = error.raw_os_error();
