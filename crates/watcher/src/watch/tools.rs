@@ -12,7 +12,8 @@ use slowcall_profile::Lock;
 use super::futex::{Futex, MUTEX_WORDS};
 use super::{Method, Settings};
 use crate::kernel::{
-    Access, Memory, Namespaces, Objects, Privileged, Sleep, ThreadEvents, ThreadId, monotonic, read_at_most_words,
+    Access, Memory, Namespaces, Objects, Privileged, Sleep, Status, ThreadEvents, ThreadId, monotonic,
+    read_at_most_words,
 };
 use crate::stacks::{Stack, Unwinder};
 use crate::trace::{Activity, State, Wait};
@@ -122,7 +123,13 @@ impl Tools {
             Some((monotonic(), self.unwinder.unwind_in_place(thread, registers, &memory)))
         };
         let sample = slowcall_process::while_stopped(thread.pid, thread.tid, unwind);
-        let (at, stack) = sample.inspect_err(|error| self.note_failure_to_sample(error)).ok()??;
+        // A thread that has just ended refuses a tracer with `EPERM`.
+        if let Err(error) = &sample
+            && !matches!(thread.status(), Ok(Status::Ended))
+        {
+            self.note_failure_to_sample(error);
+        }
+        let (at, stack) = sample.ok()??;
         Some((at, Arc::new(Activity { state: State::Running, stack })))
     }
 
