@@ -32,7 +32,7 @@ def longest_stack(call, state):
 
 
 def causes_in(function, name):
-    return [cause for cause in function["causes"] if f" in {name} (" in cause["why"]]
+    return [cause for cause in function.get("causes", []) if f" in {name} (" in cause["why"]]
 
 
 @pytest.mark.parametrize("method", ["auto", "ptrace"])

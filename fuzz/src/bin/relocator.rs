@@ -1,8 +1,8 @@
 //! Any bytes get a plan that can be carried out, or a refusal.
 #![no_main]
 
-use slowcall_protocol::plan::Plan;
 use slowcall_planner::{Image, Planner};
+use slowcall_protocol::plan::Plan;
 
 const BASE: u64 = 0x40_0000;
 

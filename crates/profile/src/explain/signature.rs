@@ -13,7 +13,7 @@ const LEAST_PRESENCE: u64 = 15;
 pub(crate) enum Signature {
     /// The samples trace it to code.
     Traced {
-        own: Footprint,
+        own: Box<Footprint>,
         blocker: Option<Box<Footprint>>,
     },
     /// It is known only by the profiled callees that took the time.
@@ -102,7 +102,7 @@ impl Signature {
             Doing::InKernel => return Self::Activity(Kind::InKernel),
             Doing::Running | Doing::Faulting | Doing::Blocked { .. } => {}
         }
-        let own = Footprint::new(finding, call.inside.iter().flat_map(|inside| &inside.stacks));
+        let own = Box::new(Footprint::new(finding, call.inside.iter().flat_map(|inside| &inside.stacks)));
         let meanwhile = finding.blocker.as_ref().and_then(|blocker| blocker.meanwhile.as_ref());
         let stacks = call.waited_for.iter().flat_map(|waited_for| &waited_for.stacks);
         Self::Traced { own, blocker: meanwhile.map(|meanwhile| Box::new(Footprint::new(meanwhile, stacks))) }

@@ -20,7 +20,7 @@ use super::seen::{Seen, Stuck};
 use super::thread::WatchedThread;
 use super::threads::{Late, MOST_THREADS, Threads};
 use super::tools::{Shortfalls, Tools};
-use crate::kernel::ThreadId;
+use crate::kernel::{Status, ThreadId};
 
 /// How many threads with late calls are sampled in one look. Those that have waited longest go first.
 const MOST_PER_LOOK: usize = 16;
@@ -244,11 +244,9 @@ impl Lookout {
     /// What has been seen of a call that has not ended.
     pub fn stuck(&self, owner: Owner, window: &Range<Duration>) -> Option<Stuck> {
         let id = self.ids.get(&owner)?;
-        let live = self
-            .threads
-            .watched
-            .get(id)
-            .and_then(|thread| Stuck::of(thread, window, self.threads.late.contains_key(id)));
+        // A killed thread's call stays open in the recording.
+        let is_live = self.threads.late.contains_key(id) && id.status().is_ok_and(|status| status != Status::Ended);
+        let live = self.threads.watched.get(id).and_then(|thread| Stuck::of(thread, window, is_live));
         live.or_else(|| Stuck::of(self.cut_off.iter().rfind(|thread| thread.id == *id)?, window, false))
     }
 }

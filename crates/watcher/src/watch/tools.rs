@@ -36,6 +36,9 @@ pub struct Shortfalls {
     pub blocked: Option<i32>,
 }
 
+/// What opening them showed, and the events themselves, which keep later ones quick to open.
+type FirstEvents = io::Result<(Access, [File; 2])>;
+
 pub struct Tools {
     pub settings: Settings,
     pub unwinder: Unwinder,
@@ -45,7 +48,7 @@ pub struct Tools {
     pub events_left: usize,
     pub most_sampled: usize,
     objects: Objects,
-    access: Arc<OnceLock<io::Result<(Access, [File; 2])>>>,
+    access: Arc<OnceLock<FirstEvents>>,
     is_warming_up: bool,
 }
 
