@@ -51,3 +51,9 @@ def test_a_wait_is_seen_from_its_start_in_a_function_that_is_always_long(handle)
     waits = [stack["time"] for call in worst for stack in call["inside"]["stacks"] if stack.get("on") == "users"]
     assert max(waits) > 80_000_000
     assert any('held by "users-holder"' in call["why"] for call in worst)
+
+
+def test_late_calls_get_a_cause_when_worst_calls_have_taken_all_the_room_for_theirs(shop, program):
+    function = shop.run(["-f", "handle", "--memory", "32M"], program, "sleepers").profile.function("handle")
+    unexplained = sum(cause["calls"] for cause in function["causes"] if cause["why"] == "no cause seen")
+    assert unexplained < function["late"]["calls"] / 10

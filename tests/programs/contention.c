@@ -20,6 +20,7 @@ static pthread_mutex_t users = PTHREAD_MUTEX_INITIALIZER, orders = PTHREAD_MUTEX
 static sem_t asked, answered, never, holding;
 static atomic_int may_enter[TICKETS] = {1}, next_ticket;
 static volatile int sink;
+static _Thread_local int calls;
 
 static int is(const char *name) { return strcmp(mode, name) == 0; }
 
@@ -56,6 +57,7 @@ KEPT static void time_out(long milliseconds) {
 KEPT int handle(int is_odd) {
     if (is("queue")) hand_on(queue_up());
     if (is("crowd") || is("two-locks") || is("long")) touch(&users);  // USERS
+    if (is("sleepers") && ++calls % 4 == 0) usleep(100000 + 1000 * calls);
     if (is("two-locks")) touch(&orders);  // ORDERS
     if (is("time-out") && is_odd) time_out(70);
     if (is("time-out") || is("long")) ask_database();
@@ -94,7 +96,7 @@ static void have_held(pthread_mutex_t *lock) {
 
 int main(int argc, char **argv) {
     mode = argv[1];
-    int workers = is("queue") ? 8 : is("crowd") ? 64 : 0;
+    int workers = is("queue") ? 8 : is("crowd") ? 64 : is("sleepers") ? 300 : 0;
     start(database, NULL);
     for (int worker = 0; worker < workers; worker++) start(work, NULL);
     for (int round = 0; round < 3; round++) {

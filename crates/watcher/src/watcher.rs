@@ -120,20 +120,25 @@ impl Watcher {
         }
     }
 
-    /// Whether [`Watcher::profile`] should be called soon, so that no late call goes unexamined.
+    /// Whether [`Watcher::catch_up`] should be called soon, so that no late call goes unexamined.
     pub fn has_backlog(&self) -> bool {
         lock(&self.shared.findings).examined.len() >= BACKLOG
     }
 
-    /// The profile of what has been recorded and seen so far.
-    pub fn profile(&self, hooker: &Hooker, options: Options) -> Profile {
+    /// Counts the causes of the calls that have ended. The profile that this takes has no explanations yet.
+    pub fn catch_up(&self, hooker: &Hooker, options: Options) -> (Profile, Timebase) {
         let mut casebook = lock(&self.casebook);
         let recording = &self.shared.recording;
         let examined = self.shared.take_examined();
         let timebase = recording.timebase();
-        let clock = Clock::read(recording);
         let reading = Reading { recorder: recording.recorder(), timebase: &timebase, hooker, options };
-        let mut profile = casebook.profile(examined, reading);
+        (casebook.profile(examined, reading), timebase)
+    }
+
+    /// The profile of what has been recorded and seen so far.
+    pub fn profile(&self, hooker: &Hooker, options: Options) -> Profile {
+        let (mut profile, timebase) = self.catch_up(hooker, options);
+        let clock = Clock::read(&self.shared.recording);
         self.add_stuck(&mut profile, hooker, &timebase, &clock);
         profile.notes.extend(self.notes());
         profile.notes.extend(report::kernel_time_note(&profile));

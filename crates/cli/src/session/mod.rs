@@ -194,7 +194,15 @@ impl Session {
             && self.watcher.as_ref().is_some_and(Watcher::has_backlog)
             && let Some(session) = self.this.upgrade()
         {
-            *thread = thread::Builder::new().spawn(move || drop(session.profile())).ok();
+            *thread = thread::Builder::new().spawn(move || session.count_causes()).ok();
+        }
+    }
+
+    fn count_causes(&self) {
+        let arguments = self.configuration.spec.arguments;
+        let options = slowcall_read::Options { arguments, unfinished: &[], window: self.configuration.window };
+        if let Some(watcher) = &self.watcher {
+            watcher.catch_up(&self.hooker, options);
         }
     }
 

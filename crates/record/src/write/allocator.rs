@@ -11,7 +11,7 @@ pub(super) const CACHE_LINE: usize = 64;
 pub(super) enum Need {
     /// Without it, calls go untimed.
     Figures,
-    /// Without it, only a path is lost, so it leaves the last quarter to the others.
+    /// Without it, only a path or a late call's cause is lost, so it leaves the last quarter to the others.
     Path,
     /// Without it, only an explanation is lost. Those have a share of their own, half of it kept for long calls.
     Explanation { is_long: bool },

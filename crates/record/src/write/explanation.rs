@@ -3,7 +3,6 @@
 use super::allocator::Need;
 use super::baselines::System;
 use super::close::Closed;
-use super::upkeep::ALWAYS_EXPLAINED;
 use super::writer::Writer;
 use crate::clock::{Microseconds, Ticks};
 use crate::layout::notes::words_of;
@@ -132,7 +131,7 @@ impl Writer<'_> {
     }
 
     #[inline(never)]
-    pub(super) fn write_explanation(&self, room: &Room, closed: &Closed, facts: &Facts) {
+    pub(super) fn write_explanation(&self, room: &Room, closed: &Closed, facts: &Facts, need: Need) {
         let has_children = facts.is_whole && closed.call.children.get() > Ticks::ZERO;
         let stack_words = match facts.stack {
             Some(Stack::Native(stack)) => 4 + stack.words.len(),
@@ -142,7 +141,6 @@ impl Writer<'_> {
         let fixed_words = 4 + 2 * UsageReading::WORDS;
         let child_words = if has_children { 3 * (MOST_CHILDREN + MOST_LONG_CALLS) } else { 0 };
         let words = (fixed_words + child_words + stack_words).min(MOST_STACK_WORDS);
-        let need = Need::Explanation { is_long: closed.elapsed >= self.recorder.ticks(ALWAYS_EXPLAINED) };
         let mut sections = SectionWriter { room: self.recorder.make_room(room, words, need), used: 0 };
         if sections.room.len() < fixed_words + child_words {
             return;

@@ -125,7 +125,8 @@ impl Writer<'_> {
         let counted = if is_counted { late_flags::COUNTED } else { 0 };
         entry.flags.set(counted | if is_in_one_piece { late_flags::IN_ONE_PIECE } else { 0 });
         let without_stack = facts.map(|facts| Facts { stack: None, ..*facts });
-        self.fill_worst(&entry.call, closed, return_notes, without_stack.as_ref());
+        // The entries are few and used again, so they need not compete with the stacks of worst calls.
+        self.fill_worst(&entry.call, closed, return_notes, without_stack.as_ref(), Need::Path);
         if let Some(filled) = watch.filled.get(index / 64) {
             filled.add_shared(1 << (index % 64));
         }

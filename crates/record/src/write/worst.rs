@@ -3,6 +3,7 @@
 use super::allocator::Need;
 use super::close::{Closed, Measure, Outcome, Polled};
 use super::explanation::Facts;
+use super::upkeep::ALWAYS_EXPLAINED;
 use super::writer::Writer;
 use crate::clock::Ticks;
 use crate::layout::call_flags::NOTED;
@@ -74,11 +75,19 @@ impl<'a> Writer<'a> {
 
     /// Fills in an entry, such as the one that [`Writer::group`] gave.
     pub fn write_worst(&self, entry: &Worst, closed: &Closed, return_notes: &[Word], facts: Option<&Facts>) {
-        self.fill_worst(entry, closed, return_notes, facts);
+        let need = Need::Explanation { is_long: closed.elapsed >= self.recorder.ticks(ALWAYS_EXPLAINED) };
+        self.fill_worst(entry, closed, return_notes, facts, need);
         self.await_context(entry);
     }
 
-    pub(super) fn fill_worst(&self, entry: &Worst, closed: &Closed, return_notes: &[Word], facts: Option<&Facts>) {
+    pub(super) fn fill_worst(
+        &self,
+        entry: &Worst,
+        closed: &Closed,
+        return_notes: &[Word],
+        facts: Option<&Facts>,
+        need: Need,
+    ) {
         let call = closed.call;
         let mut elapsed = closed.elapsed;
         let mut polled = Polled::default();
@@ -104,7 +113,7 @@ impl<'a> Writer<'a> {
             entry.explanation.used.set(0);
             // A record tells only of its last poll, which says nothing of the others.
             if let Some(facts) = facts.filter(|_| polled.polls <= 1) {
-                self.write_explanation(&entry.explanation, closed, facts);
+                self.write_explanation(&entry.explanation, closed, facts, need);
             }
         });
     }

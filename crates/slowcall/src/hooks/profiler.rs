@@ -13,7 +13,7 @@ use super::callback::{BoxedCallback, Faults};
 use super::engine::{Change, RecordingSlot, lock};
 use super::{Describe, Error, Sampler, Target};
 
-/// Times native functions of this process and keeps their worst calls. Up to seven can exist at once; the first one
+/// Times native functions of this process and keeps their worst calls. Six to eight can exist at once; the first one
 /// with the wall clock costs what `slowcall run` does. Dropping it ends its hooks, even with calls in flight.
 ///
 /// See the [module](super) for an example.

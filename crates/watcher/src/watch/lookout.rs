@@ -163,10 +163,12 @@ impl Lookout {
         let open = self.threads.late.iter().filter(|&(id, late)| last_look(id).is_none_or(|last| is_due(last, late)));
         let mut due: Vec<_> = open.map(|(&id, _)| id).collect();
         let waited_since = |id: &ThreadId| self.threads.watched.get(id).map(|thread| thread.last_look);
-        due.sort_by_key(|id| (self.threads.late[id].standing.is_early, waited_since(id)));
+        due.sort_by_cached_key(|id| (self.threads.late[id].standing.is_early, waited_since(id)));
         due.truncate(MOST_PER_LOOK);
 
-        let with_ended = ended.iter().filter_map(|call| self.ids.get(&call.owner()));
+        let has_more_to_tell =
+            |id: &&ThreadId| self.threads.watched.get(id).is_some_and(WatchedThread::has_more_to_tell);
+        let with_ended = ended.iter().filter_map(|call| self.ids.get(&call.owner())).filter(has_more_to_tell);
         let no_longer_late = earlier_late.keys().filter(|id| !self.threads.late.contains_key(id));
         due.extend(with_ended.chain(no_longer_late).filter(|id| last_look(id).is_some()));
         due.sort_unstable();

@@ -80,6 +80,11 @@ impl WatchedThread {
         self.events.is_some()
     }
 
+    /// Whether a look can still learn anything about a call that has ended.
+    pub fn has_more_to_tell(&self) -> bool {
+        self.period.is_some() || self.wait.is_some()
+    }
+
     /// Frees its events, unless they are enabled.
     pub fn close_idle_events(&mut self) {
         self.events.take_if(|_| self.period.is_none());
@@ -92,6 +97,11 @@ impl WatchedThread {
 
     /// Brings its trace up to now, and goes on sampling at this rate. Without one it stops.
     pub fn look(&mut self, rate: Option<Rate>, tools: &mut Tools) {
+        if rate.is_none() && !self.has_more_to_tell() {
+            self.is_active = false;
+            self.asleep = None;
+            return;
+        }
         tools.unwinder.prepare(self.id.pid);
         let (at, sight) = self.sight(rate, tools);
         let events = self.take_events(at, tools);
