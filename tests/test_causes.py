@@ -12,7 +12,7 @@ def worst_call(shop, function, *options):
 def test_a_page_fault_is_not_blamed_for_a_sleep(shop):
     why = worst_call(shop, "fault_then_sleep")["why"]
     assert "off CPU" in why or "sleeping in" in why
-    assert "fault" not in why
+    assert "fault" not in why.replace("fault_then_sleep", "")
 
 
 def test_many_short_calls_are_followed_to_their_leaf(shop):

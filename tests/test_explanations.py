@@ -19,7 +19,7 @@ CPP_BUILDS = {
     for optimisation in OPTIMISATIONS
 }
 PLANTED_CAUSES = {
-    "quadratic": ["its own code", "on CPU"],
+    "quadratic": [r"its own code.*on CPU|running in spin \(planted\.c:\d+\)"],
     "mutex": ["pthread_mutex_lock", "waiting"],
     "read": ["in read", "waiting"],
     "faults": ["page faults"],
@@ -41,8 +41,8 @@ def test_planted_call_is_ranked_first(planted, case):
 
 @pytest.mark.parametrize("case", PLANTED_CAUSES)
 def test_planted_cause_is_named(planted, case):
-    for word in PLANTED_CAUSES[case]:
-        assert word in planted.worst(f"case_{case}")["why"]
+    for pattern in PLANTED_CAUSES[case]:
+        assert re.search(pattern, planted.worst(f"case_{case}")["why"])
 
 
 @pytest.mark.parametrize("case", PLANTED_CAUSES)

@@ -1,5 +1,7 @@
 """Under the command, a frame in Rust or C gets what a hook gets: callers, stacks inside it, and causes."""
 
+import sys
+
 import pytest
 from harness import RELEASE, ROOT, SLOWCALL, require_perf_events, wait_until
 
@@ -79,7 +81,7 @@ def test_a_frame_inside_a_hook_is_unwound_through_it(shop):
 
 def test_a_python_frame_without_callers_does_not_get_the_interpreters(shop):
     script = "import gc, slowcall\nwith slowcall.frame('request'): gc.collect()"
-    assert "stack" not in shop.run([], "python3", "-c", script).profile.worst("<gc>")
+    assert "stack" not in shop.run([], sys.executable, "-c", script).profile.worst("<gc>")
 
 
 @pytest.mark.parametrize("language", ["rust", "static"])

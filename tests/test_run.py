@@ -256,7 +256,8 @@ def table(new_shop):
     shop.run([*HANDLE, "-f", "strcspn", "-f", "fgets"], shop.build("serve.c"), input="200\n0\n")
 
     def names(*options):
-        lines = shop.slowcall("report", *options).stdout.split("\n\n")[1].splitlines()[1:]
+        parts = shop.slowcall("report", *options).stdout.split("\n\n")
+        lines = next(part for part in parts if part.startswith("  function")).splitlines()[1:]
         return [line.split()[0] for line in lines if line.split()[0] in ["handle", "strcspn", "fgets"]]
 
     return names

@@ -39,6 +39,23 @@ impl Tally {
         }
     }
 
+    /// The total time of each cause that has an example.
+    pub fn totals(&self) -> impl Iterator<Item = u64> {
+        self.known.iter().map(|(cause, _)| cause.total)
+    }
+
+    /// Those examples.
+    pub fn examples_mut(&mut self) -> impl Iterator<Item = &mut WorstCall> {
+        self.known.iter_mut().filter_map(|(cause, _)| cause.worst.as_mut())
+    }
+
+    /// Counts the causes with no more than this total among the others, which frees their examples.
+    pub fn fold_up_to(&mut self, total: u64) {
+        for (cause, _) in self.known.extract_if(.., |(cause, _)| cause.total <= total) {
+            add_by_words(&mut self.nameless, among_others(cause));
+        }
+    }
+
     /// Counts a saved cause of `function`, which is in the explainer's profile.
     pub(crate) fn add(&mut self, explainer: &Explainer, function: &Function, cause: Cause) {
         let diagnosis = cause.worst.as_ref().map(|call| explainer.diagnose(function, call));
@@ -142,6 +159,18 @@ mod tests {
         let os = Some(crate::model::Os { cpu: 30 * MS, involuntary_switches: 20, ..Default::default() });
         let causes = tally(vec![WorstCall { os, inside: None, ..call(Vec::new()) }]);
         assert_eq!(causes[0].why, "running, with too few samples to say where");
+    }
+
+    #[test]
+    fn a_folded_cause_is_still_counted() {
+        let profile = profile(10_000, Vec::new());
+        let mut tally = Tally::default();
+        for frames in ["a:1", "a:1", "b:2"] {
+            tally.add_call(&Explainer::new(&profile), &profile.functions[0], call(vec![running(99, frames)]));
+        }
+        tally.fold_up_to(100 * MS);
+        let rows: Vec<_> = tally.causes().into_iter().map(|cause| (cause.why, cause.calls)).collect();
+        assert_eq!(rows, [("running in a (shop.c:1)".to_owned(), 2), (OTHERS.to_owned(), 1)]);
     }
 
     #[test]

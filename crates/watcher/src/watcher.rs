@@ -143,7 +143,7 @@ impl Watcher {
         profile.notes.extend(self.notes());
         profile.notes.extend(report::kernel_time_note(&profile));
         profile.explain();
-        Casebook::lighten(&mut profile);
+        report::lighten(&mut profile);
         profile
     }
 

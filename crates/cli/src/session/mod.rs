@@ -198,12 +198,17 @@ impl Session {
         }
     }
 
-    fn count_causes(&self) {
+    /// It then pauses, which holds the work to a few percent of a CPU. Calls that find no room meanwhile are only counted.
+    fn count_causes(self: Arc<Self>) {
+        const PAUSE_FACTOR: u32 = 24;
+        let began = Instant::now();
         let arguments = self.configuration.spec.arguments;
         let options = slowcall_read::Options { arguments, unfinished: &[], window: self.configuration.window };
         if let Some(watcher) = &self.watcher {
             watcher.catch_up(&self.hooker, options);
         }
+        drop(self);
+        thread::sleep(began.elapsed() * PAUSE_FACTOR);
     }
 
     fn expire_worst_calls(&self) {

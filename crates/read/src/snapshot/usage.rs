@@ -158,11 +158,13 @@ impl Window {
         self.is_wide() && has_mostly_run && self.minor_faults > FEW_FAULTS && self.own_minor_faults() == 0
     }
 
-    /// The usual work faults as it lately did, and any more faults need time beside it. The recorder's own are in the
-    /// margins too.
+    /// Faults need time, and usual work that has lately had none leaves only the time beside it. The recorder's own are
+    /// in the margins too.
     fn own_minor_faults(&self) -> u64 {
-        let spare = self.margin_before.saturating_sub(self.routine).saturating_add(self.margin_after);
-        let beside_routine = spare.fits(SHORTEST_FAULT).saturating_add(self.recent_faults);
+        let faultless = if self.recent_faults == 0 { self.routine } else { Nanoseconds::ZERO };
+        let spare = self.margin_before.saturating_sub(faultless).saturating_add(self.margin_after);
+        // A few faults would not show in the pace of that work.
+        let beside_routine = spare.fits(SHORTEST_FAULT).saturating_add(FEW_FAULTS);
         let most_outside = self.margins().fits(SHORTEST_FAULT).min(beside_routine);
         if self.minor_faults <= most_outside {
             return 0;
@@ -271,6 +273,12 @@ mod tests {
     #[test]
     fn faults_that_fit_beside_the_usual_work_leave_the_figures_out() {
         assert_eq!(Window { minor_faults: 130, routine: Nanoseconds(20_000), ..short(450_000) }.figures(), None);
+    }
+
+    #[test]
+    fn usual_work_that_has_lately_had_few_faults_may_have_had_more() {
+        let window = Window { minor_faults: 130, recent_faults: 5, routine: Nanoseconds(150_000), ..short(450_000) };
+        assert_eq!(window.figures(), None);
     }
 
     #[test]

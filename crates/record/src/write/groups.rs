@@ -22,6 +22,8 @@ impl<'a> Writer<'a> {
     }
 
     /// Adds a call to the group of `key`. If it is the costliest there, gives the entry for [`Writer::write_worst`].
+    // Inlined, its locals would stay on the program's stack while a worst call is kept.
+    #[inline(never)]
     pub fn group(&mut self, closed: &Closed, key: &[Word]) -> Option<&'a Worst> {
         let stats = self.stats_at(self.node(closed.call.node.get()));
         if stats.groups.get() == 0 {

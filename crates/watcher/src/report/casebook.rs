@@ -11,14 +11,16 @@ use slowcall_read::{Options, Snapshot, Timebase, snapshot_with};
 use slowcall_record::layout::FunctionRecord;
 use slowcall_record::{Offset, Owner, Recorder, Ticks};
 
-use super::naming::{fold_lighter, name};
+use super::lighten::{lighten_calls, lighten_in_order};
+use super::naming::name;
 use super::tail_calls::Hook;
 use crate::threshold::{self, SETTLED_CALLS};
 use crate::watch::Examined;
 
-/// Once a profile's costliest calls have this many frames, the others keep only their heaviest stacks.
-const MOST_FRAMES: usize = 100_000;
-const FEWEST_STACKS: usize = 3;
+/// How many causes have examples, how many worst calls have stacks, and how many calls await their function's median.
+const MOST_KEPT: usize = 1024;
+/// The costliest new calls have this many frames named for one profile. The others count as unsampled.
+const MOST_NAMED_FRAMES: usize = 1 << 20;
 
 /// What it takes to read a recording.
 #[derive(Clone, Copy)]
@@ -50,6 +52,7 @@ impl Casebook {
     pub fn profile(&mut self, new: Vec<Examined>, reading: Reading) -> Profile {
         let mut examined = std::mem::take(&mut self.undecided);
         examined.extend(new);
+        examined.sort_by_key(|examined| Reverse(examined.call.end().saturating_sub(examined.call.start())));
         let calls: Vec<_> = examined.iter().map(|examined| &examined.call).collect();
         let Snapshot { mut profile, records, late_calls } =
             snapshot_with(reading.recorder, reading.timebase, reading.hooker, reading.options, &calls);
@@ -58,10 +61,12 @@ impl Casebook {
 
         let mut provisional = Vec::new();
         let mut hooks = HashMap::new();
+        let mut named_frames = 0;
         for (examined, call) in examined.into_iter().zip(late_calls) {
             let record = examined.call.function;
             let (Some(mut call), Some(function)) = (call, functions.get(&record)) else { continue };
-            if let Some(seen) = &examined.seen {
+            if let Some(seen) = examined.seen.as_ref().filter(|_| named_frames < MOST_NAMED_FRAMES) {
+                named_frames += seen.frames();
                 let hook = hooks.entry(record).or_insert_with(|| Hook::new(reading.hooker, &function.name));
                 let named = name(seen, hook, call.elapsed.unwrap_or(call.cost));
                 set_inside(&mut call, &named);
@@ -69,7 +74,8 @@ impl Casebook {
             }
             let Some(threshold) = self.threshold(function).filter(|_| examined.call.is_counted) else { continue };
             let is_late = call.cost > threshold;
-            if self.fixed.is_none() && function.calls.saturating_sub(function.untimed) < SETTLED_CALLS {
+            let is_settled = self.fixed.is_some() || function.calls.saturating_sub(function.untimed) >= SETTLED_CALLS;
+            if !is_settled && self.undecided.len() < MOST_KEPT {
                 provisional.extend(is_late.then_some((record, call)));
                 self.undecided.push(examined);
             } else if is_late {
@@ -85,6 +91,7 @@ impl Casebook {
             self.add_causes(function, tallies.remove(&record).unwrap_or_default(), record, reading);
         }
         self.add_insides(&mut profile, reading.timebase);
+        self.forget_the_cheapest();
         profile
     }
 
@@ -122,25 +129,19 @@ impl Casebook {
         self.insides = used;
     }
 
-    /// Bounds the size of a profile that has been explained.
-    pub fn lighten(profile: &mut Profile) {
-        let mut calls = Vec::new();
-        for function in &mut profile.functions {
-            let groups = function.groups.iter_mut().chain(&mut function.ungrouped).map(|group| &mut group.worst);
-            let examples = groups.chain(function.causes.iter_mut().map(|cause| &mut cause.worst)).flatten();
-            calls.extend(function.worst.iter_mut().chain(examples));
+    /// Bounds what is kept for the next profile. With thousands of hooks, each slow moment makes many calls late.
+    fn forget_the_cheapest(&mut self) {
+        if let Some(total) = first_past(MOST_KEPT, self.tallies.values().flat_map(Tally::totals)) {
+            self.tallies.values_mut().for_each(|tally| tally.fold_up_to(total));
         }
-        calls.sort_by_key(|call| Reverse(call.cost));
-        let mut frames = 0;
-        for call in calls {
-            let own = call.inside.iter_mut().map(|inside| &mut inside.stacks);
-            for stacks in own.chain(call.waited_for.iter_mut().map(|waited_for| &mut waited_for.stacks)) {
-                if frames > MOST_FRAMES {
-                    fold_lighter(stacks, FEWEST_STACKS);
-                }
-                frames += stacks.iter().map(|stack| stack.frames.len()).sum::<usize>();
-            }
+        lighten_calls(self.tallies.values_mut().flat_map(Tally::examples_mut).collect());
+        let elapsed = |(inside, _): &Named| inside.stacks.iter().map(|stack| stack.time).sum::<u64>() + inside.unseen;
+        if let Some(time) = first_past(MOST_KEPT, self.insides.values().map(elapsed)) {
+            self.insides.retain(|_, named| elapsed(named) > time);
         }
+        let mut insides: Vec<_> = self.insides.values_mut().collect();
+        insides.sort_by_cached_key(|named| Reverse(elapsed(named)));
+        lighten_in_order(insides.into_iter().map(|(inside, waited_for)| (Some(inside), waited_for.as_mut())));
     }
 }
 
@@ -162,4 +163,11 @@ fn set_inside(call: &mut WorstCall, (inside, waited_for): &Named) {
     inside.in_kernel = inside.in_kernel.min(inside.unseen);
     call.inside = Some(inside);
     call.waited_for = waited_for.clone();
+}
+
+/// The greatest value but for the first `count`.
+fn first_past(count: usize, values: impl Iterator<Item = u64>) -> Option<u64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_unstable_by_key(|&value| Reverse(value));
+    values.get(count).copied()
 }

@@ -44,6 +44,12 @@ impl Seen {
         (!own.is_empty()).then(|| Self::with_blame(own, thread.blame.within(window)))
     }
 
+    /// How many frames all its stacks have.
+    pub fn frames(&self) -> usize {
+        let meanwhile = self.other.iter().flat_map(|(_, meanwhile)| meanwhile);
+        self.own.iter().chain(meanwhile).map(|share| share.what.stack.frames.len()).sum()
+    }
+
     fn with_blame(own: Activities, blame: Vec<Share<Blame>>) -> Self {
         let mut waits = Waits::default();
         let mut times = HashMap::<_, HashMap<Awaited, Duration>>::new();
