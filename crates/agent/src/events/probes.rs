@@ -124,6 +124,8 @@ fn fire_in_thread(thread: &'static Thread, probe: Probe, argument: u64, entry: &
 }
 
 /// `exit` passes this probe too, with its callers still open above it.
+// Inlined, it would more than double the stack frame that all probes share.
+#[inline(never)]
 fn end_thread(thread: &'static Thread, slot: usize) {
     let Some(mut guard) = thread.lock_writers(slot) else { return };
     guard.each(|context| {
