@@ -103,7 +103,7 @@ def hottest_for_perf() -> list[str]:
     """The two functions with the most samples."""
     output("perf", "record", "--quiet", "--event", "cpu-clock", "--output", "perf.data", "--", "./program")
     report = output("perf", "report", "--input", "perf.data", "--quiet", "--stdio", "--sort", "symbol")
-    rows = re.findall(r"([\d.]+)%\s+\[.\] (.*\S)", report)[:2]
+    rows = re.findall(r"([\d.]+)%\s+\[.\] (\S+(?: \S+)*)", report)[:2]
     return [f"`{re.sub('<.*', '', name) or name}` {float(share):.0f}%" for share, name in rows]
 
 
