@@ -45,6 +45,7 @@ def test_a_calls_time_is_split_as_it_was_spent(shop, program, method):
 
 
 def test_the_stacks_and_the_unseen_time_add_up_to_the_call(shop, program):
+    require_perf_events()
     for call in shop.run(HANDLE, program, "two-causes").profile.function("handle")["worst"]:
         assert call["inside"]["unseen"] + sum(stack["time"] for stack in call["inside"]["stacks"]) == call["cost"]
 

@@ -24,15 +24,11 @@ static pthread_mutex_t accounts = PTHREAD_MUTEX_INITIALIZER;
 
 static int is(const char *name) { return strcmp(mode, name) == 0; }
 
-static long cpu_microseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
-// A macro, so that all its time is on the line that uses it.
+// Macros, so that all their time is on the line that uses them.
+#define CPU_MICROSECONDS \
+    ({ struct timespec now; clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now); now.tv_sec * 1000000 + now.tv_nsec / 1000; })
 #define COMPUTE(milliseconds) \
-    for (long end = cpu_microseconds() + 1000 * (milliseconds); cpu_microseconds() < end;) \
+    for (long end = CPU_MICROSECONDS + 1000 * (milliseconds); CPU_MICROSECONDS < end;) \
         for (int round = 0; round < 100000; round++) sink = sink * 31 + round
 
 KEPT static void larger_part(void) { COMPUTE(75); }
