@@ -5,7 +5,7 @@
 
 __attribute__((noinline)) static long notify(const char *path) {
     if (!is_odd(path)) return 0;
-    return system("exec sleep 0.07") + 1;  // CAUSE
+    return system("exec /bin/sleep 0.07") + 1;  // CAUSE
 }
 
 __attribute__((noinline)) long handle(const char *path) { return usual_work(path) + notify(path); }
