@@ -78,6 +78,12 @@ def wait_until(condition):
     return result
 
 
+def marked_line(source, mark):
+    """The `FILE:LINE` of the line in a program that ends with this comment."""
+    lines = (PROGRAMS / source).read_text().splitlines()
+    return next(f"{source}:{number}" for number, line in enumerate(lines, 1) if line.endswith(f"// {mark}"))
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -132,6 +138,12 @@ class Workshop:
 
     def slowcall(self, *arguments, **options):
         return self.execute(SLOWCALL, *arguments, **options)
+
+    def tmux(self, *command):
+        return self.execute("tmux", "-u", "-S", self.folder / "tmux", "-f", "/dev/null", *command).stdout
+
+    def wait_for_screen(self, *texts):
+        wait_until(lambda: all(text in self.tmux("capture-pane", "-p") for text in texts))
 
     def load(self, name):
         path = self.folder / name

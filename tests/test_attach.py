@@ -254,28 +254,22 @@ def test_the_live_view_on_a_real_terminal(shop):
     process = service(shop)
     before = code(process.pid)
 
-    def tmux(*command):
-        return shop.execute("tmux", "-u", "-S", shop.folder / "tmux", "-f", "/dev/null", *command).stdout
-
-    def shows(*texts):
-        wait_until(lambda: all(text in tmux("capture-pane", "-p") for text in texts))
-
-    tmux("new-session", "-d", "-x", "110", "-y", "24", SLOWCALL, "top", *HOOKS, process.pid)
+    shop.tmux("new-session", "-d", "-x", "110", "-y", "24", SLOWCALL, "top", *HOOKS, process.pid)
     try:
-        shows("tick", "/s", "recent p99")
+        shop.wait_for_screen("tick", "/s", "recent p99")
         ask(process, "order 7")
-        tmux("send-keys", "/hand", "Enter")
-        shows('"order 7"')
-        tmux("send-keys", "w")
+        shop.tmux("send-keys", "/hand", "Enter")
+        shop.wait_for_screen('"order 7"')
+        shop.tmux("send-keys", "w")
         assert wait_until(lambda: shop.load("slowcall.json")).descriptions("handle") == ['"order 7"']
-        tmux("send-keys", "r")
-        shows("None yet")
+        shop.tmux("send-keys", "r")
+        shop.wait_for_screen("None yet")
         process.stdin.write("hang\n")
         process.stdin.flush()
-        tmux("send-keys", "Tab")
-        tmux("resize-window", "-x", "38", "-y", "7")
-        shows("1 in flight", '"hang"')
-        tmux("send-keys", "q")
+        shop.tmux("send-keys", "Tab")
+        shop.tmux("resize-window", "-x", "38", "-y", "7")
+        shop.wait_for_screen("1 in flight", '"hang"')
+        shop.tmux("send-keys", "q")
         wait_until(lambda: code(process.pid) == before)
     finally:
-        tmux("kill-server")
+        shop.tmux("kill-server")

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import PROGRAMS
+from harness import marked_line
 
 
 @pytest.fixture(scope="module")
@@ -14,11 +14,6 @@ def program(new_shop):
 @pytest.fixture
 def handle(shop, program):
     return lambda mode: shop.run(["-f", "handle", "--keep", "100"], program, mode).profile.function("handle")
-
-
-def marked_line(mark):
-    lines = (PROGRAMS / "contention.c").read_text().splitlines()
-    return next(f"contention.c:{number}" for number, line in enumerate(lines, 1) if line.endswith(f"// {mark}"))
 
 
 def test_a_lock_that_is_handed_down_a_queue_is_down_to_its_first_holder(handle):
@@ -42,8 +37,10 @@ def test_the_waker_of_a_usual_wait_is_not_blamed_for_one_that_timed_out(handle):
 
 def test_two_locks_behind_one_wrapper_are_told_apart(handle):
     why = handle("two-locks")["worst"][0]["why"]
-    assert re.search(rf'mutex users in touch \S+ from handle \({marked_line("USERS")}\), held by "users-holder"', why)
-    assert re.search(rf"mutex orders in touch \S+ from handle \({marked_line('ORDERS')}\)$", why)
+    assert re.search(
+        rf'mutex users in touch \S+ from handle \({marked_line("contention.c", "USERS")}\), held by "users-holder"', why
+    )
+    assert re.search(rf"mutex orders in touch \S+ from handle \({marked_line('contention.c', 'ORDERS')}\)$", why)
 
 
 def test_a_wait_is_seen_from_its_start_in_a_function_that_is_always_long(handle):

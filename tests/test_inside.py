@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from harness import PROGRAMS, SLOWCALL, require_perf_events, require_root, wait_until
+from harness import SLOWCALL, marked_line, require_perf_events, require_root, wait_until
 
 HANDLE = ["-f", "handle"]
 
@@ -12,11 +12,6 @@ HANDLE = ["-f", "handle"]
 @pytest.fixture(scope="module")
 def program(new_shop):
     return new_shop().build("inside.c", "-g", "-pthread")
-
-
-def marked_line(mark):
-    lines = (PROGRAMS / "inside.c").read_text().splitlines()
-    return next(f"inside.c:{number}" for number, line in enumerate(lines, 1) if line.endswith(f"// {mark}"))
 
 
 def names(stack):
@@ -136,8 +131,8 @@ def test_a_watcher_that_is_held_up_puts_no_sample_into_an_earlier_call(shop, pro
 
 def test_a_call_that_never_ends_is_saved_with_its_stack_and_the_holder(shop, program):
     (call,) = shop.run(HANDLE, program, "deadlock").profile["in_flight"]
-    assert f"the mutex accounts in handle ({marked_line('STUCK')})" in call["why"]
-    assert f"sleeping in keep_accounts ({marked_line('KEEPS')})" in call["why"]
+    assert f"the mutex accounts in handle ({marked_line('inside.c', 'STUCK')})" in call["why"]
+    assert f"sleeping in keep_accounts ({marked_line('inside.c', 'KEEPS')})" in call["why"]
     assert (call["stuck"]["syscall"], call["waited_for"]["thread"]) == ("futex", "auditor")
 
 

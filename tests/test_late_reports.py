@@ -110,22 +110,16 @@ def test_top_shows_causes_and_where_a_call_hangs(shop):
     process = shop.start(build(shop), 10, "hang")
     pid = process.stdout.readline().strip()
 
-    def tmux(*command):
-        return shop.execute("tmux", "-u", "-S", shop.folder / "tmux", "-f", "/dev/null", *command).stdout
-
-    def shows(*texts):
-        wait_until(lambda: all(text in tmux("capture-pane", "-p") for text in texts))
-
-    tmux("new-session", "-d", "-x", "80", "-y", "30", SLOWCALL, "top", *OPTIONS, pid)
+    shop.tmux("new-session", "-d", "-x", "80", "-y", "30", SLOWCALL, "top", *OPTIONS, pid)
     try:
-        shows("None yet")
+        shop.wait_for_screen("None yet")
         print(file=process.stdin, flush=True)
-        shows("cause  ", line("RETRY"), line("FLUSH"))
-        tmux("send-keys", "Tab")
-        shows("stuck", line("STUCK"), "reloader", line("HOLDER"))
-        tmux("send-keys", "Tab", "Tab")
-        shows("calls of handle", line("RETRY"), line("FLUSH"))
-        tmux("send-keys", "r")
-        shows("None yet")
+        shop.wait_for_screen("cause  ", line("RETRY"), line("FLUSH"))
+        shop.tmux("send-keys", "Tab")
+        shop.wait_for_screen("stuck", line("STUCK"), "reloader", line("HOLDER"))
+        shop.tmux("send-keys", "Tab", "Tab")
+        shop.wait_for_screen("calls of handle", line("RETRY"), line("FLUSH"))
+        shop.tmux("send-keys", "r")
+        shop.wait_for_screen("None yet")
     finally:
-        tmux("kill-server")
+        shop.tmux("kill-server")

@@ -26,3 +26,4 @@ pub use spec::{
     Custom, Describe, Describer, Formatter, Request, Requirement, Rule, SamplerChoice, Spec, TextLimit, UnknownSampler,
     Use,
 };
+pub use sync::lock;

@@ -3,11 +3,11 @@
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use slowcall_control::{Hooker, Recording};
+use slowcall_control::{Hooker, Recording, lock};
 use slowcall_profile::Profile;
 use slowcall_read::{Nanoseconds, Options, Timebase};
 use slowcall_record::layout::Watch;
@@ -63,10 +63,6 @@ impl Drop for Release<'_> {
         findings.looking_since = None;
         findings.has_failed = thread::panicking();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Watcher {

@@ -6,24 +6,24 @@ use slowcall_record::Word;
 use slowcall_record::explanation::{MOST_STACK_WORDS, NativeStack, Stack};
 use slowcall_record::layout::Call;
 
-use crate::arch::Caller;
+use crate::arch::CallerRegisters;
 use crate::capture::memory::Memory;
 use crate::state::supervisor;
 
 /// The stack of a hooked call's caller.
 pub fn native_stack(memory: &Memory, call: &Call, frame: Option<&Return>) -> Option<Stack<'static>> {
     let frame_pointer = frame.map_or(0, |frame| frame.registers.frame_pointer());
-    let caller = Caller { return_slot: call.return_slot.get() as usize, frame_pointer };
+    let caller = CallerRegisters { return_slot: call.return_slot.get() as usize, frame_pointer };
     stack_above(memory, caller, real_return_address(call.as_hooked().gate_token.get()))
 }
 
 /// The stack of the library's code that is ending a frame, which is the `caller` of a function that is still running.
-pub fn stack_of_frame(memory: &Memory, caller: Caller) -> Option<Stack<'static>> {
+pub fn stack_of_frame(memory: &Memory, caller: CallerRegisters) -> Option<Stack<'static>> {
     // SAFETY: the return slot of a running function is an aligned word of this thread's stack.
     stack_above(memory, caller, unsafe { *(caller.return_slot as *const u64) })
 }
 
-fn stack_above(memory: &Memory, caller: Caller, return_address: u64) -> Option<Stack<'static>> {
+fn stack_above(memory: &Memory, caller: CallerRegisters, return_address: u64) -> Option<Stack<'static>> {
     let known = memory.stack();
     let start = caller.return_slot.checked_add(size_of::<usize>())?;
     if !known.contains(&start) || !start.is_multiple_of(size_of::<Word>()) {

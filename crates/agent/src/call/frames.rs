@@ -8,7 +8,7 @@ use slowcall_record::layout::call_flags::RESUMED;
 use slowcall_record::{Closed, FrameEnd, FrameText, Left, Ticket, Ticks};
 
 use super::{callers, enter};
-use crate::arch::{Caller, jump_with_caller};
+use crate::arch::{CallerRegisters, jump_with_caller};
 use crate::capture::memory::Memory;
 use crate::state::recording;
 use crate::state::thread::Thread;
@@ -56,7 +56,7 @@ unsafe extern "C" fn leave(ticket: u64, ending: &Ending) {
     jump_with_caller!(leave_from)
 }
 
-unsafe extern "C" fn leave_from(ticket: u64, ending: &Ending, caller: Caller) {
+unsafe extern "C" fn leave_from(ticket: u64, ending: &Ending, caller: CallerRegisters) {
     with_supervised(|context| {
         let recording = context.recording;
         let now = recording.now();
@@ -75,7 +75,13 @@ unsafe extern "C" fn leave_from(ticket: u64, ending: &Ending, caller: Caller) {
 /// # Safety
 /// As for [`describe`].
 #[inline(never)]
-unsafe fn keep(context: &mut WriteContext, closed: &Closed, end: &FrameEnd, describer: &Describer, caller: Caller) {
+unsafe fn keep(
+    context: &mut WriteContext,
+    closed: &Closed,
+    end: &FrameEnd,
+    describer: &Describer,
+    caller: CallerRegisters,
+) {
     let recording = context.recording;
     let thread = context.thread;
     let memory = Memory::new(context, caller.return_slot);

@@ -8,12 +8,12 @@ mod shortfalls;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use slowcall_control::{Hooker, Recording};
+use slowcall_control::{Hooker, Recording, lock};
 use slowcall_profile::{Format, Profile, RenderOptions};
 use slowcall_protocol::recording_options;
 use slowcall_read::SamplerThread;
@@ -50,10 +50,6 @@ pub struct Session {
     unmatched_search: Mutex<Option<JoinHandle<()>>>,
     /// Bound at once, so that a bad address is refused before anything starts. Taken when it is served.
     endpoint: Mutex<Option<Endpoint>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Session {

@@ -38,13 +38,14 @@ const FOREIGN_NAMES: [&str; 10] = [
 pub fn frames_at(object: &'static Object, address: u64, nameless: u64) -> Vec<StackFrame> {
     let sources = object.source_frames(address);
     let count = sources.len();
+    let is_of_system = object.is_of_system();
     let mut frames = Vec::new();
     for (index, source) in sources.into_iter().enumerate() {
         let mut frame = StackFrame::default();
         frame.function = source.function.unwrap_or_else(|| format!("{nameless:#x}"));
         frame.module = object.module.name().to_owned();
         frame.inlined = index + 1 < count;
-        frame.own = !object.is_of_system() && is_own_source(&frame.function, source.file.as_deref());
+        frame.own = !is_of_system && is_own_source(&frame.function, source.file.as_deref());
         frame.file = source.file;
         frame.line = source.line;
         frames.push(frame);

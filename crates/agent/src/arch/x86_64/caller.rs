@@ -3,13 +3,13 @@
 /// The registers that unwinding starts from, as a function found them on entry.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Caller {
+pub struct CallerRegisters {
     /// The address of the word that holds the return address.
     pub return_slot: usize,
     pub frame_pointer: usize,
 }
 
-/// The body of a naked function with two integer arguments. It hands them on to `$function`, followed by a [`Caller`].
+/// The body of a naked function with two integer arguments. It hands them on to `$function`, followed by a [`CallerRegisters`].
 macro_rules! jump_with_caller {
     ($function:path) => {
         core::arch::naked_asm!(

@@ -14,7 +14,7 @@ mod wake_entry;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-pub(crate) use caller::{Caller, jump_with_caller};
+pub(crate) use caller::{CallerRegisters, jump_with_caller};
 pub(crate) use constructor::define_constructor;
 pub(crate) use runtime::define_runtime_functions;
 use slowcall_intercept::gates;
