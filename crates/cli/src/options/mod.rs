@@ -29,6 +29,9 @@ pub struct Options {
     /// Functions whose time doesn't count against their callers, such as epoll_wait. Repeatable
     #[arg(long, value_name = "PATTERN", help_heading = "What to profile")]
     pub idle: Vec<String>,
+    /// Time each thread's stretches of work between idle waits. This is the default when nothing else is chosen
+    #[arg(long, help_heading = "What to profile")]
+    pub stalls: bool,
     /// Ready-made options for a program: sqlite, redis or postgres
     #[arg(long, value_name = "NAME", help_heading = "What to profile")]
     #[serde(skip)]

@@ -16,6 +16,17 @@ pub enum Kind {
     Hook,
     /// The program bracketed it with enter and leave.
     Frame,
+    /// Each call is a thread's stretch of work between two idle waits of one loop.
+    Stall,
+    /// Each call runs from one function to another, on any threads.
+    Span,
+}
+
+impl Kind {
+    /// Whether its calls nest on a thread's stack, and so have paths.
+    pub fn is_in_tree(self) -> bool {
+        matches!(self, Self::Hook | Self::Frame)
+    }
 }
 
 /// Why a function was recorded. All but the chosen are recorded only inside chosen functions.
@@ -45,7 +56,7 @@ pub(crate) enum CostKind {
     Other,
 }
 
-/// A hooked function or a named frame. The default is measured by the `wall` sampler, in `ns`.
+/// A hooked function, a named frame, a loop or a span. The default is measured by the `wall` sampler, in `ns`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -67,6 +78,9 @@ pub struct Function {
     /// It is the body of an `async fn` or a C++ coroutine, so each call is one poll.
     #[serde(skip_serializing_if = "is_default")]
     pub per_poll: bool,
+    /// For a stall: its loop neither reads from clients nor writes to them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub background: bool,
     /// What measures and ranks its calls.
     pub sampler: String,
     /// What to know about how that sampler worked on this machine, as a sentence.
@@ -140,6 +154,7 @@ impl Default for Function {
             module: String::new(),
             aliases: Vec::new(),
             per_poll: false,
+            background: false,
             sampler: "wall".to_owned(),
             sampler_note: String::new(),
             unit: "ns".to_owned(),

@@ -30,7 +30,7 @@ pub const OVERFLOW: &str = "_overflow";
 ///
 /// A function's figures and a call's cost are in that function's [`unit`](Function::unit). Every other time is in wall
 /// nanoseconds.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[non_exhaustive]
 pub struct Profile {
     format: FormatTag,
@@ -47,16 +47,16 @@ pub struct Profile {
     #[serde(default)]
     pub duration: u64,
     /// Worst calls older than this had expired.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub window: Option<u64>,
     /// The program's exit status, or 128+N for signal N. Absent if it had not ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub exit_status: Option<i32>,
     /// What the profiler estimates that it cost.
-    #[serde(default, skip_serializing_if = "Overhead::is_unknown")]
+    #[serde(default)]
     pub overhead: Overhead,
     /// Present if the active paths were also sampled.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub sampling: Option<Sampling>,
     /// Warnings for the user, each a sentence or two.
     #[serde(default)]
@@ -103,6 +103,7 @@ impl Overhead {
         match kind {
             Kind::Hook => self.hook,
             Kind::Frame => self.frame,
+            Kind::Stall | Kind::Span => None,
         }
     }
 }

@@ -94,10 +94,10 @@ fn another_kind_of_file_is_called_foreign() {
 
 #[test]
 fn a_higher_format_is_refused_by_its_number_whatever_else_changed() {
-    assert_eq!(refusal(SAMPLE.replace(r#""format": 1"#, r#""format": 2"#)), ParseError::NewerFormat(2));
+    assert_eq!(refusal(SAMPLE.replace(r#""format": 1"#, r#""format": 3"#)), ParseError::NewerFormat(3));
     assert_eq!(
         refusal(r#"{"functions": "moved", "format": 17}"#).to_string(),
-        "it has format 17, and this slowcall reads up to format 1; use a newer slowcall"
+        "it has format 17, and this slowcall reads up to format 2; use a newer slowcall"
     );
 }
 

@@ -42,7 +42,7 @@ impl Reader<'_> {
         call.arguments = formatted.arguments;
         call.context = formatted.context;
         call.path = self.path(ancestry.iter().rev().map(|node| node.function()));
-        if ancestry.last().is_some_and(|node| node.parent() == OVERFLOW) {
+        if hooked.function.kind.is_in_tree() && ancestry.last().is_some_and(|node| node.parent() == OVERFLOW) {
             call.path.insert(0, slowcall_profile::OVERFLOW.to_owned());
         }
 

@@ -47,6 +47,11 @@ impl Names {
         self.ids.get(&function).is_some_and(|&id| self.functions[id].function.kind == Kind::Frame)
     }
 
+    /// Whether its calls have no place in the tree.
+    pub fn is_detached(&self, function: Offset) -> bool {
+        self.hooked(function).is_some_and(|hooked| !hooked.function.kind.is_in_tree())
+    }
+
     pub fn scale(&self, function: Offset) -> Scale {
         self.ids.get(&function).map_or(Scale::Wall, |&id| self.functions[id].scale)
     }

@@ -56,7 +56,7 @@ impl Tree {
     pub fn add(&mut self, block: &BlockFigures, names: &Names) {
         add_ticks(&mut self.branches[TOP].total, block.overflow_total);
         let mut placed = HashMap::from([(ROOT, TOP)]);
-        for node in &block.nodes {
+        for node in block.nodes.iter().filter(|node| !names.is_detached(node.function)) {
             let mut index = TOP;
             if let Some(&parent) = placed.get(&node.parent)
                 && self.branches[parent].depth < DEEPEST

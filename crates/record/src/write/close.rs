@@ -187,7 +187,7 @@ impl<'a> Writer<'a> {
 
 /// Adds a cost to its function's distribution, and says whether it is among the worst.
 #[inline(always)]
-fn count_cost(stats: &Stats, cost: u64) -> bool {
+pub(super) fn count_cost(stats: &Stats, cost: u64) -> bool {
     if cost < stats.min.get() {
         stats.min.set(cost);
     }

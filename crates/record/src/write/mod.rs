@@ -8,6 +8,7 @@ mod allocator;
 mod baselines;
 mod close;
 mod context;
+mod detached;
 pub mod explanation;
 mod frame_end;
 mod frames;

@@ -2,6 +2,7 @@
 
 use super::allocator::Need;
 use super::close::{Closed, Measure, Outcome, Polled};
+use super::detached::DETACHED;
 use super::explanation::Facts;
 use super::upkeep::ALWAYS_EXPLAINED;
 use super::writer::Writer;
@@ -77,7 +78,9 @@ impl<'a> Writer<'a> {
     pub fn write_worst(&self, entry: &Worst, closed: &Closed, return_notes: &[Word], facts: Option<&Facts>) {
         let need = Need::Explanation { is_long: closed.elapsed >= self.recorder.ticks(ALWAYS_EXPLAINED) };
         self.fill_worst(entry, closed, return_notes, facts, need);
-        self.await_context(entry);
+        if closed.depth != DETACHED {
+            self.await_context(entry);
+        }
     }
 
     pub(super) fn fill_worst(
@@ -108,7 +111,7 @@ impl<'a> Writer<'a> {
             entry.node.set(call.node.get());
             entry.unwound.set((closed.outcome == Outcome::Unwound).into());
             entry.set_apart.set(closed.is_set_apart.into());
-            self.write_descriptions(entry, call, return_notes);
+            self.write_descriptions(entry, closed, return_notes);
             entry.late_context.used.set(0);
             entry.explanation.used.set(0);
             // A record tells only of its last poll, which says nothing of the others.
@@ -119,14 +122,16 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(never)]
-    fn write_descriptions(&self, entry: &Worst, call: &Call, return_notes: &[Word]) {
+    fn write_descriptions(&self, entry: &Worst, closed: &Closed, return_notes: &[Word]) {
+        let call = closed.call;
+        let context = || self.context().filter(|_| closed.depth != DETACHED);
         let size = |call: &Call| DescriptionHead::WORDS + self.notes_of(call).len();
-        let words = size(call) + return_notes.len() + self.context().map(size).sum::<usize>();
+        let words = size(call) + return_notes.len() + context().map(size).sum::<usize>();
         let room = self.recorder.make_room(&entry.descriptions, words, Need::Figures);
         let head = DescriptionHead { return_words: return_notes.len() as u32, ..self.describe(call) };
         let mut used = append(room, head, self.notes_of(call), return_notes);
         if used > 0 {
-            for above in self.context() {
+            for above in context() {
                 used += append(room.get(used..).unwrap_or_default(), self.describe(above), self.notes_of(above), &[]);
             }
         }
