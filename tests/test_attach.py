@@ -95,6 +95,14 @@ def test_children_are_covered_and_restored(shop):
     assert code(process.pid) == code(older) == code(younger) == before
 
 
+def test_a_configuration_file_can_ask_for_the_children(shop):
+    process = service(shop)
+    child = int(ask(process, "fork"))
+    (shop.folder / "tree.toml").write_text("children = true")
+    profile = shop.slowcall("attach", *HOOKS, "--config", "tree.toml", "--for", "300ms", process.pid).profile
+    assert {thread["pid"] for thread in profile["threads"]} == {process.pid, child}
+
+
 def test_a_call_in_flight_at_detach_returns(shop):
     process = shop.start(shop.build("serve.c"))
     attached = attach(shop, process.stdout.readline().strip(), "-f", "handle@serve", "--every", "20ms")

@@ -61,7 +61,8 @@ impl Attached {
         let mut attached =
             Self { session: Some(Arc::clone(&session)), process, targets: Vec::new(), stoppers, watchdog };
         attached.take_in(first, contact).map_err(|error| checks::explain(process, error))?;
-        for child in if reach.children { descendants(process) } else { Vec::new() } {
+        let takes_children = reach.children || session.configuration.children;
+        for child in if takes_children { descendants(process) } else { Vec::new() } {
             if !has_recording(child, &session)
                 && let Err(error) =
                     Remote::open(child, reach.trust_seccomp).and_then(|remote| attached.take_in(remote, contact))

@@ -35,6 +35,8 @@ pub struct Configuration {
     pub window: Option<Duration>,
     pub metrics: Option<String>,
     pub metrics_args: bool,
+    /// Whether a file or a preset asks `attach` to take in the existing children.
+    pub children: bool,
 }
 
 impl Options {
@@ -62,6 +64,7 @@ impl Options {
             window: time("--window", options.window.as_deref())?,
             metrics: options.metrics,
             metrics_args: options.metrics_args,
+            children: options.children,
         })
     }
 

@@ -72,7 +72,7 @@ impl Options {
         combine!(
             lists: functions skip idle describe describe_after by sampler require,
             values: depth keep max_string cut_after sample late inside after every window metrics memory,
-            switches: waits stalls no_args metrics_args no_syscalls any_caller
+            switches: waits stalls no_args metrics_args no_syscalls any_caller children
         );
     }
 }

@@ -104,6 +104,9 @@ pub struct Options {
     #[arg(long, help_heading = "Limits")]
     pub any_caller: bool,
 
+    /// The `--children` of `attach` and `top`. `run` has no such option, since it follows children anyway.
+    #[arg(skip)]
+    children: bool,
     #[arg(skip)]
     require: Vec<files::Require>,
 }
