@@ -49,6 +49,8 @@ NEEDS = {
     "test_inside.py::test_a_watcher_that_is_held_up*": "strace",
     "test_inside_hazards.py::test_a_stuck_watcher*": "strace",
     "test_inside_hazards.py::test_noting_a_wake_up*": "strace",
+    "test_jit.py::*node*": "node",
+    "test_jit.py::*namespace*": "mount unshare",
     "test_limits.py::*_disk_*": "mount",
     "test_profiles.py::test_the_manual": "groff",
     "test_run.py::test_a_static_child_is_mentioned": "libc.a",

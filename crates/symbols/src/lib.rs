@@ -39,6 +39,7 @@ pub use {
     program::{Credentials, Program, Refusal},
     select::{Entry, Function, Variable, VariableError},
     unwind::{
-        EntryKind, FileAddress, Frame, LoadedModule, Position, Registers, RuntimeAddress, StackWalk, UnwindRegisters,
+        AnyFrame, CallSites, EntryKind, FileAddress, Frame, GeneratedCode, LoadedModule, Position, Registers,
+        RuntimeAddress, StackWalk, UnwindRegisters,
     },
 };

@@ -138,6 +138,7 @@ impl Watcher {
         self.add_stuck(&mut profile, hooker, &timebase, &clock);
         profile.notes.extend(self.notes());
         profile.notes.extend(report::kernel_time_note(&profile));
+        profile.notes.extend(report::interpreter_note(&profile));
         profile.explain();
         report::lighten(&mut profile);
         profile

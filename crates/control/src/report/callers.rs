@@ -23,7 +23,7 @@ pub(crate) fn callers(image: &Image, stack: &NativeStack) -> Vec<StackFrame> {
         let call = RunTimeAddress(registers.return_address.wrapping_sub(1));
         let Some((index, address)) = image.find(call) else { break };
         let object = image.0[index].object;
-        frames.extend(frames_at(object, address, address + 1));
+        frames.extend(frames_at(object, address, || address + 1));
         // What called `main` is the same in every program, and its debug information is slow to open.
         if frames.last().is_some_and(|frame| frame.function == "main") {
             break;

@@ -42,9 +42,13 @@ impl Process {
         let mappings = self.mappings()?;
         let program = fs::metadata(self.path("exe")).map(|about| about.ino()).ok();
         let mut modules: Vec<(bool, Loaded)> = Vec::new();
-        for mapping in mappings.iter().filter(|mapping| mapping.is_executable && mapping.inode != 0) {
-            let Ok(loaded) = self.module(mapping) else { continue };
-            if !modules.iter().any(|(_, known)| *known == loaded) {
+        let code = mappings.iter().filter(|mapping| mapping.is_executable && mapping.inode != 0);
+        let code: Vec<_> = code.filter_map(|mapping| Some((mapping, self.module(mapping).ok()?))).collect();
+        for &(mapping, loaded) in &code {
+            // V8 maps a part of its own code again, amid the code that it generates. That is no second module.
+            let is_same_file = |other: &Loaded| std::ptr::eq(other.object, loaded.object);
+            let is_first_part = !code.iter().any(|(part, other)| is_same_file(other) && part.offset < mapping.offset);
+            if is_first_part && !modules.iter().any(|(_, known)| *known == loaded) {
                 modules.push((Some(mapping.inode) != program, loaded));
             }
         }

@@ -94,6 +94,8 @@ pub(crate) struct Callees {
 pub(crate) struct Line {
     pub(crate) file: String,
     pub(crate) number: u32,
+    /// It is where the function starts, and the time may have gone to any of its lines.
+    pub(crate) is_start: bool,
 }
 
 /// The thread that a finding's wait was for.

@@ -88,7 +88,8 @@ fn place(code: &Code) -> String {
 }
 
 fn line(line: &Line) -> String {
-    format!("{}:{}", file_name(&line.file), line.number)
+    let start = if line.is_start { "defined at " } else { "" };
+    format!("{start}{}:{}", file_name(&line.file), line.number)
 }
 
 fn callees(code: &Code) -> String {

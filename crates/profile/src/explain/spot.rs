@@ -30,16 +30,17 @@ pub(super) struct Spot<'a> {
     function: &'a str,
     module: &'a str,
     line: Option<(&'a str, u32)>,
+    line_is_start: bool,
 }
 
 impl<'a> Spot<'a> {
     fn function_of(frame: &'a StackFrame) -> Self {
-        Self { function: &frame.function, module: &frame.module, line: None }
+        Self { function: &frame.function, module: &frame.module, line: None, line_is_start: false }
     }
 
     fn line_of(frame: &'a StackFrame) -> Option<Self> {
         let line = frame.file.as_deref().zip(frame.line)?;
-        Some(Self { line: Some(line), ..Self::function_of(frame) })
+        Some(Self { line: Some(line), line_is_start: frame.line_is_start, ..Self::function_of(frame) })
     }
 
     fn is_at(self, frame: &StackFrame) -> bool {
@@ -60,11 +61,11 @@ impl<'a> Spot<'a> {
     }
 
     pub(super) fn line(self) -> Option<Line> {
-        self.line.map(|(file, number)| Line { file: file.to_owned(), number })
+        self.line.map(|(file, number)| Line { file: file.to_owned(), number, is_start: self.line_is_start })
     }
 }
 
-/// The frames that the user can do most about: own ones with lines, else with names, else any own ones, else all.
+/// The frames that the user can do most about: own ones with lines or from a JIT, else with names, else any own ones, else all.
 ///
 /// A library in which the user has hooked a function counts as own code without lines. The names of that function's
 /// callers would say nothing about where its time went.
@@ -73,6 +74,7 @@ fn blamable<'a>(stack: &'a InsideStack, hooked: Hooked<'a>) -> impl Iterator<Ite
     let is_library = !stack.frames.iter().any(|frame| frame.own && is_hooked_module(frame));
     let rank = move |frame: &StackFrame| match frame {
         StackFrame { own: true, line: Some(_), .. } => 3,
+        StackFrame { own: true, .. } if frame.is_generated() => 3,
         StackFrame { own: false, .. } if !(is_library && is_hooked_module(frame)) => 0,
         _ if frame.is_named() && !is_start(frame) => 2,
         _ => 1,

@@ -11,7 +11,7 @@ use super::is_default;
 pub struct StackFrame {
     /// The function's name, or an address in its module, such as `0x11a0`, if it has none.
     pub function: String,
-    /// The name of the file that holds its code.
+    /// The name of the file that holds its code, or `[jit]` for generated code.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub module: String,
     /// The source file of the call that it made, or of the instruction that it was at.
@@ -20,6 +20,9 @@ pub struct StackFrame {
     /// The line in that file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
+    /// The line is where the function starts. A JIT's map does not say which of its lines it was at.
+    #[serde(skip_serializing_if = "is_default")]
+    pub line_is_start: bool,
     /// The compiler inlined it into the next frame.
     #[serde(skip_serializing_if = "is_default")]
     pub inlined: bool,
@@ -29,6 +32,10 @@ pub struct StackFrame {
 }
 
 impl StackFrame {
+    pub(crate) fn is_generated(&self) -> bool {
+        self.module == "[jit]"
+    }
+
     pub(crate) fn is_named(&self) -> bool {
         !self.function.starts_with("0x")
     }

@@ -182,7 +182,8 @@ fn name(frame: &StackFrame) -> String {
 
 fn located(frame: &StackFrame) -> String {
     let file = frame.file.as_deref().and_then(|path| path.rsplit('/').next());
-    let location = file.zip(frame.line).map(|(file, line)| format!(" ({file}:{line})"));
+    let start = if frame.line_is_start { "defined at " } else { "" };
+    let location = file.zip(frame.line).map(|(file, line)| format!(" ({start}{file}:{line})"));
     let mark = if frame.inlined { " [inlined]" } else { "" };
     format!("{}{}{mark}", name(frame), location.unwrap_or_default())
 }

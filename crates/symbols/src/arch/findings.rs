@@ -38,3 +38,14 @@ impl FrameSize {
         self.most.filter(|&most| most == self.least)
     }
 }
+
+/// Where the return address of a frame without unwind rules is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WayOut {
+    /// Above the caller's frame pointer, which the frame pointer points at.
+    FramePointer,
+    /// Above the caller's frame pointer, which is so far above the stack pointer.
+    Saved { depth: u64 },
+    /// So far above the stack pointer. The frame pointer is the caller's.
+    Bare { depth: u64 },
+}

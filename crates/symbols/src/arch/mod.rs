@@ -3,5 +3,5 @@
 mod findings;
 mod x86_64;
 
-pub(crate) use findings::{Branch, Destination, FrameSize};
+pub(crate) use findings::{Branch, Destination, FrameSize, WayOut};
 pub(crate) use x86_64::*;

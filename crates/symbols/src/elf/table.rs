@@ -74,6 +74,11 @@ impl<'a> Table<'a> {
         (0..self.entries.len()).filter_map(move |index| self.symbol(index))
     }
 
+    /// Each with its index.
+    pub fn numbered_symbols(self) -> impl Iterator<Item = (usize, Symbol<'a>)> {
+        (0..self.entries.len()).filter_map(move |index| Some((index, self.symbol(index)?)))
+    }
+
     #[inline]
     pub fn symbol(&self, index: usize) -> Option<Symbol<'a>> {
         let entry = self.entries.get(index)?;

@@ -6,6 +6,7 @@ mod decoded;
 mod extents;
 mod lookup;
 mod references;
+mod symbol_index;
 mod vdso;
 
 use std::fmt;
@@ -41,6 +42,7 @@ pub struct Module {
     fdes: OnceLock<FdeIndex>,
     function_ranges: OnceLock<Vec<Range<u64>>>,
     relocations: OnceLock<Relocations>,
+    symbol_index: OnceLock<Vec<symbol_index::Indexed>>,
     decoded: Decoded,
 }
 
@@ -78,6 +80,7 @@ impl Module {
             fdes: OnceLock::new(),
             function_ranges: OnceLock::new(),
             relocations: OnceLock::new(),
+            symbol_index: OnceLock::new(),
             decoded: Decoded::default(),
         }
     }

@@ -1,8 +1,8 @@
 //! From an address to the function or variable that holds it.
 
 use super::candidate::Named;
-use crate::elf::{Kind, Symbol, Table};
-use crate::module::{Effort, Module};
+use crate::elf::{Kind, Symbol};
+use crate::module::Module;
 use crate::names::Name;
 
 impl Module {
@@ -24,11 +24,6 @@ impl Module {
         }
         let functions = self.symbols_covering(address).filter(|symbol| self.is_function(symbol));
         functions.map(|symbol| symbol.address).max()
-    }
-
-    fn symbols_covering(&self, address: u64) -> impl Iterator<Item = Symbol<'_>> {
-        let symbols = self.tables(Effort::Usual).into_iter().flat_map(Table::symbols);
-        symbols.filter(move |symbol| symbol.covers(address))
     }
 }
 

@@ -27,7 +27,7 @@ impl Module {
         if !std::ptr::eq(self, other) {
             modules.push(LoadedModule { module: other, bias: 0 });
         }
-        let code = Stack { modules: &modules, read: &|_| None, translate: &|address| address };
+        let code = Stack { modules: &modules, read: &|_| None, translate: &|address| address, generated: None };
         let callee = Place { module: modules.len() - 1, address: FileAddress(address) };
         let jumps = code.jumps_out_of(Place { module: 0, address: FileAddress(entry) }).unwrap_or_default();
         jumps.into_iter().filter(|&jump| code.route_of(0, jump, callee).is_some()).map(|jump| jump.address).collect()
@@ -43,7 +43,7 @@ impl Stack<'_> {
 
     /// Whether a function can return to `position`.
     pub fn can_return_to(&self, position: Position) -> bool {
-        self.call_at(position).is_some() || self.is_signal_trampoline(position)
+        self.call_at(position).is_some() || self.is_generated_call(position) || self.is_signal_trampoline(position)
     }
 
     /// How the frame at `caller` can have called the function around `callee`, if it can.
@@ -51,7 +51,9 @@ impl Stack<'_> {
         if matches!(caller, Position::Interrupted(_)) || self.is_signal_trampoline(caller) {
             return Some(Route::Indirect);
         }
-        let (place, call) = self.call_at(caller)?;
+        let Some((place, call)) = self.call_at(caller) else {
+            return self.is_generated_call(caller).then_some(Route::Indirect);
+        };
         self.route_of(place.module, call, callee)
     }
 

@@ -117,8 +117,12 @@ impl<'a> Recovery<'a> {
     /// Adds the frames from `next` outwards to `chain`, and says why it stopped. Gives `None` on finding a return
     /// address whose call can't have led to the frame that holds it.
     fn walk_on(&self, mut next: Registers, chain: &mut Vec<Passed>) -> Option<Stop> {
-        while chain.len() < MOST_FRAMES_CHECKED {
+        for _ in 0..MOST_FRAMES_CHECKED {
             let registers = self.stack.past_signal(next)?;
+            if self.stack.is_generated(registers.position.instruction()) {
+                next = self.stack.step_generated(registers)?.caller;
+                continue;
+            }
             let place = self.stack.locate(registers.position.instruction())?;
             let step = match self.stack.step(place, registers) {
                 Ok(step) => step,

@@ -1,5 +1,6 @@
 //! A thread's stack and the modules around it, and the way from one frame to the next.
 
+use super::generated::GeneratedCode;
 use super::registers::{FileAddress, Position, Registers, RuntimeAddress};
 use super::rules::{Step, Stop};
 use crate::arch::stack::{
@@ -30,6 +31,7 @@ pub(super) struct Stack<'a> {
     pub read: &'a dyn Fn(RuntimeAddress) -> Option<u64>,
     /// From a return address as it is on the stack to the real one.
     pub translate: &'a dyn Fn(RuntimeAddress) -> RuntimeAddress,
+    pub generated: Option<&'a dyn GeneratedCode>,
 }
 
 impl<'a> Stack<'a> {

@@ -1,5 +1,6 @@
 //! Walks a stack, whether it is that of a stopped thread or a copy.
 
+use super::generated::GeneratedCode;
 use super::recovery::Recovery;
 use super::registers::{FileAddress, Position, Registers, RuntimeAddress};
 use super::rules::Stop;
@@ -21,6 +22,15 @@ pub struct Frame {
     pub return_slot: Option<RuntimeAddress>,
 }
 
+/// A frame of a stack that may go through a JIT's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AnyFrame {
+    /// One in a module.
+    InModule(Frame),
+    /// One in no module, by an address within the instruction that it is at.
+    Generated(RuntimeAddress),
+}
+
 /// The frames of a stack, the innermost first.
 ///
 /// It ends before a frame that is in no module, and after one that cannot be unwound. From a signal handler it goes
@@ -30,6 +40,7 @@ pub struct StackWalk<'a, Read> {
     modules: Vec<LoadedModule<'a>>,
     read: Read,
     translate: Box<dyn Fn(RuntimeAddress) -> RuntimeAddress + 'a>,
+    generated: Option<&'a dyn GeneratedCode>,
     next: Option<Registers>,
     steps: usize,
     is_complete: bool,
@@ -42,6 +53,7 @@ impl<'a, Read: Fn(RuntimeAddress) -> Option<u64>> StackWalk<'a, Read> {
             modules: modules.into_iter().collect(),
             read,
             translate: Box::new(|address| address),
+            generated: None,
             next: Some(innermost),
             steps: 0,
             is_complete: false,
@@ -55,9 +67,51 @@ impl<'a, Read: Fn(RuntimeAddress) -> Option<u64>> StackWalk<'a, Read> {
         Self { translate: Box::new(translate), ..self }
     }
 
+    /// Has the walk go on through a JIT's code. Only [`Self::next_of_any_kind`] gives those frames.
+    #[must_use]
+    pub fn through(self, generated: &'a dyn GeneratedCode) -> Self {
+        Self { generated: Some(generated), ..self }
+    }
+
     /// Whether the last frame so far is the thread's outermost. If the walk has ended without it, the stack is cut.
     pub fn is_complete(&self) -> bool {
         self.is_complete
+    }
+
+    /// The next frame, in a module or not.
+    pub fn next_of_any_kind(&mut self) -> Option<AnyFrame> {
+        let stack =
+            Stack { modules: &self.modules, read: &self.read, translate: &self.translate, generated: self.generated };
+        let mut registers = self.next.take().filter(|_| self.steps < MOST_STEPS)?;
+        if self.steps == 0 {
+            registers.position = stack.translated(registers.position);
+        }
+        self.steps += 1;
+        let registers = stack.past_signal(registers)?;
+        let address = registers.position.instruction();
+        let Some(place) = stack.locate(address) else {
+            if !stack.is_generated(address) {
+                return None;
+            }
+            self.next = stack.step_generated(registers).map(|step| step.caller);
+            return Some(AnyFrame::Generated(address));
+        };
+        let step = match stack.step(place, registers) {
+            Ok(step) => Some(step),
+            Err(Stop::NeedsFramePointer) => Recovery::new(stack, place, registers).step(),
+            Err(Stop::Stuck) if stack.is_builtin(place) => stack.step_generated(registers),
+            Err(stop) => {
+                self.is_complete = stop == Stop::Outermost;
+                None
+            }
+        };
+        self.next = step.map(|step| step.caller);
+        Some(AnyFrame::InModule(Frame {
+            module: place.module,
+            address: place.address,
+            is_interrupted: matches!(registers.position, Position::Interrupted(_)),
+            return_slot: step.and_then(|step| step.return_slot),
+        }))
     }
 }
 
@@ -65,28 +119,10 @@ impl<Read: Fn(RuntimeAddress) -> Option<u64>> Iterator for StackWalk<'_, Read> {
     type Item = Frame;
 
     fn next(&mut self) -> Option<Frame> {
-        let stack = Stack { modules: &self.modules, read: &self.read, translate: &self.translate };
-        let mut registers = self.next.take().filter(|_| self.steps < MOST_STEPS)?;
-        if self.steps == 0 {
-            registers.position = stack.translated(registers.position);
-        }
-        self.steps += 1;
-        let registers = stack.past_signal(registers)?;
-        let place = stack.locate(registers.position.instruction())?;
-        let step = match stack.step(place, registers) {
-            Ok(step) => Some(step),
-            Err(Stop::NeedsFramePointer) => Recovery::new(stack, place, registers).step(),
-            Err(stop) => {
-                self.is_complete = stop == Stop::Outermost;
-                None
+        loop {
+            if let AnyFrame::InModule(frame) = self.next_of_any_kind()? {
+                return Some(frame);
             }
-        };
-        self.next = step.map(|step| step.caller);
-        Some(Frame {
-            module: place.module,
-            address: place.address,
-            is_interrupted: matches!(registers.position, Position::Interrupted(_)),
-            return_slot: step.and_then(|step| step.return_slot),
-        })
+        }
     }
 }

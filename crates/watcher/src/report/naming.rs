@@ -7,8 +7,9 @@ use std::sync::Arc;
 use slowcall_control::frames_at;
 use slowcall_profile::{InFlight, Inside, InsideStack, Lock, StackFrame, ThreadState, WaitedFor};
 
+use super::jit_names::{generated_frame, tidy_builtin};
 use super::tail_calls::Hook;
-use crate::stacks::Stack;
+use crate::stacks::{Frame, Place, Runtime, Stack};
 use crate::trace::{Activity, Share, State};
 use crate::watch::{Seen, Stuck, Waits};
 
@@ -135,14 +136,22 @@ fn describe(activity: &Activity, hook: &Hook, locks: &HashMap<u64, Lock>) -> Opt
 fn frames(stack: &Stack, hook: &Hook) -> (Vec<StackFrame>, bool) {
     let mut frames = Vec::new();
     let mut missing = hook.missing_from(stack);
-    for (index, place) in stack.frames.iter().enumerate() {
+    let has_generated = stack.frames.iter().any(|frame| matches!(frame, Frame::Generated(_)));
+    for (index, frame) in stack.frames.iter().enumerate() {
+        let place = match frame {
+            Frame::Native(place) => *place,
+            Frame::Generated(entry) => {
+                frames.extend(generated_frame(entry.as_deref()));
+                continue;
+            }
+        };
         if place.object.is_agent() {
             if frames.is_empty() {
                 frames.push(agent_frame());
             }
             continue;
         }
-        frames.extend(frames_at(place.object, place.address, place.function_start().address));
+        frames.extend(native_frames(place, has_generated));
         frames.extend(missing.take_if(|(above, _)| *above == index).into_iter().flat_map(|(_, frames)| frames));
         // What called `main` is the same in every program, and its debug information is slow to open.
         if frames.last().is_some_and(|frame| frame.function == "main") {
@@ -150,6 +159,21 @@ fn frames(stack: &Stack, hook: &Hook) -> (Vec<StackFrame>, bool) {
         }
     }
     (frames, !stack.is_complete)
+}
+
+/// `has_generated` says that the stack has frames of a JIT's.
+fn native_frames(place: Place, has_generated: bool) -> Vec<StackFrame> {
+    let mut frames = frames_at(place.object, place.address, || place.function_start().address);
+    let Some(runtime) = Runtime::of(place.object) else { return frames };
+    let is_foreign = match runtime {
+        Runtime::Node | Runtime::Jvm | Runtime::DotNet => true,
+        // Without the names of Python's functions, the interpreter's are all that there is to go by.
+        Runtime::Python => has_generated,
+        // It may be linked into the program.
+        Runtime::V8 => false,
+    };
+    frames.iter_mut().for_each(|frame| frame.own &= !is_foreign);
+    if runtime.is_v8() { frames.into_iter().filter_map(tidy_builtin).collect() } else { frames }
 }
 
 fn agent_frame() -> StackFrame {

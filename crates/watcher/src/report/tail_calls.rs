@@ -24,7 +24,8 @@ impl Hook {
 
     /// The index of the frame that it jumped to, and the frames that it would have had above that.
     pub fn missing_from(&self, stack: &Stack) -> Option<(usize, Vec<StackFrame>)> {
-        let gated = || stack.gated.iter().map(|&index| (index, stack.frames[index].function_start()));
+        let gated =
+            || stack.gated.iter().filter_map(|&index| Some((index, stack.frames[index].place()?.function_start())));
         if gated().any(|(_, start)| self.entries.contains(&start)) {
             return None;
         }
@@ -42,7 +43,7 @@ impl Hook {
             jumps.extend(addresses.into_iter().map(|address| (entry, address)));
         }
         let Some(&(entry, address)) = jumps.first() else { return Vec::new() };
-        let mut frames = frames_at(entry.object, address, entry.address);
+        let mut frames = frames_at(entry.object, address, || entry.address);
         // Which of several jumps it took is not known.
         if jumps.len() > 1 {
             frames.retain(|frame| !frame.inlined);

@@ -1,43 +1,30 @@
 //! Unwinds samples as they are taken. Their frames are named only for a report.
 
+mod jit;
 mod modules;
+mod place;
 mod unwinder;
 
-use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
-use slowcall_control::Object;
-
+pub use self::jit::{MapProblem, Runtime, Unnamed};
+pub use self::place::Place;
 pub use self::unwinder::Unwinder;
 
-/// An address in a module's file.
-#[derive(Clone, Copy, Debug)]
-pub struct Place {
-    pub object: &'static Object,
-    pub address: u64,
+/// One frame of a stack, by the source of its name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Native(Place),
+    /// A JIT's code, with its entry in the perf map if it has one.
+    Generated(Option<Arc<str>>),
 }
 
-impl Place {
-    /// The start of the function around it, or itself if that is not known.
-    pub fn function_start(self) -> Self {
-        Self { address: self.object.module.function_start(self.address).unwrap_or(self.address), ..self }
-    }
-
-    fn identity(self) -> (*const Object, u64) {
-        (self.object, self.address)
-    }
-}
-
-impl PartialEq for Place {
-    fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
-    }
-}
-
-impl Eq for Place {}
-
-impl Hash for Place {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
+impl Frame {
+    pub fn place(&self) -> Option<Place> {
+        match self {
+            Self::Native(place) => Some(*place),
+            Self::Generated(_) => None,
+        }
     }
 }
 
@@ -45,7 +32,7 @@ impl Hash for Place {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stack {
     /// Innermost first.
-    pub frames: Vec<Place>,
+    pub frames: Vec<Frame>,
     /// The indices of those that return into a gate. Each is a hooked function's, or one that it ended by jumping to.
     pub gated: Vec<usize>,
     /// It reaches the thread's outermost frame.

@@ -6,16 +6,17 @@ use std::collections::HashMap;
 use slowcall_control::{Loaded, Object};
 use slowcall_intercept::gates;
 use slowcall_process::Process;
-use slowcall_symbols::{LoadedModule, Registers, RuntimeAddress, StackWalk};
+use slowcall_symbols::{AnyFrame, LoadedModule, Registers, RuntimeAddress, StackWalk};
 
-use super::{Place, Stack};
+use super::jit::Jit;
+use super::{Frame, Place, Stack};
 use crate::kernel::{ThreadId, read_words};
 
 const MOST_FRAMES: usize = 128;
 
 #[derive(Default)]
 pub struct Modules {
-    all: Vec<Loaded>,
+    pub all: Vec<Loaded>,
     agent: Option<Loaded>,
     /// The real return address behind each gate that has been met. A gate keeps it for good.
     gates: RefCell<HashMap<u64, u64>>,
@@ -37,18 +38,39 @@ impl Modules {
         earlier.all.iter().all(|loaded| self.all.contains(loaded))
     }
 
-    pub fn unwind(&self, thread: ThreadId, registers: Registers, read: impl Fn(u64) -> Option<u64>) -> Stack {
+    pub fn unwind(
+        &self,
+        thread: ThreadId,
+        registers: Registers,
+        jit: Option<&Jit>,
+        read: impl Fn(u64) -> Option<u64>,
+    ) -> Stack {
         let modules = self.all.iter().map(|loaded| LoadedModule { module: &loaded.object.module, bias: loaded.bias });
         let through_gate =
             |address: RuntimeAddress| self.behind_gate(thread, address.0).map_or(address, RuntimeAddress);
         let mut walk = StackWalk::new(modules, registers, |address| read(address.0)).translating(through_gate);
         let mut stack = Stack::default();
-        for frame in walk.by_ref().take(MOST_FRAMES) {
+        if let Some(jit) = jit {
+            walk = walk.through(jit);
+        }
+        for frame in std::iter::from_fn(|| walk.next_of_any_kind()).take(MOST_FRAMES) {
+            let frame = match frame {
+                AnyFrame::InModule(frame) => frame,
+                AnyFrame::Generated(address) => {
+                    let original = jit.and_then(|jit| jit.original_of(address, &self.all));
+                    let generated = || Frame::Generated(jit.and_then(|jit| jit.name_at(address)));
+                    stack.frames.push(original.map_or_else(generated, Frame::Native));
+                    continue;
+                }
+            };
+            if let Some(jit) = jit {
+                jit.pass(frame.module);
+            }
             let return_address = frame.return_slot.and_then(|slot| read(slot.0));
             if return_address.is_some_and(|address| self.behind_gate(thread, address).is_some()) {
                 stack.gated.push(stack.frames.len());
             }
-            stack.frames.push(Place { object: self.all[frame.module].object, address: frame.address.0 });
+            stack.frames.push(Frame::Native(Place { object: self.all[frame.module].object, address: frame.address.0 }));
         }
         stack.is_complete = walk.is_complete();
         stack

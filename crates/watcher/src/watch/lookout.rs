@@ -95,7 +95,7 @@ impl Lookout {
     }
 
     pub fn shortfalls(&self) -> Shortfalls {
-        self.threads.tools.shortfalls
+        Shortfalls { unnamed: self.threads.tools.unwinder.unnamed(), ..self.threads.tools.shortfalls }
     }
 
     pub fn look(&mut self, recording: &Recording, watch: &Watch) -> Next {

@@ -15,7 +15,7 @@ use crate::kernel::{
     Access, Memory, Namespaces, Objects, Privileged, Sleep, Status, ThreadEvents, ThreadId, monotonic,
     read_at_most_words,
 };
-use crate::stacks::{Stack, Unwinder};
+use crate::stacks::{Stack, Unnamed, Unwinder};
 use crate::trace::{Activity, State, Wait};
 
 /// How many threads can have perf events at one time. Each takes two descriptors and a ring of up to 1 MiB.
@@ -34,6 +34,8 @@ pub struct Shortfalls {
     pub running: Option<i32>,
     /// Reading where a thread is blocked.
     pub blocked: Option<i32>,
+    /// Naming the code of a JIT or an interpreter.
+    pub unnamed: Option<Unnamed>,
 }
 
 /// What opening them showed, and the events themselves, which keep later ones quick to open.
@@ -161,7 +163,7 @@ impl Tools {
     /// The thread that owns the lock on which `waiter` is blocked with this stack.
     pub fn owner(&mut self, waiter: ThreadId, futex: Futex, stack: &Stack) -> Option<(Lock, ThreadId)> {
         // Any other code's futex may have anything beside it.
-        let leaf = stack.frames.first()?;
+        let leaf = stack.frames.first()?.place()?;
         if !leaf.object.is_glibc_lock_at(leaf.address) {
             return None;
         }

@@ -4,6 +4,7 @@ pub(crate) mod branches;
 pub(crate) mod code;
 pub(crate) mod frame_size;
 pub(crate) mod stack;
+pub(crate) mod way_out;
 
 /// How messages name the CPU.
 pub(crate) const NAME: &str = "x86-64";
