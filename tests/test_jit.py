@@ -104,7 +104,7 @@ def test_node_is_unwound_from_its_builtins_and_regular_expressions(shop):
     call, _ = slow_timer(shop, "mix", "--no-turbo-inlining", *NODE_FLAGS)
     stacks = [stack for stack in call["inside"]["stacks"] if stack.get("frames")]
     chains = [[frame["function"] for frame in stack["frames"] if frame.get("own")] for stack in stacks]
-    whole = [stack for stack, chain in zip(stacks, chains) if chain[-2:] == ["mix", "tick"]]
+    whole = [stack for stack, chain in zip(stacks, chains, strict=True) if chain[-2:] == ["mix", "tick"]]
     assert sum(stack["time"] for stack in whole) > 0.9 * sum(stack["time"] for stack in stacks)
 
 

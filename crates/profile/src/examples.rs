@@ -17,6 +17,7 @@ pub(crate) fn running(milliseconds: u64, frames: &str) -> InsideStack {
             file: number.map(|_| "/src/shop.c".to_owned()),
             line: number,
             own: line != "-",
+            line_is_start: false,
             inlined: false,
         }
     };

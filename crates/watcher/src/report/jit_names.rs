@@ -13,8 +13,9 @@ const ANONYMOUS: &str = "anonymous function";
 const SCRIPT_KINDS: [&str; 6] = ["JS", "LazyCompile", "Function", "InterpretedFunction", "Script", "Eval"];
 /// The marks of V8's compilers. A function is the same whichever compiled it.
 const TIERS: [char; 5] = ['~', '^', '+', '*', '\''];
-/// How the names of V8's builtins that only pass a call on start.
-const GLUE: [&str; 6] = ["CEntry", "JSEntry", "CallApiCallback", "Call_", "CallFunction_", "InterpreterPushArgs"];
+/// How the names of V8's builtins that only pass a call on, or make its frame, start.
+const GLUE: [&str; 7] =
+    ["Baseline", "CEntry", "JSEntry", "CallApiCallback", "Call_", "CallFunction_", "InterpreterPushArgs"];
 /// What the paths of runtimes' own modules and of downloaded packages contain.
 const FOREIGN_PATHS: [&str; 6] =
     ["/node_modules/", "/.yarn/", "/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];

@@ -54,9 +54,7 @@ fn unnamed_note(Unnamed { runtime, problem }: Unnamed) -> String {
             "Start node with --perf-basic-prof --interpreted-frames-native-stack, or put both in NODE_OPTIONS."
         }
         Some(Runtime::V8) => "Give V8 the flags --perf-basic-prof --interpreted-frames-native-stack.",
-        Some(Runtime::Jvm) => {
-            "Start java with -XX:+PreserveFramePointer, and run `jcmd PID Compiler.perfmap` once it has warmed up."
-        }
+        Some(Runtime::Jvm) => "Run `jcmd PID Compiler.perfmap` once the program has warmed up.",
         Some(Runtime::DotNet) => "Start the program with DOTNET_PerfMapEnabled=1.",
         Some(Runtime::Python) => "Start python with -X perf, or with PYTHONPERFSUPPORT=1.",
         None => "Have the JIT write a new one.",
@@ -64,6 +62,7 @@ fn unnamed_note(Unnamed { runtime, problem }: Unnamed) -> String {
     let (fault, remedy) = match problem {
         MapProblem::Missing => ("is missing", how),
         MapProblem::Stale => ("is older than the process", how),
+        MapProblem::Behind => ("was written before they were compiled", how),
         MapProblem::NotAFile => ("is not a regular file", "Remove it, and start the program again."),
         MapProblem::Foreign => ("belongs to another user", "Remove it, and start the program again."),
         MapProblem::Unreadable => ("can't be read", "Run as the program's user, or as root."),

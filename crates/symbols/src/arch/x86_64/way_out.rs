@@ -37,13 +37,20 @@ struct Path {
     risen: Option<i64>,
     /// The frame pointer's register still has the value that it had at the start.
     keeps_frame_pointer: bool,
+    has_pushed_frame_pointer: bool,
     is_after_call: bool,
 }
 
 /// `None` if no path within reach tells.
 pub(crate) fn find(start: Start, read: &dyn Fn(u64) -> Option<Window>) -> Option<WayOut> {
     let Start { address, is_after_call, calls_have_frames } = start;
-    let mut pending = vec![Path { address, risen: Some(0), keeps_frame_pointer: true, is_after_call }];
+    let mut pending = vec![Path {
+        address,
+        risen: Some(0),
+        keeps_frame_pointer: true,
+        has_pushed_frame_pointer: false,
+        is_after_call,
+    }];
     let mut branched_to = Vec::new();
     let mut by_tail_call = None;
     for _ in 0..MOST_INSTRUCTIONS {
@@ -103,10 +110,12 @@ impl Path {
 
     /// The caller's frame pointer is on top of the return address. The path itself may have pushed it.
     fn frame_pointer_on_top(self) -> Option<WayOut> {
-        match u64::try_from(self.risen?) {
-            Ok(depth) => Some(WayOut::Saved { depth }),
-            Err(_) => Self { risen: self.risen?.checked_add_unsigned(WORD), ..self }.return_address_on_top(),
+        let risen = self.risen?;
+        if !self.has_pushed_frame_pointer {
+            return Some(WayOut::Saved { depth: u64::try_from(risen).ok()? });
         }
+        // Code that has moved the stack first may be building the frame for its caller.
+        (self.keeps_frame_pointer && risen == -WORD.cast_signed()).then_some(WayOut::Bare { depth: 0 })
     }
 
     fn after(mut self, instruction: &Instruction) -> Self {
@@ -121,6 +130,8 @@ impl Path {
         };
         self.risen = self.risen.zip(rise).and_then(|(risen, rise)| risen.checked_add(rise));
         self.keeps_frame_pointer &= !matches!(written, Register::RBP | Register::EBP);
+        self.has_pushed_frame_pointer |=
+            instruction.mnemonic() == Mnemonic::Push && instruction.op0_register() == Register::RBP;
         self
     }
 }
@@ -177,6 +188,12 @@ mod tests {
     fn a_computed_jump_is_a_tail_call_only_in_v8() {
         // jmp *%rcx
         assert_eq!([true, false].map(|v8| way_out(&[0xff, 0xe1], 0, v8)), [Some(WayOut::Bare { depth: 0 }), None]);
+    }
+
+    #[test]
+    fn a_prologue_that_is_shared_between_functions_tells_nothing() {
+        // pop %r15
+        assert_eq!(way_out(&[&[0x41, 0x5f], FRAMED].concat(), 0, true), None);
     }
 
     #[test]

@@ -28,6 +28,8 @@ pub enum MapProblem {
     Foreign,
     /// It was last written before the process started.
     Stale,
+    /// It is a snapshot, and code has been generated since.
+    Behind,
     Unreadable,
     TooLarge,
 }

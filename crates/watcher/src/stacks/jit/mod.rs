@@ -46,6 +46,8 @@ pub struct Jit {
     call_sites: CallSites,
     checked_at: Duration,
     pub last_used: Duration,
+    /// The last frame without a name was looked up in a map.
+    has_missed_entry: Cell<bool>,
     unnamed: Cell<Option<MapProblem>>,
 }
 
@@ -62,6 +64,7 @@ impl Jit {
             call_sites: CallSites::default(),
             checked_at: Duration::ZERO,
             last_used: Duration::ZERO,
+            has_missed_entry: Cell::new(false),
             unnamed: Cell::new(None),
         }
     }
@@ -93,6 +96,7 @@ impl Jit {
     pub fn name_at(&self, address: RuntimeAddress) -> Option<Arc<str>> {
         let name = self.entry_at(address);
         if name.is_none() {
+            self.has_missed_entry.set(self.map().is_ok());
             self.note_lack_of_names();
         }
         name
@@ -122,8 +126,11 @@ impl Jit {
     }
 
     fn note_lack_of_names(&self) {
+        let is_snapshot = matches!(self.runtime, Some((Runtime::Jvm, _)));
         self.unnamed.set(match &*self.map() {
-            Ok(map) => map.entries.has_forgotten.then_some(MapProblem::TooLarge),
+            Ok(_) if !self.has_missed_entry.get() => None,
+            Ok(map) if map.entries.has_forgotten => Some(MapProblem::TooLarge),
+            Ok(_) => is_snapshot.then_some(MapProblem::Behind),
             Err(problem) => Some(*problem),
         });
     }

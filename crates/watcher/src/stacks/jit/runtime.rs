@@ -30,6 +30,8 @@ impl Runtime {
     pub fn of(object: &'static Object) -> Option<Self> {
         static KNOWN: LazyLock<Mutex<HashMap<usize, Option<Runtime>>>> = LazyLock::new(Mutex::default);
         *lock(&KNOWN).entry(std::ptr::from_ref(object).addr()).or_insert_with(|| {
+            // Nearly every module lacks even the names, which is far quicker to tell.
+            EXPORTS.iter().find(|(name, _)| object.module.mentions(name))?;
             let found = object.module.exported(&EXPORTS.map(|(name, _)| name));
             found.into_iter().map(|(index, _)| index).min().map(|index| EXPORTS[index].1)
         })
