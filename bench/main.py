@@ -10,6 +10,7 @@ import inside
 import outliers
 import reports
 import services
+import trees
 from common import ROOT, output
 
 PARTS = {
@@ -24,6 +25,7 @@ PARTS = {
     "accuracy": hooks.accuracy,
     "sqlite": services.sqlite,
     "redis": services.redis,
+    "trees": trees.attaching,
     "library": frames.library,
     "python": frames.python,
     "reports": reports.scaling,

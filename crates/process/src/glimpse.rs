@@ -30,7 +30,7 @@ pub fn spare_for_exec(pid: u32) {
     const LONGEST_STOP: Duration = Duration::from_millis(100);
     spared().push((pid, Instant::now() + LONGEST_EXEC));
     // A stop may be under way.
-    drop(take_turn(LONGEST_STOP));
+    drop(take_turn(pid, LONGEST_STOP));
 }
 
 /// The process has executed its program.
@@ -43,7 +43,7 @@ pub fn end_sparing(pid: u32) {
 ///
 /// If the thread is in a child of this process, a `wait` on another thread sees the stop, and must use `WNOWAIT`.
 pub fn while_stopped<T: Send>(pid: u32, tid: u32, look: impl FnOnce(Registers) -> T + Send) -> io::Result<T> {
-    let turn = take_turn(Duration::ZERO);
+    let turn = take_turn(pid, Duration::ZERO);
     if turn.is_none() || spared().iter().any(|&(spared, _)| spared == pid) {
         return Err(io::Error::from_raw_os_error(libc::ETIMEDOUT));
     }

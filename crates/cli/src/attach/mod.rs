@@ -1,20 +1,25 @@
 //! Gets the agent into running processes, and leaves their code as it was.
 
+mod family;
+mod left_out;
 mod watchdog;
 
-use std::fs;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{SigSet, Signal};
-use slowcall_control::{Agent, Installation, Occasion};
+use slowcall_control::{Agent, Installation, Occasion, lock};
 use slowcall_process::{Process, Remote, checks};
+use slowcall_profile::Profile;
 use slowcall_protocol::{Command, Contact, recording_options};
 
+use self::family::{descendants, side_by_side};
+use self::left_out::LeftOut;
 use self::watchdog::ParentWatchdog;
 use crate::options::Configuration;
 use crate::session::{Finished, Logged, Session};
@@ -39,7 +44,10 @@ pub struct Attached {
     /// Taken when it is finished.
     session: Option<Arc<Session>>,
     process: Process,
-    targets: Vec<Remote>,
+    /// Those that have the recording, and so are to be restored. `process` is the first.
+    targets: Mutex<Vec<Remote>>,
+    /// `None` if its children were taken in.
+    left_out: Option<LeftOut>,
     stoppers: SigSet,
     watchdog: ParentWatchdog,
 }
@@ -58,21 +66,17 @@ impl Attached {
         let (session, supervisor) = (Session::new(configuration, process.command(), output)?, Supervisor::new()?);
         let contact = supervisor.contact;
         supervisor.serve(&session)?;
+        let targets = Mutex::default();
         let mut attached =
-            Self { session: Some(Arc::clone(&session)), process, targets: Vec::new(), stoppers, watchdog };
-        attached.take_in(first, contact).map_err(|error| checks::explain(process, error))?;
-        let takes_children = reach.children || session.configuration.children;
-        for child in if takes_children { descendants(process) } else { Vec::new() } {
-            if !has_recording(child, &session)
-                && let Err(error) =
-                    Remote::open(child, reach.trust_seccomp).and_then(|remote| attached.take_in(remote, contact))
-            {
-                session.hooker.note(format!(
-                    "Child {} was not taken in: {}.",
-                    child.pid,
-                    checks::explain(child, error)
-                ));
-            }
+            Self { session: Some(Arc::clone(&session)), process, targets, left_out: None, stoppers, watchdog };
+        output::while_saying("looking for the functions to hook", || attached.take_in(first, contact))
+            .map_err(|error| checks::explain(process, error))?;
+        let mut children = descendants(process);
+        children.retain(|&child| !has_recording(child, &session));
+        if reach.children || session.configuration.children {
+            side_by_side(children, |child| attached.take_in_child(child, reach.trust_seccomp, contact));
+        } else {
+            attached.left_out = Some(LeftOut::new(process, children));
         }
         session.start_threads()?;
         Ok(attached)
@@ -86,16 +90,31 @@ impl Attached {
         self.session().hooker.has_hooks() || self.session().hooker.expects_frames()
     }
 
-    fn take_in(&mut self, mut remote: Remote, contact: Contact) -> Result<()> {
-        let session = Arc::clone(self.session.as_ref().expect("only `finish` takes it"));
+    /// A sentence that points at `--children`, if a profile of this session has missed the work for want of it.
+    pub fn hint_at_children(&self, profile: &Profile) -> Option<String> {
+        self.left_out.as_ref()?.work().hint(profile)
+    }
+
+    fn take_in_child(&self, child: Process, trusts_seccomp: bool, contact: Contact) {
+        let taken = Remote::open(child, trusts_seccomp).and_then(|mut remote| {
+            remote.be_impatient();
+            self.take_in(remote, contact)
+        });
+        if let Err(error) = taken {
+            self.session().note(format!("Child {} was not taken in: {}.", child.pid, checks::explain(child, error)));
+        }
+    }
+
+    fn take_in(&self, mut remote: Remote, contact: Contact) -> Result<()> {
+        let session = self.session();
         let (process, options) = (remote.process, session.configuration.recording_options);
         remote.hooks_make_calls = options & recording_options::NO_SYSCALLS == 0;
         let allowed = remote.check_seccomp()?;
         if !allowed.may_rouse {
             session.forbid_rest();
         }
-        let image = process.image()?;
-        for file in process.lost_files()? {
+        let image = remote.image();
+        for file in process.lost_files(&image)? {
             session.hooker.note(file.to_string());
         }
         if let Some(refusal) = image.0.iter().find_map(|loaded| session.hooker.spec().refusal_of(&loaded.object.module))
@@ -128,14 +147,15 @@ impl Attached {
         let recording_slot =
             session.recording.open_in_agent(&mut Logged { agent: &mut remote, pid: process.pid }, options | foreign)?;
         session.set_recording_slot(recording_slot);
-        self.targets.push(remote);
-        let remote = self.targets.last_mut().expect("it was just added");
 
         let recorder = Some(session.recording.recorder());
         let installation = Installation { image: &image, installed: &[], requests: &[], recording_slot, recorder };
-        output::while_saying("looking for the functions to hook", || {
-            session.hooker.install(Occasion::Running(&mut Logged { agent: remote, pid: process.pid }), installation)
-        })?;
+        let mut agent = Logged { agent: &mut remote, pid: process.pid };
+        let install = || session.hooker.install(Occasion::Running(&mut agent), installation);
+        let installed = panic::catch_unwind(AssertUnwindSafe(install));
+        // It has to be restored however that went.
+        lock(&self.targets).push(remote);
+        installed.unwrap_or_else(|payload| panic::resume_unwind(payload))?;
         Ok(())
     }
 
@@ -143,7 +163,7 @@ impl Attached {
     pub fn wait(&self, timeout: Duration) -> bool {
         self.session().tick();
         crate::shell::signals::next(&self.stoppers, timeout).is_none()
-            && self.targets.first().is_some_and(Remote::is_running)
+            && lock(&self.targets).first().is_some_and(Remote::is_running)
     }
 
     pub fn finish(mut self) -> Finished {
@@ -152,9 +172,12 @@ impl Attached {
             drop(self);
             std::process::exit(1);
         }
+        let has_recorded = self.has_anything_to_record();
+        // Restoring the process makes it run too.
+        let work = self.left_out.as_ref().map(LeftOut::work);
         let session = self.session.take().expect("only `finish` takes it");
         session.recording.recorder().header().paused.set(1);
-        session.finish(|session| {
+        let mut finished = session.finish(|session| {
             if !has_recording(self.process, session) {
                 session.hooker.note(format!(
                     "Process {} ended, or executed another program, before slowcall did.",
@@ -162,29 +185,23 @@ impl Attached {
                 ));
             }
             self.restore(session);
-        })
+        });
+        if let Some(work) = work {
+            let hint = if has_recorded { work.hint(&finished.profile) } else { work.hint_without_hooks() };
+            finished.profile.notes.extend(hint);
+        }
+        finished
     }
 
     /// Restores every process that has the recording. One can fork until it has been restored itself.
     fn restore(&mut self, session: &Session) {
-        let trusts_seccomp = self.targets.iter().any(|remote| remote.trusts_seccomp);
-        let programs: Vec<_> = self.targets.iter().map(|remote| remote.program).collect();
-        let (mut pending, mut tried) = (std::mem::take(&mut self.targets), Vec::new());
+        let mut pending = std::mem::take(&mut *lock(&self.targets));
+        let trusts_seccomp = pending.iter().any(|remote| remote.trusts_seccomp);
+        let programs: Vec<_> = pending.iter().map(|remote| remote.program).collect();
+        let mut tried = Vec::new();
         while !pending.is_empty() {
-            for mut remote in pending {
-                tried.push(remote.process);
-                log::step(format_args!("restoring process {}", remote.process.pid));
-                if let Err(error) = remote.withdraw(session.recording_slot())
-                    && has_recording(remote.process, session)
-                {
-                    let pid = remote.process.pid;
-                    let message = format!(
-                        "Process {pid} could not be restored: {error:#}. Its hooks are idle, and the next attach removes them."
-                    );
-                    output::say(&message);
-                    session.hooker.note(message);
-                }
-            }
+            tried.extend(pending.iter().map(|remote| remote.process));
+            side_by_side(pending, |remote| restore_process(remote, session));
             let is_fork = |process: &Process| {
                 !tried.contains(process)
                     && programs.contains(&checks::program_of(*process))
@@ -209,22 +226,21 @@ impl Drop for Attached {
     }
 }
 
+fn restore_process(mut remote: Remote, session: &Session) {
+    let pid = remote.process.pid;
+    log::step(format_args!("restoring process {pid}"));
+    if let Err(error) = remote.withdraw(session.recording_slot())
+        && has_recording(remote.process, session)
+    {
+        let message = format!(
+            "Process {pid} could not be restored: {error:#}. Its hooks are idle, and the next attach removes them."
+        );
+        output::say(&message);
+        session.hooker.note(message);
+    }
+}
+
 fn has_recording(process: Process, session: &Session) -> bool {
     let Ok(inode) = session.recording.inode() else { return false };
     !process.has_ended() && process.mappings().is_ok_and(|all| all.iter().any(|mapping| mapping.is_recording(inode)))
-}
-
-fn descendants(process: Process) -> Vec<Process> {
-    let parent_of = |process: &Process| process.status("PPid").and_then(|pid| pid.parse::<u32>().ok());
-    let ours = [std::process::id(), std::os::unix::process::parent_id()];
-    let all: Vec<_> = Process::all()
-        .filter(|process| !ours.contains(&process.pid) && fs::exists(process.path("exe")).unwrap_or(true))
-        .map(|process| (parent_of(&process), process))
-        .collect();
-    let mut family = vec![process];
-    for next in 0.. {
-        let Some(parent) = family.get(next).map(|parent| parent.pid) else { break };
-        family.extend(all.iter().filter(|(of, _)| *of == Some(parent)).map(|&(_, child)| child));
-    }
-    family.split_off(1)
 }

@@ -41,10 +41,17 @@ fn watch(terminal: &mut DefaultTerminal, attached: &Attached, output: &Path) -> 
     // A warning on standard error would be drawn over.
     let (sender, warnings) = mpsc::channel();
     session.search_for_unmatched(move |warning| _ = sender.send(warning));
+    let mut hint = String::new();
     let mut refreshed = None::<Instant>;
     while attached.wait(Duration::ZERO) {
         if refreshed.is_none_or(|at| at.elapsed() >= REFRESH) {
-            view.update(session.profile());
+            let profile = session.profile();
+            // The first profile is too early to tell who does the work. A key dismisses the hint for good.
+            if refreshed.is_some() && view.message == hint && !view.is_typing {
+                hint = attached.hint_at_children(&profile).unwrap_or_default();
+                view.message.clone_from(&hint);
+            }
+            view.update(profile);
             refreshed = Some(Instant::now());
         }
         if view.message.is_empty() && !view.is_typing {

@@ -16,6 +16,8 @@ use crate::proc::Process;
 use crate::ptrace::Stopped;
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long an impatient target's threads may sleep where they can't be borrowed.
+const SHORT_PATIENCE: Duration = Duration::from_secs(1);
 /// How long only a [`Verdict::Safe`] will do.
 const TIME_TO_BE_CHOOSY: Duration = Duration::from_millis(200);
 
@@ -24,6 +26,8 @@ enum Obstacle {
     LoaderLock,
     Lock,
     Place,
+    /// The thread is blocked in an unfit place, and may stay there for good.
+    Asleep,
     Dispatch,
 }
 
@@ -34,7 +38,7 @@ impl Obstacle {
                 "for ten seconds one of its threads held the loader's lock, in dlopen or dl_iterate_phdr; try again, or use `slowcall run`"
             }
             Self::Lock => "for ten seconds its allocator or its loader was locked; try again, or use `slowcall run`",
-            Self::Place => {
+            Self::Place | Self::Asleep => {
                 "for ten seconds none of its threads was outside the allocator, the loader and the C library; try again, or use `slowcall run`"
             }
             Self::Dispatch => "its threads intercept their own system calls with syscall user dispatch; use frames",
@@ -54,10 +58,12 @@ impl Target {
         let start = Instant::now();
         let mut obstacle = Obstacle::Place;
         let mut round = 0;
+        let mut has_only_slept = true;
         while start.elapsed() < PATIENCE && self.is_running() {
             let threads = match self.last_borrowed.swap(0, Relaxed) {
                 _ if !self.libc.lock_holders(need, &self.memory).is_empty() => {
                     obstacle = Obstacle::LoaderLock;
+                    has_only_slept = false;
                     Vec::new()
                 }
                 0 => threads_by_disturbance(self.process),
@@ -75,6 +81,8 @@ impl Target {
                         return Ok(result);
                     }
                     Ok(Err(found)) => {
+                        // Early on, a fit thread may have been passed over.
+                        has_only_slept &= is_choosy || matches!(found, Obstacle::Asleep);
                         obstacle = found;
                         continue;
                     }
@@ -86,6 +94,12 @@ impl Target {
                     Some(libc::EAGAIN | libc::ESRCH) => {}
                     _ => return Err(error),
                 }
+            }
+            let is_dormant = has_only_slept && matches!(obstacle, Obstacle::Asleep) && start.elapsed() > SHORT_PATIENCE;
+            if is_dormant && self.is_impatient && need == Need::Loader {
+                return Err(io::Error::other(
+                    "it sleeps inside the allocator, the loader or the C library; attach to it alone, which waits longer",
+                ));
             }
             std::thread::sleep(Duration::from_micros(50 * round.min(40)));
             round += 1;
@@ -121,7 +135,8 @@ impl Target {
             verdict = judge(self, &thread, need);
         }
         if verdict != Verdict::Safe && (verdict != Verdict::Likely || is_choosy) {
-            return Ok(Err(Obstacle::Place));
+            let is_asleep = verdict == Verdict::Unsafe && thread.registers()?.will_restart();
+            return Ok(Err(if is_asleep { Obstacle::Asleep } else { Obstacle::Place }));
         }
         // The locks are recursive, so taking them says nothing about this thread.
         let holders = self.libc.lock_holders(need, &self.memory);

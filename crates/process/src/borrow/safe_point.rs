@@ -7,7 +7,7 @@ use super::stack::{Frame, Stack, unwind};
 use super::target::Target;
 use crate::arch::Registers;
 use crate::arch::syscalls::FORKS;
-use crate::glibc::{ID_CHANGE_SIGNAL, Need, allocator};
+use crate::glibc::{ID_CHANGE_SIGNAL, Need, allocator, is_signal_safe};
 use crate::ptrace::{Stopped, signal_bit};
 
 /// The C library's frames below `main` or a thread's function.
@@ -72,7 +72,11 @@ fn judge_for_loader(target: &Target, thread: &Stopped, frames: &[Frame], registe
 
     let mut verdict = Verdict::Safe;
     let starting = frames.len().saturating_sub(STARTING_FRAMES);
+    let mut lock_free = 0..0;
     for (index, frame) in frames.iter().enumerate() {
+        if frame.is_interrupted && index > 0 {
+            lock_free = index..index + signal_safe_frames(&frames[index..]);
+        }
         let object = frame.module.object;
         if !frame.is_in_libc() {
             let is_suspect =
@@ -82,6 +86,8 @@ fn judge_for_loader(target: &Target, thread: &Stopped, frames: &[Frame], registe
             }
         } else if index < innermost_in_libc && is_idle {
             // It waits on the program's behalf.
+        } else if lock_free.contains(&index) {
+            // A server that forks in a signal handler has children that run on top of these frames for good.
         } else if frame.is_interrupted {
             let is_called_by_program = frames.get(index + 1).is_some_and(|caller| !caller.is_in_libc());
             if !is_called_by_program || !frame.is_leaf() || frame.is_in_allocator() {
@@ -96,6 +102,14 @@ fn judge_for_loader(target: &Target, thread: &Stopped, frames: &[Frame], registe
         }
     }
     verdict
+}
+
+/// How many of the innermost frames are those of a call by the program to a function of the C library that takes no lock.
+fn signal_safe_frames(frames: &[Frame]) -> usize {
+    let count = frames.iter().take_while(|frame| frame.is_in_libc()).count();
+    let is_called_by_program = count < frames.len();
+    let is_safe = |entry: &Frame| is_signal_safe(entry.module.object, entry.address);
+    if is_called_by_program && frames[..count].last().is_some_and(is_safe) { count } else { 0 }
 }
 
 /// Whether the thread is in a system call that the program asked for, rather than one within the C library's own work.

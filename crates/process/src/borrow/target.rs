@@ -28,6 +28,8 @@ pub struct Target {
     pub libc: Libc,
     pub padding: Padding,
     pub(super) seccomp: Access,
+    /// Whether to give up soon on loading the agent, if its threads only sleep where they can't be borrowed.
+    pub is_impatient: bool,
     /// The thread to try first, or zero.
     pub(super) last_borrowed: AtomicU32,
 }
@@ -51,7 +53,17 @@ impl Target {
             }
         };
         let seccomp = Access { process, is_trusted: trusts_seccomp };
-        Ok(Self { process, memory, tracee, modules, libc, padding, seccomp, last_borrowed: AtomicU32::new(0) })
+        Ok(Self {
+            process,
+            memory,
+            tracee,
+            modules,
+            libc,
+            padding,
+            seccomp,
+            is_impatient: false,
+            last_borrowed: AtomicU32::new(0),
+        })
     }
 
     /// After an exit or an exec, the old program's memory reads as empty.

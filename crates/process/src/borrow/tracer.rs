@@ -4,8 +4,8 @@
 //! lets go of it when the thread that traces it ends. Meanwhile the calling thread is free to reap.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, TryLockError};
-use std::time::{Duration, Instant};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
 use std::{io, mem, panic, thread};
 
 use crate::proc::Process;
@@ -18,23 +18,35 @@ const TIME_BETWEEN_REAPINGS: Duration = Duration::from_millis(20);
 /// How long a spell waits for the one before. That one may be stuck, and its thread may be no part of this one.
 const WAIT_FOR_TURN: Duration = Duration::from_secs(1);
 
-/// Waits for at most `patience` until no other thread of ours is tracing. A thread can have only one tracer.
-pub fn take_turn(patience: Duration) -> Option<MutexGuard<'static, ()>> {
-    static TURN: Mutex<()> = Mutex::new(());
-    let start = Instant::now();
-    loop {
-        match TURN.try_lock() {
-            Ok(turn) => return Some(turn),
-            Err(TryLockError::Poisoned(turn)) => return Some(turn.into_inner()),
-            Err(TryLockError::WouldBlock) if start.elapsed() >= patience => return None,
-            Err(TryLockError::WouldBlock) => sys::pause(),
-        }
+/// The processes that one of our threads is tracing.
+static TRACED: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+static TURN_ENDED: Condvar = Condvar::new();
+
+/// The right to trace the threads of one process, until it is dropped.
+pub struct Turn(u32);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        TRACED.lock().unwrap_or_else(PoisonError::into_inner).retain(|&pid| pid != self.0);
+        TURN_ENDED.notify_all();
     }
+}
+
+/// Waits for at most `patience` until no other thread of ours is tracing a process. A thread can have only one tracer.
+pub fn take_turn(pid: u32, patience: Duration) -> Option<Turn> {
+    let traced = TRACED.lock().unwrap_or_else(PoisonError::into_inner);
+    let waited = TURN_ENDED.wait_timeout_while(traced, patience, |traced| traced.contains(&pid));
+    let (mut traced, _) = waited.unwrap_or_else(PoisonError::into_inner);
+    if traced.contains(&pid) {
+        return None;
+    }
+    traced.push(pid);
+    Some(Turn(pid))
 }
 
 /// Runs `work`, which traces threads of `process`. None of them is traced afterwards.
 pub fn as_tracer<T: Send>(process: Process, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
-    let _turn = take_turn(WAIT_FOR_TURN);
+    let _turn = take_turn(process.pid, WAIT_FOR_TURN);
     let (sender, receiver) = mpsc::channel::<()>();
     let (tracer, result) = thread::scope(|scope| {
         let tracer = thread::Builder::new().stack_size(STACK_LEN).spawn_scoped(scope, move || {

@@ -3,6 +3,8 @@
 pub mod allocator;
 mod padding;
 mod parts;
+mod signal_safe;
 
 pub use padding::Padding;
 pub use parts::{ID_CHANGE_SIGNAL, Libc, Need};
+pub use signal_safe::is_signal_safe;

@@ -7,4 +7,5 @@ mod modules;
 mod process;
 
 pub use mapping::Mapping;
+pub use modules::without_agent;
 pub use process::{Process, numbers_in};

@@ -34,7 +34,7 @@ impl fmt::Display for LostFile {
 impl Process {
     /// Its modules, the program first. Those whose files can't be read are left out, and so is the agent.
     pub fn image(&self) -> Result<Image> {
-        Ok(Image(self.modules()?.into_iter().filter(|loaded| !loaded.object.is_agent()).collect()))
+        Ok(without_agent(&self.modules()?))
     }
 
     /// The same, with the agent.
@@ -82,13 +82,13 @@ impl Process {
         Some(links.take_while(|&link| link != 0).take(MOST_MODULES).map_while(|link| read(link, BIAS_AT)).collect())
     }
 
-    /// The modules that are left out of its image because their files can't be opened.
-    pub fn lost_files(&self) -> Result<Vec<LostFile>> {
+    /// The modules that are left out of its `image` because their files can't be opened.
+    pub fn lost_files(&self, image: &Image) -> Result<Vec<LostFile>> {
         let mut lost = self.mappings()?;
         // A compiler's code in a file in memory is no module.
         let is_in_memory = |mapping: &Mapping| mapping.path.as_os_str().as_bytes().starts_with(b"/memfd:");
         lost.retain(|mapping| mapping.is_executable && mapping.inode != 0 && !is_in_memory(mapping));
-        lost.retain(|mapping| self.file_of(mapping).is_err());
+        lost.retain(|mapping| image.index_at(mapping.addresses.start).is_none() && self.file_of(mapping).is_err());
         lost.dedup_by_key(|mapping| mapping.inode);
         Ok(lost.into_iter().map(LostFile).collect())
     }
@@ -115,4 +115,9 @@ impl Process {
         });
         file.or_else(|error| if mapping.is_agent() { slowcall_control::agent_file() } else { Err(error.into()) })
     }
+}
+
+/// The image of a process that has these modules.
+pub fn without_agent(modules: &[Loaded]) -> Image {
+    Image(modules.iter().copied().filter(|loaded| !loaded.object.is_agent()).collect())
 }

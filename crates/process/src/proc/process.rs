@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
@@ -32,6 +33,18 @@ impl Process {
 
     pub fn has_ended(&self) -> bool {
         self.status("State").is_none_or(|state| state.starts_with(['Z', 'X']) && self.threads().len() <= 1)
+    }
+
+    /// The time that all its threads have run for, unless it is gone.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        let mut clock = 0;
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: each call writes only the variable that it is given.
+        let is_read = unsafe {
+            libc::clock_getcpuclockid(self.pid.cast_signed(), &raw mut clock) == 0
+                && libc::clock_gettime(clock, &raw mut time) == 0
+        };
+        is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
     }
 
     pub fn command(&self) -> Vec<String> {

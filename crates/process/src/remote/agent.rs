@@ -1,10 +1,11 @@
 //! Another process's agent, reached by borrowing one of its threads for each command.
 
 use anyhow::Result;
+use slowcall_control::Image;
 
 use super::checks;
 use crate::borrow::Target;
-use crate::proc::Process;
+use crate::proc::{Process, without_agent};
 use crate::seccomp;
 
 pub struct Remote {
@@ -25,6 +26,16 @@ impl Remote {
         let target = Target::open(process, checks::open_memory(process)?, trusts_seccomp)?;
         let program = checks::program_of(process);
         Ok(Self { process, program, trusts_seccomp, hooks_make_calls: false, target, entry: 0 })
+    }
+
+    /// For one of many processes, which must not keep the rest waiting while it sleeps in an unfit place.
+    pub fn be_impatient(&mut self) {
+        self.target.is_impatient = true;
+    }
+
+    /// As [`Process::image`] was when this was opened, or when the agent was loaded.
+    pub fn image(&self) -> Image {
+        without_agent(&self.target.modules.0)
     }
 
     /// Whether it has neither ended nor executed another program.

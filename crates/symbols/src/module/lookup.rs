@@ -60,7 +60,14 @@ impl Module {
     pub fn exported(&self, names: &[&str]) -> Vec<(usize, u64)> {
         let wanted: HashMap<_, _> = names.iter().enumerate().map(|(index, &name)| (name, index)).collect();
         let symbols = Table::dynsym(self.elf()).into_iter().flat_map(Table::symbols);
-        let functions = symbols.filter(|symbol| symbol.exported && self.is_function(symbol));
+        // The first byte rejects most symbols before their length is known.
+        let mut is_initial = [false; 256];
+        for initial in names.iter().filter_map(|name| name.bytes().next()) {
+            is_initial[usize::from(initial)] = true;
+        }
+        let may_match =
+            |symbol: &Symbol| symbol.name_onwards().first().is_some_and(|&byte| is_initial[usize::from(byte)]);
+        let functions = symbols.filter(|symbol| may_match(symbol) && symbol.exported && self.is_function(symbol));
         functions.filter_map(|symbol| Some((*wanted.get(symbol.name()?)?, symbol.address))).collect()
     }
 

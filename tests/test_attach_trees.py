@@ -1,0 +1,67 @@
+"""Attaching to a server's master process and its workers."""
+
+from pathlib import Path
+
+import pytest
+from harness import SLOWCALL, wait_until
+from test_attach import code
+from test_attach_hazards import profile, start, visit
+
+
+def workers(master):
+    return {int(pid) for pid in Path(f"/proc/{master.pid}/task/{master.pid}/children").read_text().split()}
+
+
+def hints(profile):
+    return [note for note in profile["notes"] if "--children" in note]
+
+
+@pytest.mark.parametrize("forked_in", ["main", "handler"])
+def test_every_worker_is_taken_in_and_restored(shop, forked_in):
+    master = start(shop, "prefork.c", forked_in)
+    before = code(master.pid)
+    seen = profile(shop, master, "--children", function="serve")
+    assert seen["notes"] == []
+    assert {thread["pid"] for thread in seen["threads"] if thread["functions"]} == workers(master)
+    assert all(code(pid) == before for pid in workers(master))
+
+
+def test_workers_that_sleep_in_an_unfit_place_are_named_and_left_alone(shop):
+    master = start(shop, "prefork.c", "deadlocked")
+    wait_until(lambda: all("futex" in Path(f"/proc/{pid}/wchan").read_text() for pid in workers(master)))
+    notes = profile(shop, master, "--children", function="serve")["notes"]
+    assert {int(note.split()[1]) for note in notes if "it sleeps inside" in note} == workers(master)
+
+
+def test_a_master_without_calls_hints_at_its_workers(shop):
+    master = start(shop, "prefork.c", "main")
+    [hint] = hints(profile(shop, master, function="serve"))
+    assert f"process {master.pid} made no calls" in hint
+
+
+def test_a_master_that_only_wakes_now_and_then_hints_at_its_workers(shop):
+    master = start(shop, "prefork.c", "main")
+    [hint] = hints(shop.slowcall("attach", "-f", "poll@libc", "--for", "500ms", master.pid).profile)
+    assert "did little" in hint
+
+
+def test_children_that_sleep_get_no_hint(shop):
+    master = start(shop, "prefork.c", "sleeping")
+    wait_until(lambda: all("pause" in Path(f"/proc/{pid}/wchan").read_text() for pid in workers(master)))
+    assert hints(profile(shop, master, function="serve")) == []
+
+
+def test_a_parent_with_nothing_to_hook_hints_at_its_children(shop):
+    outcome = visit(shop, start(shop, "prefork.c", "sleeping"), function="absent")
+    assert outcome.status == 125
+    assert "add --children" in outcome.stderr
+
+
+@pytest.mark.needs("tmux")
+def test_the_live_view_hints_at_the_workers(shop):
+    master = start(shop, "prefork.c", "main")
+    shop.tmux("new-session", "-d", "-x", "110", "-y", "24", SLOWCALL, "top", "-f", "serve", master.pid)
+    try:
+        shop.wait_for_screen(f"Add --children: process {master.pid} made no calls")
+    finally:
+        shop.tmux("kill-server")
