@@ -46,6 +46,7 @@ def under(*options: object) -> Callable[..., str]:
 
 def calls() -> None:
     work, text = ["-f", "work@target"], "work: {arg1:str}"
+    end = ["--end", "job: finish@target {arg0:i64}"]
     rows: list[tuple[str, Callable[..., str], list[object]]] = [
         ("slowcall", under(*work), ["plain"]),
         ("two threads", under(*work), ["plain", 2]),
@@ -56,6 +57,9 @@ def calls() -> None:
         ("the same, `--describe-after`", under(*work, "--describe-after", text), ["heap"]),
         ("the same, `--by`", under(*work, "--by", text), ["heap"]),
         ("1,000 functions in random order", under("-f", "many_*", "-f", "dispatch"), ["many"]),
+        ("two hooked calls", under(*work, "-f", "finish@target"), ["pair"]),
+        ("a span between them", under("--begin", "job: work@target {arg0:i64}", *end), ["pair"]),
+        ("a span whose key is a result", under("--begin", "job: work@target {ret:i64}", *end), ["span"]),
         ("uftrace", partial(output, *UFTRACE, "-P", "^work$"), ["plain"]),
         ("Frida's Profiler", partial(under_frida, FRIDA_PROFILER), ["plain"]),
         ("Frida's Interceptor, empty C callbacks", partial(under_frida, FRIDA_LISTENER), ["plain"]),

@@ -54,6 +54,10 @@ FUNCTION work(long n, const char *label) {
     return n * 0x9e3779b9 + label[0] + 100000;
 }
 
+FUNCTION finish(long n) {
+    return n * 0x9e3779b9 + 200000;
+}
+
 FUNCTION parent(long n, const char *label) {
     return work(n, label) + work(n + 1, label) + work(n + 2, label);
 }
@@ -137,6 +141,14 @@ static void *measure(void *out) {
         if (!strcmp(mode, "nested")) {
             for (long n = 0; n < count; n += 4) {
                 sum += parent(n, label);
+            }
+        } else if (!strcmp(mode, "span")) {
+            for (long n = 0; n < count; n++) {
+                sum += finish(work(n, label));
+            }
+        } else if (!strcmp(mode, "pair")) {
+            for (long n = 0; n < count; n++) {
+                sum += work(n, label) + finish(n);
             }
         } else if (!strcmp(mode, "many")) {
             sum += dispatch(count);

@@ -22,6 +22,7 @@ QUICK_TOOLS = """
 # What a test needs beyond those. PATH can't hide a library, so name those with care.
 NEEDS = {
     "test_libraries.py": "frida lua5.4 pkg-config",
+    "test_nginx.py": "curl nginx",
     "test_other_glibcs.py": "mmdebstrap",
     "test_readers.py": "chromium go node prometheus",
     "test_stock_programs.py": "git lua5.4 node perl postgres redis-server sqlite3",

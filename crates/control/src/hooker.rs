@@ -43,7 +43,8 @@ impl Hooker {
 
     /// Whether any process has a chosen function hooked.
     pub fn has_hooks(&self) -> bool {
-        lock(&self.ledger).functions.has_chosen()
+        let ledger = lock(&self.ledger);
+        ledger.functions.has_chosen() || ledger.spans.hooked().next().is_some()
     }
 
     /// Where the functions with this name are hooked: each one's file, and its address there.
@@ -90,18 +91,29 @@ impl Hooker {
 
 impl Catalog for Hooker {
     fn functions(&self) -> Vec<Hooked> {
-        lock(&self.ledger).functions.hooked()
+        let ledger = lock(&self.ledger);
+        ledger.functions.hooked().into_iter().chain(ledger.spans.hooked()).collect()
     }
 
     fn describe(&self, description: &Description) -> String {
+        if let Some(mark) = lock(&self.ledger).spans.mark_of_call(description.head.flags) {
+            return mark.describe(description);
+        }
         // The lock is released before the user's formatter runs.
         let capture = lock(&self.ledger).captures.of_call(description.head.flags);
         capture.map(|capture| capture.describe(description)).unwrap_or_default()
     }
 
     fn key(&self, flags: u32, notes: &[u64]) -> (String, Option<u64>) {
+        if let Some(mark) = lock(&self.ledger).spans.mark_of_call(flags) {
+            return mark.group_key(notes);
+        }
         let capture = lock(&self.ledger).captures.of_call(flags);
         capture.map(|capture| capture.key(notes)).unwrap_or_default()
+    }
+
+    fn step_name(&self, mark: u16) -> String {
+        lock(&self.ledger).spans.mark(mark).map(|mark| mark.name.clone()).unwrap_or_default()
     }
 
     fn callers(&self, stack: &NativeStack) -> Vec<StackFrame> {

@@ -23,7 +23,7 @@ pub use modules::{Allocator, Image, Loaded, Object};
 pub use report::{frames_at, hook_overhead, mean_hook_overhead, no_match};
 pub use select::{Hookability, hookability};
 pub use spec::{
-    Custom, Describe, Describer, Formatter, Request, Requirement, Rule, SamplerChoice, Spec, TextLimit, UnknownSampler,
-    Use,
+    Custom, Describe, Describer, Formatter, MarkRule, Request, Requirement, Rule, SamplerChoice, Spec, TextLimit,
+    UnknownSampler, Use,
 };
 pub use sync::lock;

@@ -116,6 +116,8 @@ pub struct Hook<'a> {
     pub probe_argument: u64,
     /// A mask of the counters that each call adds one to.
     pub counters: u64,
+    /// The number of its [`crate::Mark`]s, or zero.
+    pub marks: u64,
     /// The bytes of its plan.
     pub plan: &'a [u8],
 }
@@ -123,7 +125,7 @@ pub struct Hook<'a> {
 impl<'a> Hook<'a> {
     /// Appends it to a list.
     pub fn write(&self, out: &mut impl Extend<u64>) {
-        out.extend([self.entry, self.timed.0, self.probe as u64, self.probe_argument, self.counters]);
+        out.extend([self.entry, self.timed.0, self.probe as u64, self.probe_argument, self.counters, self.marks]);
         put_bytes(out, self.plan);
     }
 
@@ -131,10 +133,10 @@ impl<'a> Hook<'a> {
     pub fn list(words: &'a [u64]) -> impl Iterator<Item = Self> + Clone {
         let mut cursor = Cursor(words);
         core::iter::from_fn(move || {
-            let [entry, timed, probe, probe_argument, counters] = cursor.array()?;
+            let [entry, timed, probe, probe_argument, counters, marks] = cursor.array()?;
             let timed = Timed(timed);
             let probe = Probe::from_word(probe)?;
-            Some(Self { entry, timed, probe, probe_argument, counters, plan: cursor.bytes()? })
+            Some(Self { entry, timed, probe, probe_argument, counters, marks, plan: cursor.bytes()? })
         })
     }
 }
@@ -181,8 +183,15 @@ mod tests {
 
     #[test]
     fn a_list_of_hooks_is_read_as_it_was_written() {
-        let first =
-            Hook { entry: 1, timed: Timed(2), probe: Probe::Exec, probe_argument: 3, counters: 4, plan: b"abc" };
+        let first = Hook {
+            entry: 1,
+            timed: Timed(2),
+            probe: Probe::Exec,
+            probe_argument: 3,
+            counters: 4,
+            marks: 5,
+            plan: b"abc",
+        };
         let second = Hook { entry: 5, plan: b"", ..first };
         let mut words = Vec::new();
         first.write(&mut words);

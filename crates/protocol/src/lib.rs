@@ -13,6 +13,7 @@ mod callbacks;
 mod command;
 mod conversation;
 mod hook;
+mod mark;
 mod opening;
 pub mod plan;
 pub mod recipe;
@@ -24,6 +25,7 @@ pub use callbacks::{Attachment, Callback, Invocation};
 pub use command::{Command, Execute, Injected, recording_options};
 pub use conversation::{CONTACT_VARIABLE, Contact, Order, Request};
 pub use hook::{Failure, Hook, Probe, SiteRecord, Timed};
+pub use mark::{FIRST_MARK, Mark, Passage};
 pub use opening::OpenFailure;
 pub use words::{Builder, Cursor, put_bytes};
 

@@ -15,6 +15,8 @@ pub enum Purpose {
     Hook,
     /// To wake the watcher when calls resume. Without it the watcher never rests.
     Rouse,
+    /// To learn whether the thread that handed a span on has run since. Without it that time is not called waiting.
+    OtherClock,
     /// Only under `peek`.
     Peek,
     /// Only when the program uses the library.
@@ -38,6 +40,13 @@ pub struct Syscall {
 
 /// Stands for any descriptor but the standard three.
 pub const DESCRIPTOR: u64 = 9;
+
+/// The kernel's id for the CPU clock of another thread of the caller's process.
+pub const fn cpu_clock_of(tid: u32) -> libc::clockid_t {
+    const PER_THREAD: i32 = 4;
+    const SCHEDULED: i32 = 2;
+    !(tid as i32) << 3 | PER_THREAD | SCHEDULED
+}
 
 macro_rules! table {
     ($($purpose:ident $number:ident($($argument:expr),*);)*) => {
@@ -105,6 +114,7 @@ pub const SYSCALLS: &[Syscall] = table! {
     Hook SYS_nanosleep();
     Hook SYS_rt_sigprocmask(usize::MAX, 0, 0, 8);
     Rouse SYS_futex(0, libc::FUTEX_WAKE, 1);
+    OtherClock SYS_clock_gettime(cpu_clock_of(1));
     Peek SYS_process_vm_readv(0, 0, 1, 0, 1);
     Library SYS_mmap(0, 0, READ_WRITE, ANONYMOUS, usize::MAX);
     Library SYS_nanosleep();

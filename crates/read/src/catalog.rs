@@ -18,6 +18,11 @@ pub trait Catalog {
         (String::new(), None)
     }
 
+    /// What a span's step at the mark with this number is called.
+    fn step_name(&self, _mark: u16) -> String {
+        String::new()
+    }
+
     /// The callers on a copied stack, innermost first.
     fn callers(&self, _stack: &NativeStack) -> Vec<StackFrame> {
         Vec::new()

@@ -16,7 +16,8 @@ mod time;
 
 pub use catalog::{Catalog, FramesOnly, Hooked, NativeStack, Scale};
 pub use copy::{
-    LateCall, OpenCall, RecordedThread, Unfinished, WakeUp, median_cost, reclaim, take_late_calls, take_wake_ups,
+    LateCall, OpenCall, RecordedThread, Unfinished, WakeUp, median_cost, reclaim, reclaim_spans, take_late_calls,
+    take_wake_ups,
 };
 pub use description::Description;
 pub use sampling::{SamplerThread, sample};

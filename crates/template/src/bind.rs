@@ -124,11 +124,17 @@ fn converted(mut read: Read, natural: Format, kind: &Type) -> Result<(Read, Form
         (_, Format::Hex) => Format::Hex,
         (Format::Float, _) => return Err("it is a floating-point number; leave the type out".into()),
         (_, Format::Float) => return Err("it is not a floating-point number; leave the type out".into()),
-        (_, Format::Str | Format::Bytes) if natural.is_text() => return Ok((read, kind.format.clone())),
-        (Format::Hex | Format::Signed | Format::Unsigned, Format::Str | Format::Bytes) if width == 64 => {
+        (_, Format::Str | Format::Unquoted | Format::Bytes) if natural.is_text() => {
+            return Ok((read, kind.format.clone()));
+        }
+        (Format::Hex | Format::Signed | Format::Unsigned, Format::Str | Format::Unquoted | Format::Bytes)
+            if width == 64 =>
+        {
             return Ok((Read::new(read.value, Shape::Text { length: None }), kind.format.clone()));
         }
-        (_, Format::Str | Format::Bytes) => return Err("it is not a pointer; leave the type out".into()),
+        (_, Format::Str | Format::Unquoted | Format::Bytes) => {
+            return Err("it is not a pointer; leave the type out".into());
+        }
         (_, Format::Bool) => Format::Bool,
         (Format::Signed | Format::Enum { signed: true, .. }, _) if width < asked => Format::Signed,
         _ if width < asked => Format::Unsigned,

@@ -5,8 +5,7 @@ use crate::read::low_bytes;
 use crate::value::{self, Expression, RETURN, Root};
 use crate::{Base, Format, Step, TemplateError, Transform, Value};
 
-const TYPES: &str =
-    "The types are i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, bool, hex, str, str(LENGTH) and bytes(LENGTH).";
+const TYPES: &str = "The types are i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, bool, hex, str, str(LENGTH), text, text(LENGTH) and bytes(LENGTH).";
 pub(crate) const TRANSFORMS: &str =
     "`digits` is for a text, as in {arg0:str|digits}, and `pow2` for an integer, as in {arg1:u64|pow2}.";
 
@@ -50,6 +49,7 @@ impl Type {
             "bool" => (Format::Bool, 1),
             "hex" => (Format::Hex, 8),
             "str" => (Format::Str, 8),
+            "text" => (Format::Unquoted, 8),
             "bytes" => (Format::Bytes, 8),
             _ => return None,
         };

@@ -1,6 +1,6 @@
 //! Shows what the recorder captured.
 
-use crate::quote::{escape, quote, quote_binary};
+use crate::quote::{escape, quote, quote_binary, unquoted};
 use crate::{Read, Transform};
 
 pub(crate) const UNKNOWN: &str = "?";
@@ -51,7 +51,9 @@ pub enum Format {
     Length,
     /// As text in double quotes.
     Str,
-    /// The same, for an array of this many characters, which lacks a NUL when it is full.
+    /// The same without the quotes.
+    Unquoted,
+    /// In double quotes, for an array of this many characters, which lacks a NUL when it is full.
     CharArray(usize),
     /// In double quotes, with everything but ASCII escaped.
     Bytes,
@@ -59,7 +61,7 @@ pub enum Format {
 
 impl Format {
     pub(crate) fn is_text(&self) -> bool {
-        matches!(self, Self::Str | Self::CharArray(_) | Self::Bytes)
+        matches!(self, Self::Str | Self::Unquoted | Self::CharArray(_) | Self::Bytes)
     }
 
     pub(crate) fn is_count(&self) -> bool {
@@ -76,6 +78,7 @@ impl Captured {
                 quote(&read.text_key(&bytes[..len]), false)
             }
             (Self::Text { bytes, cut }, Format::Str | Format::CharArray(_)) => quote(&read.text_key(bytes), *cut),
+            (Self::Text { bytes, cut }, Format::Unquoted) => unquoted(&read.text_key(bytes), *cut),
             (Self::Text { bytes, cut }, Format::Bytes) => quote_binary(&read.text_key(bytes), *cut),
             (Self::Scalar(bits), _) if read.mask != 0 => scalar(*bits, read, format),
             (Self::Missing | Self::Scalar(_) | Self::Text { .. }, _) => UNKNOWN.to_owned(),
@@ -112,7 +115,7 @@ fn scalar(bits: u64, read: &Read, format: &Format) -> String {
                 |(_, name)| escape(name),
             )
         }
-        Format::Str | Format::CharArray(_) | Format::Bytes => UNKNOWN.to_owned(),
+        Format::Str | Format::Unquoted | Format::CharArray(_) | Format::Bytes => UNKNOWN.to_owned(),
     }
 }
 

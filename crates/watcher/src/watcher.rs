@@ -151,8 +151,9 @@ impl Watcher {
         notes
     }
 
+    /// A span gets no samples, since the thread that began it may be at anything.
     fn add_stuck(&self, profile: &mut Profile, hooker: &Hooker, timebase: &Timebase, clock: &Clock) {
-        for call in profile.in_flight.iter_mut().filter(|call| call.started != 0) {
+        for call in profile.in_flight.iter_mut().filter(|call| call.started != 0 && call.gap.is_none()) {
             let start = clock.moment(timebase.moment(Nanoseconds(call.started)));
             let window = start..start + Duration::from_nanos(call.elapsed);
             let owner = Owner { pid: call.pid, tid: call.tid };

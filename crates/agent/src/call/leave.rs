@@ -7,7 +7,7 @@ use slowcall_record::layout::Untimed;
 use slowcall_record::layout::call_flags::{DEAD, FRAME, SAMPLED, TAIL, UNUSUAL};
 use slowcall_record::{Closed, Measure, Outcome, Side};
 
-use super::{callers, listeners, stacks};
+use super::{callers, listeners, span_calls, stacks};
 use crate::capture::memory::Memory;
 use crate::capture::recipe::{self, Moment};
 use crate::capture::sampler;
@@ -31,6 +31,7 @@ pub fn on_return(frame: &mut Return) {
                 recording => recording.now(),
             };
             is_recorded |= end_returned(context, frame, now);
+            is_recorded |= span_calls::on_return(context, frame);
         });
     }
     if !is_recorded && let Some(gate) = Gate::containing(frame.in_gate) {

@@ -6,4 +6,6 @@ pub mod frames;
 mod gate;
 pub mod leave;
 mod listeners;
+pub mod span_calls;
+mod spans;
 pub mod stacks;

@@ -11,7 +11,7 @@ use slowcall_intercept::stubs::{Entry, Handler, Return};
 use slowcall_protocol::Probe;
 
 use crate::arch::{FastPath, SiteOffsets, ThreadOffsets};
-use crate::call::{enter, leave, stacks};
+use crate::call::{enter, leave, span_calls, stacks};
 use crate::state::site::Site;
 use crate::state::thread::Thread;
 
@@ -33,9 +33,16 @@ unsafe impl Handler for Hooks {
             return;
         }
         let caller = if thread.is_vfork_child() { probes::Caller::VforkChild } else { probes::Caller::Thread };
+        let undiverted = entry.route;
+        let marks = if caller == probes::Caller::Thread { site.marks() } else { 0 };
+        let awaits_return = marks != 0 && span_calls::on_entry(thread, marks, entry);
         match caller {
+            probes::Caller::Thread if marks != 0 && !site.is_timed_or_counted() => {}
             probes::Caller::Thread => enter::on_entry(thread, site, entry),
             probes::Caller::VforkChild => enter::on_entry_of_vfork_child(site),
+        }
+        if awaits_return {
+            span_calls::await_return(thread, marks, entry, undiverted);
         }
         if let Some((probe, argument)) = site.probe() {
             probes::fire(probe, argument, site, entry, caller);

@@ -9,7 +9,7 @@ use slowcall_record::layout::{Untimed, Waking};
 
 use super::exec::{self, Exec};
 use super::{allocations, remap, system_calls, wakes};
-use crate::call::stacks;
+use crate::call::{span_calls, stacks};
 use crate::commands::conversation;
 use crate::os::process;
 use crate::state::site::Site;
@@ -69,7 +69,10 @@ fn fire_in_thread(thread: &'static Thread, probe: Probe, argument: u64, entry: &
     };
     let jump = |landing: usize, work: fn(&mut WriteContext, usize, usize)| {
         thread.unlock_if_jumped_over(landing);
-        in_each_recording(&mut |context| work(context, slot, landing));
+        in_each_recording(&mut |context| {
+            work(context, slot, landing);
+            span_calls::forget_jumped_over(context, slot..landing);
+        });
     };
     match probe {
         // SAFETY: the controller gave `_setjmp` of the same C library.

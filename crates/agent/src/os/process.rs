@@ -12,9 +12,11 @@ pub struct Wiped {
     /// Changes whenever threads must look at the recordings again. Its upper half counts forks, from one.
     epoch: AtomicU64,
     locked: AtomicBool,
+    /// See [`token`].
+    token: AtomicU64,
 }
 
-pub static WIPED: Wiped = Wiped { epoch: AtomicU64::new(0), locked: AtomicBool::new(false) };
+pub static WIPED: Wiped = Wiped { epoch: AtomicU64::new(0), locked: AtomicBool::new(false), token: AtomicU64::new(0) };
 static FORKS: AtomicU32 = AtomicU32::new(0);
 static PID: AtomicU32 = AtomicU32::new(0);
 static IN_NEW_NAMESPACE: AtomicBool = AtomicBool::new(false);
@@ -63,6 +65,21 @@ pub fn advance_epoch() {
 /// A number that is never zero, and that differs from that of each ancestor whose memory this process has copied.
 pub fn generation() -> u32 {
     (epoch() >> 32) as u32
+}
+
+/// A number that no other process has had, even one with the same id or the same one before an `exec`.
+#[inline(always)]
+pub fn token() -> u64 {
+    match WIPED.token.load(Acquire) {
+        0 => first_token(),
+        token => token,
+    }
+}
+
+#[cold]
+fn first_token() -> u64 {
+    let token = super::clock::monotonic() ^ u64::from(pid()) << 40 | 1;
+    WIPED.token.compare_exchange(0, token, AcqRel, Acquire).map_or_else(|other| other, |_| token)
 }
 
 pub fn forked_between(earlier: u64, later: u64) -> bool {

@@ -37,8 +37,9 @@ impl RecipeTable {
         ((self.0.address() + size_of::<Index>()) as *mut u64).wrapping_add(index)
     }
 
+    /// What was added under this number: a recipe, or a site's marks.
     #[inline(always)]
-    fn words(&self, number: u16) -> Option<&[u64]> {
+    pub fn words(&self, number: u16) -> Option<&[u64]> {
         let start = self.index().starts[usize::from(number)].load(Acquire) as usize;
         // SAFETY: `add` wrote a length there and that many words after it, before it published the start.
         (number != 0 && start != 0)

@@ -2,7 +2,7 @@
 
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::{Acquire, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize};
 
 use slowcall_intercept::placement::Placement;
 use slowcall_protocol::recipe::Op;
@@ -10,7 +10,7 @@ use slowcall_protocol::{Attachment, Hook, Probe, RECORDING_SLOTS, Timed};
 use slowcall_record::layout::ARGUMENTS;
 use slowcall_record::layout::call_flags::{COUNTED_ONLY, NOTED, PART, SAMPLED};
 
-use super::recording::RecordingHandle;
+use super::recording::{RecordingHandle, supervised_slot};
 use crate::arch::{self, SiteOffsets};
 use crate::os::process::ControlLock;
 
@@ -32,6 +32,8 @@ pub struct Site {
     /// A mask of the recording slots that time it.
     recording_slots: AtomicU8,
     probe: AtomicU8,
+    /// The number of its marks in the supervisor's recording, or zero.
+    marks: AtomicU16,
     /// A mask of the thread's counters that a call adds one to.
     counters: AtomicU32,
     timed: [AtomicU64; RECORDING_SLOTS],
@@ -59,6 +61,7 @@ impl Site {
             body: placement.start() as usize,
             recording_slots: AtomicU8::new(0),
             probe: AtomicU8::new(Probe::None as u8),
+            marks: AtomicU16::new(0),
             counters: AtomicU32::new(0),
             timed: [const { AtomicU64::new(0) }; RECORDING_SLOTS],
             probe_argument: AtomicU64::new(0),
@@ -94,6 +97,16 @@ impl Site {
         self.counters.load(Acquire)
     }
 
+    #[inline(always)]
+    pub fn marks(&self) -> u16 {
+        self.marks.load(Acquire)
+    }
+
+    #[inline(always)]
+    pub fn is_timed_or_counted(&self) -> bool {
+        self.recording_slots.load(Acquire) != 0 || self.counters() != 0
+    }
+
     /// Its listeners, in the order in which they were attached. Use them only inside `callbacks::guarded`.
     #[inline(always)]
     pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
@@ -121,7 +134,7 @@ impl Site {
     }
 
     pub fn has_role(&self) -> bool {
-        self.recording_slots.load(Acquire) != 0 || self.probe().is_some() || self.counters() != 0
+        self.is_timed_or_counted() || self.probe().is_some() || self.marks() != 0
     }
 
     pub fn add_roles(&self, control: &ControlLock, recording_slot: usize, hook: &Hook) {
@@ -130,6 +143,9 @@ impl Site {
             self.probe.store(hook.probe as u8, Release);
         }
         self.counters.fetch_or(hook.counters as u32, Release);
+        if hook.marks != 0 {
+            self.marks.store(hook.marks as u16, Release);
+        }
         if hook.timed.0 != 0 {
             self.set_timed(control, recording_slot, hook.timed);
         }
@@ -141,6 +157,9 @@ impl Site {
         if is_last {
             self.probe.store(Probe::None as u8, Release);
             self.counters.store(0, Release);
+        }
+        if recording_slot == supervised_slot() {
+            self.marks.store(0, Release);
         }
         self.set_timed(control, recording_slot, Timed(0));
     }
@@ -160,10 +179,12 @@ impl Site {
         let is_plain = self.recording_slots.load(Acquire) == 1
             && first.flags() & (COUNTED_ONLY | PART | SAMPLED) == 0
             && text != Some(None)
+            && self.marks() == 0
             && self.probe().is_none()
             && self.counters() == 0;
         self.fast.store(if is_plain { first.0 } else { NOT_FAST }, Release);
         let only_notes_wakes = self.probe().is_some_and(|(probe, _)| probe.is_wake())
+            && self.marks() == 0
             && self.recording_slots.load(Acquire) == 0
             && self.counters() == 0;
         self.stub.store(if only_notes_wakes { arch::wake_stub() } else { arch::entry_stub() }, Release);

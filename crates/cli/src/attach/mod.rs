@@ -110,6 +110,9 @@ impl Attached {
         let (process, options) = (remote.process, session.configuration.recording_options);
         remote.hooks_make_calls = options & recording_options::NO_SYSCALLS == 0;
         let allowed = remote.check_seccomp()?;
+        if !allowed.may_read_other_clocks {
+            session.recording.recorder().header().other_clocks_forbidden.set(1);
+        }
         if !allowed.may_rouse {
             session.forbid_rest();
         }

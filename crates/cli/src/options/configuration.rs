@@ -11,7 +11,7 @@ use slowcall_protocol::recording_options;
 use slowcall_record::{Region, Settings};
 use slowcall_watcher::Method;
 
-use super::{Inside, Options, rules};
+use super::{Inside, Options, rules, spans};
 use crate::shell::failure::usage;
 use crate::shell::output;
 
@@ -44,6 +44,7 @@ impl Options {
     pub fn check(self) -> Result<Configuration> {
         let options = self.with_files()?;
         let spec = options.spec()?;
+        spans::check_pairs(&spec.marks)?;
         let settings = options.settings(&spec)?;
         if options.no_syscalls
             && let Some(rule) = spec.samplers.iter().find(|rule| rule.value.needs_syscalls())

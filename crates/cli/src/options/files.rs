@@ -13,10 +13,11 @@ use crate::shell::failure::usage;
 use crate::shell::output;
 
 const LARGEST_FILE: u64 = 1 << 20;
-const PRESETS: [(&str, &str); 3] = [
+const PRESETS: [(&str, &str); 4] = [
     ("sqlite", include_str!("../../presets/sqlite.toml")),
     ("redis", include_str!("../../presets/redis.toml")),
     ("postgres", include_str!("../../presets/postgres.toml")),
+    ("nginx", include_str!("../../presets/nginx.toml")),
 ];
 
 /// See [`slowcall_control::Requirement`].
@@ -48,7 +49,7 @@ impl Options {
         all.absorb(self);
         for name in empty_files {
             let problem = format!("the configuration file {name} is empty: it sets no option");
-            if all.functions.is_empty() {
+            if all.functions.is_empty() && all.begin.is_empty() {
                 return Err(usage(format!("{problem}; add a line such as functions = [\"handle\"], or drop --config")));
             }
             output::say(&problem);
@@ -70,7 +71,7 @@ impl Options {
         let pattern = |rule: &String| split_rule(rule).ok().map(|(pattern, ..)| pattern.to_owned());
         self.describe.retain(|rule| !later.describe_after.iter().any(|other| pattern(other) == pattern(rule)));
         combine!(
-            lists: functions skip idle describe describe_after by sampler require,
+            lists: functions skip idle begin step end describe describe_after by sampler require,
             values: depth keep max_string cut_after sample late inside after every window metrics memory,
             switches: waits stalls no_args metrics_args no_syscalls any_caller children
         );

@@ -3,6 +3,7 @@
 mod configuration;
 mod files;
 mod rules;
+mod spans;
 
 use std::path::PathBuf;
 
@@ -32,7 +33,16 @@ pub struct Options {
     /// Time each thread's stretches of work between idle waits. This is the default when nothing else is chosen
     #[arg(long, help_heading = "What to profile")]
     pub stalls: bool,
-    /// Ready-made options for a program: sqlite, redis or postgres
+    /// Begin a span at a function, as in 'request: start_request {arg0:hex}'. The key may be `ret`. Repeatable
+    #[arg(long, value_name = "SPAN: PATTERN {KEY}", help_heading = "What to profile")]
+    pub begin: Vec<String>,
+    /// A function that a span passes on its way, so that reports can say where its time lay. Repeatable
+    #[arg(long, value_name = "SPAN: PATTERN {KEY}", help_heading = "What to profile")]
+    pub step: Vec<String>,
+    /// End the span that has the same key, on any thread. Repeatable
+    #[arg(long, value_name = "SPAN: PATTERN {KEY}", help_heading = "What to profile")]
+    pub end: Vec<String>,
+    /// Ready-made options for a program: sqlite, redis, postgres or nginx
     #[arg(long, value_name = "NAME", help_heading = "What to profile")]
     #[serde(skip)]
     pub preset: Vec<String>,

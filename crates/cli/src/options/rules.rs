@@ -15,6 +15,7 @@ pub(super) fn spec(options: &Options) -> Result<Spec> {
         functions: patterns("-f", &options.functions)?,
         skip: patterns("--skip", &options.skip)?,
         idle: patterns("--idle", &options.idle)?,
+        marks: super::spans::marks(options)?,
         describe: descriptions(options)?,
         by: templates("--by", &options.by)?,
         requirements: options.require.iter().map(requirement).collect::<Result<_>>()?,

@@ -1,9 +1,9 @@
 //! Finds the threads that ended without giving back their thread slots, as those of a killed process do.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use slowcall_control::Recording;
-use slowcall_read::{Unfinished, reclaim};
+use slowcall_read::{Unfinished, reclaim, reclaim_spans};
 use slowcall_record::layout::block_flags::FOREIGN_IDS;
 use slowcall_record::{Owner, Writer};
 
@@ -28,6 +28,7 @@ impl DeadThreadReaper {
             self.free(recording, thread_slot, owner);
         }
         self.missing = missing;
+        self.free_spans(recording);
         self.executed.retain(|&pid| exists(Owner { pid, tid: pid }));
     }
 
@@ -36,6 +37,15 @@ impl DeadThreadReaper {
         for (thread_slot, owner) in abandoned(recording) {
             self.free(recording, thread_slot, owner);
         }
+        self.free_spans(recording);
+    }
+
+    /// Frees the places of the spans that ended processes have left open.
+    fn free_spans(&mut self, recording: &Recording) {
+        let mut known = HashMap::new();
+        let has_ended = |pid| *known.entry(pid).or_insert_with(|| !exists(Owner { pid, tid: pid }));
+        let room = MOST_UNFINISHED.saturating_sub(self.unfinished.len());
+        self.unfinished.extend(reclaim_spans(recording.recorder(), has_ended, recording.now(), room));
     }
 
     /// Frees the thread slots of a process that has executed a program. The calls that were open count as untimed.
@@ -43,6 +53,7 @@ impl DeadThreadReaper {
         for (thread_slot, owner) in claimed(recording).filter(|(_, owner)| owner.pid == pid) {
             self.unfinished.extend(reclaim(recording.recorder(), thread_slot, owner, recording.now(), false));
         }
+        reclaim_spans(recording.recorder(), |owner| owner == pid, recording.now(), 0);
     }
 
     fn free(&mut self, recording: &Recording, thread_slot: usize, owner: Owner) {

@@ -56,6 +56,27 @@ impl Capture {
     }
 }
 
+/// A program that takes one note for each of `reads`, and a missing one for each `None`.
+pub(super) fn program<'a>(
+    reads: impl IntoIterator<Item = Option<&'a Read>>,
+    is_key: bool,
+    global: &dyn Fn(&str) -> Option<Global>,
+    text_limit: TextLimit,
+) -> Vec<[u64; 2]> {
+    let mut compiler = Compiler { code: Vec::new(), saved: &[], global, text_limit };
+    for read in reads {
+        match read {
+            Some(read) if is_key => compiler.note_key(read),
+            Some(read) => compiler.note(read),
+            None => {
+                compiler.emit(Op::Missing, 0);
+                compiler.emit(Op::NoteScalar, 0);
+            }
+        }
+    }
+    compiler.code
+}
+
 /// Builds one program.
 struct Compiler<'a> {
     code: Vec<[u64; 2]>,

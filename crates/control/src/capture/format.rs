@@ -2,7 +2,7 @@
 
 use slowcall_read::Description;
 use slowcall_record::notes::{self, Kind};
-use slowcall_template::{Base, Captured, Read, Step, Transform};
+use slowcall_template::{Base, Captured, Read, Step, Template, Transform};
 
 use super::explored::FoundText;
 use super::reads::{Capture, Source};
@@ -51,15 +51,7 @@ impl Capture {
 
     /// A group's key as text, and as a number if it is one bucket of numbers that are not negative.
     pub fn key(&self, notes: &[u64]) -> (String, Option<u64>) {
-        let Some(template) = &self.key else { return Default::default() };
-        let values = self.key_values(notes);
-        let number = match (template.reads(), &values[..]) {
-            ([read], [value]) if read.transform == Some(Transform::Pow2) => {
-                template.number(0, value).and_then(Result::ok).and_then(|number| u64::try_from(number).ok())
-            }
-            _ => None,
-        };
-        (template.render(&values), number)
+        self.key.as_ref().map(|template| key_of(template, &self.key_values(notes))).unwrap_or_default()
     }
 
     /// One value for each of the key's reads. The notes from the entry come before those from the return.
@@ -80,6 +72,17 @@ impl Capture {
     }
 }
 
+/// A group's key as text, and as a number if it is one bucket of numbers that are not negative.
+pub(super) fn key_of(template: &Template, values: &[Captured]) -> (String, Option<u64>) {
+    let number = match (template.reads(), values) {
+        ([read], [value]) if read.transform == Some(Transform::Pow2) => {
+            template.number(0, value).and_then(Result::ok).and_then(|number| u64::try_from(number).ok())
+        }
+        _ => None,
+    };
+    (template.render(values), number)
+}
+
 /// The value of a read that only adds offsets to an argument.
 fn from_registers(read: &Read, arguments: &[u64]) -> Option<Captured> {
     let Base::Arg(index) = read.value.base else { return None };
@@ -91,7 +94,7 @@ fn from_registers(read: &Read, arguments: &[u64]) -> Option<Captured> {
     Some(Captured::Scalar(value))
 }
 
-fn noted_values(words: &[u64]) -> impl Iterator<Item = Captured> {
+pub(super) fn noted_values(words: &[u64]) -> impl Iterator<Item = Captured> {
     notes::split(words, |&word| word).map(|(kind, len, value)| match (kind, value) {
         (Kind::Scalar, &[bits]) => Captured::Scalar(bits),
         (Kind::Unreadable, &[address]) => Captured::Unreadable(address),

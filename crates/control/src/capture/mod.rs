@@ -7,6 +7,7 @@ mod compile;
 mod explored;
 mod format;
 mod locate;
+mod mark;
 mod place;
 mod reads;
 mod results;
@@ -17,6 +18,7 @@ mod study;
 mod tests;
 
 pub(crate) use choose::{Choice, choose};
+pub(crate) use mark::MarkCapture;
 pub(crate) use reads::{Capture, reads_memory};
 use signature::Signature;
 pub(crate) use study::{EntryFacts, ModuleFacts};

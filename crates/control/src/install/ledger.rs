@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use slowcall_profile::Role;
-use slowcall_protocol::Timed;
+use slowcall_protocol::{FIRST_MARK, Timed};
 use slowcall_symbols::Module;
 
 use super::functions::FunctionTable;
+use super::spans::SpanLedger;
 use crate::capture::{Capture, Choice};
 use crate::select::SelectedFunction;
 
@@ -18,6 +19,7 @@ const MOST_WARNINGS: usize = 100;
 pub(crate) struct Ledger {
     pub functions: FunctionTable,
     pub captures: CaptureTable,
+    pub spans: SpanLedger,
     pub skipped: BTreeSet<SkippedFunction>,
     /// For the profile's notes.
     pub warnings: Vec<String>,
@@ -81,7 +83,7 @@ impl CaptureTable {
         if let Some(&number) = self.numbers.get(capture) {
             return Some(number);
         }
-        let number = u16::try_from(self.captures.len() + 1).ok()?;
+        let number = u16::try_from(self.captures.len() + 1).ok().filter(|&number| number < FIRST_MARK)?;
         let capture = Arc::new(capture.clone());
         self.captures.push(Arc::clone(&capture));
         self.numbers.insert(capture, number);

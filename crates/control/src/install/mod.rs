@@ -6,6 +6,7 @@ mod functions;
 mod ledger;
 mod module;
 mod pages;
+mod spans;
 #[cfg(test)]
 mod tests;
 

@@ -8,6 +8,7 @@ use slowcall_profile::Role;
 use slowcall_protocol::{Command, Failure, Hook, Probe, Timed};
 use slowcall_record::layout::call_flags::{BARE, COUNTED_ONLY, NO_ARGUMENTS, PART, SCOPED, UNUSUAL};
 
+use super::spans::{SiteMarks, WantedMark};
 use super::{Installation, Ledger, Occasion, Placed};
 use crate::capture::{self, Capture, EntryFacts, ModuleFacts};
 use crate::glibc::{ProbeArgument, ProbePoint};
@@ -38,6 +39,7 @@ struct Candidate<'a> {
     timed: Option<&'a TimedEntry>,
     /// Whether that entry must keep its return address.
     is_counted_only: bool,
+    marks: Option<SiteMarks>,
 }
 
 /// The commands for one module.
@@ -91,12 +93,17 @@ impl ModuleInstaller<'_> {
             candidate.timed = timing.and(candidate.timed);
             let (probe, probe_argument) = probe_words(candidate.uses.probe, loaded);
             let counters = candidate.uses.counters;
-            Hook { entry, timed: timing.unwrap_or_default(), probe, probe_argument, counters, plan }
+            let marks = candidate.marks.map_or(0, SiteMarks::number);
+            Hook { entry, timed: timing.unwrap_or_default(), probe, probe_argument, counters, marks, plan }
                 .write(&mut batch.hooks);
             batch.sent.push(candidate);
         }
         for capture in batch.captures.values() {
-            self.check_globals(&mut ledger, capture);
+            self.check_globals(&mut ledger, capture.globals());
+        }
+        for marks in batch.sent.iter().filter_map(|candidate| candidate.marks) {
+            let captures = ledger.spans.captures(marks);
+            self.check_globals(&mut ledger, captures.iter().flat_map(|capture| capture.globals()));
         }
         batch
     }
@@ -109,7 +116,9 @@ impl ModuleInstaller<'_> {
         }
         let mut candidates = Vec::new();
         for (&address, uses) in &hooks.addresses {
-            let mut candidate = Candidate { address, uses, timed: uses.timed.as_ref(), is_counted_only: false };
+            let mut candidate =
+                Candidate { address, uses, timed: uses.timed.as_ref(), is_counted_only: false, marks: None };
+            candidate.marks = self.marks(uses);
             if let Some(timed) = &uses.timed {
                 let selected = &timed.selected;
                 lock(self.ledger).functions.add_aliases(selected, module, &uses.aliases);
@@ -123,11 +132,18 @@ impl ModuleInstaller<'_> {
                     }
                 }
             }
-            if candidate.timed.is_some() || uses.probe.is_some() || uses.counters != 0 {
+            if candidate.timed.is_some() || uses.probe.is_some() || uses.counters != 0 || candidate.marks.is_some() {
                 candidates.push(candidate);
             }
         }
         candidates
+    }
+
+    /// The marks that an address can have.
+    fn marks(&self, uses: &AddressUses) -> Option<SiteMarks> {
+        let object = self.loaded().object;
+        let wanted = uses.marks.iter().map(|mark| WantedMark::study(self.spec, object, mark)).collect();
+        lock(self.ledger).add_marks(self.installation.recorder?, object, wanted)
     }
 
     /// How the agent is to time a candidate, if it is to. Adds the capture that its recipe is made from.
@@ -160,8 +176,8 @@ impl ModuleInstaller<'_> {
     }
 
     /// Warns of the variables that a capture names and the process lacks.
-    fn check_globals(&self, ledger: &mut Ledger, capture: &Capture) {
-        for name in capture.globals() {
+    fn check_globals<'a>(&self, ledger: &mut Ledger, names: impl Iterator<Item = &'a str>) {
+        for name in names {
             match self.installation.image.global(name, self.module) {
                 Ok(Some(_)) => {}
                 Ok(None) => ledger.warn(format!(
@@ -185,6 +201,12 @@ impl ModuleInstaller<'_> {
                 .agent()
                 .execute(&Command::Recipe { recording_slot, number: number.into(), words: &words }, None)?;
         }
+        for marks in batch.sent.iter().filter_map(|candidate| candidate.marks) {
+            let words = lock(self.ledger).spans.compile(marks, &|name| image.global(name, self.module).ok().flatten());
+            occasion
+                .agent()
+                .execute(&Command::Recipe { recording_slot, number: marks.number(), words: &words }, None)?;
+        }
         let loaded = self.loaded();
         let patch = !matches!(occasion, Occasion::Running(_));
         let command =
@@ -193,6 +215,9 @@ impl ModuleInstaller<'_> {
     }
 
     fn confirm(&mut self, ledger: &mut Ledger, candidate: &Candidate) {
+        if let Some(marks) = candidate.marks {
+            ledger.spans.confirm(marks);
+        }
         let Some(timed) = candidate.timed else { return };
         let loaded = self.loaded();
         ledger.functions.confirm(&timed.selected, (loaded.object, candidate.address));
@@ -205,6 +230,9 @@ impl ModuleInstaller<'_> {
     fn fail(&mut self, ledger: &mut Ledger, candidate: &Candidate, reason: &str) {
         if let Some(timed) = candidate.timed {
             self.refuse(ledger, timed, reason);
+        }
+        for (_, at) in &candidate.uses.marks {
+            self.refuse(ledger, at, reason);
         }
         if let Some(ProbePoint { name, probe, .. }) = candidate.uses.probe {
             let module = self.loaded().module().name();

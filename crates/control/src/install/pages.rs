@@ -43,10 +43,13 @@ fn hooks_read_memory(spec: &Spec, desired: &DesiredHooks) -> bool {
     let at_entry = spec.describe.iter().filter(|rule| !rule.value.after).map(|rule| &rule.value.template);
     let mut templates = at_entry.chain(spec.by.iter().map(|rule| &rule.value));
     let mut with_chosen = desired.selections.iter().filter(|selection| selection.chosen().next().is_some());
-    spec.arguments
-        && (spec.explore != 0
-            || templates.any(|template| template.has_names() || template.reads().iter().any(reads_memory))
-            || with_chosen.any(|selection| selection.object.module.has_debug_info()))
+    let keys_read_memory =
+        spec.marks.iter().any(|mark| mark.key.has_names() || mark.key.reads().iter().any(reads_memory));
+    keys_read_memory
+        || spec.arguments
+            && (spec.explore != 0
+                || templates.any(|template| template.has_names() || template.reads().iter().any(reads_memory))
+                || with_chosen.any(|selection| selection.object.module.has_debug_info()))
 }
 
 /// The agent has probes in one C library and in the loader, and misses the system calls that other modules make.

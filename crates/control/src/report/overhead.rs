@@ -57,7 +57,7 @@ pub fn hook_overhead(agent: &mut impl Agent) -> io::Result<CallOverhead> {
     let offset = recording.recorder().add_function(0).ok_or_else(unavailable)?;
     let mut hooks = Vec::new();
     let timed = Timed::new(offset, 0, 0);
-    Hook { entry: span.start, timed, probe: Probe::None, probe_argument: 0, counters: 0, plan: &plan }
+    Hook { entry: span.start, timed, probe: Probe::None, probe_argument: 0, counters: 0, marks: 0, plan: &plan }
         .write(&mut hooks);
     agent
         .execute(&Command::Install { recording_slot, bias: 0, span: span.clone(), patch: true, hooks: &hooks }, None)?;

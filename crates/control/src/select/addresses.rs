@@ -26,6 +26,8 @@ pub(crate) struct AddressUses {
     /// A mask of the thread's counters that a call adds one to.
     pub counters: u64,
     pub timed: Option<TimedEntry>,
+    /// Its parts in spans, each with the index of its rule.
+    pub marks: Vec<(usize, TimedEntry)>,
     /// The names of the other functions that turned out to be at the address.
     pub aliases: Vec<String>,
 }
@@ -42,8 +44,9 @@ pub(crate) struct TimedEntry {
 pub(crate) fn ifunc_resolvers(missing: &MissingHooks, image: &Image) -> Vec<RunTimeAddress> {
     let timed = missing.timed.iter().map(|(index, selected)| (index, &selected.function.entries[..]));
     let counted = missing.counted.iter().map(|(index, counted)| (index, std::slice::from_ref(&counted.entry)));
+    let marked = missing.marked.iter().map(|(index, (_, selected))| (index, &selected.function.entries[..]));
     let mut resolvers = Vec::new();
-    for (&index, entries) in timed.chain(counted) {
+    for (&index, entries) in timed.chain(counted).chain(marked) {
         let indirect = entries.iter().filter(|entry| entry.indirect);
         resolvers.extend(indirect.map(|entry| image.0[index].locate(entry.address)));
     }
@@ -63,6 +66,15 @@ pub(crate) fn by_address(
     for &(index, counted) in &missing.counted {
         for address in arrivals(image.0[index], counted.entry, choices) {
             modules.entry(index).or_default().at(address).counters |= 1 << counted.counter;
+        }
+    }
+    for (index, (rule, selected)) in &missing.marked {
+        // A part is the rest of a call that has passed the mark already.
+        for &entry in selected.function.entries.iter().filter(|entry| !entry.part) {
+            for address in arrivals(image.0[*index], entry, choices) {
+                let at = TimedEntry { selected: selected.clone(), entry: Entry { address, ..entry } };
+                modules.entry(*index).or_default().at(address).marks.push((*rule, at));
+            }
         }
     }
     for (index, selected) in &missing.timed {

@@ -27,6 +27,8 @@ pub(crate) struct MissingHooks {
     pub new_modules: BTreeSet<usize>,
     pub probes: Vec<(usize, ProbePoint)>,
     pub counted: Vec<(usize, CountedEntry)>,
+    /// With the index of each one's rule.
+    pub marked: Vec<(usize, (usize, SelectedFunction))>,
     /// Where several share an address, the first is the one that is timed.
     pub timed: Vec<(usize, SelectedFunction)>,
 }
@@ -70,6 +72,7 @@ impl MissingHooks {
             self.probes.extend(selection.allocators.iter().map(|&point| (module, point)));
         }
         self.timed.extend(selection.timed.iter().map(|selected| (module, selected.clone())));
+        self.marked.extend(selection.marked.iter().map(|marked| (module, marked.clone())));
         for &(counter, ref function) in &selection.counted {
             // A part is the rest of a call that has been counted already.
             for &entry in function.entries.iter().filter(|entry| !entry.part) {

@@ -20,6 +20,8 @@ pub(crate) struct ModuleSelection {
     pub timed: Vec<SelectedFunction>,
     /// Functions whose calls a sampler counts, each with the index of the thread's counter.
     pub counted: Vec<(usize, Function)>,
+    /// Functions that have a part in a span, each with the index of its rule.
+    pub marked: Vec<(usize, SelectedFunction)>,
     pub probes: Vec<ProbePoint>,
     /// Probes that are wanted only if this is the process's first allocator.
     pub allocators: Vec<ProbePoint>,
@@ -34,6 +36,7 @@ impl ModuleSelection {
             object,
             timed: Vec::new(),
             counted: Vec::new(),
+            marked: Vec::new(),
             probes: probes(module),
             allocators: Vec::new(),
             refusal: spec.refusal_of(module),
@@ -48,6 +51,10 @@ impl ModuleSelection {
         selection.time(module.select(&spec.functions, &spec.skip), Role::Chosen);
         if spec.waits && GlibcLibrary::of(module).is_some_and(GlibcLibrary::has_waits) {
             selection.time(module.select(&glibc::wait_patterns(), &spec.skip), Role::Wait);
+        }
+        for (index, rule) in spec.marks.iter().enumerate() {
+            let functions = module.select(std::slice::from_ref(&rule.function), &[]).into_iter();
+            selection.marked.extend(functions.map(|function| (index, SelectedFunction::timed(function, Role::Chosen))));
         }
         for (index, rule) in spec.samplers.iter().enumerate() {
             match &rule.value {

@@ -1,9 +1,11 @@
 //! What the user asked to have profiled: by patterns and rules in a [`Spec`], or one function at a time in a
 //! [`Request`].
 
+mod mark;
 mod request;
 mod sampler;
 
+pub use mark::MarkRule;
 pub use request::{Custom, Describer, Formatter, Request, Use};
 pub use sampler::{SamplerChoice, UnknownSampler};
 use slowcall_protocol::{COUNTERS, MALLOC_BYTES};
@@ -49,6 +51,8 @@ pub struct Spec {
     pub functions: Vec<Pattern>,
     /// Functions to leave out.
     pub skip: Vec<Pattern>,
+    /// Where spans begin, pass steps and end.
+    pub marks: Vec<MarkRule>,
     /// Descriptions.
     pub describe: Vec<Rule<Describe>>,
     /// Keys to group calls by.
@@ -91,6 +95,7 @@ impl Default for Spec {
         Self {
             functions: Vec::new(),
             skip: Vec::new(),
+            marks: Vec::new(),
             describe: Vec::new(),
             by: Vec::new(),
             samplers: Vec::new(),
@@ -127,10 +132,10 @@ impl Spec {
         (FIRST_CALL_COUNTER + earlier.count()).min(COUNTERS - 1)
     }
 
-    /// The patterns that name functions without choosing them: the idle ones, then those that a sampler counts.
+    /// The patterns that name functions without choosing them: the idle ones, those that a sampler counts, and marks.
     pub(crate) fn auxiliary_patterns(&self) -> impl Iterator<Item = &Pattern> {
         let counted = self.samplers.iter().flat_map(|rule| rule.value.counted());
-        self.idle.iter().chain(counted)
+        self.idle.iter().chain(counted).chain(self.marks.iter().map(|mark| &mark.function))
     }
 }
 

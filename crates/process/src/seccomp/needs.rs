@@ -30,6 +30,8 @@ pub struct Allowed {
     pub may_converse: bool,
     /// Waking the watcher.
     pub may_rouse: bool,
+    /// Whether a thread may read the CPU clock of another.
+    pub may_read_other_clocks: bool,
 }
 
 /// Fails if the agent could get the process killed, or could not work.
@@ -50,7 +52,11 @@ pub fn check(filters: &Filters, pid: u32, hooks_make_calls: bool) -> Result<Allo
         );
     }
     let is_safe = |purpose| filters.first_met_with(purpose, &[Action::Intervene]).is_none();
-    Ok(Allowed { may_converse: is_safe(Purpose::Conversation), may_rouse: is_safe(Purpose::Rouse) })
+    Ok(Allowed {
+        may_converse: is_safe(Purpose::Conversation),
+        may_rouse: is_safe(Purpose::Rouse),
+        may_read_other_clocks: is_safe(Purpose::OtherClock),
+    })
 }
 
 pub fn forbids_loading(pid: u32, name: &str) -> anyhow::Error {

@@ -1,6 +1,6 @@
 //! An explanation as data. Times are in wall nanoseconds.
 
-use crate::model::{Child, Function, Lock};
+use crate::model::{Child, Function, Gap, Lock};
 
 /// All that is known about why one call cost what it did.
 #[derive(Clone, Debug, PartialEq)]
@@ -139,6 +139,8 @@ pub(crate) enum Cause {
     },
     /// For a cost that is not a time: a callee was called far more often than usual.
     RepeatedCalls { callee: String, calls: CallCount },
+    /// For a span: the times between its steps that account for it, the longest first. There is at least one.
+    Gaps(Vec<Gap>),
 }
 
 /// A place, and the call's time there.

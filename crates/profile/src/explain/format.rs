@@ -4,6 +4,7 @@ use super::cause::{
     Activity, Basis, CallCount, Callee, CalleeKind, Cause, Comparison, Explanation, Place, Site, State,
 };
 use super::format_findings::{self, Detail};
+use super::gaps;
 use super::signature::{Kind, Signature};
 use crate::units;
 
@@ -34,6 +35,7 @@ pub(super) fn cause(explanation: &Explanation) -> String {
         Some(Cause::Delay { sites, .. }) if is_traced && sites.iter().all(|site| site.place == Place::OwnCode) => {}
         Some(Cause::Delay { sites, activities, coincide }) => clauses.push(delay(sites, activities, *coincide)),
         Some(Cause::RepeatedCalls { callee, calls }) => clauses.push(format!("it called {callee} {}", count(*calls))),
+        Some(Cause::Gaps(gaps)) => clauses.extend(gaps.iter().map(gaps::timed)),
         None => {}
     }
     if !is_traced {
@@ -53,6 +55,7 @@ pub(super) fn summary(explanation: &Explanation, signature: &Signature, detail: 
         {
             return format_findings::untimed(finding, detail);
         }
+        Signature::Gap { from, to, mostly } => return gaps::untimed(from, to, *mostly),
         Signature::Callees(path) => return format!("in {}", chain(path.iter())),
         Signature::Activity(Kind::Running) => "running, with too few samples to say where",
         Signature::Activity(Kind::InKernel) => "running in the kernel",

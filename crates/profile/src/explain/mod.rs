@@ -13,6 +13,7 @@ mod findings;
 mod findings_tests;
 mod format;
 mod format_findings;
+mod gaps;
 mod index;
 mod place;
 mod signature;
@@ -124,6 +125,9 @@ impl Diagnosis {
 }
 
 fn where_stuck(call: &InFlight, functions: &[Function]) -> Option<String> {
+    if let Some(gap) = &call.gap {
+        return Some(gaps::open(gap));
+    }
     let name = call.path.last()?;
     let function = functions.iter().find(|function| function.name == *name && function.calls > 0);
     let hooked = spot::Hooked { function: name, module: function.map_or("", |function| &function.module) };
@@ -144,7 +148,12 @@ fn explanation(function: &Function, call: &WorstCall, index: &Index) -> Explanat
         cost: call.cost,
         unit: function.unit.clone(),
         comparison,
-        cause: if stands_out { find_cause(function, call, comparison, index) } else { None },
+        cause: match gaps::longest(&call.gaps, call.cost) {
+            // Where a span's time lay is worth knowing even if all are as slow.
+            gaps if !gaps.is_empty() => Some(Cause::Gaps(gaps)),
+            _ if stands_out => find_cause(function, call, comparison, index),
+            _ => None,
+        },
         is_first_call: stands_out && call.first_call && comparison != Comparison::OnlyCall,
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::cause::{Activity, Cause, Code, Doing, Explanation, Finding, Line, Place, State};
+use super::gaps::Mostly;
 use super::{findings, spot};
 use crate::model::{InsideStack, WorstCall};
 
@@ -15,6 +16,12 @@ pub(crate) enum Signature {
     Traced {
         own: Box<Footprint>,
         blocker: Option<Box<Footprint>>,
+    },
+    /// A span's time lay between these steps.
+    Gap {
+        from: String,
+        to: String,
+        mostly: Mostly,
     },
     /// It is known only by the profiled callees that took the time.
     Callees(Vec<String>),
@@ -72,6 +79,7 @@ impl Signature {
     pub(super) fn certainty(&self) -> Certainty {
         match self {
             Self::Traced { own, .. } if own.code.is_some() => Certainty::Placed,
+            Self::Gap { .. } => Certainty::Placed,
             Self::Activity(Kind::Preempted | Kind::Stolen) => Certainty::Machine,
             Self::Activity(Kind::OffCpu) | Self::FirstCall | Self::Unknown => Certainty::Unknown,
             Self::Traced { .. } | Self::Callees(_) | Self::Activity(_) => Certainty::Unplaced,
@@ -83,6 +91,11 @@ impl Signature {
             return Self::traced(finding, call);
         }
         match &explanation.cause {
+            Some(Cause::Gaps(gaps)) => gaps.first().map_or(Self::Unknown, |gap| Self::Gap {
+                from: gap.from.clone(),
+                to: gap.to.clone(),
+                mostly: Mostly::of(gap),
+            }),
             Some(Cause::RepeatedCalls { callee, .. }) => Self::Callees(vec![callee.clone()]),
             Some(Cause::Delay { sites, activities, .. }) => match (sites.first(), leading(activities)) {
                 (Some(site), _) if let Place::Callee(callee) = &site.place => {
@@ -109,6 +122,12 @@ impl Signature {
     }
 
     pub(crate) fn matches(&self, other: &Self, precision: Precision) -> bool {
+        // How much of a gap can be proven depends on the load, which differs between runs.
+        if let (Self::Gap { from, to, .. }, Self::Gap { from: other_from, to: other_to, .. }) = (self, other)
+            && precision == Precision::Function
+        {
+            return (from, to) == (other_from, other_to);
+        }
         let (Self::Traced { own, blocker }, Self::Traced { own: others, blocker: others_blocker }) = (self, other)
         else {
             return self == other;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Inside, InsideStack, StackFrame, WaitedFor, is_default};
+use super::{Gap, Inside, InsideStack, StackFrame, WaitedFor, is_default};
 
 /// How a call ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +64,9 @@ pub struct WorstCall {
     /// The longer of the calls nested in it, in any order. They nest strictly.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<Span>,
+    /// For a span, the longest times between two of its steps, in their order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Gap>,
     /// What the system counted for its thread while it ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub os: Option<Os>,
@@ -175,6 +178,9 @@ pub struct InFlight {
     /// When it began, in Unix nanoseconds. Zero if no clock was read.
     #[serde(skip_serializing_if = "is_default")]
     pub started: u64,
+    /// For a span, the time since its latest step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap: Option<Gap>,
     /// What its thread has been seen to do so far.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inside: Option<Inside>,

@@ -2,6 +2,7 @@
 
 mod call;
 mod function;
+mod gap;
 mod histogram;
 mod inside;
 mod late;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use self::call::{Child, InFlight, Os, Outcome, Span, WorstCall};
 pub(crate) use self::function::CostKind;
 pub use self::function::{Function, Group, Inlined, Kind, Role};
+pub use self::gap::Gap;
 pub use self::histogram::{Bucket, Histogram};
 pub use self::inside::{Inside, InsideStack, Lock, Relation, StackFrame, ThreadState, WaitedFor};
 pub use self::late::{Cause, Late};

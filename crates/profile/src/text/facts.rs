@@ -2,7 +2,7 @@
 
 use super::page::{GAP, Page, Style, width};
 use super::stacks::{self, StackLine};
-use super::{Report, units};
+use super::{Report, gaps, units};
 use crate::model::{InFlight, Os, StackFrame, WorstCall};
 use crate::shorten::shorten;
 
@@ -35,6 +35,7 @@ pub(super) fn lines(report: &Report, call: &WorstCall, in_full: bool) -> Vec<Lin
     let mut lines = vec![Line::new("why", Style::Warning, call.cause().unwrap_or_default().to_owned())];
     if in_full {
         lines.extend(stacks::inside_lines(call).into_iter().map(Line::from));
+        lines.extend(gaps::lines(call).map(Line::from));
         lines.push(Line::new("time", Style::Dim, breakdown(report, call)));
         lines.push(Line::new("os", Style::Dim, call.os.map(system).unwrap_or_default()));
         lines.push(Line::new("from", Style::Dim, stack(report, &call.stack)));
@@ -80,6 +81,7 @@ fn breakdown(report: &Report, call: &WorstCall) -> String {
     }
     let own = call.self_time.filter(|_| !call.children.is_empty());
     parts.extend(own.map(|own| format!("self {}", units::time(own))));
+    parts.extend(gaps::split(call));
     parts.extend(call.busy.map(|busy| format!("busy {}", units::time(busy))));
     parts.extend(call.polls.map(|polls| units::counted(polls, "poll")));
     parts.extend((call.idle > 0).then(|| format!("{} idle and not counted", units::time(call.idle))));

@@ -6,6 +6,7 @@ mod causes;
 mod caveats;
 mod facts;
 mod functions;
+mod gaps;
 mod groups;
 mod overhead;
 mod page;

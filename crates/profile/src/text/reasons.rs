@@ -33,6 +33,22 @@ pub(super) fn untimed(key: &str) -> &str {
              Enter and leave each frame within one call."
         }
         "callback_failed" => "A sampler or another callback of the program's own panicked or raised.",
+        "never_ended" => {
+            "The span was still open when its process ended or called exec. Does every path reach an --end?"
+        }
+        "never_began" => {
+            "The span ended without having begun: it was open before the recording was, took a path that has no \
+             --begin, or has another key there."
+        }
+        "ended_twice" => "The span had ended already, and only its first end was timed.",
+        "key_reused" => {
+            "A span began while another with its key was open, so no end can be told to be either's. Add the --end \
+             that is missing, or choose a key that is unique."
+        }
+        "too_many_open" => "The table of open spans was full. Add the --end that is missing, or raise --memory.",
+        "no_key" => {
+            "The span's key could not be read at its beginning or its end: a bad pointer, or a text that is too long."
+        }
         unknown => unknown,
     }
 }

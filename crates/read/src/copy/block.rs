@@ -94,10 +94,10 @@ impl BlockFigures {
     }
 
     /// A writer that a signal handler jumps out of, or that is killed, can leave a call counted and nothing more.
-    /// Frames are left out, since a future's may end on another thread.
+    /// Frames and spans are left out, since they may end on another thread.
     fn account_for_cut_off_calls(&mut self, recorder: &Recorder) {
-        let is_hook =
-            |function| recorder.region.at::<FunctionRecord>(function).flags.get() & function_flags::FRAME == 0;
+        const MAY_MOVE: u32 = function_flags::FRAME | function_flags::SPAN;
+        let is_hook = |function| recorder.region.at::<FunctionRecord>(function).flags.get() & MAY_MOVE == 0;
         for (_, figures) in self.functions.iter_mut().filter(|(function, _)| is_hook(**function)) {
             let rest = figures.calls.saturating_sub(figures.timed()).saturating_sub(sum(figures.untimed));
             add(&mut figures.untimed[Untimed::Interrupted as usize], rest);

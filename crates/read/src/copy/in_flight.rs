@@ -3,7 +3,7 @@
 use std::sync::atomic::{Ordering, fence};
 
 use slowcall_record::layout::call_flags::{DEAD, SAMPLED, STACK_BOUNDARY};
-use slowcall_record::layout::{Call, Untimed, block_flags};
+use slowcall_record::layout::{Call, Step, Untimed, block_flags};
 use slowcall_record::{Measure, Offset, Outcome, Owner, Recorder, Ticks, Word, Writer};
 
 use crate::description::Description;
@@ -19,6 +19,8 @@ pub struct Unfinished {
     /// Zero if no clock was read.
     pub(crate) start: Ticks,
     pub(crate) elapsed: Ticks,
+    /// Only a span has one.
+    pub(crate) latest_step: Option<Step>,
 }
 
 impl Unfinished {
@@ -52,7 +54,14 @@ impl Unfinished {
 
         fence(Ordering::Acquire);
         let is_still_open = writer.depth() >= depth && identity() == before;
-        is_still_open.then_some(Self { owner: writer.owner(), functions, descriptions, start: before.0, elapsed })
+        is_still_open.then_some(Self {
+            owner: writer.owner(),
+            functions,
+            descriptions,
+            start: before.0,
+            elapsed,
+            latest_step: None,
+        })
     }
 }
 

@@ -7,6 +7,7 @@ mod groups;
 mod in_flight;
 mod late;
 mod sequence;
+mod spans;
 mod sums;
 mod worst;
 
@@ -16,5 +17,7 @@ pub(crate) use figures::{Callees, Figures, Tally};
 pub(crate) use groups::{GroupFigures, GroupTable};
 pub use in_flight::{Unfinished, reclaim};
 pub use late::{LateCall, OpenCall, RecordedThread, WakeUp, median_cost, take_late_calls, take_wake_ups};
+pub(crate) use spans::open_spans;
+pub use spans::reclaim_spans;
 pub(crate) use sums::{add, add_ticks, sum};
 pub(crate) use worst::WorstCopy;

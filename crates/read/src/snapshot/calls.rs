@@ -86,6 +86,7 @@ impl Reader<'_> {
                     call.stack = frame_callers::of(&function.name, self.native_stack(words));
                 }
                 Section::NativeStack => call.stack = self.native_stack(words),
+                Section::Gaps => self.fill_gaps(call, words, worst.start),
                 Section::TextStack => call.stack = text_stack(words),
             }
         }
@@ -104,6 +105,7 @@ impl Reader<'_> {
         }
         call.pid = unfinished.owner.pid;
         call.tid = unfinished.owner.tid;
+        call.gap = unfinished.latest_step.map(|step| self.open_gap(unfinished, step));
         call
     }
 

@@ -39,7 +39,9 @@ impl Reader<'_> {
         for (count, more) in untimed.iter_mut().zip(without_block) {
             add(count, more);
         }
-        function.calls = figures.calls.saturating_add(sum(without_block));
+        // A span that never ended was counted when it began.
+        let uncounted = sum(without_block).saturating_sub(without_block[Untimed::NeverEnded as usize]);
+        function.calls = figures.calls.saturating_add(uncounted);
         function.unwound = figures.unwound;
         let reasons = Untimed::ALL.into_iter().zip(untimed).filter(|&(_, count)| count > 0);
         function.untimed_reasons =
@@ -116,6 +118,12 @@ fn key_of(reason: Untimed) -> Option<&'static str> {
         Untimed::CrossesFrame => "crosses_frame",
         Untimed::SamplingOnly => "sampling_only",
         Untimed::ProcessEnded => "process_ended",
+        Untimed::NeverEnded => "never_ended",
+        Untimed::NeverBegan => "never_began",
+        Untimed::EndedTwice => "ended_twice",
+        Untimed::KeyReused => "key_reused",
+        Untimed::TooManyOpen => "too_many_open",
+        Untimed::NoKey => "no_key",
         Untimed::InFlight => return None,
     })
 }

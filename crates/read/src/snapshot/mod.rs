@@ -6,6 +6,7 @@ mod frame_callers;
 mod functions;
 mod names;
 mod reader;
+mod spans;
 mod threads;
 mod tree;
 mod usage;
@@ -72,6 +73,7 @@ pub fn snapshot_with(
     for (id, hooked) in reader.names.all() {
         profile.functions.push(reader.function(id, hooked, &totals));
     }
+    reader.add_open_spans(&mut profile);
     profile.paths = tree.rows(&reader.names, settings.max_paths as usize, timebase);
     profile.started = timebase.started().0;
     profile.duration = timebase.duration().0;

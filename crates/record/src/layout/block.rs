@@ -1,5 +1,6 @@
 //! What belongs to one thread.
 
+use super::spans::SpanHistory;
 use super::usage::{Baseline, Rounds};
 use crate::clock::Ticks;
 use crate::memory::{Half, TickWord, Word};
@@ -84,6 +85,8 @@ pub struct History {
     pub awaiting_seen: Half,
     /// The latest [`super::Worst`] entries that were written under a caller that is described at its return.
     pub awaiting: [Half; AWAITING],
+    /// What it remembers for the sake of spans.
+    pub spans: SpanHistory,
     /// The pace of its loop.
     pub rounds: Rounds,
     /// The latest baseline, then by depth those of the open calls that began before it.

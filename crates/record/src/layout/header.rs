@@ -5,7 +5,7 @@ use crate::clock::Ticks;
 use crate::memory::{Half, TickWord, Word};
 
 /// Marks a region of this layout. Change it with any change to this folder.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"slowcal\x03");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"slowcal\x04");
 /// How many threads can record at once.
 pub const THREAD_SLOTS: usize = 16384;
 /// Buckets in the table of frame names.
@@ -42,6 +42,10 @@ pub struct Header {
     pub watch: Half,
     /// How many futexes late calls are blocked on.
     pub awaited_futexes: Half,
+    /// The table of open spans, or zero.
+    pub spans: Half,
+    /// Nonzero if some process may not read the CPU clocks of its other threads.
+    pub other_clocks_forbidden: Half,
     /// No shorter call is late. Zero if there is no watcher.
     pub late_floor: TickWord,
     /// Worst calls that ended before this many ticks give up their places.
@@ -125,4 +129,6 @@ pub mod function_flags {
     pub const IDLE: u32 = 4;
     /// Its calls are described when they return, and only then become context for the worst calls below.
     pub const DESCRIBED_AT_RETURN: u32 = 8;
+    /// A span, which one thread may count and another time.
+    pub const SPAN: u32 = 1 << 8;
 }

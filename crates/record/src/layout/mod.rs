@@ -4,6 +4,7 @@
 //! Header ─┬─ thread slots ─► Block (one per thread) ─┬─ open Calls, their notes, History
 //!         │                                          └─ Node (one per path) ─► Stats (one per function) ─► Worst
 //!         ├─ names ─► FunctionRecord (one per function, for all threads)
+//!         ├─ SpanSet, OpenSpan (one per span that has not ended)
 //!         └─ Watch ─► LateEntry (one per late call that the watcher has yet to take)
 //! ```
 
@@ -16,6 +17,7 @@ mod misuse;
 pub mod notes;
 mod sections;
 mod settings;
+mod spans;
 mod untimed;
 mod usage;
 mod watch;
@@ -28,6 +30,7 @@ pub use header::{FunctionRecord, Header, MAGIC, NAME_BUCKETS, Owner, THREAD_SLOT
 pub use misuse::Misuse;
 pub use sections::{Section, sections};
 pub use settings::Settings;
+pub use spans::{AwaitedReturn, Gap, MOST_GAPS, OpenSpan, SPAN_WAYS, SpanHistory, SpanSet, Step, span_state};
 pub use untimed::Untimed;
 pub use usage::{Baseline, Rounds, Usage, UsageReading};
 pub use watch::{AWAITED_FUTEXES, LATE_ENTRIES, LateEntry, WAKES, Wake, Waking, Watch, late_flags};
@@ -41,5 +44,6 @@ macro_rules! shared {
     )*};
 }
 shared!(Header, FunctionRecord, Block, History, Call, ColdCall, Node, Stats, Worst, Groups, Watch, LateEntry);
+shared!(SpanSet, OpenSpan);
 
 const _: () = assert!(size_of::<Block>() == 128 && size_of::<Call>() == 128 && size_of::<Node>() == 128);

@@ -13,10 +13,13 @@ pub enum Section {
     NativeStack,
     /// The length of a stack that is given as text, and then its bytes.
     TextStack,
+    /// For a span, its longest [`super::Gap`]s.
+    Gaps,
 }
 
 impl Section {
-    const ALL: [Self; 5] = [Self::Children, Self::Timeline, Self::Usage, Self::NativeStack, Self::TextStack];
+    const ALL: [Self; 6] =
+        [Self::Children, Self::Timeline, Self::Usage, Self::NativeStack, Self::TextStack, Self::Gaps];
 
     /// The word that starts such a section, if `words` more follow.
     pub(crate) fn head(self, words: usize) -> u64 {

@@ -11,6 +11,8 @@ pub enum Untimed {
     VforkChild,
     /// Its thread has forbidden itself the CPU's counter.
     NoClock,
+    /// A span was open when its process ended.
+    NeverEnded,
     /// Too many calls were open.
     TooDeep,
     /// Its function was already in the same chain of tail calls.
@@ -33,6 +35,16 @@ pub enum Untimed {
     CrossesFrame,
     /// No clock was read, on purpose.
     SamplingOnly,
+    /// A span's end came without its beginning.
+    NeverBegan,
+    /// A span's end came a second time.
+    EndedTwice,
+    /// Two spans with one key were open at once.
+    KeyReused,
+    /// The table of open spans had no room.
+    TooManyOpen,
+    /// A span's key could not be read.
+    NoKey,
     /// It was open when its process ended.
     ProcessEnded,
     /// The same, but it is reported as in flight rather than as untimed.
@@ -41,11 +53,12 @@ pub enum Untimed {
 
 impl Untimed {
     /// Every reason, in the order of its counter.
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 23] = [
         Self::Interrupted,
         Self::OutOfMemory,
         Self::VforkChild,
         Self::NoClock,
+        Self::NeverEnded,
         Self::TooDeep,
         Self::TailCallLoop,
         Self::StackSwitch,
@@ -57,9 +70,14 @@ impl Untimed {
         Self::CallbackFailed,
         Self::CrossesFrame,
         Self::SamplingOnly,
+        Self::NeverBegan,
+        Self::EndedTwice,
+        Self::KeyReused,
+        Self::TooManyOpen,
+        Self::NoKey,
         Self::ProcessEnded,
         Self::InFlight,
     ];
     /// How many of the first reasons can be counted without a block.
-    pub const SHARED: usize = 4;
+    pub const SHARED: usize = 5;
 }

@@ -100,6 +100,13 @@ impl Baseline {
         UsageReading::from_words(self.words.each_ref().map(Word::get))
     }
 
+    /// Only the moment, the CPU time and its lag.
+    #[inline(always)]
+    pub(crate) fn cpu_reading(&self) -> UsageReading {
+        let [at, cpu, _, _, _, _, least_lag, most_lag, ..] = &self.words;
+        UsageReading::from_words([at.get(), cpu.get(), 0, 0, 0, 0, least_lag.get(), most_lag.get(), 0, 0, 0])
+    }
+
     pub(crate) fn set(&self, reading: UsageReading) {
         fill(&self.words, reading.to_words());
     }

@@ -6,6 +6,7 @@
 use super::close::{Closed, Measure, Outcome, count_cost};
 use super::writer::Writer;
 use crate::clock::Ticks;
+use crate::layout::call_flags::RESUMED;
 use crate::layout::{Call, Untimed};
 use crate::memory::Offset;
 
@@ -14,7 +15,8 @@ pub(super) const DETACHED: usize = 0;
 
 impl<'a> Writer<'a> {
     /// Counts a detached call, and makes a record ready for [`Writer::annotate`] and [`Writer::close_detached`]. Where
-    /// there can be none, it counts the call as untimed and gives nothing.
+    /// there can be none, it counts the call as untimed and gives nothing. With `RESUMED`, it was counted before.
+    #[inline]
     pub fn prepare_detached(&mut self, function: Offset, flags: u32, start: Ticks) -> Option<&'a Call> {
         let Some(call) = self.calls.get(self.depth() + 1) else {
             self.count(function, Untimed::TooDeep);
@@ -26,7 +28,7 @@ impl<'a> Writer<'a> {
         };
         // Its baseline was taken before it was counted, unlike that of a call on the stack.
         call.serial.set(self.node(home).calls.get());
-        self.node(home).calls.add(1);
+        self.node(home).calls.add((flags & RESUMED == 0).into());
         call.node.set(home);
         call.flags.set(flags);
         call.return_slot.set(0);
@@ -36,6 +38,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Ends the call that [`Writer::prepare_detached`] just gave, and gives it back unless it went untimed.
+    #[inline]
     pub fn close_detached(&mut self, call: &'a Call, end: Ticks, outcome: Outcome) -> Option<Closed<'a>> {
         let node = self.node(call.node.get());
         let Some(elapsed) = end.checked_sub(call.start.get()) else {

@@ -25,12 +25,14 @@ pub struct Facts<'s> {
     pub stack: Option<Stack<'s>>,
     /// Whether the record was open throughout the call, so that it knows the call's children.
     pub is_whole: bool,
+    /// For a span, the words of its gaps.
+    pub(super) gaps: &'s [Word],
 }
 
 impl<'s> Facts<'s> {
     /// The facts of a call during which its thread did other work too, so that only the stack is true of it.
     pub(super) fn of_stack_alone(stack: Option<Stack<'s>>) -> Self {
-        Self { has_readings: false, stack, is_whole: false }
+        Self { has_readings: false, stack, is_whole: false, gaps: &[] }
     }
 }
 
@@ -104,7 +106,7 @@ impl Writer<'_> {
         system: &impl System,
         keep: impl FnOnce(&mut Self, Option<&Facts>),
     ) {
-        let facts = permit.map(|Permit { has_readings }| Facts { has_readings, stack, is_whole: true });
+        let facts = permit.map(|Permit { has_readings }| Facts { has_readings, stack, is_whole: true, gaps: &[] });
         let began = facts.is_some().then(|| system.ticks());
         keep(self, facts.as_ref());
         if let Some(began) = began {
@@ -138,7 +140,7 @@ impl Writer<'_> {
             Some(Stack::Text(text)) => 1 + text.len().div_ceil(size_of::<Word>()),
             None => 0,
         };
-        let fixed_words = 4 + 2 * UsageReading::WORDS;
+        let fixed_words = 4 + 2 * UsageReading::WORDS + facts.gaps.len();
         let child_words = if has_children { 3 * (MOST_CHILDREN + MOST_LONG_CALLS) } else { 0 };
         let words = (fixed_words + child_words + stack_words).min(MOST_STACK_WORDS);
         let mut sections = SectionWriter { room: self.recorder.make_room(room, words, need), used: 0 };
@@ -148,6 +150,9 @@ impl Writer<'_> {
         if has_children {
             sections.add(Section::Children, |free| self.write_children(free, closed.call));
             sections.add(Section::Timeline, |free| self.write_timeline(free, closed.call));
+        }
+        if !facts.gaps.is_empty() {
+            sections.add(Section::Gaps, |free| fill(free, facts.gaps.iter().map(Word::get)));
         }
         if facts.has_readings {
             let readings = &self.history().around;

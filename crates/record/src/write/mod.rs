@@ -20,6 +20,9 @@ mod outliers;
 mod recorder;
 mod rounds;
 mod shortcut;
+mod span_steps;
+mod span_table;
+mod spans;
 mod surcharge;
 #[cfg(test)]
 mod testing;
@@ -36,5 +39,7 @@ pub use frames::{OpenFrame, Ticket};
 pub use outliers::OUTLIER_FACTOR;
 pub use recorder::Recorder;
 pub use shortcut::{Closing, Shortcut};
+pub use span_table::{SpanId, SpanPlace, SpanTable};
+pub use spans::{EndedSpan, Passing};
 pub use surcharge::Side;
 pub use writer::Writer;

@@ -10,7 +10,7 @@ fn the_message_shows_the_place_and_the_way_out() {
 unknown type `int` at column 10
   id={arg0:int}
            ^
-The types are i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, bool, hex, str, str(LENGTH) and bytes(LENGTH).";
+The types are i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, bool, hex, str, str(LENGTH), text, text(LENGTH) and bytes(LENGTH).";
     assert_eq!(error("id={arg0:int}").to_string(), expected);
 }
 

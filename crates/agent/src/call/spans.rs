@@ -1,0 +1,146 @@
+//! What a call does to spans: it passes each of its function's marks, at its entry or at its return.
+
+use slowcall_protocol::recipe::{Op, Program};
+use slowcall_protocol::{Cursor, Mark, Passage, recording_options};
+use slowcall_record::layout::{OpenSpan, Untimed};
+use slowcall_record::notes::{self, Kind};
+use slowcall_record::{EndedSpan, KEY_MULTIPLIER, Passing, SpanId, Word, Writer};
+
+use crate::capture::memory::Memory;
+use crate::capture::recipe::{self, Moment};
+use crate::os::{clock, process};
+use crate::state::recording::Recording;
+use crate::state::thread::Thread;
+use crate::state::writers::WriteContext;
+
+/// A call at one of its two moments.
+#[derive(Clone, Copy)]
+struct Visit<'a> {
+    recording: &'a Recording,
+    thread: &'static Thread,
+    moment: &'a Moment<'a>,
+    return_slot: usize,
+}
+
+/// Passes those of the marks with this number that belong to `moment`. Says whether any belongs to the other.
+#[inline(always)]
+pub fn pass(context: &mut WriteContext, marks: u16, moment: &Moment, return_slot: usize) -> bool {
+    let visit = Visit { recording: context.recording, thread: context.thread, moment, return_slot };
+    if visit.recording.recorder.header().paused.get() != 0 {
+        return false;
+    }
+    let is_return = matches!(moment, Moment::End { .. });
+    if !is_return {
+        context.writer.span_history().serial.add(1);
+    }
+    let mut has_others = false;
+    let mut list = Cursor(visit.recording.recipes.words(marks).unwrap_or_default());
+    while let Some(mark) = Mark::read(&mut list) {
+        if mark.is_at_return == is_return {
+            visit.pass(context.writer, &mark);
+        } else {
+            has_others = true;
+        }
+    }
+    has_others
+}
+
+/// Counts the spans that a call begins on a thread that can't write now.
+#[cold]
+pub fn count_without_writer(recording: &Recording, marks: u16, reason: Untimed) {
+    let mut list = Cursor(recording.recipes.words(marks).unwrap_or_default());
+    while let Some(mark) = Mark::read(&mut list) {
+        if mark.passage == Passage::Begin && recording.recorder.header().paused.get() == 0 {
+            recording.recorder.count_shared(mark.span, reason);
+        }
+    }
+}
+
+impl Visit<'_> {
+    #[inline(always)]
+    fn pass(&self, writer: &mut Writer<'static>, mark: &Mark) {
+        let Some(key) = self.key(writer, mark) else {
+            if mark.passage != Passage::Step {
+                writer.count(mark.span, Untimed::NoKey);
+            }
+            return;
+        };
+        let id = SpanId::new(process::token(), mark.span, key);
+        let passing = Passing { function: mark.span, mark: mark.number, id };
+        let describe = |writer: &mut Writer<'static>, span: &OpenSpan| {
+            if !mark.description.is_empty() || !mark.group.is_empty() {
+                self.describe(writer, mark, span);
+            }
+        };
+        match mark.passage {
+            Passage::Begin => {
+                let shown = if self.recording.has(recording_options::NO_ARGUMENTS) { 0 } else { key };
+                writer.begin_span(passing, shown, self.recording, describe);
+            }
+            Passage::Step => writer.step_span(passing, self.recording, describe),
+            Passage::End => {
+                if let Some(ended) = writer.end_span(passing, self.recording) {
+                    if ended.is_to_be_kept() {
+                        self.keep(writer, mark, &ended);
+                    }
+                    ended.release();
+                }
+            }
+        }
+    }
+
+    /// A number as it is, and a text's hash. Nothing for a key that can't be read whole.
+    #[inline(always)]
+    fn key(&self, writer: &mut Writer<'static>, mark: &Mark) -> Option<u64> {
+        const ARGUMENT: u64 = Op::Argument as u64;
+        const RESULT: u64 = Op::Result as u64;
+        let bits = match (self.moment, mark.key) {
+            (Moment::Entry(entry), &[[ARGUMENT, index], _])
+                if mark.key_mask != 0
+                    && let Some(&argument) = entry.registers.arguments.get(index as usize) =>
+            {
+                argument as u64
+            }
+            (Moment::End { frame: Some(frame), .. }, &[[RESULT, _], _]) if mark.key_mask != 0 => {
+                frame.registers.result as u64
+            }
+            _ => match notes::split(self.note(writer, mark.key), Word::get).next()? {
+                (Kind::Scalar, _, [value]) => value.get(),
+                (Kind::Text, len, words) => return Some(hash(len, words)),
+                _ => return None,
+            },
+        };
+        (bits & mark.key_mask).checked_shr(mark.key_mask.trailing_zeros())
+    }
+
+    #[inline(never)]
+    fn note(&self, writer: &mut Writer<'static>, program: Program) -> &'static [Word] {
+        let context = WriteContext { writer, recording: self.recording, thread: self.thread };
+        let mut memory = Memory::new(&context, self.return_slot);
+        context.writer.note_aside(|notes| recipe::run(&context, program, self.moment, &mut memory, notes))
+    }
+
+    #[inline(never)]
+    fn describe(&self, writer: &mut Writer<'static>, mark: &Mark, span: &OpenSpan) {
+        if !mark.description.is_empty() {
+            let notes = self.note(writer, mark.description);
+            writer.describe_span(span, mark.number, notes);
+        }
+        if !mark.group.is_empty() {
+            let notes = self.note(writer, mark.group);
+            writer.group_span(span, mark.number, notes);
+        }
+    }
+
+    #[inline(never)]
+    fn keep(&self, writer: &mut Writer<'static>, mark: &Mark, ended: &EndedSpan<'static>) {
+        let may_ask = !self.recording.has(recording_options::NO_SYSCALLS)
+            && self.recording.recorder.header().other_clocks_forbidden.get() == 0;
+        let cpu_time_of = |tid| if may_ask { clock::cpu_time_of(tid) } else { None };
+        writer.keep_span(ended, cpu_time_of, |writer, span| self.describe(writer, mark, span));
+    }
+}
+
+fn hash(len: usize, words: &[Word]) -> u64 {
+    words.iter().fold(len as u64, |hash, word| (hash.rotate_left(23) ^ word.get()).wrapping_mul(KEY_MULTIPLIER))
+}
