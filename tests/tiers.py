@@ -24,6 +24,7 @@ NEEDS = {
     "test_libraries.py": "frida lua5.4 pkg-config",
     "test_nginx.py": "curl nginx",
     "test_other_glibcs.py": "mmdebstrap",
+    "test_postgres_locks.py": "postgres",
     "test_readers.py": "chromium go node prometheus",
     "test_stock_programs.py": "git lua5.4 node perl postgres redis-server sqlite3",
     "*clang*": "clang",

@@ -1,5 +1,6 @@
 //! An explanation as data. Times are in wall nanoseconds.
 
+use super::database_lock::DatabaseLock;
 use crate::model::{Child, Function, Gap, Lock};
 
 /// All that is known about why one call cost what it did.
@@ -61,6 +62,8 @@ pub(crate) enum Doing {
         syscall: String,
         lock: Option<Lock>,
     },
+    /// Blocked until another session lets go.
+    Locked(DatabaseLock),
     Runnable {
         was_preempted: bool,
     },

@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::cause::{Blocker, Doing, Finding, Findings};
+use super::database_lock;
 use super::delay::Delay;
 use super::spot::{self, Hooked};
 use crate::model::{CostKind, Function, InsideStack, Lock, Relation, ThreadState, WaitedFor, WorstCall};
@@ -59,6 +60,7 @@ pub(super) fn doing(stack: &InsideStack) -> Doing {
     match stack.state {
         ThreadState::Running if stack.page_faults => Doing::Faulting,
         ThreadState::Running => Doing::Running,
+        ThreadState::Blocked if let Some((lock, _)) = database_lock::awaited_by(stack) => Doing::Locked(lock),
         ThreadState::Blocked => Doing::Blocked { syscall: stack.syscall.clone(), lock: stack.lock },
         ThreadState::Runnable => Doing::Runnable { was_preempted: false },
     }

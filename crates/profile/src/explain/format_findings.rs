@@ -1,6 +1,7 @@
 //! Turns what the samples showed into words.
 
 use super::cause::{Blocker, Callees, Code, Doing, Finding, Findings, Line};
+use super::database_lock::DatabaseLock;
 use crate::model::Lock;
 use crate::shorten::without_generics;
 use crate::units;
@@ -32,6 +33,7 @@ pub(super) fn untimed(finding: &Finding, detail: Detail) -> String {
     }
     match &finding.doing {
         Doing::Blocked { syscall, lock: None } => text += &format!(", {}", blocked(syscall, on)),
+        Doing::Locked(lock) => text += &format!(", blocked on {}", database_lock(*lock)),
         Doing::Running | Doing::Faulting => text += &finding.code.as_ref().map(callees).unwrap_or_default(),
         Doing::InKernel | Doing::Blocked { .. } | Doing::Runnable { .. } => {}
     }
@@ -55,7 +57,7 @@ fn action(doing: &Doing, on: &str) -> String {
         Doing::Blocked { lock: Some(lock), .. } if on.is_empty() => format!("waiting for a {}", noun(*lock)),
         Doing::Blocked { lock: Some(lock), .. } => format!("waiting for the {} {on}", noun(*lock)),
         Doing::Blocked { syscall, .. } if syscall.ends_with("nanosleep") => "sleeping".to_owned(),
-        Doing::Blocked { .. } => "waiting".to_owned(),
+        Doing::Blocked { .. } | Doing::Locked(_) => "waiting".to_owned(),
     }
 }
 
@@ -66,6 +68,15 @@ fn noun(lock: Lock) -> &'static str {
         Lock::Condvar => "condition variable",
         Lock::Semaphore => "semaphore",
         Lock::Join => "thread",
+    }
+}
+
+fn database_lock(lock: DatabaseLock) -> &'static str {
+    match lock {
+        DatabaseLock::Row => "a row lock",
+        DatabaseLock::Table => "a table lock",
+        DatabaseLock::Advisory => "an advisory lock",
+        DatabaseLock::Other => "a database lock",
     }
 }
 

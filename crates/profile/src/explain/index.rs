@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::cause::CalleeKind;
+use super::database_lock;
 use crate::model::{Function, Kind, OVERFLOW, Profile, Role, WorstCall};
 use crate::tree::{self, Node, TOP};
 
@@ -92,12 +93,13 @@ impl<'a> Index<'a> {
     }
 }
 
-/// The one place where a function's name is given a meaning. A frame's name is free text, and a hook's is a symbol.
+/// Gives a profiled function's name its meaning. A frame's name is free text, and a hook's is a symbol.
 fn classify(function: &Function) -> CalleeKind {
     match (function.kind, function.role) {
         (_, Role::Idle) => CalleeKind::Idle,
         (Kind::Frame, _) if function.name == COLLECTOR_FRAME => CalleeKind::Collector,
         (Kind::Hook, _) if takes_lock(&function.name) => CalleeKind::Lock,
+        (Kind::Hook, _) if database_lock::is_acquiring(&function.name, &function.module) => CalleeKind::Lock,
         (_, Role::Wait) => CalleeKind::Wait,
         _ => CalleeKind::Code,
     }

@@ -6,6 +6,7 @@
 
 mod activity;
 mod cause;
+mod database_lock;
 mod delay;
 mod descent;
 mod findings;

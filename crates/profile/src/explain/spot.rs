@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::cause::{Callees, Code, Line};
+use super::database_lock;
 use crate::model::{InsideStack, StackFrame};
 
 /// A spot accounts for some stacks if this percentage of their time is in or under it.
@@ -82,6 +83,9 @@ fn blamable<'a>(stack: &'a InsideStack, hooked: Hooked<'a>) -> impl Iterator<Ite
     // The line that called the program's own hooked function is never the one to fix.
     let own_hook = stack.frames.iter().rposition(|frame| frame.own && frame.function == hooked.function);
     let inside = &stack.frames[..own_hook.map_or(stack.frames.len(), |index| index + 1)];
+    // How a database sleeps on a lock says nothing about who wanted it.
+    let acquiring = database_lock::awaited_by(stack).and_then(|(_, index)| inside.get(index..));
+    let inside = acquiring.filter(|frames| !frames.is_empty()).unwrap_or(inside);
     let best = inside.iter().map(rank).max().unwrap_or(0);
     inside.iter().filter(move |frame| rank(frame) == best)
 }
