@@ -96,3 +96,10 @@ def test_a_frame_that_hangs_is_in_flight_with_its_stack(shop, language):
     call = wait_until(stuck)
     assert call["path"][-1] == "request"
     assert "hang" in names(call["stuck"]["frames"])
+
+
+def test_an_async_frame_says_where_it_waited_under_the_command(shop):
+    handle = shop.run([], RELEASE / "examples/slow_awaits").profile.function("handle")
+    assert "waiting at load > query" in handle["worst"][0]["why"]
+    assert [span["name"] for span in handle["worst"][0]["timeline"]] == ["load", "query"]
+    assert handle["causes"][0]["why"] == "waiting at load > query"

@@ -79,7 +79,7 @@ pub fn call_text<'py>(
     let mut stack = String::new();
     let callers = frames(py).map_while(|frame| caller_line(&frame).ok()).flatten();
     stack.extend(callers.take(MOST_CALLERS));
-    CallText { description: description.unwrap_or_default(), stack }
+    CallText { description: description.unwrap_or_default(), stack, ..CallText::default() }
 }
 
 /// A frame's function, file and line number, unless it is the decorator's own.

@@ -12,7 +12,10 @@ use crate::write::{FrameEnd, FrameText, Outcome, Polled};
 /// The section that holds a module's slots.
 pub const SECTION: &str = ".slowcall.host";
 /// The first word of a slot.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
+/// The versions of the library that the agent can serve. Version 1 differs only in that its [`RawText`] ends before
+/// `awaits`, which then stays as empty as the agent made it.
+pub const SERVED_VERSIONS: [u64; 2] = [1, VERSION];
 
 /// Where a copy of the library learns of the agent.
 #[derive(Debug)]
@@ -152,13 +155,16 @@ pub struct Describer {
 pub struct RawText {
     description: [usize; 2],
     stack: [usize; 2],
+    awaits: [usize; 2],
 }
 
 impl RawText {
     /// Points at `text`.
     pub fn new(text: FrameText) -> Self {
-        let parts = |bytes: &[u8]| [bytes.as_ptr().expose_provenance(), bytes.len()];
-        Self { description: parts(text.description), stack: parts(text.stack) }
+        fn parts<T>(items: &[T]) -> [usize; 2] {
+            [items.as_ptr().expose_provenance(), items.len()]
+        }
+        Self { description: parts(text.description), stack: parts(text.stack), awaits: parts(text.awaits) }
     }
 
     /// The text that it points at.
@@ -166,12 +172,17 @@ impl RawText {
     /// # Safety
     /// That text must last for `'t`.
     pub unsafe fn get<'t>(self) -> FrameText<'t> {
-        let bytes = |[address, len]: [usize; 2]| match len {
-            0 => &[][..],
-            // SAFETY: `new` took these from a slice, which the caller says is still there.
-            _ => unsafe { core::slice::from_raw_parts(core::ptr::with_exposed_provenance(address), len) },
-        };
-        FrameText { description: bytes(self.description), stack: bytes(self.stack) }
+        unsafe fn slice<'t, T>([address, len]: [usize; 2]) -> &'t [T] {
+            match len {
+                0 => &[],
+                // SAFETY: the caller's promise.
+                _ => unsafe { core::slice::from_raw_parts(core::ptr::with_exposed_provenance(address), len) },
+            }
+        }
+        // SAFETY: `new` took these from slices of the same types, which the caller says are still there.
+        unsafe {
+            FrameText { description: slice(self.description), stack: slice(self.stack), awaits: slice(self.awaits) }
+        }
     }
 }
 
@@ -229,6 +240,12 @@ mod tests {
             offset_of!(Ending, describer.describe),
             offset_of!(Ending, describer.context),
         ];
-        assert_eq!((VERSION, offsets), (1, [4, 5, 8, 16, 24, 32, 40]));
+        assert_eq!((VERSION, offsets), (2, [4, 5, 8, 16, 24, 32, 40]));
+    }
+
+    #[test]
+    fn a_text_begins_as_in_the_first_version() {
+        let offsets = [offset_of!(RawText, description), offset_of!(RawText, stack), offset_of!(RawText, awaits)];
+        assert_eq!(offsets, [0, 2, 4].map(|words| words * size_of::<usize>()));
     }
 }

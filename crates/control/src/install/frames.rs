@@ -22,7 +22,7 @@ pub(super) fn invite(
     for loaded in modules {
         let Some((start, bytes)) = loaded.module().section(host::SECTION) else { continue };
         for (slot, address) in bytes.chunks_exact(SIZE).zip((start..).step_by(SIZE)) {
-            if slot.starts_with(&host::VERSION.to_ne_bytes()) {
+            if host::SERVED_VERSIONS.iter().any(|version| slot.starts_with(&version.to_ne_bytes())) {
                 slots.push(loaded.locate(address).0);
             } else {
                 let module = loaded.module().name();

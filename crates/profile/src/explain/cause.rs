@@ -1,7 +1,7 @@
 //! An explanation as data. Times are in wall nanoseconds.
 
 use super::database_lock::DatabaseLock;
-use crate::model::{Child, Function, Gap, Lock};
+use crate::model::{Await, Child, Function, Gap, Lock};
 
 /// All that is known about why one call cost what it did.
 #[derive(Clone, Debug, PartialEq)]
@@ -140,6 +140,8 @@ pub(crate) enum Cause {
         /// The activities are proven to have happened in the sites.
         coincide: bool,
     },
+    /// An async call was suspended at these nested frames, longest first.
+    Awaited(Vec<Await>),
     /// For a cost that is not a time: a callee was called far more often than usual.
     RepeatedCalls { callee: String, calls: CallCount },
     /// For a span: the times between its steps that account for it, the longest first. There is at least one.

@@ -6,6 +6,7 @@ use super::cause::{
 use super::format_findings::{self, Detail};
 use super::gaps;
 use super::signature::{Kind, Signature};
+use crate::model::Await;
 use crate::units;
 
 /// A longer chain of callees loses its middle.
@@ -34,6 +35,7 @@ pub(super) fn cause(explanation: &Explanation) -> String {
         // Samples can't tell how often a callee was called, so that is still worth saying.
         Some(Cause::Delay { sites, .. }) if is_traced && sites.iter().all(|site| site.place == Place::OwnCode) => {}
         Some(Cause::Delay { sites, activities, coincide }) => clauses.push(delay(sites, activities, *coincide)),
+        Some(Cause::Awaited(waits)) => clauses.push(waits.iter().map(awaited).collect::<Vec<_>>().join(", and ")),
         Some(Cause::RepeatedCalls { callee, calls }) => clauses.push(format!("it called {callee} {}", count(*calls))),
         Some(Cause::Gaps(gaps)) => clauses.extend(gaps.iter().map(gaps::timed)),
         None => {}
@@ -57,6 +59,7 @@ pub(super) fn summary(explanation: &Explanation, signature: &Signature, detail: 
         }
         Signature::Gap { from, to, mostly } => return gaps::untimed(from, to, *mostly),
         Signature::Callees(path) => return format!("in {}", chain(path.iter())),
+        Signature::Awaited(path) => return format!("waiting at {}", chain(path.iter())),
         Signature::Activity(Kind::Running) => "running, with too few samples to say where",
         Signature::Activity(Kind::InKernel) => "running in the kernel",
         Signature::Activity(Kind::Faulting) => "taking page faults",
@@ -71,6 +74,17 @@ pub(super) fn summary(explanation: &Explanation, signature: &Signature, detail: 
         Signature::Traced { .. } | Signature::Unknown => "no cause seen",
     };
     text.to_owned()
+}
+
+fn awaited(wait: &Await) -> String {
+    let mut text = format!("{} waiting at {}", units::time(wait.time), chain(wait.path.iter()));
+    if wait.waits > 1 {
+        text += &format!(" ({})", times(wait.waits));
+    }
+    if wait.cancelled {
+        text += ", which was cancelled";
+    }
+    text
 }
 
 fn delay(sites: &[Site], activities: &[Activity], coincide: bool) -> String {

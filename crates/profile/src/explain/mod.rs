@@ -5,6 +5,7 @@
 //! finds what the thread was doing. [`signature`] compares answers. Only [`format`] and [`format_findings`] make text.
 
 mod activity;
+mod awaits;
 mod cause;
 mod database_lock;
 mod delay;
@@ -163,6 +164,10 @@ fn find_cause(function: &Function, call: &WorstCall, comparison: Comparison, ind
     let Some(delay) = Delay::of(function, call, comparison) else {
         return place::most_repeated(function, call, comparison);
     };
+    let awaited = awaits::leading(call, delay);
+    if !awaited.is_empty() {
+        return Some(Cause::Awaited(awaited));
+    }
     let mut sites = place::sites(function, call, delay, index);
     let activities = match function.cost_kind() {
         CostKind::CpuTime => activity::on_cpu_only(call, delay),

@@ -25,6 +25,8 @@ pub(crate) enum Signature {
     },
     /// It is known only by the profiled callees that took the time.
     Callees(Vec<String>),
+    /// An async call waited at this nested frame.
+    Awaited(Vec<String>),
     /// It is known only by what the thread was doing.
     Activity(Kind),
     FirstCall,
@@ -82,7 +84,7 @@ impl Signature {
             Self::Gap { .. } => Certainty::Placed,
             Self::Activity(Kind::Preempted | Kind::Stolen) => Certainty::Machine,
             Self::Activity(Kind::OffCpu) | Self::FirstCall | Self::Unknown => Certainty::Unknown,
-            Self::Traced { .. } | Self::Callees(_) | Self::Activity(_) => Certainty::Unplaced,
+            Self::Traced { .. } | Self::Callees(_) | Self::Awaited(_) | Self::Activity(_) => Certainty::Unplaced,
         }
     }
 
@@ -96,6 +98,7 @@ impl Signature {
                 to: gap.to.clone(),
                 mostly: Mostly::of(gap),
             }),
+            Some(Cause::Awaited(waits)) => waits.first().map_or(Self::Unknown, |wait| Self::Awaited(wait.path.clone())),
             Some(Cause::RepeatedCalls { callee, .. }) => Self::Callees(vec![callee.clone()]),
             Some(Cause::Delay { sites, activities, .. }) => match (sites.first(), leading(activities)) {
                 (Some(site), _) if let Place::Callee(callee) = &site.place => {

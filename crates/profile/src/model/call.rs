@@ -67,6 +67,9 @@ pub struct WorstCall {
     /// For a span, the longest times between two of its steps, in their order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<Gap>,
+    /// For an async frame, the nested frames at which it was suspended, longest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub awaits: Vec<Await>,
     /// What the system counted for its thread while it ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub os: Option<Os>,
@@ -136,6 +139,22 @@ pub struct Span {
     pub start: u64,
     /// Its wall time.
     pub duration: u64,
+}
+
+/// How long one async call was suspended at a nested frame.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Await {
+    /// The frames from the one that the call awaited down to this one.
+    pub path: Vec<String>,
+    /// The time that is known to be down to it. Paths of one length never share a moment.
+    pub time: u64,
+    /// How many of the frame's calls that time was in.
+    pub waits: u64,
+    /// Those calls were dropped unfinished.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cancelled: bool,
 }
 
 /// What the system counted for a thread during one call.

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::call::{Child, InFlight, Os, Outcome, Span, WorstCall};
+pub use self::call::{Await, Child, InFlight, Os, Outcome, Span, WorstCall};
 pub(crate) use self::function::CostKind;
 pub use self::function::{Function, Group, Inlined, Kind, Role};
 pub use self::gap::Gap;

@@ -88,6 +88,7 @@ impl Reader<'_> {
                 Section::NativeStack => call.stack = self.native_stack(words),
                 Section::Gaps => self.fill_gaps(call, words, worst.start),
                 Section::TextStack => call.stack = text_stack(words),
+                Section::Awaits => self.fill_awaits(call, words),
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Makes a profile of the copied figures: it adds up the blocks, names the functions, and converts the times.
 
+mod awaits;
 mod calls;
 mod context;
 mod frame_callers;

@@ -8,6 +8,7 @@
 //!         └─ Watch ─► LateEntry (one per late call that the watcher has yet to take)
 //! ```
 
+mod awaits;
 mod block;
 mod call;
 mod figures;
@@ -22,6 +23,7 @@ mod untimed;
 mod usage;
 mod watch;
 
+pub use awaits::AwaitRow;
 pub use block::{Block, History, block_flags};
 pub(crate) use block::{LENGTH_CLASSES, LONG_CALLS_PER_CLASS};
 pub use call::{ARGUMENTS, Call, CallKind, ColdCall, FrameView, HookedView, ListenedView, call_flags};

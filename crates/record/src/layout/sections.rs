@@ -15,11 +15,13 @@ pub enum Section {
     TextStack,
     /// For a span, its longest [`super::Gap`]s.
     Gaps,
+    /// For an async call, a [`super::AwaitRow`] for each nested frame that it waited at.
+    Awaits,
 }
 
 impl Section {
-    const ALL: [Self; 6] =
-        [Self::Children, Self::Timeline, Self::Usage, Self::NativeStack, Self::TextStack, Self::Gaps];
+    const ALL: [Self; 7] =
+        [Self::Children, Self::Timeline, Self::Usage, Self::NativeStack, Self::TextStack, Self::Gaps, Self::Awaits];
 
     /// The word that starts such a section, if `words` more follow.
     pub(crate) fn head(self, words: usize) -> u64 {

@@ -27,12 +27,19 @@ pub struct Facts<'s> {
     pub is_whole: bool,
     /// For a span, the words of its gaps.
     pub(super) gaps: &'s [Word],
+    /// The words of a [`Section::Awaits`].
+    pub(super) awaits: &'s [u64],
 }
 
 impl<'s> Facts<'s> {
     /// The facts of a call during which its thread did other work too, so that only the stack is true of it.
     pub(super) fn of_stack_alone(stack: Option<Stack<'s>>) -> Self {
-        Self { has_readings: false, stack, is_whole: false, gaps: &[] }
+        Self { has_readings: false, stack, is_whole: false, gaps: &[], awaits: &[] }
+    }
+
+    /// The facts of an async call that was suspended, of which only the library knows anything.
+    pub(super) fn of_awaits(awaits: &'s [u64]) -> Self {
+        Self { awaits, ..Self::default() }
     }
 }
 
@@ -106,7 +113,8 @@ impl Writer<'_> {
         system: &impl System,
         keep: impl FnOnce(&mut Self, Option<&Facts>),
     ) {
-        let facts = permit.map(|Permit { has_readings }| Facts { has_readings, stack, is_whole: true, gaps: &[] });
+        let facts =
+            permit.map(|Permit { has_readings }| Facts { has_readings, stack, is_whole: true, gaps: &[], awaits: &[] });
         let began = facts.is_some().then(|| system.ticks());
         keep(self, facts.as_ref());
         if let Some(began) = began {
@@ -142,7 +150,7 @@ impl Writer<'_> {
         };
         let fixed_words = 4 + 2 * UsageReading::WORDS + facts.gaps.len();
         let child_words = if has_children { 3 * (MOST_CHILDREN + MOST_LONG_CALLS) } else { 0 };
-        let words = (fixed_words + child_words + stack_words).min(MOST_STACK_WORDS);
+        let words = (fixed_words + child_words + stack_words + facts.awaits.len()).min(MOST_STACK_WORDS);
         let mut sections = SectionWriter { room: self.recorder.make_room(room, words, need), used: 0 };
         if sections.room.len() < fixed_words + child_words {
             return;
@@ -153,6 +161,9 @@ impl Writer<'_> {
         }
         if !facts.gaps.is_empty() {
             sections.add(Section::Gaps, |free| fill(free, facts.gaps.iter().map(Word::get)));
+        }
+        if !facts.awaits.is_empty() {
+            sections.add(Section::Awaits, |free| fill(free, facts.awaits.iter().copied()));
         }
         if facts.has_readings {
             let readings = &self.history().around;

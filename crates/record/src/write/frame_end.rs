@@ -48,13 +48,15 @@ pub enum Left<'a> {
     Untimed,
 }
 
-/// What the program says of a frame that is a worst call. Either part may be empty.
+/// What the program says of a frame that is a worst call. Any part may be empty.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FrameText<'t> {
     /// Its description.
     pub description: &'t [u8],
     /// Its callers, as [`Stack::Text`] has them.
     pub stack: &'t [u8],
+    /// Where it waited, as the words of [`AwaitRow`](crate::layout::AwaitRow)s.
+    pub awaits: &'t [u64],
 }
 
 impl<'a> Writer<'a> {
@@ -117,6 +119,10 @@ impl<'a> Writer<'a> {
                 notes.text(text.description, LONGEST_DESCRIPTION);
             }
         });
+        if !text.awaits.is_empty() {
+            self.keep_notable(closed, notes, Some(&Facts::of_awaits(text.awaits)));
+            return;
+        }
         let stack = match text.stack {
             [] if closed.is_worst && (permit.is_some() || is_backdated) => native_stack(),
             [] => None,

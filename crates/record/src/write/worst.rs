@@ -115,7 +115,7 @@ impl<'a> Writer<'a> {
             entry.late_context.used.set(0);
             entry.explanation.used.set(0);
             // A record tells only of its last poll, which says nothing of the others.
-            if let Some(facts) = facts.filter(|_| polled.polls <= 1) {
+            if let Some(facts) = facts.filter(|facts| polled.polls <= 1 || !facts.awaits.is_empty()) {
                 self.write_explanation(&entry.explanation, closed, facts, need);
             }
         });

@@ -3,10 +3,13 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::{CallText, Frame, FrameProfiler, Guard, Polls, global};
+use super::async_call::AsyncCall;
+use super::awaits::{Ending, Label};
+use super::{CallText, Frame, FrameProfiler, Guard, global};
 
 /// A future that is one call of a frame. It is ranked by the time from its first poll to its last; its busy time and
-/// its polls are shown beside that. If it is dropped unfinished, the call counts as unwound.
+/// its polls are shown beside that, and a worst call says at which nested futures it waited.
+/// If it is dropped unfinished, the call counts as unwound.
 ///
 /// ```
 /// static FETCH: slowcall::Frame = slowcall::Frame::new("fetch");
@@ -18,6 +21,7 @@ use super::{CallText, Frame, FrameProfiler, Guard, Polls, global};
 #[must_use = "futures do nothing unless they are polled"]
 #[derive(Debug)]
 pub struct Profiled<F, D: FnOnce() -> String = fn() -> String> {
+    /// It is dropped first, so that the call hears of the calls inside it that are cancelled with it.
     future: F,
     call: Call<D>,
 }
@@ -27,13 +31,13 @@ struct Call<D: FnOnce() -> String> {
     /// `None` stands for the global one.
     profiler: Option<FrameProfiler>,
     frame: &'static Frame,
-    polls: Polls,
+    polls: AsyncCall,
     describe: Option<D>,
 }
 
 impl<F> Profiled<F> {
     pub(super) fn new(profiler: Option<FrameProfiler>, frame: &'static Frame, future: F) -> Self {
-        Self { future, call: Call { profiler, frame, polls: Polls::default(), describe: None } }
+        Self { future, call: Call { profiler, frame, polls: AsyncCall::default(), describe: None } }
     }
 
     /// Gives the call a description, which is worded at its end and only if it is among the worst.
@@ -81,7 +85,7 @@ impl<F: Future, D: FnOnce() -> String> Future for Profiled<F, D> {
 
 impl<D: FnOnce() -> String> Call<D> {
     fn finish(&mut self, guard: Guard, is_unwound: bool) {
-        self.polls.finish(guard, is_unwound, || CallText::describing(self.describe.take()));
+        self.polls.finish(guard, Label::Frame(self.frame), is_unwound, || CallText::describing(self.describe.take()));
     }
 }
 
@@ -89,7 +93,8 @@ impl<D: FnOnce() -> String> Drop for Call<D> {
     fn drop(&mut self) {
         if self.polls.is_open() {
             let profiler = self.profiler.as_ref().unwrap_or_else(|| global());
-            self.polls.finish_idle(profiler, self.frame, true, || CallText::describing(self.describe.take()));
+            let end = (Label::Frame(self.frame), Ending::Cancelled);
+            self.polls.finish_idle(profiler, self.frame, end, true, || CallText::describing(self.describe.take()));
         }
     }
 }

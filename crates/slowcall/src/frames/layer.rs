@@ -9,10 +9,15 @@ use tracing_core::span::{Attributes, Id, Record};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::{CallText, Frame, FrameProfiler, Guard, Polls, global};
+use super::async_call::{AsyncCall, Position};
+use super::awaits::{Ending, Label};
+use super::{CallText, Frame, FrameProfiler, Guard, global};
+
+/// A span that this thread is in, with its frame and the poll that it was entered from.
+type Entry = (FrameProfiler, Id, (Guard, Position));
 
 thread_local! {
-    static ENTERED: RefCell<Vec<(FrameProfiler, Id, Guard)>> = const { RefCell::new(Vec::new()) };
+    static ENTERED: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Makes each span a call of the frame with its name, described by its fields.
@@ -47,8 +52,9 @@ impl Default for FrameLayer {
 struct Call {
     profiler: FrameProfiler,
     frame: Frame,
+    label: Label,
     fields: String,
-    polls: Polls,
+    polls: AsyncCall,
     is_unwound: bool,
 }
 
@@ -78,9 +84,15 @@ impl FrameLayer {
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for FrameLayer {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let Some(span) = context.span(id).filter(|_| self.0.is_enabled()) else { return };
-        let frame = Frame::new(attributes.metadata().name());
-        let mut call =
-            Call { profiler: self.0.clone(), frame, fields: String::new(), polls: Polls::default(), is_unwound: false };
+        let name = attributes.metadata().name();
+        let mut call = Call {
+            profiler: self.0.clone(),
+            frame: Frame::new(name),
+            label: Label::Span(name),
+            fields: String::new(),
+            polls: AsyncCall::default(),
+            is_unwound: false,
+        };
         attributes.record(&mut call);
         let mut extensions = span.extensions_mut();
         let Calls(mut calls) = extensions.remove().unwrap_or(Calls(Vec::new()));
@@ -95,27 +107,31 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for FrameLayer {
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         self.with_call(id, &context, |call| {
             let guard = call.polls.resume(&self.0, &call.frame);
-            let _ = ENTERED.try_with(|entered| entered.borrow_mut().push((self.0.clone(), id.clone(), guard)));
+            let _ = ENTERED
+                .try_with(|entered| entered.borrow_mut().push((self.0.clone(), id.clone(), (guard, call.polls.outer))));
         });
     }
 
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
-        let take = |entered: &RefCell<Vec<(FrameProfiler, Id, Guard)>>| {
+        let take = |entered: &RefCell<Vec<Entry>>| {
             let index =
                 entered.borrow().iter().rposition(|(profiler, entered, _)| entered == id && *profiler == self.0)?;
             Some(entered.borrow_mut().remove(index).2)
         };
-        if let Ok(Some(guard)) = ENTERED.try_with(take) {
+        if let Ok(Some((guard, outer))) = ENTERED.try_with(take) {
             self.with_call(id, &context, |call| {
                 call.is_unwound = std::thread::panicking();
+                call.polls.outer = outer;
                 call.polls.pause(guard);
             });
         }
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        self.with_call(&id, &context, |Call { frame, fields, polls, is_unwound, .. }| {
-            polls.finish_idle(&self.0, frame, *is_unwound, || CallText::describing(Some(|| std::mem::take(fields))));
+        self.with_call(&id, &context, |Call { frame, label, fields, polls, is_unwound, .. }| {
+            polls.finish_idle(&self.0, frame, (*label, Ending::Closed), *is_unwound, || {
+                CallText::describing(Some(|| std::mem::take(fields)))
+            });
         });
     }
 }

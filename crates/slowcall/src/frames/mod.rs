@@ -4,6 +4,8 @@
 //! `ThreadSlot` in that store, which it keeps for as long as it has a guard there. Most guarded frames pass the thread
 //! slot by, and take the way in `quick`.
 
+mod async_call;
+mod awaits;
 mod backdated;
 mod builder;
 mod fork;

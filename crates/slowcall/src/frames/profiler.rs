@@ -9,6 +9,7 @@ use slowcall_record::layout::{Misuse, Untimed};
 use super::frame::Named;
 use super::shared::Shared;
 use super::text::CallText;
+use super::thread_slot::ThreadSlot;
 use super::thread_slot::outcome;
 use super::{Builder, Frame, Guard, Profiled, fork, thread_slots};
 use crate::system;
@@ -111,7 +112,19 @@ impl FrameProfiler {
         if !self.is_enabled() {
             return (Guard::INERT, 0);
         }
-        let Some(thread_slot) = thread_slots::current(&self.0) else {
+        self.open_in(thread_slots::current(&self.0).as_deref(), name, flags, is_timed)
+    }
+
+    /// The same, for a profiler that is enabled and a caller that has looked for the thread's slot.
+    #[inline(always)]
+    pub(super) fn open_in(
+        &self,
+        thread_slot: Option<&ThreadSlot>,
+        name: Named,
+        flags: u32,
+        is_timed: bool,
+    ) -> (Guard, u64) {
+        let Some(thread_slot) = thread_slot else {
             self.count_without_thread_slot(name, flags);
             return (Guard::INERT, 0);
         };

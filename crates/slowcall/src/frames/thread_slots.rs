@@ -70,7 +70,21 @@ fn find_or_add(shared: &Arc<Shared>) -> Option<Rc<ThreadSlot>> {
 }
 
 /// The thread slot in the store with this number, which may have been replaced.
+#[inline(always)]
 pub(super) fn in_store(number: u32) -> Option<Rc<ThreadSlot>> {
+    let last = LAST.get();
+    // SAFETY: as in `current`.
+    unsafe {
+        if last.as_ref().is_none_or(|slot| slot.store.number != number) {
+            return find_in_store(number);
+        }
+        Rc::increment_strong_count(last);
+        Some(Rc::from_raw(last))
+    }
+}
+
+#[cold]
+fn find_in_store(number: u32) -> Option<Rc<ThreadSlot>> {
     let find = |ThreadSlots(all): &ThreadSlots| {
         all.try_borrow().ok()?.iter().find(|slot| slot.store.number == number).cloned()
     };

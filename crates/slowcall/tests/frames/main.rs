@@ -1,5 +1,6 @@
 //! The frame profiler, timed by a clock that the tests move.
 
+mod awaits;
 mod futures;
 mod misuse;
 mod model;
