@@ -1,6 +1,6 @@
 //! The places where spans begin, pass a step and end.
 
-use crate::recipe::Program;
+use crate::recipe::{Op, Program};
 use crate::{Cursor, numbered};
 
 /// Marks are numbered from here up, and recipes below. A site's marks are sent under the number of the first.
@@ -50,6 +50,26 @@ impl<'a> Mark<'a> {
         }
     }
 
+    /// A list's mark and the index of its key's argument, if it is the only one and is plain: it is passed at entry,
+    /// notes nothing, and has the low bits of an argument for its key.
+    #[inline(always)]
+    pub fn only_plain(list: &'a [u64]) -> Option<(Self, usize)> {
+        const ARGUMENT: u64 = Op::Argument as u64;
+        const SCALAR: u64 = Op::NoteScalar as u64;
+        let &[span, number, passage, 0, key_mask, 4, ARGUMENT, index, SCALAR, _, 0, 0] = list else { return None };
+        let mark = Self {
+            span: span as u32,
+            number: number as u16,
+            passage: Passage::from_word(passage)?,
+            is_at_return: false,
+            key_mask,
+            key: list.get(6..10)?.as_chunks().0,
+            description: &[],
+            group: &[],
+        };
+        (key_mask & 1 != 0).then_some((mark, index as usize))
+    }
+
     /// Takes one off the front of a list.
     #[inline(always)]
     pub fn read(list: &mut Cursor<'a>) -> Option<Self> {
@@ -89,5 +109,24 @@ mod tests {
         let mut words = Vec::new();
         mark.write(&mut words);
         assert_eq!(Mark::read(&mut Cursor(&words)), Some(mark));
+    }
+
+    #[test]
+    fn a_plain_mark_is_recognised_only_on_its_own() {
+        let mark = Mark {
+            span: 64,
+            number: FIRST_MARK,
+            passage: Passage::Begin,
+            is_at_return: false,
+            key_mask: 0xff,
+            key: &[[Op::Argument as u64, 2], [Op::NoteScalar as u64, 0]],
+            description: &[],
+            group: &[],
+        };
+        let mut words = Vec::new();
+        mark.write(&mut words);
+        assert_eq!(Mark::only_plain(&words), Some((mark, 2)));
+        mark.write(&mut words);
+        assert_eq!(Mark::only_plain(&words), None);
     }
 }

@@ -9,7 +9,7 @@ use slowcall_protocol::Contact;
 
 use crate::arch;
 use crate::commands::conversation;
-use crate::events::Hooks;
+use crate::events::{Hooks, MarkHooks};
 use crate::os::{link_map, process, program};
 use crate::state::supervisor;
 
@@ -28,7 +28,7 @@ pub unsafe extern "C" fn start(_: c_int, arguments: *const *const c_char, enviro
     if process::start().is_err() {
         return;
     }
-    arch::set_up_stubs::<Hooks>();
+    arch::set_up_stubs::<Hooks, MarkHooks>();
     // SAFETY: nothing is hooked yet, and the loader passes the program's own arguments.
     unsafe { program::learn(*arguments) };
     supervisor::set_contact(contact.unwrap_or_default(), 0);

@@ -17,6 +17,13 @@ use crate::state::recording::{self, RecordingHandle};
 use crate::state::thread::Thread;
 use crate::state::writers::{Claim, WriteContext};
 
+/// Does all there is to do for a call whose one mark is plain, and says so. Otherwise it changes nothing.
+#[inline(always)]
+pub fn on_ordinary_entry(thread: &'static Thread, marks: u16, entry: &Entry) -> bool {
+    recording::supervised_slot() == 0
+        && thread.with_first_writer(entry.return_slot(), |context| spans::pass_if_plain(context, marks, entry))
+}
+
 /// Passes the marks at a call's entry, before any record of it is opened. Says whether [`await_return`] is to follow.
 #[inline(never)]
 pub fn on_entry(thread: &'static Thread, marks: u16, entry: &Entry) -> bool {

@@ -1,14 +1,15 @@
 //! What a call does to spans: it passes each of its function's marks, at its entry or at its return.
 
+use slowcall_intercept::stubs::Entry;
 use slowcall_protocol::recipe::{Op, Program};
 use slowcall_protocol::{Cursor, Mark, Passage, recording_options};
 use slowcall_record::layout::{OpenSpan, Untimed};
 use slowcall_record::notes::{self, Kind};
-use slowcall_record::{EndedSpan, KEY_MULTIPLIER, Passing, SpanId, Word, Writer};
+use slowcall_record::{KEY_MULTIPLIER, Passing, SpanId, Word, Writer};
 
 use crate::capture::memory::Memory;
 use crate::capture::recipe::{self, Moment};
-use crate::os::{clock, process};
+use crate::os::process;
 use crate::state::recording::Recording;
 use crate::state::thread::Thread;
 use crate::state::writers::WriteContext;
@@ -45,6 +46,20 @@ pub fn pass(context: &mut WriteContext, marks: u16, moment: &Moment, return_slot
     has_others
 }
 
+/// The same as [`pass`] at an entry, for a site whose one mark is plain. Says whether it is such a site.
+#[inline(always)]
+pub fn pass_if_plain(context: &mut WriteContext, marks: u16, entry: &Entry) -> bool {
+    let recording = context.recording;
+    let Some((mark, argument)) = recording.recipes.words(marks).and_then(Mark::only_plain) else { return false };
+    let Some(&argument) = entry.registers.arguments.get(argument) else { return false };
+    if recording.recorder.header().paused.get() == 0 {
+        context.writer.span_history().serial.add(1);
+        let key = argument as u64 & mark.key_mask;
+        act(context.writer, recording, &mark, key, |_, _| {});
+    }
+    true
+}
+
 /// Counts the spans that a call begins on a thread that can't write now.
 #[cold]
 pub fn count_without_writer(recording: &Recording, marks: u16, reason: Untimed) {
@@ -65,28 +80,11 @@ impl Visit<'_> {
             }
             return;
         };
-        let id = SpanId::new(process::token(), mark.span, key);
-        let passing = Passing { function: mark.span, mark: mark.number, id };
-        let describe = |writer: &mut Writer<'static>, span: &OpenSpan| {
+        act(writer, self.recording, mark, key, |writer, span| {
             if !mark.description.is_empty() || !mark.group.is_empty() {
                 self.describe(writer, mark, span);
             }
-        };
-        match mark.passage {
-            Passage::Begin => {
-                let shown = if self.recording.has(recording_options::NO_ARGUMENTS) { 0 } else { key };
-                writer.begin_span(passing, shown, self.recording, describe);
-            }
-            Passage::Step => writer.step_span(passing, self.recording, describe),
-            Passage::End => {
-                if let Some(ended) = writer.end_span(passing, self.recording) {
-                    if ended.is_to_be_kept() {
-                        self.keep(writer, mark, &ended);
-                    }
-                    ended.release();
-                }
-            }
-        }
+        });
     }
 
     /// A number as it is, and a text's hash. Nothing for a key that can't be read whole.
@@ -131,13 +129,25 @@ impl Visit<'_> {
             writer.group_span(span, mark.number, notes);
         }
     }
+}
 
-    #[inline(never)]
-    fn keep(&self, writer: &mut Writer<'static>, mark: &Mark, ended: &EndedSpan<'static>) {
-        let may_ask = !self.recording.has(recording_options::NO_SYSCALLS)
-            && self.recording.recorder.header().other_clocks_forbidden.get() == 0;
-        let cpu_time_of = |tid| if may_ask { clock::cpu_time_of(tid) } else { None };
-        writer.keep_span(ended, cpu_time_of, |writer, span| self.describe(writer, mark, span));
+/// Does to the span with this key what a mark says. `describe` gets its record where the mark's notes are of use.
+#[inline(always)]
+fn act(
+    writer: &mut Writer<'static>,
+    recording: &Recording,
+    mark: &Mark,
+    key: u64,
+    describe: impl FnOnce(&mut Writer<'static>, &OpenSpan),
+) {
+    let passing = Passing { function: mark.span, mark: mark.number, id: SpanId::new(process::token(), mark.span, key) };
+    match mark.passage {
+        Passage::Begin => {
+            let shown = if recording.has(recording_options::NO_ARGUMENTS) { 0 } else { key };
+            writer.begin_span(passing, shown, recording, describe);
+        }
+        Passage::Step => writer.step_span(passing, recording, describe),
+        Passage::End => writer.end_span(passing, recording, describe),
     }
 }
 

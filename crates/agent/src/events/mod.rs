@@ -2,6 +2,7 @@
 
 mod allocations;
 mod exec;
+mod marks;
 mod probes;
 mod remap;
 mod system_calls;
@@ -10,6 +11,7 @@ mod wakes;
 use slowcall_intercept::stubs::{Entry, Handler, Return};
 use slowcall_protocol::Probe;
 
+pub use self::marks::MarkHooks;
 use crate::arch::{FastPath, SiteOffsets, ThreadOffsets};
 use crate::call::{enter, leave, span_calls, stacks};
 use crate::state::site::Site;
@@ -20,6 +22,7 @@ pub struct Hooks;
 
 // SAFETY: the agent is built for the baseline instruction set, uses no x87 code, and aborts rather than unwinds.
 unsafe impl Handler for Hooks {
+    #[inline(never)]
     unsafe extern "C" fn on_entry(entry: &mut Entry) {
         // SAFETY: every thunk pushes the address of its site, which lasts as long as the patched code.
         let site = unsafe { &*(entry.value_then_code as *const Site) };

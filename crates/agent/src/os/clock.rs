@@ -34,11 +34,6 @@ pub fn system_clock(clock: libc::clockid_t) -> Option<u64> {
     Some(nanoseconds(time))
 }
 
-/// The CPU time of another thread of this process, in nanoseconds.
-pub fn cpu_time_of(tid: u32) -> Option<u64> {
-    system_clock(slowcall_protocol::syscalls::cpu_clock_of(tid))
-}
-
 fn nanoseconds(time: libc::timespec) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

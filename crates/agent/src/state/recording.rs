@@ -174,6 +174,12 @@ impl System for Recording {
         system_clock(libc::CLOCK_THREAD_CPUTIME_ID)
     }
 
+    fn cpu_time_of(&self, tid: u32) -> Option<u64> {
+        let is_forbidden =
+            self.has(recording_options::NO_SYSCALLS) || self.recorder.header().other_clocks_forbidden.get() != 0;
+        if is_forbidden { None } else { system_clock(slowcall_protocol::syscalls::cpu_clock_of(tid)) }
+    }
+
     fn wake(&self, futex: &Half) -> bool {
         let arguments = [ptr::from_ref(futex).addr(), libc::FUTEX_WAKE as usize, 1];
         // SAFETY: a wake-up touches no memory.

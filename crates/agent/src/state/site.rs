@@ -187,7 +187,15 @@ impl Site {
             && self.marks() == 0
             && self.recording_slots.load(Acquire) == 0
             && self.counters() == 0;
-        self.stub.store(if only_notes_wakes { arch::wake_stub() } else { arch::entry_stub() }, Release);
+        let only_has_marks = self.marks() != 0 && !self.is_timed_or_counted() && self.probe().is_none();
+        let stub = if only_notes_wakes {
+            arch::wake_stub()
+        } else if only_has_marks {
+            arch::mark_stub()
+        } else {
+            arch::entry_stub()
+        };
+        self.stub.store(stub, Release);
     }
 }
 

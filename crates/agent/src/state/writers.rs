@@ -34,6 +34,22 @@ impl Thread {
         (!self.has_no_clock.get()).then_some(guard)
     }
 
+    /// Gives what `work` does on recording slot zero, or `false` where the fast path may not use that either.
+    #[inline(always)]
+    pub fn with_first_writer(&'static self, address: usize, work: impl FnOnce(&mut WriteContext) -> bool) -> bool {
+        if self.busy.load(Relaxed) != 0 {
+            return false;
+        }
+        self.busy.store(address, Relaxed);
+        compiler_fence(SeqCst);
+        // With the epoch unchanged, the guard has nothing to reconsider.
+        let mut guard = core::mem::ManuallyDrop::new(WriterGuard(self));
+        let is_done = self.fast_epoch.load(Relaxed) == process::epoch() && guard.with(0, work) == Some(true);
+        compiler_fence(SeqCst);
+        self.busy.store(0, Relaxed);
+        is_done
+    }
+
     /// A writer for its thread slot in a recording. Inlined, this would enlarge the stack frame of every hook.
     #[inline(never)]
     fn make_writer(&self, index: usize, recording: &Recording) -> Option<Writer<'static>> {

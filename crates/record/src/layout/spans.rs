@@ -20,10 +20,12 @@ pub const AWAITED_RETURNS: usize = 16;
 /// The spans whose identities have the same leading bits.
 #[repr(C)]
 pub struct SpanSet {
+    /// How many of its ways have ever been taken. Searches end there.
+    pub ways_used: Half,
+    /// How many spans found it full and have yet to end. They were counted when they began.
+    pub refused: Half,
     /// For each way, a span's identity and its [`span_state`]. A free way keeps the identity of its last span.
     pub tags: [Word; SPAN_WAYS],
-    /// How many spans found it full and have yet to end. They were counted when they began.
-    pub refused: Word,
 }
 
 /// The low bits of a tag. Nobody waits for them to change.

@@ -52,6 +52,11 @@ pub trait System {
     /// The thread's exact CPU time, in nanoseconds. Asking may get the thread preempted.
     fn cpu_time(&self) -> Option<u64>;
 
+    /// The same for another thread of the process, if that can be had.
+    fn cpu_time_of(&self, _tid: u32) -> Option<u64> {
+        None
+    }
+
     /// Wakes another process that waits on `futex`, and says whether that was allowed.
     fn wake(&self, _futex: &Half) -> bool {
         false

@@ -16,7 +16,7 @@ pub(super) const DETACHED: usize = 0;
 impl<'a> Writer<'a> {
     /// Counts a detached call, and makes a record ready for [`Writer::annotate`] and [`Writer::close_detached`]. Where
     /// there can be none, it counts the call as untimed and gives nothing. With `RESUMED`, it was counted before.
-    #[inline]
+    #[inline(always)]
     pub fn prepare_detached(&mut self, function: Offset, flags: u32, start: Ticks) -> Option<&'a Call> {
         let Some(call) = self.calls.get(self.depth() + 1) else {
             self.count(function, Untimed::TooDeep);
@@ -38,7 +38,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Ends the call that [`Writer::prepare_detached`] just gave, and gives it back unless it went untimed.
-    #[inline]
+    #[inline(always)]
     pub fn close_detached(&mut self, call: &'a Call, end: Ticks, outcome: Outcome) -> Option<Closed<'a>> {
         let node = self.node(call.node.get());
         let Some(elapsed) = end.checked_sub(call.start.get()) else {
@@ -51,19 +51,21 @@ impl<'a> Writer<'a> {
         if outcome == Outcome::Unwound {
             stats.unwound.add(1);
         }
-        let mut closed = Closed {
+        let is_worst = count_cost(stats, elapsed.0);
+        let closed = |is_for_watcher| Closed {
             call,
             elapsed,
-            is_worst: count_cost(stats, elapsed.0),
-            is_for_watcher: false,
+            is_worst,
+            is_for_watcher,
             is_set_apart: false,
             cost: elapsed.0,
             outcome,
             depth: DETACHED,
             measure: Measure::Wall,
         };
-        closed.is_for_watcher = self.is_for_watcher(&closed);
-        Some(closed)
+        // Only a long call is put in memory for the question, so that an ordinary one stays in registers.
+        let is_long = elapsed > self.recorder.header().late_floor.get();
+        Some(closed(is_long && self.is_for_watcher(&closed(false))))
     }
 }
 

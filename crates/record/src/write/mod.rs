@@ -40,6 +40,6 @@ pub use outliers::OUTLIER_FACTOR;
 pub use recorder::Recorder;
 pub use shortcut::{Closing, Shortcut};
 pub use span_table::{SpanId, SpanPlace, SpanTable};
-pub use spans::{EndedSpan, Passing};
+pub use spans::Passing;
 pub use surcharge::Side;
 pub use writer::Writer;

@@ -12,7 +12,7 @@ const WORTH_ASKING: Microseconds = Microseconds(250);
 /// A step that this thread is taking.
 #[derive(Clone, Copy)]
 pub struct Arrival {
-    pub(super) step: Step,
+    step: Step,
     /// When the thread's last baseline before the step was taken, or zero for the thread's beginning.
     earlier_at: Ticks,
     /// Its CPU time then.
@@ -20,19 +20,33 @@ pub struct Arrival {
 }
 
 impl Writer<'_> {
-    /// Notes that the thread is at `mark` now, and does any upkeep that is due. `home` is the span's node.
+    /// Does any upkeep that is due at `now`, and gives the time after it. `home` is the span's node.
     #[inline(always)]
-    pub(super) fn arrive(&mut self, mark: u16, home: Offset, system: &impl System) -> Arrival {
-        let at = system.ticks();
-        let history = self.history();
-        let earlier = history.baselines[0].cpu_reading();
-        if self.is_upkeep_due(at.0) {
-            self.call(self.depth() + 1).node.set(home);
-            self.upkeep(at.0, system);
+    pub(super) fn keep_up(&mut self, now: Ticks, home: Offset, system: &impl System) -> Ticks {
+        if !self.is_upkeep_due(now.0) {
+            return now;
         }
+        if let Some(call) = self.spare_call() {
+            call.node.set(home);
+        }
+        Ticks(self.upkeep(now.0, system))
+    }
+
+    /// Notes that the thread reached `mark` at this moment, and does any upkeep that is due.
+    #[inline(always)]
+    pub(super) fn arrive(&mut self, mark: u16, at: Ticks, home: Offset, system: &impl System) -> Arrival {
+        let earlier = self.history().baselines[0].cpu_reading();
+        self.keep_up(at, home, system);
+        Arrival { step: self.step_at(mark, at), earlier_at: earlier.at, earlier_cpu: earlier.usage.cpu }
+    }
+
+    /// The thread's passing of `mark`, by its latest baseline.
+    #[inline(always)]
+    pub(super) fn step_at(&self, mark: u16, at: Ticks) -> Step {
+        let history = self.history();
         let latest = history.baselines[0].cpu_reading();
         let most_lag = latest.most_lag.saturating_add(at.saturating_sub(latest.at));
-        let step = Step {
+        Step {
             mark,
             tid: self.owner.tid,
             at,
@@ -40,17 +54,16 @@ impl Writer<'_> {
             cpu: latest.usage.cpu,
             least_lag: latest.least_lag,
             most_lag: if latest.at == Ticks::ZERO { Ticks::MAX } else { most_lag },
-        };
-        Arrival { step, earlier_at: earlier.at, earlier_cpu: earlier.usage.cpu }
+        }
     }
 
     /// Adds to each long gap that began on another thread all the CPU time that this has used since.
-    pub(super) fn ask_other_threads(&self, span: &OpenSpan, cpu_time_of: impl Fn(u32) -> Option<u64>) {
+    pub(super) fn ask_other_threads(&self, span: &OpenSpan, system: &impl System) {
         for words in span.used_gaps() {
             let mut gap = read_gap(words);
             if gap.other_tid != 0
                 && gap.length > self.recorder.ticks(WORTH_ASKING)
-                && let Some(used) = cpu_time_of(gap.other_tid).and_then(|cpu| cpu.checked_sub(gap.other_cpu))
+                && let Some(used) = system.cpu_time_of(gap.other_tid).and_then(|cpu| cpu.checked_sub(gap.other_cpu))
             {
                 gap.cpu = gap.cpu.saturating_add(used);
                 gap.other_tid = 0;

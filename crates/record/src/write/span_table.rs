@@ -101,7 +101,8 @@ impl<'a> SpanTable<'a> {
         let set = self.set(index);
         loop {
             let mut free = None;
-            for (way, tag) in set.tags.iter().enumerate() {
+            let ways_used = set.ways_used.get();
+            for (way, tag) in set.tags.iter().enumerate().take(ways_used as usize) {
                 let seen = tag.get();
                 if seen & (!ALL | OPEN) == id.0 | OPEN {
                     self.place(index, way, tag).mark_reused(id);
@@ -112,6 +113,10 @@ impl<'a> SpanTable<'a> {
                 }
             }
             let Some((way, tag, seen)) = free else {
+                if (ways_used as usize) < SPAN_WAYS {
+                    set.ways_used.replace_if(ways_used, ways_used + 1);
+                    continue;
+                }
                 set.refused.add_shared(1);
                 return Beginning::Untimed(Untimed::TooManyOpen);
             };
@@ -125,7 +130,9 @@ impl<'a> SpanTable<'a> {
     #[inline(always)]
     pub fn step(&self, id: SpanId) -> Option<SpanPlace<'a>> {
         let index = self.index_of(id);
-        let (way, tag) = self.set(index).tags.iter().enumerate().find(|(_, tag)| tag.get() == id.0 | OPEN)?;
+        let set = self.set(index);
+        let (way, tag) =
+            set.tags.iter().enumerate().take(set.ways_used.get() as usize).find(|(_, tag)| tag.get() == id.0 | OPEN)?;
         tag.replace_if(id.0 | OPEN, id.0 | OPEN | STEPPING).then(|| self.place(index, way, tag))
     }
 

@@ -5,8 +5,7 @@ use super::allocator::Need;
 use super::baselines::System;
 use super::close::{Closed, Outcome};
 use super::explanation::Facts;
-use super::span_steps::Arrival;
-use super::span_table::{Beginning, Ending, SpanId, SpanPlace};
+use super::span_table::{Beginning, Ending, SpanId};
 use super::writer::Writer;
 use crate::layout::call_flags::{NO_ARGUMENTS, RESUMED};
 use crate::layout::notes::NoteWriter;
@@ -23,29 +22,6 @@ pub struct Passing {
     pub mark: u16,
     /// Which open span it concerns.
     pub id: SpanId,
-}
-
-/// A span that has just ended and been timed. Its place is still held.
-pub struct EndedSpan<'a> {
-    /// Its figures.
-    pub closed: Closed<'a>,
-    place: SpanPlace<'a>,
-    state: u64,
-    arrival: Arrival,
-}
-
-impl EndedSpan<'_> {
-    /// Frees its place.
-    #[inline(always)]
-    pub fn release(self) {
-        self.place.release(self.state);
-    }
-
-    /// Whether there is more to do than to release it.
-    #[inline(always)]
-    pub fn is_to_be_kept(&self) -> bool {
-        self.closed.is_notable() || self.place.span.grouped_by.get() != 0
-    }
 }
 
 impl<'a> Writer<'a> {
@@ -98,9 +74,9 @@ impl<'a> Writer<'a> {
         span.grouped_by.set(0);
         span.gaps_used.set(0);
         describe(self, span);
-        let step = self.arrive(passing.mark, home, system).step;
-        span.start.set(step.at);
-        fill(&span.latest, step.to_words());
+        let start = self.keep_up(system.ticks(), home, system);
+        span.start.set(start);
+        fill(&span.latest, self.step_at(passing.mark, start).to_words());
         place.publish();
     }
 
@@ -109,7 +85,7 @@ impl<'a> Writer<'a> {
     pub fn step_span(&mut self, passing: Passing, system: &impl System, describe: impl FnOnce(&mut Self, &OpenSpan)) {
         let Some(place) = self.recorder.spans().and_then(|table| table.step(passing.id)) else { return };
         if let Some(home) = self.stats_of(passing.function) {
-            place.span.add_step(&self.arrive(passing.mark, home, system));
+            place.span.add_step(&self.arrive(passing.mark, system.ticks(), home, system));
             describe(self, place.span);
         }
         place.end_step();
@@ -133,58 +109,45 @@ impl<'a> Writer<'a> {
         fits
     }
 
-    /// Ends a span, and gives it back if it was timed.
+    /// Ends a span. `describe` gets its record if it is to be shown.
     #[inline(always)]
-    pub fn end_span(&mut self, passing: Passing, system: &impl System) -> Option<EndedSpan<'a>> {
-        let (place, state) = match self.recorder.spans()?.end(passing.id) {
+    pub fn end_span(&mut self, passing: Passing, system: &impl System, describe: impl FnOnce(&mut Self, &OpenSpan)) {
+        let Some(table) = self.recorder.spans() else { return };
+        let end = system.ticks();
+        let (place, state) = match table.end(passing.id) {
             Ending::Held(place, state) => (place, state),
-            Ending::Counted => return None,
-            Ending::Stray(reason) => {
-                self.count(passing.function, reason);
-                return None;
-            }
+            Ending::Counted => return,
+            Ending::Stray(reason) => return self.count(passing.function, reason),
         };
-        let timed = self.time_span(passing, place.span, state, system);
-        if timed.is_none() {
-            place.release(state);
+        let span = place.span;
+        if let Some(call) = self.prepare_detached(passing.function, RESUMED | NO_ARGUMENTS, span.start.get()) {
+            if state & REUSED != 0 {
+                self.count_untimed(call.node.get(), Untimed::KeyReused);
+            } else if let Some(closed) = self.close_detached(call, end, Outcome::Returned) {
+                if closed.is_notable() || span.grouped_by.get() != 0 {
+                    let span = Some(span).filter(|_| state & STEPPING == 0);
+                    self.keep_span(&Closed { ..closed }, span, passing.mark, system, describe);
+                }
+                self.keep_up(end, call.node.get(), system);
+            }
         }
-        timed.map(|(closed, arrival)| EndedSpan { closed, place, state, arrival })
+        place.release(state);
     }
 
-    #[inline(always)]
-    fn time_span(
+    /// Puts a span that has just closed in its group, among the worst and in the watcher's log, as far as it belongs
+    /// there. There is no `span` while another thread is still writing that record.
+    #[inline(never)]
+    fn keep_span(
         &mut self,
-        passing: Passing,
-        span: &OpenSpan,
-        state: u64,
+        closed: &Closed<'a>,
+        span: Option<&OpenSpan>,
+        mark: u16,
         system: &impl System,
-    ) -> Option<(Closed<'a>, Arrival)> {
-        let call = self.prepare_detached(passing.function, RESUMED | NO_ARGUMENTS, span.start.get())?;
-        if state & REUSED != 0 {
-            self.count_untimed(call.node.get(), Untimed::KeyReused);
-            return None;
-        }
-        let arrival = self.arrive(passing.mark, call.node.get(), system);
-        Some((self.close_detached(call, arrival.step.at, Outcome::Returned)?, arrival))
-    }
-
-    /// Puts an ended span in its group, among the worst and in the watcher's log, as far as it belongs there.
-    /// `describe` gets its record if it is to be shown. `cpu_time_of` asks the kernel about another thread.
-    #[inline(always)]
-    pub fn keep_span(
-        &mut self,
-        ended: &EndedSpan<'a>,
-        cpu_time_of: impl Fn(u32) -> Option<u64>,
         describe: impl FnOnce(&mut Self, &OpenSpan),
     ) {
-        let span = ended.place.span;
-        let closed = &ended.closed;
+        let Some(span) = span else { return self.keep_notable(closed, &[], None) };
         // The upper half of a call's flags tells the reader what its notes are.
         let read_as = |mark: u32| closed.call.flags.set(NO_ARGUMENTS | mark << 16);
-        // Another thread is still writing the record.
-        if ended.state & STEPPING != 0 {
-            return self.keep_notable(closed, &[], None);
-        }
         let mut costliest_of_group = None;
         if span.grouped_by.get() != 0 {
             read_as(span.grouped_by.get());
@@ -193,9 +156,10 @@ impl<'a> Writer<'a> {
         if !closed.is_notable() && costliest_of_group.is_none() {
             return;
         }
+        let end = closed.call.start.get().saturating_add(closed.elapsed);
+        span.add_step(&self.arrive(mark, end, closed.call.node.get(), system));
         describe(self, span);
-        span.add_step(&ended.arrival);
-        self.ask_other_threads(span, cpu_time_of);
+        self.ask_other_threads(span, system);
         read_as(span.described_by.get());
         closed.call.arguments[0].set(span.key.get());
         let notes = self.recorder.words(&span.description);

@@ -37,12 +37,16 @@ impl<'a> Writer<'a> {
     }
 
     /// The function's [`Stats`] in this block, made on first use.
+    #[inline(always)]
     pub(super) fn stats_of(&mut self, function: Offset) -> Option<Offset> {
-        self.find(OVERFLOW, function).or_else(|| {
-            let offset = self.allocate_stats()?;
-            self.link(offset, Node::key_of(OVERFLOW, function), offset);
-            Some(offset)
-        })
+        self.find(OVERFLOW, function).or_else(|| self.add_stats(function))
+    }
+
+    #[cold]
+    fn add_stats(&mut self, function: Offset) -> Option<Offset> {
+        let offset = self.allocate_stats()?;
+        self.link(offset, Node::key_of(OVERFLOW, function), offset);
+        Some(offset)
     }
 
     fn allocate_stats(&self) -> Option<Offset> {

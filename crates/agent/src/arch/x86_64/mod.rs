@@ -18,15 +18,18 @@ pub(crate) use caller::{CallerRegisters, jump_with_caller};
 pub(crate) use constructor::define_constructor;
 pub(crate) use runtime::define_runtime_functions;
 use slowcall_intercept::gates;
+use slowcall_intercept::stubs::{self, Handler};
 pub(crate) use tls::define_thread_storage;
 
 use super::FastPath;
 
 static ENTRY_STUB: AtomicUsize = AtomicUsize::new(0);
 static WAKE_STUB: AtomicUsize = AtomicUsize::new(0);
+static MARK_STUB: AtomicUsize = AtomicUsize::new(0);
 
-/// Connects the stubs to `H`. A program has one such type, and calls this before anything is hooked.
-pub fn set_up_stubs<H: FastPath>() {
+/// Connects the stubs to `H`, and the one for marks to `M`. A program has one such pair, and calls this before anything is hooked.
+pub fn set_up_stubs<H: FastPath, M: Handler>() {
+    MARK_STUB.store(stubs::save_and_enter::<M> as *const () as usize, Release);
     gates::set_up::<fast_return::FastReturn<H>>();
     ENTRY_STUB.store(fast_entry::enter::<H> as *const () as usize, Release);
     WAKE_STUB.store(wake_entry::enter::<H> as *const () as usize, Release);
@@ -40,6 +43,11 @@ pub fn entry_stub() -> usize {
 /// Where the thunk of a site jumps that only notes wake-ups.
 pub fn wake_stub() -> usize {
     WAKE_STUB.load(Acquire)
+}
+
+/// Where the thunk of a site jumps that only has marks.
+pub fn mark_stub() -> usize {
+    MARK_STUB.load(Acquire)
 }
 
 /// Asks an IFUNC resolver for its choice.
