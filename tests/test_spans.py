@@ -254,3 +254,9 @@ def test_merged_spans_keep_their_causes(shop):
     assert shop.slowcall("merge", "slowcall.json", "slowcall.json", "-o", "both.json").status == 0
     job = shop.load("both.json").function("job")
     assert [(cause["why"], cause["calls"]) for cause in job["causes"]] == [("waiting between advance and finish", 2)]
+
+
+def test_a_span_is_told_from_a_frame_in_the_metrics(shop):
+    run(shop, SPAN, "sleep")
+    metrics = shop.slowcall("report", "--format", "openmetrics").stdout
+    assert 'slowcall_calls_total{function="job",module="",sampler="wall",kind="span"} 200' in metrics

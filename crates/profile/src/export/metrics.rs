@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::escape::escape;
-use crate::model::{Function, Profile, WorstCall};
+use crate::model::{Function, Kind, Profile, WorstCall};
 use crate::units;
 
 /// The specification's limit on the characters in the names and values of an exemplar's labels.
@@ -106,7 +106,9 @@ fn number(value: f64) -> String {
 
 fn labels(function: &Function) -> String {
     let labels = [("function", &function.name), ("module", &function.module), ("sampler", &function.sampler)];
-    labels.map(|(name, value)| label(name, &escape(value))).join(",")
+    // A span has no module, and so would share the series of a frame with its name.
+    let kind = if function.kind == Kind::Span { r#",kind="span""# } else { "" };
+    labels.map(|(name, value)| label(name, &escape(value))).join(",") + kind
 }
 
 fn exemplar(call: &WorstCall, descriptions: bool) -> String {

@@ -44,6 +44,9 @@ pub(super) fn render(profile: &Profile, weight: Weight) -> String {
     let deepest = frames.iter().map(|&(_, depth, _)| depth).max().unwrap_or(0);
     let height = HEADER + (deepest + 1) * ROW + MARGIN as usize;
     let legend = match (all, weight) {
+        (0, _) if profile.functions.iter().any(|function| !function.kind.is_in_tree() && function.is_measured()) => {
+            "Spans and stalls have no place in the call tree. The text and HTML reports show them."
+        }
         (0, _) => "No call was measured.",
         (_, Weight::Samples) => "Width is samples. Callers are below their callees.",
         (_, Weight::SelfTime) => "Width is wall time. Callers are below their callees.",

@@ -26,6 +26,6 @@ pub(super) fn split(call: &WorstCall) -> Vec<String> {
     let running = sum(|gap| gap.running);
     let waiting = sum(|gap| gap.waiting);
     let unknown = call.cost.saturating_sub(running).saturating_sub(waiting);
-    let parts = [("running", running), ("waiting", waiting), ("either", unknown)];
+    let parts = [("running", running), ("waiting", waiting), ("unknown", unknown)];
     parts.iter().filter(|(_, time)| *time > 0).map(|(state, time)| format!("{state} {}", units::time(*time))).collect()
 }

@@ -26,7 +26,7 @@ export function showFunction(entry) {
   const exceptions = ["unwound", "untimed"]
     .filter((name) => entry[name] > 0)
     .map((name) => `${count(entry[name])} ${name}`);
-  const about = [entry.module || "frame", counted(entry.calls, "call"), ...exceptions, `by ${entry.sampler}`].join(
+  const about = [entry.module || entry.kind, counted(entry.calls, "call"), ...exceptions, `by ${entry.sampler}`].join(
     " · ",
   );
   const spread =
