@@ -57,6 +57,9 @@ pub(super) fn summary(explanation: &Explanation, signature: &Signature, detail: 
         {
             return format_findings::untimed(finding, detail);
         }
+        Signature::Gap { from, to, .. } if detail == Detail::VariedCalls => {
+            return gaps::untimed(from, to, gaps::Mostly::Unknown);
+        }
         Signature::Gap { from, to, mostly } => return gaps::untimed(from, to, *mostly),
         Signature::Callees(path) => return format!("in {}", chain(path.iter())),
         Signature::Awaited(path) => return format!("waiting at {}", chain(path.iter())),

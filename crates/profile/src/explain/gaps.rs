@@ -30,6 +30,14 @@ impl Mostly {
             Self::Unknown
         }
     }
+
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Running => "running",
+            Self::Unknown => "",
+        }
+    }
 }
 
 /// The gaps that account for a span, the longest first. Those between the same steps are added up.
@@ -70,12 +78,7 @@ pub(super) fn timed(gap: &Gap) -> String {
 
 /// A gap without figures, for all the spans that share it.
 pub(super) fn untimed(from: &str, to: &str, mostly: Mostly) -> String {
-    let state = match mostly {
-        Mostly::Waiting => "waiting ",
-        Mostly::Running => "running ",
-        Mostly::Unknown => "",
-    };
-    format!("{state}between {from} and {to}")
+    format!("{} between {from} and {to}", mostly.word()).trim_start().to_owned()
 }
 
 /// Where an open span is.
@@ -86,6 +89,8 @@ pub(super) fn open(gap: &Gap) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::causes::{Explainer, Tally};
+    use crate::model::{Function, Profile, WorstCall};
 
     fn gap(from: &str, milliseconds: u64, waiting: u64) -> Gap {
         let [duration, waiting] = [milliseconds, waiting].map(|time| time * 1_000_000);
@@ -97,6 +102,18 @@ mod tests {
         assert_eq!(timed(&gap("ask", 100, 99)), "100 ms waiting between ask and reply");
         assert_eq!(timed(&gap("ask", 300, 120)), "300 ms between ask and reply, at least 120 ms waiting");
         assert_eq!(timed(&gap("ask", 100, 0)), "100 ms between ask and reply");
+    }
+
+    #[test]
+    fn spans_share_a_cause_that_says_only_what_is_proven_of_them_all() {
+        let profile = Profile::default();
+        let mut tally = Tally::default();
+        for gap in [gap("ask", 100, 99), gap("ask", 50, 0)] {
+            let span = WorstCall { cost: gap.duration, gaps: vec![gap], ..WorstCall::default() };
+            tally.add_call(&Explainer::new(&profile), &Function::default(), span);
+        }
+        let causes: Vec<_> = tally.causes().into_iter().map(|cause| (cause.why, cause.calls)).collect();
+        assert_eq!(causes, [("between ask and reply".to_owned(), 2)]);
     }
 
     #[test]

@@ -107,8 +107,12 @@ impl Diagnosis {
         self.signature.certainty()
     }
 
-    /// What calls with one cause may still differ in: the things and the thread that they waited for.
+    /// What calls with one cause may still differ in: the things and the thread that they waited for, or
+    /// whether a span's wait is proven.
     pub(crate) fn particulars(&self) -> [&str; 3] {
+        if let Signature::Gap { mostly, .. } = self.signature {
+            return [mostly.word(), "", ""];
+        }
         let finding = self.explanation.leading_finding();
         let blocker = finding.and_then(|finding| finding.blocker.as_ref());
         let meanwhile = blocker.and_then(|blocker| blocker.meanwhile.as_ref());

@@ -125,11 +125,12 @@ impl Signature {
     }
 
     pub(crate) fn matches(&self, other: &Self, precision: Precision) -> bool {
-        // How much of a gap can be proven depends on the load, which differs between runs.
-        if let (Self::Gap { from, to, .. }, Self::Gap { from: other_from, to: other_to, .. }) = (self, other)
-            && precision == Precision::Function
+        if let (Self::Gap { from, to, mostly }, Self::Gap { from: other_from, to: other_to, mostly: others }) =
+            (self, other)
         {
-            return (from, to) == (other_from, other_to);
+            // How much of a wait can be proven depends on the load, so only proven work is a cause apart.
+            let is_same_state = (*mostly == Mostly::Running) == (*others == Mostly::Running);
+            return (from, to) == (other_from, other_to) && (is_same_state || precision == Precision::Function);
         }
         let (Self::Traced { own, blocker }, Self::Traced { own: others, blocker: others_blocker }) = (self, other)
         else {
