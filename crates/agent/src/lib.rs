@@ -6,8 +6,8 @@
 //! A call takes one of two ways. The hand-written stubs in `arch` handle the common case, and hand everything else,
 //! unchanged, to `events::Hooks`.
 //!
-//! Each folder imports only those before it in this list: `os`, `arch`, `state`, `capture`, `call`, `commands`,
-//! `events` and `boot`.
+//! Each folder imports only those before it in this list: `idle`, `os`, `arch`, `state`, `capture`, `call`,
+//! `stalls`, `commands`, `events` and `boot`.
 
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(test, allow(dead_code, unused_imports, unused_macros, reason = "`boot` is what uses the rest"))]
@@ -19,5 +19,7 @@ mod call;
 mod capture;
 mod commands;
 mod events;
+mod idle;
 mod os;
+mod stalls;
 mod state;

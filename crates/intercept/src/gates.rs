@@ -153,9 +153,9 @@ impl Gate {
         self.entry().blocked.fetch_add(1, AcqRel);
     }
 
-    /// Notes that a call returned through this gate and had no record.
+    /// Notes that a call returned through this gate and had no record. A wait never has one, and is no orphan.
     pub fn remove_orphan(self) {
-        self.entry().blocked.fetch_sub(1, AcqRel);
+        let _ = self.entry().blocked.fetch_update(AcqRel, Acquire, |orphans| orphans.checked_sub(1));
     }
 }
 

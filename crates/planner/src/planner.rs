@@ -75,6 +75,13 @@ impl<'a> Planner<'a> {
         self.image.installs_seccomp_filter()
     }
 
+    /// The entries of the functions that make one of these system calls by an instruction, as far as constants show.
+    pub fn functions_that_call(&self, numbers: &[i64]) -> BTreeSet<u64> {
+        let places = numbers.iter().flat_map(|&number| self.image.system_calls_numbered(number as u32));
+        let regions = places.filter_map(|address| self.image.region(address));
+        regions.filter(|region| region.is_function).map(|region| region.range.start).collect()
+    }
+
     /// The state at `until`, if the code runs straight from `entry` to there. Without it, as far as it does run straight.
     pub fn prologue(&self, entry: u64, until: Option<u64>) -> Option<Prologue> {
         self.image.prologue(entry, until)

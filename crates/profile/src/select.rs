@@ -61,7 +61,15 @@ impl Sort {
             Self::SelfTime => (None, function.self_time),
             Self::Calls => (None, function.calls),
         };
-        (function.calls == 0, unit, Reverse(figure), Reverse(function.calls), &function.name, &function.module)
+        (
+            function.calls == 0,
+            function.background,
+            unit,
+            Reverse(figure),
+            Reverse(function.calls),
+            &function.name,
+            &function.module,
+        )
     }
 }
 

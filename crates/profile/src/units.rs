@@ -20,7 +20,12 @@ pub fn count(number: impl Display) -> String {
 /// `1 call` or `2 calls`.
 pub fn counted(number: impl Display, noun: &str) -> String {
     let number = count(number);
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+    format!("{number} {}", plural(number != "1", noun))
+}
+
+pub(crate) fn plural(is_many: bool, noun: &str) -> String {
+    let ending = if noun.ends_with("ch") { "es" } else { "s" };
+    format!("{noun}{}", if is_many { ending } else { "" })
 }
 
 pub(crate) fn time(nanoseconds: u64) -> String {

@@ -48,6 +48,8 @@ pub mod recording_options {
     pub const CALLBACKS: u64 = 1 << 7;
     /// The recording slot is that of [`Command::OpenListeners`](super::Command::OpenListeners).
     pub const LISTENERS: u64 = 1 << 8;
+    /// Make none of the system calls that tell what a descriptor is.
+    pub const NO_QUESTIONS: u64 = 1 << 12;
 }
 
 /// A request to the agent. Its reply is empty unless it says otherwise, and is never longer than the command or two

@@ -47,10 +47,17 @@ numbered! {
         PostSemaphore,
         /// `pthread_rwlock_unlock`.
         UnlockRwlock,
+        /// A function that may wait for work, or that shows whom a thread talks to. The argument is a [`crate::WaitCall`].
+        Wait,
     }
 }
 
 impl Probe {
+    /// Whether the agent's knowledge of jumps, children and pages depends on it.
+    pub fn is_essential(self) -> bool {
+        !self.is_wake() && self != Self::Wait
+    }
+
     /// Whether it only tells who wakes a late call, so that nothing else depends on it.
     pub fn is_wake(self) -> bool {
         matches!(self, Self::SignalCondvar | Self::PostSemaphore | Self::UnlockRwlock)

@@ -18,6 +18,7 @@ mod opening;
 pub mod plan;
 pub mod recipe;
 pub mod syscalls;
+mod waiting;
 mod words;
 
 pub use allocator::AllocatorKind;
@@ -27,6 +28,7 @@ pub use conversation::{CONTACT_VARIABLE, Contact, Order, Request};
 pub use hook::{Failure, Hook, Probe, SiteRecord, Timed};
 pub use mark::{FIRST_MARK, Mark, Passage};
 pub use opening::OpenFailure;
+pub use waiting::WaitCall;
 pub use words::{Builder, Cursor, put_bytes};
 
 /// How many recordings can run at once in one process. Only recording slot zero has a hand-written fast path.
@@ -43,6 +45,7 @@ pub const REMAPPERS: [&str; 9] =
     ["mmap", "munmap", "mprotect", "mremap", "brk", "shmdt", "madvise", "pkey_mprotect", "syscall"];
 
 /// Defines an enum whose variants are numbered in order, with `from_word` to read one back.
+#[macro_export]
 macro_rules! numbered {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
         $(#[$doc])*
@@ -62,4 +65,3 @@ macro_rules! numbered {
         }
     };
 }
-pub(crate) use numbered;

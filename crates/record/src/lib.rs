@@ -21,5 +21,5 @@ pub use layout::{KEY_MULTIPLIER, Owner, Settings, Usage, UsageReading, histogram
 pub use memory::{Half, Offset, Region, Shared, TickWord, Word};
 pub use write::{
     Closed, Closing, FrameEnd, FrameText, Left, Measure, OUTLIER_FACTOR, OpenFrame, Outcome, Passing, Polled, Recorder,
-    Shortcut, Side, SpanId, SpanPlace, SpanTable, System, Ticket, Writer, explanation,
+    SHORTEST_STALL, Shortcut, Side, SpanId, SpanPlace, SpanTable, System, Ticket, Writer, explanation,
 };

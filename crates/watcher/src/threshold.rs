@@ -7,6 +7,11 @@ pub const FLOOR: Duration = Duration::from_micros(100);
 /// With fewer calls than this, a median is still likely to move.
 pub const SETTLED_CALLS: u64 = 32;
 
+/// The least threshold of a function, or with `is_loop` of a loop.
+pub fn least(is_loop: bool) -> Duration {
+    if is_loop { slowcall_record::SHORTEST_STALL } else { FLOOR }
+}
+
 /// Three medians for a short function, falling to one and a half for a long one.
 pub fn for_median(median: Duration) -> Duration {
     const ALWAYS_NOTICEABLE: Duration = Duration::from_millis(2);

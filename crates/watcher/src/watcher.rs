@@ -73,6 +73,7 @@ impl Watcher {
         // The rough rate of the clock serves, and spares the start of the program a measurement.
         let floor = lookout.floor().as_nanos() * u128::from(recorder.settings().ticks_per_microsecond) / 1000;
         recorder.start_watch(Ticks(u64::try_from(floor * 9 / 10).unwrap_or(u64::MAX)));
+        recorder.header().has_fixed_threshold.set(settings.late.is_some().into());
         let shared = Shared {
             recording,
             lookout: Mutex::new(lookout),
@@ -99,6 +100,19 @@ impl Watcher {
         if let Some(watch) = self.shared.watch() {
             watch.must_not_rest.set(1);
         }
+    }
+
+    /// Has a process sampled lightly, for as long as the program has no loop that works.
+    pub fn survey(&self, pid: u32) {
+        if let Some(mut lookout) = self.shared.between_looks() {
+            lookout.survey.add(pid, kernel::monotonic());
+        }
+    }
+
+    /// The functions that such processes were busiest in.
+    pub fn busiest(&self) -> Vec<String> {
+        let running = self.shared.between_looks().map(|lookout| lookout.survey.running.clone());
+        report::busiest(&running.unwrap_or_default())
     }
 
     /// Takes a last look. From then on no thread is sampled, but by a look that is stuck.
@@ -136,6 +150,7 @@ impl Watcher {
         let (mut profile, timebase) = self.catch_up(hooker, options);
         let clock = Clock::read(&self.shared.recording);
         self.add_stuck(&mut profile, hooker, &timebase, &clock);
+        report::drop_loops_with_unseen_waits(&mut profile);
         profile.notes.extend(self.notes());
         profile.notes.extend(report::kernel_time_note(&profile));
         profile.notes.extend(report::interpreter_note(&profile));

@@ -17,6 +17,12 @@ pub fn native_stack(memory: &Memory, call: &Call, frame: Option<&Return>) -> Opt
     stack_above(memory, caller, real_return_address(call.as_hooked().gate_token.get()))
 }
 
+/// The stack of the caller that a function is returning to.
+pub fn stack_of_return(memory: &Memory, frame: &Return) -> Option<Stack<'static>> {
+    let caller = CallerRegisters { return_slot: frame.return_slot(), frame_pointer: frame.registers.frame_pointer() };
+    stack_above(memory, caller, frame.return_address as u64)
+}
+
 /// The stack of the library's code that is ending a frame, which is the `caller` of a function that is still running.
 pub fn stack_of_frame(memory: &Memory, caller: CallerRegisters) -> Option<Stack<'static>> {
     // SAFETY: the return slot of a running function is an aligned word of this thread's stack.

@@ -1,9 +1,9 @@
 //! Opens and closes the records of calls, in every case that the fast path leaves alone.
 
-mod callers;
+pub mod callers;
 pub mod enter;
 pub mod frames;
-mod gate;
+pub mod gate;
 pub mod leave;
 mod listeners;
 pub mod span_calls;

@@ -5,4 +5,4 @@ mod explore;
 pub mod memory;
 pub mod recipe;
 pub mod sampler;
-mod text;
+pub mod text;

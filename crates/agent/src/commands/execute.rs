@@ -16,6 +16,7 @@ use crate::call::frames;
 use crate::capture::{callbacks, sampler};
 use crate::os::process::ControlLock;
 use crate::os::{known_pages, program};
+use crate::stalls;
 use crate::state::recording::{self, RecordingHandle};
 use crate::state::site::Site;
 use crate::state::thread::Thread;
@@ -65,12 +66,14 @@ pub fn execute(control: &ControlLock, command: &[u64], file: Option<&Descriptor>
             let received = descriptor_channel::receive(control);
             let file = file.or(received.as_ref()).ok_or(OpenFailure::NoDescriptor);
             let opened = file.and_then(|file| recording::open(control, file, size as usize, options));
+            stalls::follow_supervised();
             OpenFailure::write_reply(opened, reply);
         }
         Command::OpenListeners => OpenFailure::write_reply(recording::open_for_listeners(control), reply),
         Command::CloseRecording { recording_slot } => {
             withdraw(control, recording_slot as usize);
             recording::close(control, recording_slot as usize);
+            stalls::follow_supervised();
         }
         Command::Recipe { recording_slot, number, words } => {
             if let Some(handle) = RecordingHandle::of(recording_slot as usize) {

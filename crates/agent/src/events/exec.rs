@@ -14,6 +14,7 @@ use super::probes::Caller;
 use crate::commands::conversation;
 use crate::os::connection::Connection;
 use crate::os::restrictions;
+use crate::stalls;
 use crate::state::recording::RecordingHandle;
 use crate::state::supervisor;
 use crate::state::thread::Thread;
@@ -47,7 +48,7 @@ pub fn follow(exec: &Exec, slot: usize, caller: Caller) {
         });
     };
     let follows = RecordingHandle::supervised().is_some_and(|(_, handle)| handle.has(recording_options::FOLLOW_EXEC));
-    let is_left_out = follows && !restrictions::may_follow_exec();
+    let is_left_out = follows && !restrictions::may_follow_exec(stalls::is_on());
     let mut prepared = None;
     if follows && !is_left_out {
         // A search of `PATH` mostly names files that are not there.

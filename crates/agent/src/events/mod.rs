@@ -9,11 +9,12 @@ mod system_calls;
 mod wakes;
 
 use slowcall_intercept::stubs::{Entry, Handler, Return};
-use slowcall_protocol::Probe;
+use slowcall_protocol::{Probe, WaitCall};
 
 pub use self::marks::MarkHooks;
 use crate::arch::{FastPath, SiteOffsets, ThreadOffsets};
 use crate::call::{enter, leave, span_calls, stacks};
+use crate::stalls;
 use crate::state::site::Site;
 use crate::state::thread::Thread;
 
@@ -47,13 +48,20 @@ unsafe impl Handler for Hooks {
         if awaits_return {
             span_calls::await_return(thread, marks, entry, undiverted);
         }
-        if let Some((probe, argument)) = site.probe() {
-            probes::fire(probe, argument, site, entry, caller);
+        match site.probe() {
+            Some((Probe::Wait, argument)) => {
+                if let Some(call) = WaitCall::from_word(argument).filter(|_| caller == probes::Caller::Thread) {
+                    stalls::on_entry(call, 0, entry);
+                }
+            }
+            Some((probe, argument)) => probes::fire(probe, argument, site, entry, caller),
+            None => {}
         }
     }
 
     unsafe extern "C" fn on_return(frame: &mut Return) {
         leave::on_return(frame);
+        stalls::on_return(frame);
     }
 }
 

@@ -4,7 +4,7 @@ use slowcall_intercept::gates::Gate;
 use slowcall_intercept::jumps;
 use slowcall_intercept::pointer_guard::PointerGuard;
 use slowcall_intercept::stubs::Entry;
-use slowcall_protocol::{AllocatorKind, Probe};
+use slowcall_protocol::{AllocatorKind, Probe, WaitCall};
 use slowcall_record::layout::{Untimed, Waking};
 
 use super::exec::{self, Exec};
@@ -12,6 +12,7 @@ use super::{allocations, remap, system_calls, wakes};
 use crate::call::{span_calls, stacks};
 use crate::commands::conversation;
 use crate::os::process;
+use crate::stalls;
 use crate::state::site::Site;
 use crate::state::thread::Thread;
 use crate::state::writers::{self, WriteContext};
@@ -44,6 +45,9 @@ pub fn fire(probe: Probe, argument: u64, site: &Site, entry: &mut Entry, caller:
         Probe::Remap => {
             if remap::is_any_call(argument as usize) {
                 system_calls::before(first as i64, [second, third, fourth], slot, caller);
+                if let Some(call) = WaitCall::of_system_call(first as i64).filter(|_| caller == Caller::Thread) {
+                    stalls::on_entry(call, 1, entry);
+                }
             }
             remap::intercept(argument as usize, entry);
         }
@@ -69,6 +73,7 @@ fn fire_in_thread(thread: &'static Thread, probe: Probe, argument: u64, entry: &
     };
     let jump = |landing: usize, work: fn(&mut WriteContext, usize, usize)| {
         thread.unlock_if_jumped_over(landing);
+        stalls::on_jump(slot);
         in_each_recording(&mut |context| {
             work(context, slot, landing);
             span_calls::forget_jumped_over(context, slot..landing);
@@ -96,6 +101,7 @@ fn fire_in_thread(thread: &'static Thread, probe: Probe, argument: u64, entry: &
         Probe::ThreadExit => in_each_recording(&mut |context| stacks::unwind(context, |_| true)),
         Probe::ThreadEnd => end_thread(thread, slot),
         Probe::ProcessExit => {
+            stalls::on_exit(slot);
             thread.is_ending.set(true);
             in_each_recording(&mut |context| context.writer.block().ended.set(context.recording.now()));
         }
@@ -119,6 +125,7 @@ fn fire_in_thread(thread: &'static Thread, probe: Probe, argument: u64, entry: &
         | Probe::ExecAt
         | Probe::ExecDescriptor
         | Probe::Remap
+        | Probe::Wait
         | Probe::SystemCall
         | Probe::SignalCondvar
         | Probe::PostSemaphore
@@ -130,6 +137,7 @@ fn fire_in_thread(thread: &'static Thread, probe: Probe, argument: u64, entry: &
 // Inlined, it would more than double the stack frame that all probes share.
 #[inline(never)]
 fn end_thread(thread: &'static Thread, slot: usize) {
+    stalls::on_exit(slot);
     let Some(mut guard) = thread.lock_writers(slot) else { return };
     guard.each(|context| {
         stacks::unwind(context, |left| left < slot);

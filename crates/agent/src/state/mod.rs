@@ -6,6 +6,7 @@ pub mod modules;
 pub mod recipes;
 pub mod recording;
 pub mod site;
+pub mod stalls;
 pub mod supervisor;
 #[cfg(test)]
 pub mod testing;

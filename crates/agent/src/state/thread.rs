@@ -11,6 +11,7 @@ use slowcall_record::{Owner, Writer};
 
 use super::listener_stacks::Pool;
 use super::recording::RecordingHandle;
+use super::stalls::StallState;
 use crate::arch::{self, ThreadOffsets};
 use crate::os::own_stack::OwnStack;
 use crate::os::{process, restrictions};
@@ -63,6 +64,7 @@ pub struct Thread {
     tid_generation: Cell<u32>,
     /// How many wake-ups it has made while a futex was awaited, modulo 256.
     pub wakes: Cell<u8>,
+    pub stalls: UnsafeCell<StallState>,
 }
 
 impl Thread {

@@ -22,7 +22,7 @@ use self::family::{descendants, side_by_side};
 use self::left_out::LeftOut;
 use self::watchdog::ParentWatchdog;
 use crate::options::Configuration;
-use crate::session::{Finished, Logged, Session};
+use crate::session::{Finished, Logged, Session, Target};
 use crate::shell::{log, output};
 use crate::supervisor::Supervisor;
 
@@ -87,7 +87,8 @@ impl Attached {
     }
 
     pub fn has_anything_to_record(&self) -> bool {
-        self.session().hooker.has_hooks() || self.session().hooker.expects_frames()
+        let hooker = &self.session().hooker;
+        hooker.has_hooks() || hooker.expects_frames() || hooker.spec().stalls
     }
 
     /// A sentence that points at `--children`, if a profile of this session has missed the work for want of it.
@@ -147,9 +148,11 @@ impl Attached {
             None,
         )?;
         let foreign = if checks::is_in_other_pid_namespace(process) { recording_options::FOREIGN_IDS } else { 0 };
+        let options = options | if allowed.may_ask_of_descriptors { 0 } else { recording_options::NO_QUESTIONS };
         let recording_slot =
             session.recording.open_in_agent(&mut Logged { agent: &mut remote, pid: process.pid }, options | foreign)?;
         session.set_recording_slot(recording_slot);
+        session.welcome(process.pid);
 
         let recorder = Some(session.recording.recorder());
         let installation = Installation { image: &image, installed: &[], requests: &[], recording_slot, recorder };
@@ -189,6 +192,7 @@ impl Attached {
             }
             self.restore(session);
         });
+        finished.advise(&Target::Attach { pid: self.process.pid, has_children: self.left_out.is_none() });
         if let Some(work) = work {
             let hint = if has_recorded { work.hint(&finished.profile) } else { work.hint_without_hooks() };
             finished.profile.notes.extend(hint);

@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::options::{Configuration, Options};
-use crate::session::{Finished, Session, TICK};
+use crate::session::{Finished, Session, TICK, Target};
 use crate::shell::log;
 use crate::supervisor::{Child, Executable, Supervisor};
 
@@ -67,6 +67,7 @@ pub fn profile(configuration: Configuration, command: &[OsString], output: Optio
     let was_outlived = !session.wait_for_children();
     let mut finished = session.finish(|_| {});
     finished.profile.exit_status = Some(status.into());
+    finished.advise(&Target::Run);
     if was_outlived {
         finished.profile.notes.push(OUTLIVED.into());
     }

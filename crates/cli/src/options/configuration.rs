@@ -35,6 +35,8 @@ pub struct Configuration {
     pub window: Option<Duration>,
     pub metrics: Option<String>,
     pub metrics_args: bool,
+    /// Stalls are timed only because nothing was chosen, and give way to a program's frames.
+    pub are_stalls_implied: bool,
     /// Whether a file or a preset asks `attach` to take in the existing children.
     pub children: bool,
 }
@@ -58,6 +60,7 @@ impl Options {
             spec,
             settings,
             recording_options: options.recording_options(),
+            are_stalls_implied: !options.stalls && options.chooses_nothing(),
             watcher: options.watcher()?,
             sample: time("--sample", options.sample.as_deref())?,
             after: time("--after", options.after.as_deref())?,
@@ -75,7 +78,12 @@ impl Options {
         let bytes = within("--max-string", self.max_string.unwrap_or(usual_bytes), 1..=LONGEST_TEXT)?;
         let last_word = self.cut_after.as_deref().map(last_word).transpose()?;
         let notes_wakes = self.inside != Some(Inside::Off) && !self.no_syscalls;
-        Ok(Spec { depth, text_limit: TextLimit { bytes, last_word }, notes_wakes, ..rules::spec(self)? })
+        let stalls = self.stalls || self.chooses_nothing();
+        Ok(Spec { depth, text_limit: TextLimit { bytes, last_word }, notes_wakes, stalls, ..rules::spec(self)? })
+    }
+
+    fn chooses_nothing(&self) -> bool {
+        self.functions.is_empty() && self.begin.is_empty() && !self.waits && self.sample.is_none()
     }
 
     fn watcher(&self) -> Result<Option<slowcall_watcher::Settings>> {

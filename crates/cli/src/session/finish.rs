@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use slowcall_process::{LocalAgent, Process};
 use slowcall_profile::{Kind, Profile, escape, text};
+use slowcall_watcher::Watcher;
 
+use super::next_step::{self, Target};
 use super::{Session, lock};
 use crate::shell::{log, output};
 
@@ -21,6 +23,10 @@ const MOST_SKIPPED: usize = 10;
 pub struct Finished {
     pub profile: Profile,
     has_hooks: bool,
+    /// It has nothing but stalls, so the user has yet to learn a function's name.
+    wants_advice: bool,
+    /// What it was busy in, if it has no loop.
+    busiest: Vec<String>,
     output: Option<PathBuf>,
 }
 
@@ -45,7 +51,15 @@ impl Session {
             profile.overhead.hook = LocalAgent::get().and_then(measure).ok();
         }
         log_outcome(&profile);
-        Finished { profile, has_hooks: self.hooker.has_hooks(), output: self.output.clone() }
+        let has_only_stalls = profile.functions.iter().all(|function| function.kind == Kind::Stall);
+        let has_no_loop = profile.functions.iter().all(|function| function.background);
+        Finished {
+            busiest: self.watcher.as_ref().filter(|_| has_no_loop).map(Watcher::busiest).unwrap_or_default(),
+            profile,
+            wants_advice: self.configuration.spec.stalls && has_only_stalls,
+            has_hooks: self.hooker.has_hooks() || self.configuration.spec.stalls,
+            output: self.output.clone(),
+        }
     }
 
     /// Gives the children of a program that has ended a moment to end too, and says whether they all did. If so,
@@ -69,6 +83,13 @@ impl Session {
 }
 
 impl Finished {
+    /// Ends a report of stalls with the command that goes further.
+    pub fn advise(&mut self, target: &Target) {
+        if self.wants_advice {
+            next_step::advise(&mut self.profile, target, &self.busiest);
+        }
+    }
+
     /// Fails if there is nothing to report.
     pub fn check(&self) -> Result<()> {
         if self.has_hooks || !self.profile.functions.is_empty() {
@@ -118,7 +139,7 @@ mod tests {
 
     fn without_hooks(fields: &str) -> Finished {
         let profile = Profile::from_json(format!(r#"{{"format": 1, {fields}}}"#)).unwrap();
-        Finished { profile, has_hooks: false, output: None }
+        Finished { profile, has_hooks: false, wants_advice: false, busiest: Vec::new(), output: None }
     }
 
     #[test]

@@ -3,8 +3,10 @@
 mod finish;
 mod logged;
 mod metrics;
+mod next_step;
 mod reaper;
 mod shortfalls;
+mod stalls;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,6 +24,7 @@ use slowcall_watcher::Watcher;
 pub use self::finish::Finished;
 pub use self::logged::Logged;
 use self::metrics::Endpoint;
+pub use self::next_step::Target;
 use self::reaper::DeadThreadReaper;
 use self::shortfalls::Shortfalls;
 use crate::options::Configuration;
@@ -60,6 +63,7 @@ impl Session {
         }
         let recording = Recording::new(configuration.settings).context("cannot set memory aside; lower --memory")?;
         recording.recorder().header().paused.set(configuration.after.is_some().into());
+        stalls::start(&configuration.spec, recording.recorder())?;
         let recording = Arc::new(recording);
         let watcher = configuration.watcher.map(|settings| Watcher::new(recording.clone(), settings));
         if let Some(watcher) = &watcher
@@ -144,6 +148,13 @@ impl Session {
         }
     }
 
+    /// Tells of a process that has just got the recording.
+    pub fn welcome(&self, pid: u32) {
+        if let Some(watcher) = self.watcher.as_ref().filter(|_| self.configuration.spec.stalls) {
+            watcher.survey(pid);
+        }
+    }
+
     pub fn stop_watcher(&self) {
         if let Some(watcher) = &self.watcher {
             watcher.stop();
@@ -178,6 +189,7 @@ impl Session {
             header.paused.set((self.started.elapsed() < warm_up).into());
         }
         lock(&self.reaper).reap(&self.recording);
+        stalls::give_way_to_frames(&self.configuration, self.recording.recorder());
         self.expire_worst_calls();
         self.save_if_due();
         self.catch_up();
@@ -238,10 +250,12 @@ impl Session {
         let window = self.configuration.window;
         let options = slowcall_read::Options { arguments: keeps_arguments, unfinished: &unfinished, window };
         let recorder = self.recording.recorder();
+        stalls::give_way_to_frames(&self.configuration, recorder);
         let mut profile = match &self.watcher {
             Some(watcher) => watcher.profile(&self.hooker, options),
             None => slowcall_read::snapshot(recorder, &self.recording.timebase(), &self.hooker, options),
         };
+        stalls::annotate(recorder, &mut profile);
         self.hooker.annotate(&mut profile);
         profile.command = self.command.clone();
         if !keeps_arguments {

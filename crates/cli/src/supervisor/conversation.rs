@@ -87,6 +87,7 @@ fn hook(
     if is_start {
         if !peer.is_in_other_namespace {
             session.forget_process(peer.pid);
+            session.welcome(peer.pid);
         }
         let foreign = if peer.is_in_other_namespace { recording_options::FOREIGN_IDS } else { 0 };
         let options = session.configuration.recording_options | recording_options::FOLLOW_EXEC | foreign;

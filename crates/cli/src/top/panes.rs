@@ -91,7 +91,7 @@ impl Pane {
 }
 
 fn figures(function: &Function, cause: &Cause) -> String {
-    let figures = text::cause_figures(&function.name, &function.unit, cause);
+    let figures = text::cause_figures(&function.name, function, cause);
     let example = cause.worst.as_ref().map(|call| described(&call.description, &call.arguments));
     example.filter(|text| !text.is_empty()).map_or(figures.clone(), |example| format!("{figures}: {example}"))
 }

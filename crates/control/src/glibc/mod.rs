@@ -8,4 +8,4 @@ mod probes;
 pub(crate) use functions::{IDENTIFY_CALLER, NOT_CALLED, SAVE_CALLER, USE_CALLERS_SCOPE, wait_patterns};
 pub use library::GlibcLibrary;
 pub use preload::{earlier_preloads, first_library};
-pub(crate) use probes::{ProbeArgument, ProbePoint, allocators, probes, remappers, wakers};
+pub(crate) use probes::{ProbeArgument, ProbePoint, allocators, probes, remappers, waits, wakers};

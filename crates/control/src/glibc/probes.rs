@@ -1,6 +1,6 @@
 //! Finds the functions by which the agent learns of jumps, children, new libraries, remapped pages and allocations.
 
-use slowcall_protocol::{AllocatorKind, Probe, REMAPPERS};
+use slowcall_protocol::{AllocatorKind, Probe, REMAPPERS, WaitCall};
 use slowcall_symbols::Module;
 
 use super::{GlibcLibrary, USE_CALLERS_SCOPE};
@@ -90,6 +90,17 @@ pub(crate) fn wakers(module: &Module) -> Vec<ProbePoint> {
         return Vec::new();
     }
     find(module, &WAKERS.map(|(name, probe)| (name, probe, ProbeArgument::Number(0))))
+}
+
+/// The functions that show a thread's idle waits: glibc's, or those of a copy of liburing in any other module.
+pub(crate) fn waits(module: &Module) -> Vec<ProbePoint> {
+    let functions: &[_] = match GlibcLibrary::of(module) {
+        Some(library) if library.has_waits() => &WaitCall::OF_LIBC,
+        Some(_) => &[],
+        None => &WaitCall::OF_LIBURING,
+    };
+    let sought = functions.iter().map(|&(name, call)| (name, Probe::Wait, ProbeArgument::Number(call as u64)));
+    find(module, &sought.collect::<Vec<_>>())
 }
 
 /// The functions that can make a page unreadable, if the module is the C library.

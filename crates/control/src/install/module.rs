@@ -236,7 +236,7 @@ impl ModuleInstaller<'_> {
         }
         if let Some(ProbePoint { name, probe, .. }) = candidate.uses.probe {
             let module = self.loaded().module().name();
-            ledger.has_failed_probe |= !probe.is_wake();
+            ledger.has_failed_probe |= probe.is_essential();
             ledger.warn(format!(
                 "slowcall could not watch {name} in {module}, so it may have missed what that does: {reason}."
             ));

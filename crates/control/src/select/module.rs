@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use slowcall_profile::Role;
-use slowcall_protocol::Probe;
+use slowcall_protocol::{Probe, WaitCall};
 use slowcall_symbols::{Function, Module};
 
 use super::SelectedFunction;
+use super::treatment::{Treatment, treatment};
+use crate::arch;
 use crate::glibc::{self, GlibcLibrary, ProbeArgument, ProbePoint};
 use crate::modules::Object;
 use crate::spec::{SamplerChoice, Spec};
@@ -43,6 +45,10 @@ impl ModuleSelection {
         };
         if spec.notes_wakes {
             selection.probes.extend(glibc::wakers(module));
+        }
+        if spec.stalls {
+            selection.probes.extend(glibc::waits(module));
+            selection.probes.extend(own_polls(object));
         }
         if selection.refusal.is_some() {
             return selection;
@@ -86,6 +92,19 @@ fn probes(module: &Module) -> Vec<ProbePoint> {
         Some(library) => [glibc::probes(library, module), glibc::remappers(module)].concat(),
         None => landing_pad_probe(module).into_iter().collect(),
     }
+}
+
+/// The functions that wait in epoll without the C library. All of such a call counts as the wait.
+fn own_polls(object: &'static Object) -> Vec<ProbePoint> {
+    const NUMBERS: [i64; 3] = [libc::SYS_epoll_wait, libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2];
+    let module = &object.module;
+    if GlibcLibrary::of(module).is_some() || module.find_code(arch::SYSTEM_CALL, 0).is_none() {
+        return Vec::new();
+    }
+    let argument = ProbeArgument::Number(WaitCall::OwnPoll as u64);
+    let entries = object.study(|planner| planner.functions_that_call(&NUMBERS)).into_iter();
+    let entries = entries.filter(|&entry| treatment(object, &[], entry) == Treatment::Time);
+    entries.map(|entry| ProbePoint { name: "a wait in epoll", entry, probe: Probe::Wait, argument }).collect()
 }
 
 /// Any module may have an unwinder linked into it.

@@ -79,6 +79,8 @@ pub struct Spec {
     pub frames: bool,
     /// Whether to learn which threads wake late calls.
     pub notes_wakes: bool,
+    /// Whether to time each thread's stretches of work between idle waits.
+    pub stalls: bool,
 }
 
 /// How much of a text is kept.
@@ -109,6 +111,7 @@ impl Default for Spec {
             text_limit: TextLimit { bytes: 256, last_word: None },
             frames: true,
             notes_wakes: false,
+            stalls: false,
         }
     }
 }

@@ -57,6 +57,7 @@ impl FunctionSum {
 
         // These describe the code, not the run, so they are not added up.
         sum.role = sum.role.min(other.role);
+        sum.background &= other.background;
         sum.unfollowed_calls = sum.unfollowed_calls.max(other.unfollowed_calls);
         sum.inlined = sum.inlined.take().or(other.inlined);
         sum.aliases.append(&mut other.aliases);

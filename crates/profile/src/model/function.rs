@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Histogram, Late, WorstCall, is_default};
+use super::{Cause, Histogram, Late, StackFrame, WorstCall, is_default};
 
 /// How a function's calls were noticed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -78,9 +78,12 @@ pub struct Function {
     /// It is the body of an `async fn` or a C++ coroutine, so each call is one poll.
     #[serde(skip_serializing_if = "is_default")]
     pub per_poll: bool,
-    /// For a stall: its loop neither reads from clients nor writes to them.
+    /// For a stall: its loop has no clients, and wakes rarely or by a timer. No stretch of it counts as a stall.
     #[serde(skip_serializing_if = "is_default")]
     pub background: bool,
+    /// For a stall, the callers of its loop's wait, innermost first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waits_in: Vec<StackFrame>,
     /// What measures and ranks its calls.
     pub sampler: String,
     /// What to know about how that sampler worked on this machine, as a sentence.
@@ -155,6 +158,7 @@ impl Default for Function {
             aliases: Vec::new(),
             per_poll: false,
             background: false,
+            waits_in: Vec::new(),
             sampler: "wall".to_owned(),
             sampler_note: String::new(),
             unit: "ns".to_owned(),
@@ -196,6 +200,15 @@ impl Function {
     /// The cost that `fraction` (0 to 1) of the calls did not exceed. `None` if no call was measured.
     pub(crate) fn percentile(&self, fraction: f64) -> Option<u64> {
         self.histogram.percentile_within(fraction, self.min, self.max)
+    }
+
+    /// What one of its calls is called.
+    pub(crate) fn noun(&self) -> &'static str {
+        match self.kind {
+            Kind::Stall => "stretch",
+            _ if self.per_poll => "poll",
+            _ => "call",
+        }
     }
 
     pub(crate) fn cost_kind(&self) -> CostKind {

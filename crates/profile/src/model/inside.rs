@@ -32,6 +32,11 @@ pub struct StackFrame {
 }
 
 impl StackFrame {
+    /// Whether `-f` could name its function: that is compiled ahead of time, has a name, and is not inlined here.
+    pub fn is_hookable(&self) -> bool {
+        self.is_named() && !self.inlined && !self.is_generated() && !self.module.is_empty()
+    }
+
     pub(crate) fn is_generated(&self) -> bool {
         self.module == "[jit]"
     }

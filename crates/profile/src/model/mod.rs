@@ -63,6 +63,12 @@ pub struct Profile {
     /// Warnings for the user, each a sentence or two.
     #[serde(default)]
     pub notes: Vec<String>,
+    /// What to do next, as a sentence that leads to `next_command`. Only a profile of stalls has one.
+    #[serde(default)]
+    pub next_step: String,
+    /// The command that does it.
+    #[serde(default)]
+    pub next_command: String,
     /// How often the frame API was misused, by reason.
     #[serde(default)]
     pub misuse: BTreeMap<String, u64>,

@@ -54,6 +54,8 @@ impl Serialize for Profile {
             overhead if !self.overhead.is_unknown(),
             sampling if self.sampling.is_some(),
             notes,
+            next_step if !self.next_step.is_empty(),
+            next_command if !self.next_command.is_empty(),
             misuse,
             functions,
             paths,

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, facts, functions, groups, left_out, units};
-use crate::model::{Function, Outcome, Role, WorstCall};
+use crate::model::{Function, Kind, Outcome, Role, WorstCall};
 use crate::shorten::shorten;
 
 const USUAL_FUNCTIONS: usize = 5;
@@ -58,8 +58,8 @@ pub(super) fn write(report: &Report, page: &mut Page) {
 }
 
 fn worst(report: &Report, page: &mut Page, threads: &Threads, function: &Function, name_module: bool) {
-    let noun = if function.per_poll { "poll" } else { "call" };
-    let label = if name_module && !function.module.is_empty() {
+    let noun = function.noun();
+    let label = if name_module && !function.module.is_empty() && function.kind != Kind::Stall {
         format!("{}@{}", function.name, function.module)
     } else {
         report.label(function)
@@ -74,7 +74,7 @@ fn worst(report: &Report, page: &mut Page, threads: &Threads, function: &Functio
     }
     remarks.extend(report.profile.window.map(|window| format!("in the last {}", units::time(window))));
     page.end_line();
-    page.flow(GAP, Style::Strong, &format!("Worst {noun}{} of ", if function.worst.len() == 1 { "" } else { "s" }));
+    page.flow(GAP, Style::Strong, &format!("Worst {} of ", units::plural(function.worst.len() != 1, noun)));
     page.flow(GAP, Style::Name, &label);
     if !remarks.is_empty() {
         page.flow(GAP, Style::Dim, &format!(" ({})", remarks.join(", ")));

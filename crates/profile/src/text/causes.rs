@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::calls::description;
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, units};
-use crate::model::{Cause, Function};
+use crate::model::{Cause, Function, Kind};
 use crate::shorten::shorten;
 
 const USUAL_CAUSES: usize = 5;
@@ -27,7 +27,8 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     // Worst calls expire, and causes don't.
     let period = if report.profile.window.is_some() { " in the whole run" } else { "" };
     let noun = if causes.len() == 1 { "Cause" } else { "Causes" };
-    page.heading(&format!("{noun} of {}{period}, by total time", units::counted(calls, "late call")));
+    let late_call = if causes.iter().all(|(function, _)| function.kind == Kind::Stall) { "stall" } else { "late call" };
+    page.heading(&format!("{noun} of {}{period}, by total time", units::counted(calls, late_call)));
 
     let shown = &causes[..report.limit(USUAL_CAUSES).min(causes.len())];
     let total = |(function, cause): &(&Function, &Cause)| {
@@ -40,7 +41,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         page.flow(hang, Style::Warning, &cause.why);
         page.end_line();
         page.advance(hang);
-        let figures = cause_figures(&report.label(function), &function.unit, cause);
+        let figures = cause_figures(&report.label(function), function, cause);
         page.flow(hang, Style::Plain, &(figures + &example(report, cause)));
         page.end_line();
     }
@@ -50,9 +51,10 @@ pub(super) fn write(report: &Report, page: &mut Page) {
 }
 
 /// Such as `4 calls of handle, max 104 ms`.
-pub fn cause_figures(function: &str, unit: &str, cause: &Cause) -> String {
-    let calls = format!("{} of {}", units::counted(cause.calls, "call"), shorten(function, WIDEST_NAME));
-    let max = units::cost(cause.max, unit);
+pub fn cause_figures(label: &str, function: &Function, cause: &Cause) -> String {
+    let noun = if function.kind == Kind::Stall { "stall" } else { "call" };
+    let calls = format!("{} of {}", units::counted(cause.calls, noun), shorten(label, WIDEST_NAME));
+    let max = units::cost(cause.max, &function.unit);
     match cause.worst {
         _ if cause.calls == 1 => calls,
         Some(_) => format!("{calls}, max {max}"),

@@ -36,7 +36,9 @@ pub(super) fn write(report: &Report, page: &mut Page) {
 }
 
 fn table(report: &Report, page: &mut Page, functions: &[&Function], is_rivalled: impl Fn(&Function) -> bool) {
-    let titles = ["calls", "total", "self", "p50", "p99", "max"];
+    let (name_title, count_title) =
+        if report.has_only_stalls() { ("loop", "stretches") } else { ("function", "calls") };
+    let titles = [count_title, "total", "self", "p50", "p99", "max"];
     let titles = if functions.iter().any(|function| function.is_measured()) { &titles[..] } else { &titles[..1] };
     let sorted = titles.iter().position(|&title| title == report.options.sort.name());
     let row = |texts: &[String], style| -> Vec<Cell> {
@@ -48,7 +50,7 @@ fn table(report: &Report, page: &mut Page, functions: &[&Function], is_rivalled:
 
     let figures_width = Columns::fitting(rows.iter().map(Vec::as_slice)).width();
     let name_room = page.room_after(GAP + figures_width).clamp(NARROWEST_NAME, WIDEST_NAME);
-    rows[0].insert(0, Cell::left(Style::Dim, "function"));
+    rows[0].insert(0, Cell::left(Style::Dim, name_title));
     for (row, function) in rows[1..].iter_mut().zip(functions) {
         row.insert(0, Cell::left(Style::Name, &shorten(&report.label(function), name_room)));
     }
@@ -91,6 +93,7 @@ fn remarks(function: &Function, corrected_self: Option<u64>) -> String {
         },
         (function.sampler != "wall").then(|| function.sampler.clone()),
         corrected_self.map(|time| format!("self ~{} unprofiled", units::time(time))),
+        function.background.then(|| "background".to_owned()),
         function.per_poll.then(|| "per poll".to_owned()),
         function.busy.map(|busy| format!("busy {}", units::time(busy))),
         function.polls.map(|polls| units::counted(polls, "poll")),

@@ -20,7 +20,7 @@ use std::fmt;
 pub use self::causes::cause_figures;
 use self::page::{Page, Style};
 pub use self::stacks::{StackLine, inside_lines, stuck_lines};
-use crate::model::{Function, Profile};
+use crate::model::{Function, Kind, Profile};
 use crate::names::Names;
 use crate::select::Sort;
 use crate::shorten::shorten;
@@ -51,6 +51,7 @@ pub fn render(profile: &Profile, options: &Options) -> String {
     calls::write(&report, &mut page);
     tree::write(&report, &mut page);
     caveats::write(&report, &mut page);
+    next_step(profile, &mut page);
     page.finish()
 }
 
@@ -96,6 +97,10 @@ impl<'a> Report<'a> {
         Self { profile, options, called, names: Names::new(profile) }
     }
 
+    fn has_only_stalls(&self) -> bool {
+        self.called.iter().all(|function| function.kind == Kind::Stall)
+    }
+
     fn label(&self, function: &Function) -> String {
         self.names.of(function)
     }
@@ -136,7 +141,11 @@ fn header(report: &Report, page: &mut Page) {
     let profile = report.profile;
     let calls: u128 = report.called.iter().map(|function| u128::from(function.calls)).sum();
     let mut facts = match report.called.len() {
+        0 if !profile.next_step.is_empty() => "no stretches of work".to_owned(),
         0 => "no calls".to_owned(),
+        loops if report.has_only_stalls() => {
+            format!("{} of work by {}", units::counted(calls, "stretch"), units::counted(loops, "loop"))
+        }
         functions => format!("{} of {}", units::counted(calls, "call"), units::counted(functions, "function")),
     };
     if profile.duration > 0 {
@@ -147,4 +156,12 @@ fn header(report: &Report, page: &mut Page) {
     }
     let room = page.room_after(page::width(&facts) + 2).clamp(SHORTEST_COMMAND, LONGEST_COMMAND);
     page.paragraph(0, Style::Strong, &format!("{}: {facts}", shorten(&profile.title(), room)));
+}
+
+fn next_step(profile: &Profile, page: &mut Page) {
+    if !profile.next_step.is_empty() {
+        page.end_line();
+        page.paragraph(0, Style::Plain, &profile.next_step);
+        page.unbroken_line(2, Style::Strong, &profile.next_command);
+    }
 }

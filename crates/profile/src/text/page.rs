@@ -116,6 +116,13 @@ impl Page {
         self.end_line();
     }
 
+    /// Writes one line however long it is, so that it can be copied.
+    pub(super) fn unbroken_line(&mut self, indent: usize, style: Style, text: &str) {
+        self.advance(indent);
+        self.put(style, &escape(text));
+        self.end_line();
+    }
+
     /// Starts a line with these cells, and returns the column that text beside or under them should hang from.
     pub(super) fn cells(&mut self, indent: usize, columns: &Columns, cells: &[Cell]) -> usize {
         self.advance(indent);

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use slowcall_record::layout::call_flags::{DEAD, SAMPLED, STACK_BOUNDARY};
-use slowcall_record::layout::{Call, Step, Untimed, block_flags};
+use slowcall_record::layout::call_flags::{DEAD, FRAME, SAMPLED, STACK_BOUNDARY};
+use slowcall_record::layout::{Call, FunctionRecord, Step, Untimed, block_flags};
+use slowcall_record::notes::DescriptionHead;
 use slowcall_record::{Measure, Offset, Outcome, Owner, Recorder, Ticks, Word, Writer};
 
 use crate::description::Description;
@@ -29,7 +30,31 @@ impl Unfinished {
 
     /// Only reads, so the block's owner may be running.
     pub(crate) fn read(writer: &Writer, now: Ticks) -> Option<Self> {
-        (0..Self::TRIES).find_map(|_| Self::read_once(writer, now))
+        (0..Self::TRIES).find_map(|_| Self::read_once(writer, now)).or_else(|| Self::read_stretch(writer, now))
+    }
+
+    /// A busy thread is always in some stretch, so only one that is stuck is listed.
+    fn read_stretch(writer: &Writer, now: Ticks) -> Option<Self> {
+        const STUCK_MICROSECONDS: u64 = 100_000;
+        let stretch = writer.stretch();
+        let start = stretch.start.get();
+        let function = stretch.function.get();
+        let recorder = writer.recorder();
+        let stuck = Ticks(STUCK_MICROSECONDS * u64::from(recorder.settings().ticks_per_microsecond));
+        let elapsed = writer.block().ended_at().unwrap_or(now).saturating_sub(start);
+        let is_late = elapsed > stuck.max(recorder.region.at::<FunctionRecord>(function).late_threshold.get());
+        let head = DescriptionHead { function, flags: FRAME, entry_words: 0, return_words: 0, arguments: [0; _] };
+        let entry_notes = stretch.notes().iter().map(Word::get).collect();
+        let descriptions = vec![Description { head, entry_notes, return_notes: Vec::new() }];
+        let is_sure = stretch.is_in_doubt.get() == 0 && stretch.start.get() == start;
+        (start != Ticks::ZERO && is_late && is_sure).then(|| Self {
+            owner: writer.owner(),
+            functions: vec![function],
+            descriptions,
+            start,
+            elapsed,
+            latest_step: None,
+        })
     }
 
     /// Nothing if no call is open, or if the innermost one ended while it was read.

@@ -105,7 +105,7 @@ impl<'a> RecordedThread<'a> {
         self.0.block().upkeep_due.get().0.wrapping_add(self.0.depth() as u64)
     }
 
-    /// Its timed calls on the current stack, innermost first. It has none while it is in an idle function.
+    /// Its timed calls on the current stack, innermost first, and then its stretch. It has none while it is in an idle function.
     pub fn open_calls(&self) -> Vec<OpenCall> {
         let writer = &self.0;
         let recorder = writer.recorder();
@@ -132,6 +132,11 @@ impl<'a> RecordedThread<'a> {
                     mean_wall: (flags & SAMPLED != 0).then(mean),
                 });
             }
+        }
+        let stretch = writer.stretch();
+        let start = stretch.start.get();
+        if start != Ticks::ZERO {
+            calls.push(OpenCall { function: stretch.function.get(), start, idle: Ticks::ZERO, mean_wall: None });
         }
         calls
     }

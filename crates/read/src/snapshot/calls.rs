@@ -11,7 +11,7 @@ use super::frame_callers;
 use super::reader::{Reader, Totals};
 use super::usage::Window;
 use super::usual::Usual;
-use crate::catalog::{Hooked, NativeStack, Scale};
+use crate::catalog::{Catalog, Hooked, NativeStack, Scale};
 use crate::copy::{Figures, Unfinished, WorstCopy};
 use crate::description::Description;
 
@@ -83,9 +83,9 @@ impl Reader<'_> {
                 Section::Timeline => call.timeline = self.timeline(words, worst),
                 Section::Usage => call.os = self.usage(words, worst),
                 Section::NativeStack if function.kind == Kind::Frame => {
-                    call.stack = frame_callers::of(&function.name, self.native_stack(words));
+                    call.stack = frame_callers::of(&function.name, native_stack(self.catalog, words));
                 }
-                Section::NativeStack => call.stack = self.native_stack(words),
+                Section::NativeStack => call.stack = native_stack(self.catalog, words),
                 Section::Gaps => self.fill_gaps(call, words, worst.start),
                 Section::TextStack => call.stack = text_stack(words),
                 Section::Awaits => self.fill_awaits(call, words),
@@ -196,12 +196,13 @@ impl Reader<'_> {
         let readings = [before, after].map(UsageReading::from_words);
         Window::new(readings, worst.start, worst.end(), self.timebase).figures()
     }
+}
 
-    fn native_stack(&self, words: &[u64]) -> Vec<StackFrame> {
-        let &[image, return_address, stack_pointer, frame_pointer, ref words @ ..] = words else { return Vec::new() };
-        let frame_pointer = Some(frame_pointer).filter(|&pointer| pointer != 0);
-        self.catalog.callers(&NativeStack { image, return_address, stack_pointer, frame_pointer, words })
-    }
+/// The callers in a [`Section::NativeStack`].
+pub(super) fn native_stack(catalog: &dyn Catalog, words: &[u64]) -> Vec<StackFrame> {
+    let &[image, return_address, stack_pointer, frame_pointer, ref words @ ..] = words else { return Vec::new() };
+    let frame_pointer = Some(frame_pointer).filter(|&pointer| pointer != 0);
+    catalog.callers(&NativeStack { image, return_address, stack_pointer, frame_pointer, words })
 }
 
 /// The callers in a [`Section::TextStack`].

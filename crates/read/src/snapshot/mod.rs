@@ -5,6 +5,7 @@ mod calls;
 mod context;
 mod frame_callers;
 mod functions;
+mod loops;
 mod names;
 mod reader;
 mod spans;
@@ -19,6 +20,7 @@ use slowcall_profile::{Profile, WorstCall};
 use slowcall_record::layout::Misuse;
 use slowcall_record::{Offset, Recorder};
 
+pub use self::loops::has_working_loop;
 use self::names::Names;
 pub use self::reader::Options;
 use self::reader::{Reader, Totals};
@@ -75,17 +77,17 @@ pub fn snapshot_with(
         profile.functions.push(reader.function(id, hooked, &totals));
     }
     reader.add_open_spans(&mut profile);
+    let records: Vec<_> = reader.names.all().map(|(_, hooked)| hooked.offset).collect();
+    loops::set_background_apart(recorder, &mut profile.functions, &records);
+    let background: Vec<_> = profile.functions.iter().filter(|function| function.background).collect();
+    profile.in_flight.retain(|call| background.iter().all(|function| call.path != [function.name.as_str()]));
     profile.paths = tree.rows(&reader.names, settings.max_paths as usize, timebase);
     profile.started = timebase.started().0;
     profile.duration = timebase.duration().0;
     profile.misuse = misuses(recorder).collect();
     profile.window = options.window.map(|window| window.as_nanos() as u64);
     let in_words = |call: &&LateCall| Some(reader.worst_call(&call.copy, reader.names.hooked(call.function)?, &totals));
-    Snapshot {
-        profile,
-        records: reader.names.all().map(|(_, hooked)| hooked.offset).collect(),
-        late_calls: late_calls.iter().map(in_words).collect(),
-    }
+    Snapshot { profile, records, late_calls: late_calls.iter().map(in_words).collect() }
 }
 
 /// A copy of each block in turn, with the index of its thread slot.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use slowcall_profile::{Function, Kind};
 use slowcall_record::{Offset, Recorder};
 
+use super::loops;
 use crate::catalog::{Catalog, Hooked, Scale};
 
 /// The functions of a profile by their records.
@@ -24,7 +25,12 @@ impl Names {
             function.name = String::from_utf8_lossy(&recorder.frame_name(offset).collect::<Vec<_>>()).into_owned();
             Hooked { offset, function, scale: Scale::Wall }
         };
-        let functions: Vec<_> = catalog.functions().into_iter().chain(frames.into_iter().map(frame)).collect();
+        let functions: Vec<_> = catalog
+            .functions()
+            .into_iter()
+            .chain(loops::named(recorder, catalog))
+            .chain(frames.into_iter().map(frame))
+            .collect();
         let ids = functions.iter().enumerate().rev().map(|(id, hooked)| (hooked.offset, id)).collect();
         Self { functions, ids }
     }

@@ -87,6 +87,8 @@ pub struct History {
     pub awaiting: [Half; AWAITING],
     /// What it remembers for the sake of spans.
     pub spans: SpanHistory,
+    /// Its work since its last idle wait.
+    pub stretch: super::Stretch,
     /// The pace of its loop.
     pub rounds: Rounds,
     /// The latest baseline, then by depth those of the open calls that began before it.

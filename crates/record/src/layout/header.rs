@@ -40,6 +40,10 @@ pub struct Header {
     pub explanation_bytes: Half,
     /// The [`super::Watch`], or zero.
     pub watch: Half,
+    /// The [`super::Loops`], or zero.
+    pub loops: Half,
+    /// Nonzero if [`Header::late_floor`] is every function's threshold.
+    pub has_fixed_threshold: Half,
     /// How many futexes late calls are blocked on.
     pub awaited_futexes: Half,
     /// The table of open spans, or zero.
@@ -131,4 +135,6 @@ pub mod function_flags {
     pub const DESCRIBED_AT_RETURN: u32 = 8;
     /// A span, which one thread may count and another time.
     pub const SPAN: u32 = 1 << 8;
+    /// A loop, whose calls are stretches of work.
+    pub const LOOP: u32 = 1 << 9;
 }

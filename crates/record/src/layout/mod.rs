@@ -5,6 +5,7 @@
 //!         │                                          └─ Node (one per path) ─► Stats (one per function) ─► Worst
 //!         ├─ names ─► FunctionRecord (one per function, for all threads)
 //!         ├─ SpanSet, OpenSpan (one per span that has not ended)
+//!         ├─ Loops (one entry per place where threads idle)
 //!         └─ Watch ─► LateEntry (one per late call that the watcher has yet to take)
 //! ```
 
@@ -14,6 +15,7 @@ mod call;
 mod figures;
 mod header;
 pub mod histogram;
+mod loops;
 mod misuse;
 pub mod notes;
 mod sections;
@@ -29,6 +31,7 @@ pub(crate) use block::{LENGTH_CLASSES, LONG_CALLS_PER_CLASS};
 pub use call::{ARGUMENTS, Call, CallKind, ColdCall, FrameView, HookedView, ListenedView, call_flags};
 pub use figures::{GROUP_SETS, GROUP_WAYS, Group, Groups, KEY_MULTIPLIER, Node, OVERFLOW, ROOT, Room, Stats, Worst};
 pub use header::{FunctionRecord, Header, MAGIC, NAME_BUCKETS, Owner, THREAD_SLOTS, ThreadSlot, function_flags};
+pub use loops::{LOOPS, Loop, Loops, Stretch};
 pub use misuse::Misuse;
 pub use sections::{Section, sections};
 pub use settings::Settings;
@@ -46,6 +49,6 @@ macro_rules! shared {
     )*};
 }
 shared!(Header, FunctionRecord, Block, History, Call, ColdCall, Node, Stats, Worst, Groups, Watch, LateEntry);
-shared!(SpanSet, OpenSpan);
+shared!(Loops, SpanSet, OpenSpan);
 
 const _: () = assert!(size_of::<Block>() == 128 && size_of::<Call>() == 128 && size_of::<Node>() == 128);

@@ -211,7 +211,7 @@ impl Writer<'_> {
         fill(free, long_calls.filter(is_inside).take(MOST_LONG_CALLS).flatten().map(Word::get))
     }
 
-    fn write_stack(&self, free: &[Word], stack: &NativeStack) -> usize {
+    pub(super) fn write_stack(&self, free: &[Word], stack: &NativeStack) -> usize {
         let Some((head, copy)) = free.split_at_checked(4) else { return 0 };
         let stack_pointer = stack.words.as_ptr() as u64;
         fill(head, [stack.image, stack.return_address, stack_pointer, stack.frame_pointer]);

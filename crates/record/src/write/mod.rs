@@ -23,6 +23,7 @@ mod shortcut;
 mod span_steps;
 mod span_table;
 mod spans;
+mod stretches;
 mod surcharge;
 #[cfg(test)]
 mod testing;
@@ -41,5 +42,6 @@ pub use recorder::Recorder;
 pub use shortcut::{Closing, Shortcut};
 pub use span_table::{SpanId, SpanPlace, SpanTable};
 pub use spans::Passing;
+pub use stretches::SHORTEST_STALL;
 pub use surcharge::Side;
 pub use writer::Writer;

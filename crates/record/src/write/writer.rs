@@ -90,6 +90,7 @@ impl<'a> Writer<'a> {
         while self.depth() > 0 {
             self.abandon(self.depth(), reason);
         }
+        self.drop_stretch();
         self.block.ended.set(0);
         if let Some(thread_slot) = self.recorder.thread_slots().get(self.thread_slot()) {
             thread_slot.owner.replace_if(self.owner.to_word(), 0);

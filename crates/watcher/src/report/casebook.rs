@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use slowcall_control::Hooker;
 use slowcall_profile::causes::{Explainer, Tally};
-use slowcall_profile::{Function, Inside, Late, Profile, Role, WaitedFor, WorstCall};
+use slowcall_profile::{Function, Inside, Kind, Late, Profile, Role, WaitedFor, WorstCall};
 use slowcall_read::{Options, Snapshot, Timebase, snapshot_with};
 use slowcall_record::layout::FunctionRecord;
 use slowcall_record::{Offset, Owner, Recorder, Ticks};
@@ -97,13 +97,15 @@ impl Casebook {
 
     /// In nanoseconds. `None` for a function that has no late calls, since it was not chosen or is not timed by the clock.
     fn threshold(&self, function: &Function) -> Option<u64> {
-        let threshold = self.fixed.unwrap_or_else(|| threshold::for_median(Duration::from_nanos(function.p50)));
+        let least = threshold::least(function.kind == Kind::Stall);
+        let threshold =
+            self.fixed.unwrap_or_else(|| threshold::for_median(Duration::from_nanos(function.p50)).max(least));
         let is_watched = function.role == Role::Chosen && function.sampler == "wall" && function.max > 0;
         is_watched.then(|| u64::try_from(threshold.as_nanos()).unwrap_or(u64::MAX))
     }
 
     fn add_causes(&self, function: &mut Function, mut tally: Tally, record: Offset, reading: Reading) {
-        let Some(threshold) = self.threshold(function) else { return };
+        let Some(threshold) = self.threshold(function).filter(|_| !function.background) else { return };
         let record: &FunctionRecord = reading.recorder.region.at(record);
         let [total, max] = [&record.unlogged_total, &record.unlogged_max].map(|cost| Ticks(cost.get()));
         let nanoseconds = |ticks| reading.timebase.nanoseconds(ticks);

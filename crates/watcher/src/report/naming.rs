@@ -133,7 +133,7 @@ fn describe(activity: &Activity, hook: &Hook, locks: &HashMap<u64, Lock>) -> Opt
 }
 
 /// The frames, and whether they are cut.
-fn frames(stack: &Stack, hook: &Hook) -> (Vec<StackFrame>, bool) {
+pub fn frames(stack: &Stack, hook: &Hook) -> (Vec<StackFrame>, bool) {
     let mut frames = Vec::new();
     let mut missing = hook.missing_from(stack);
     let has_generated = stack.frames.iter().any(|frame| matches!(frame, Frame::Generated(_)));

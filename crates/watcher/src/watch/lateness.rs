@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use slowcall_read::{OpenCall, median_cost};
-use slowcall_record::layout::FunctionRecord;
+use slowcall_record::layout::{FunctionRecord, function_flags};
 use slowcall_record::{Offset, Recorder, Ticks};
 
 use super::clock::Clock;
@@ -80,13 +80,20 @@ impl Thresholds {
         self.readings_left -= 1;
         let (calls, median) = median_cost(recorder, function);
         let median = median.filter(|_| calls >= FEWEST_CALLS).map(|median| clock.length(Ticks(median)));
-        let threshold = median.map_or(FLOOR, threshold::for_median);
+        let record: &FunctionRecord = recorder.region.at(function);
+        let is_loop = record.flags.get() & function_flags::LOOP != 0;
+        let least = threshold::least(is_loop);
+        let threshold = median.map_or(least, threshold::for_median).max(least);
         let first_read = known.map_or(clock.now, |known| known.first_read);
         let life = ((clock.now - first_read) / 4).min(LONGEST_LIFE);
         self.known.insert(function, Known { threshold, first_read, expires: clock.now + life });
         // The first calls are all logged, and are judged once their median has settled.
-        let for_writers = if calls < SETTLED_CALLS { Ticks::ZERO } else { clock.ticks(threshold) };
-        recorder.region.at::<FunctionRecord>(function).late_threshold.set(for_writers);
+        let for_writers = match calls {
+            SETTLED_CALLS.. => clock.ticks(threshold),
+            _ if is_loop => clock.ticks(least),
+            _ => Ticks::ZERO,
+        };
+        record.late_threshold.set(for_writers);
         threshold
     }
 

@@ -17,6 +17,7 @@ use super::lateness::Thresholds;
 use super::pace::Pace;
 use super::rivalry::Rivalry;
 use super::seen::{Seen, Stuck};
+use super::survey::Survey;
 use super::thread::WatchedThread;
 use super::threads::{Late, MOST_THREADS, Threads};
 use super::tools::{Shortfalls, Tools};
@@ -52,6 +53,7 @@ pub struct Next {
 pub struct Lookout {
     /// The calls that have ended since they were last taken.
     pub examined: Vec<Examined>,
+    pub survey: Survey,
     thresholds: Thresholds,
     threads: Threads,
     /// The threads that have had late calls, by the ids that they know.
@@ -73,6 +75,7 @@ impl Lookout {
         let tools = Tools::new(settings, recording.inode().unwrap_or(0));
         Self {
             examined: Vec::new(),
+            survey: Survey::default(),
             thresholds: Thresholds::new(settings.late),
             threads: Threads::new(tools, Pace::new(settings.late, now)),
             ids: HashMap::new(),
@@ -116,6 +119,10 @@ impl Lookout {
             }
             self.holders.follow(&mut self.threads, &due, recorder, watch, &clock);
             self.rivalry.follow(&mut self.threads, &due, clock.now);
+        }
+        if self.survey.is_due(clock.now) {
+            self.threads.tools.unwinder.begin_look(clock.now, watch.module_changes.get());
+            self.survey.look(recorder, &mut self.threads.tools, clock.now);
         }
         self.examine(ended, recorder, &clock);
         self.tidy(&earlier_late, &recorded, clock.now);
@@ -240,6 +247,7 @@ impl Lookout {
     pub fn release(&mut self, recorder: &Recorder) {
         self.threads.watched.values_mut().for_each(WatchedThread::close_events);
         self.rivalry = Rivalry::default();
+        self.survey.stop(&mut self.threads.tools);
         recorder.header().awaited_futexes.set(0);
     }
 

@@ -9,6 +9,7 @@ mod lookout;
 mod pace;
 mod rivalry;
 mod seen;
+mod survey;
 mod thread;
 mod threads;
 mod tools;

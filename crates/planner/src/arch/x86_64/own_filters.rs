@@ -23,7 +23,7 @@ impl Image<'_> {
     }
 
     /// The addresses at which this number is loaded for a system call.
-    fn system_calls_numbered(&self, number: u32) -> impl Iterator<Item = u64> {
+    pub(crate) fn system_calls_numbered(&self, number: u32) -> impl Iterator<Item = u64> {
         let [a, b, c, d] = number.to_le_bytes();
         let finder = memchr::memmem::Finder::new(&[MOVE_TO_EAX, a, b, c, d]).into_owned();
         let loads = self.code.iter().flat_map(move |section| {

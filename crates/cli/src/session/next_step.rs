@@ -1,0 +1,106 @@
+//! What to do after a report of stalls: the command that goes further.
+
+use slowcall_profile::{Function, Kind, Profile, StackFrame, WorstCall};
+
+/// A function is suggested if it holds this many tenths of what was seen of a stall.
+const TENTHS_HELD: u64 = 8;
+/// The innermost one may be called many times in a stall, so its caller is suggested too.
+const MOST_FUNCTIONS: usize = 2;
+
+/// How the user reached the program.
+pub enum Target {
+    Run,
+    Attach { pid: u32, has_children: bool },
+}
+
+/// Ends a profile of stalls with advice. `busiest` are the functions of a program that has not been seen to idle.
+pub fn advise(profile: &mut Profile, target: &Target, busiest: &[String]) {
+    let loops = || profile.functions.iter().filter(|function| function.kind == Kind::Stall && !function.background);
+    let causes = loops().flat_map(|function| function.causes.iter().map(move |cause| (function, cause)));
+    let with_functions =
+        causes.filter_map(|(function, cause)| Some((cause.total, worth_hooking(function, cause.worst.as_ref()?))));
+    let costliest = with_functions.filter(|(_, functions)| !functions.is_empty()).max_by_key(|&(total, _)| total);
+    let (advice, command) = match costliest {
+        Some((_, functions)) => ("To see the arguments of the slow calls:", hooking(profile, target, &functions)),
+        None if loops().any(|function| !function.causes.is_empty()) => {
+            ("To see each stall's stacks in full:", "slowcall report --top 20".to_owned())
+        }
+        None if loops().next().is_some() => {
+            ("No stretch was late. To wait for one, watch for longer:", command(profile, target, "--every 10s"))
+        }
+        None if !busiest.is_empty() => (
+            "The program never waited for work, so it has no stalls. To time the functions that it was busy in:",
+            hooking(profile, target, busiest),
+        ),
+        None => match target {
+            Target::Run => (
+                "The program never waited for work, so it has no stalls. To find functions to time with -f:",
+                format!("slowcall list {}", quote(profile.command.first().map_or("", String::as_str))),
+            ),
+            Target::Attach { .. } => {
+                ("No thread came back to a wait for work. Try again while it has some:", command(profile, target, ""))
+            }
+        },
+    };
+    profile.next_step = advice.to_owned();
+    profile.next_command = command;
+}
+
+/// The innermost functions of the program's own that hold a stall's time, and that return before its loop waits again.
+fn worth_hooking(function: &Function, call: &WorstCall) -> Vec<String> {
+    let stacks = call.inside.iter().flat_map(|inside| &inside.stacks).filter(|stack| !stack.frames.is_empty());
+    let seen: u64 = stacks.clone().map(|stack| stack.time).sum();
+    let has = |frames: &[StackFrame], name: &str| frames.iter().any(|frame| frame.function == name);
+    let holds_time = |name: &str| {
+        let held: u64 = stacks.clone().filter(|stack| has(&stack.frames, name)).map(|stack| stack.time).sum();
+        held * 10 >= seen * TENTHS_HELD && held * 2 > call.cost
+    };
+    let frames = stacks.clone().next().map_or(&[][..], |stack| &stack.frames);
+    let names = frames.iter().filter(|frame| frame.own && frame.is_hookable()).map(|frame| frame.function.as_str());
+    let mut names: Vec<_> = names.filter(|name| !has(&function.waits_in, name) && holds_time(name)).collect();
+    names.dedup();
+    names.into_iter().take(MOST_FUNCTIONS).map(str::to_owned).collect()
+}
+
+fn hooking(profile: &Profile, target: &Target, functions: &[String]) -> String {
+    let options: Vec<_> = functions.iter().map(|name| format!("-f {}", quote(name))).collect();
+    command(profile, target, &options.join(" "))
+}
+
+fn command(profile: &Profile, target: &Target, options: &str) -> String {
+    let mut words = vec!["slowcall".to_owned()];
+    match target {
+        Target::Run => {
+            words.extend(["run", options, "--"].map(str::to_owned));
+            words.extend(profile.command.iter().map(|word| quote(word)));
+        }
+        Target::Attach { pid, has_children } => {
+            let children = if *has_children { "--children" } else { "" };
+            words.extend(["attach", options, children, &pid.to_string()].map(str::to_owned));
+        }
+    }
+    words.retain(|word| !word.is_empty());
+    words.join(" ")
+}
+
+/// One word for a shell.
+fn quote(word: &str) -> String {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-./:=@,+".contains(character);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_cannot_act_on_the_shell() {
+        assert_eq!(quote("Store::put"), "Store::put");
+        assert_eq!(quote("a b; it's $HOME"), r"'a b; it'\''s $HOME'");
+        assert_eq!(quote(""), "''");
+    }
+}

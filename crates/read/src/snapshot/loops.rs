@@ -1,0 +1,124 @@
+//! Names the loops whose stretches were timed, and sets apart those that work in the background.
+
+use std::collections::HashMap;
+
+use slowcall_profile::{Function, Kind, StackFrame};
+use slowcall_record::layout::Loop;
+use slowcall_record::{Offset, Recorder, Word};
+
+use super::calls::native_stack;
+use crate::catalog::{Catalog, Hooked, Scale};
+use crate::copy::sum;
+use crate::description::Description;
+
+/// A loop that has woken less often than this, and has had no client, is no pool of workers.
+const FEWEST_JOBS: u64 = 32;
+/// In a loop without clients, only a stretch of this many medians is worth keeping.
+const UNUSUAL_MEDIANS: u64 = 2;
+
+/// The loops that have come round, in the order in which they were found.
+pub(super) fn named(recorder: &Recorder, catalog: &dyn Catalog) -> Vec<Hooked> {
+    let mut found: Vec<_> = entries(recorder).collect();
+    found.sort_by_key(|entry| entry.function.get());
+    let mut namesakes = HashMap::<String, usize>::new();
+    let mut loops = Vec::new();
+    for entry in found {
+        let offset = entry.function.get();
+        if stretches(recorder, entry) == 0 {
+            continue;
+        }
+        let words: Vec<_> = recorder.words(&entry.stack).iter().map(Word::get).collect();
+        let callers = native_stack(catalog, &words);
+        let mut function = Function::default();
+        function.kind = Kind::Stall;
+        let mut wait = text(std::slice::from_ref(&entry.wait));
+        if let Some(caller) = own_caller(&callers) {
+            wait += &format!(" in {}", caller.function);
+            function.module.clone_from(&caller.module);
+        }
+        function.name = format!("{} ({wait})", thread_name(entry));
+        function.waits_in = callers;
+        let count = namesakes.entry(function.name.clone()).or_default();
+        *count += 1;
+        if *count > 1 {
+            function.name += &format!(" #{count}");
+        }
+        loops.push(Hooked { offset, function, scale: Scale::Wall });
+    }
+    loops
+}
+
+/// Whether stalls have no more use for a look at the whole program: a loop has clients or many jobs, or none is wanted.
+pub fn has_working_loop(recorder: &Recorder) -> bool {
+    recorder.loops().is_none_or(|loops| loops.is_off.get() != 0)
+        || entries(recorder).any(|entry| entry.serves.get() != 0 || stretches(recorder, entry) >= FEWEST_JOBS)
+}
+
+fn stretches(recorder: &Recorder, entry: &Loop) -> u64 {
+    sum(recorder.stats_in_all_blocks(entry.function.get()).map(|stats| stats.home.calls.get()))
+}
+
+fn entries<'a>(recorder: &Recorder<'a>) -> impl Iterator<Item = &'a Loop> {
+    let loops = recorder.loops().filter(|loops| loops.is_off.get() == 0);
+    loops.into_iter().flat_map(|loops| &loops.entries).filter(|entry| entry.function.get() != 0)
+}
+
+fn text(words: &[Word]) -> String {
+    let words: Vec<_> = words.iter().map(Word::get).collect();
+    let bytes = Description::bytes(&words, usize::MAX);
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}
+
+fn thread_name(entry: &Loop) -> String {
+    let name = text(&entry.thread);
+    match name.as_str() {
+        "" => "thread".to_owned(),
+        _ if entry.has_numbered_threads.get() == 0 => name,
+        _ => without_numbers(&name),
+    }
+}
+
+/// Each run of digits as one `N`.
+fn without_numbers(name: &str) -> String {
+    let characters: Vec<_> = name.chars().collect();
+    let runs = characters.chunk_by(|one, next| one.is_ascii_digit() && next.is_ascii_digit());
+    runs.map(|run| if run[0].is_ascii_digit() { 'N' } else { run[0] }).collect()
+}
+
+/// The innermost function of the program's own that has a name.
+fn own_caller(callers: &[StackFrame]) -> Option<&StackFrame> {
+    callers.iter().find(|frame| frame.own && !frame.function.starts_with("0x"))
+}
+
+/// Keeps the long stretches of background threads from passing for stalls. `records` are those of `functions`.
+pub(super) fn set_background_apart(recorder: &Recorder, functions: &mut [Function], records: &[Offset]) {
+    let entries: HashMap<_, _> = entries(recorder).map(|entry| (entry.function.get(), entry)).collect();
+    let mut loops = Vec::new();
+    for (function, record) in functions.iter_mut().zip(records) {
+        let Some(entry) = entries.get(record) else { continue };
+        if entry.serves.get() == 0 {
+            function.background = function.calls < FEWEST_JOBS || entry.timeouts.get() > function.calls / 2;
+            let usual = function.p50.saturating_mul(UNUSUAL_MEDIANS);
+            function.worst.retain(|call| call.cost > usual);
+        }
+        loops.push(function);
+    }
+    // Where a timer drives everything, that is the program's work.
+    let has_foreground = loops.iter().any(|function| !function.background);
+    for function in loops {
+        function.background &= has_foreground || function.calls < FEWEST_JOBS;
+        if function.background {
+            function.worst.clear();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pools_threads_are_named_without_their_numbers() {
+        assert_eq!(without_numbers("pool-12-thread-3"), "pool-N-thread-N");
+    }
+}
