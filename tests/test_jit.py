@@ -1,7 +1,9 @@
 """Stacks through generated code, and their names from a perf map."""
 
+import http.client
+
 import pytest
-from harness import PROGRAMS, marked_line, require_perf_events, require_root
+from harness import PROGRAMS, SLOWCALL, marked_line, require_perf_events, require_root
 
 HANDLE = ["-f", "handle", "--late", "5ms"]
 TIMERS = ["-f", "node::Environment::RunTimers"]
@@ -118,3 +120,17 @@ def test_node_without_interpreted_names_is_told_the_second_flag(shop):
     call, said = slow_timer(shop, "block", NODE_FLAGS[0])
     assert "interpreted JavaScript" in names(call)
     assert NODE_FLAGS[1] in said
+
+
+def test_a_stall_in_a_node_server_names_the_request_and_the_function(shop):
+    require_perf_events()
+    server = shop.start(SLOWCALL, "run", "--", "node", *NODE_FLAGS, PROGRAMS / "jit_server.js")
+    client = http.client.HTTPConnection("127.0.0.1", int(server.stdout.readline()))
+    for path in [*["/"] * 300, "/report", *["/"] * 50, "/quit"]:
+        client.request("GET", path)
+        client.getresponse().read()
+    client.close()
+    functions = shop.finish(server).profile["functions"]
+    stall = max((call for function in functions for call in function.get("worst", [])), key=lambda call: call["cost"])
+    assert "GET /report" in stall["description"]
+    assert f" in buildReport (defined at {marked_line('jit_server.js', 'slow')})" in stall["why"]
