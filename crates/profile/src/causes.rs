@@ -190,4 +190,18 @@ mod tests {
         let causes = tally((1..=40).map(|line| call(vec![running(99, &format!("f:{line}"))])).collect());
         assert_eq!((causes.len(), causes.iter().map(|cause| cause.calls).sum()), (33, 40));
     }
+
+    #[test]
+    fn spans_share_a_cause_that_says_only_what_is_proven_of_them_all() {
+        let profile = crate::Profile::default();
+        let mut tally = Tally::default();
+        for (duration, waiting) in [(100, 99), (50, 0)] {
+            let gap =
+                crate::Gap { from: "ask".to_owned(), to: "reply".to_owned(), duration, waiting, ..Default::default() };
+            let span = WorstCall { cost: duration, gaps: vec![gap], ..WorstCall::default() };
+            tally.add_call(&Explainer::new(&profile), &Function::default(), span);
+        }
+        let causes: Vec<_> = tally.causes().into_iter().map(|cause| (cause.why, cause.calls)).collect();
+        assert_eq!(causes, [("between ask and reply".to_owned(), 2)]);
+    }
 }

@@ -89,8 +89,6 @@ pub(super) fn open(gap: &Gap) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::causes::{Explainer, Tally};
-    use crate::model::{Function, Profile, WorstCall};
 
     fn gap(from: &str, milliseconds: u64, waiting: u64) -> Gap {
         let [duration, waiting] = [milliseconds, waiting].map(|time| time * 1_000_000);
@@ -102,18 +100,6 @@ mod tests {
         assert_eq!(timed(&gap("ask", 100, 99)), "100 ms waiting between ask and reply");
         assert_eq!(timed(&gap("ask", 300, 120)), "300 ms between ask and reply, at least 120 ms waiting");
         assert_eq!(timed(&gap("ask", 100, 0)), "100 ms between ask and reply");
-    }
-
-    #[test]
-    fn spans_share_a_cause_that_says_only_what_is_proven_of_them_all() {
-        let profile = Profile::default();
-        let mut tally = Tally::default();
-        for gap in [gap("ask", 100, 99), gap("ask", 50, 0)] {
-            let span = WorstCall { cost: gap.duration, gaps: vec![gap], ..WorstCall::default() };
-            tally.add_call(&Explainer::new(&profile), &Function::default(), span);
-        }
-        let causes: Vec<_> = tally.causes().into_iter().map(|cause| (cause.why, cause.calls)).collect();
-        assert_eq!(causes, [("between ask and reply".to_owned(), 2)]);
     }
 
     #[test]
