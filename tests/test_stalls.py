@@ -57,7 +57,6 @@ def check(outcome, database, is_described=True):
         assert call["description"] == (f"GET /{name}" if is_described else "")
         assert line(name) in outcome.stderr
         assert name != "query" or f"127.0.0.1:{database.port}" in call["why"]
-    assert "secret" not in str(outcome.profile)
 
 
 @pytest.mark.parametrize("mode", ["run", "attach"])
@@ -65,6 +64,7 @@ def check(outcome, database, is_described=True):
 def test_slow_requests_are_found_and_waiting_is_not(shop, shapes, database, shape, mode):
     outcome = drive(Service(shop, mode, [], shapes, database.port, shape))
     check(outcome, database, is_described=shape not in POOLS)
+    assert "secret" not in str(outcome.profile)
 
 
 def test_a_pool_that_idles_on_a_mutex_has_only_its_slow_job(shop):

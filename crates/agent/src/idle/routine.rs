@@ -150,7 +150,7 @@ impl Routine {
             // A condition's futex passes through the value of a contended mutex.
             Evidence::Lock if self.queue.place == wait.place => self.judge_queue(wait, false),
             Evidence::Lock => Verdict::Inside,
-            Evidence::Turn => self.parked(),
+            Evidence::Turn => Verdict::Parked,
         };
         match verdict {
             Verdict::Doubtful if self.keeps_blocking_at(wait) => Verdict::Idle,

@@ -106,6 +106,13 @@ fn a_jobs_own_wait_is_deeper_than_its_pools() {
 }
 
 #[test]
+fn a_turn_at_the_queue_does_not_make_the_queue_itself_work() {
+    let mut routine = Routine::default();
+    assert_eq!(pass(&mut routine, queue(50), Evidence::Turn), Verdict::Parked);
+    assert_eq!(pass(&mut routine, queue(100), CONDITION), Verdict::Idle);
+}
+
+#[test]
 fn a_barrier_at_the_start_gives_way_to_the_real_loop_and_is_not_counted() {
     let mut routine = Routine::default();
     pass(&mut routine, queue(50), CONDITION);
