@@ -26,6 +26,7 @@ NEEDS = {
     "test_other_glibcs.py": "mmdebstrap",
     "test_postgres_locks.py": "postgres",
     "test_readers.py": "chromium go node prometheus",
+    "test_stalls_in_servers.py": "nginx node postgres redis-server",
     "test_stock_programs.py": "git lua5.4 node perl postgres redis-server sqlite3",
     "*clang*": "clang",
     "*llvm-*": "llvm",
