@@ -1,0 +1,14 @@
+//! Internal to slowcall: the layouts of CPython's structures as plain data, and how to tell which one a module has.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+#[cfg(test)]
+extern crate std;
+
+pub mod layout;
+mod recognise;
+mod versions;
+
+pub use layout::Layout;
+pub use recognise::{EVALUATOR, RUNTIME, Unreadable, Version, recognise};
