@@ -10,6 +10,7 @@ import inside
 import outliers
 import reports
 import services
+import stalls
 import trees
 from common import ROOT, output
 
@@ -25,6 +26,7 @@ PARTS = {
     "accuracy": hooks.accuracy,
     "sqlite": services.sqlite,
     "redis": services.redis,
+    "stalls": stalls.costs,
     "trees": trees.attaching,
     "library": frames.library,
     "python": frames.python,

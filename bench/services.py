@@ -42,12 +42,18 @@ def sqlite() -> None:
     table(headings, ([name, f"{calls:,}", f"{taken - bare:.2f}"] for name, (calls, taken) in rows.items()))
 
 
-def redis() -> None:
+def start_redis() -> tuple[subprocess.Popen[bytes], int]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     server = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    time.sleep(0.5)
+    return server, port
+
+
+def redis() -> None:
+    server, port = start_redis()
 
     def cpu_per_command(pipeline: int, count: int) -> float:
         def once() -> float:
@@ -72,7 +78,6 @@ def redis() -> None:
         return longest * 1000
 
     try:
-        time.sleep(0.5)
         pauses = [longest_pause() for _ in range(10)]
         # Pipelining leaves out the network's noise, which is larger than what is being measured.
         unpipelined, bare = cpu_per_command(1, 100_000), cpu_per_command(100, 2_000_000)

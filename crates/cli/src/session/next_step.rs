@@ -7,6 +7,9 @@ const TENTHS_HELD: u64 = 8;
 /// The innermost one may be called many times in a stall, so its caller is suggested too.
 const MOST_FUNCTIONS: usize = 2;
 
+/// The presets that say more than a hook would, each named as its program's file starts.
+const PRESETS: [(&str, &str); 2] = [("postgres", "To see the slow queries:"), ("redis", "To see the slow commands:")];
+
 /// How the user reached the program.
 pub enum Target {
     Run,
@@ -20,7 +23,11 @@ pub fn advise(profile: &mut Profile, target: &Target, busiest: &[String]) {
     let with_functions =
         causes.filter_map(|(function, cause)| Some((cause.total, worth_hooking(function, cause.worst.as_ref()?))));
     let costliest = with_functions.filter(|(_, functions)| !functions.is_empty()).max_by_key(|&(total, _)| total);
+    let is_in =
+        |module: &str| loops().any(|function| function.module.starts_with(module) && !function.causes.is_empty());
+    let preset = PRESETS.into_iter().find(|(name, _)| is_in(name));
     let (advice, command) = match costliest {
+        _ if let Some((name, advice)) = preset => (advice, command(profile, target, &format!("--preset {name}"))),
         Some((_, functions)) => ("To see the arguments of the slow calls:", hooking(profile, target, &functions)),
         None if loops().any(|function| !function.causes.is_empty()) => {
             ("To see each stall's stacks in full:", "slowcall report --top 20".to_owned())

@@ -37,7 +37,7 @@ impl Pane {
         for function in view.profile.functions.iter().filter(|function| view.matches(&function.name)) {
             causes.extend(function.causes.iter().map(|cause| (function, cause)));
         }
-        causes.sort_by_key(|(_, cause)| Reverse(cause.total));
+        causes.sort_by_key(|(function, cause)| (function.background, Reverse(cause.total)));
         for (function, cause) in causes.into_iter().take(MOST_ENTRIES) {
             self.wrapped(true, &units::cost(cause.total, &function.unit), &cause.why);
             self.lines.push((false, format!("{:MARGIN$}{}", "", figures(function, cause))));

@@ -78,7 +78,7 @@ pub struct Function {
     /// It is the body of an `async fn` or a C++ coroutine, so each call is one poll.
     #[serde(skip_serializing_if = "is_default")]
     pub per_poll: bool,
-    /// For a stall: its loop has no clients, and wakes rarely or by a timer. No stretch of it counts as a stall.
+    /// For a stall: its loop has no clients, and wakes rarely or by a timer. Reports list it after the others.
     #[serde(skip_serializing_if = "is_default")]
     pub background: bool,
     /// For a stall, the callers of its loop's wait, innermost first.

@@ -39,6 +39,11 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     let has_calls = |function: &&&Function| function.kept_calls().next().is_some() || !function.groups.is_empty();
     let chosen = report.called.iter().filter(|function| function.role == Role::Chosen).take(in_table.len());
     let mut with_calls: Vec<_> = chosen.filter(has_calls).collect();
+    if report.options.top.is_none() {
+        let is_loop_without_stalls = |function: &Function| function.kind == Kind::Stall && !has_stalls(function);
+        let first = with_calls.first().map(|function| function.id);
+        with_calls.retain(|function| Some(function.id) == first || !is_loop_without_stalls(function));
+    }
     // The others mostly repeat what the chosen ones' children say, so they are shown only on request.
     let usual = if with_calls.is_empty() { USUAL_FUNCTIONS } else { USUAL_FUNCTIONS.min(with_calls.len()) };
     with_calls.extend(in_table.iter().filter(|function| function.role != Role::Chosen).filter(has_calls));
@@ -55,6 +60,11 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         page.paragraph(0, Style::Dim, &how);
     }
     in_flight(report, page, &threads);
+}
+
+/// A loop that nobody watched may have had some.
+fn has_stalls(function: &Function) -> bool {
+    !function.background && function.late.is_none_or(|late| late.calls > 0)
 }
 
 fn worst(report: &Report, page: &mut Page, threads: &Threads, function: &Function, name_module: bool) {

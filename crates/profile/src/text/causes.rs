@@ -22,7 +22,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     if causes.is_empty() {
         return;
     }
-    causes.sort_by_key(|(_, cause)| Reverse(cause.total));
+    causes.sort_by_key(|(function, cause)| (function.background, Reverse(cause.total)));
     let calls: u128 = causes.iter().map(|(_, cause)| u128::from(cause.calls)).sum();
     // Worst calls expire, and causes don't.
     let period = if report.profile.window.is_some() { " in the whole run" } else { "" };
@@ -53,7 +53,8 @@ pub(super) fn write(report: &Report, page: &mut Page) {
 /// Such as `4 calls of handle, max 104 ms`.
 pub fn cause_figures(label: &str, function: &Function, cause: &Cause) -> String {
     let noun = if function.kind == Kind::Stall { "stall" } else { "call" };
-    let calls = format!("{} of {}", units::counted(cause.calls, noun), shorten(label, WIDEST_NAME));
+    let remark = if function.background { " in the background" } else { "" };
+    let calls = format!("{} of {}{remark}", units::counted(cause.calls, noun), shorten(label, WIDEST_NAME));
     let max = units::cost(cause.max, &function.unit);
     match cause.worst {
         _ if cause.calls == 1 => calls,

@@ -39,11 +39,13 @@ fn table(report: &Report, page: &mut Page, functions: &[&Function], is_rivalled:
     let (name_title, count_title) =
         if report.has_only_stalls() { ("loop", "stretches") } else { ("function", "calls") };
     let titles = [count_title, "total", "self", "p50", "p99", "max"];
+    // A stretch has no callees, so its self time is its total.
+    let is_shown = |column: &usize| !(report.has_only_stalls() && titles[*column] == "self");
     let titles = if functions.iter().any(|function| function.is_measured()) { &titles[..] } else { &titles[..1] };
     let sorted = titles.iter().position(|&title| title == report.options.sort.name());
     let row = |texts: &[String], style| -> Vec<Cell> {
         let style = |column| if Some(column) == sorted { Style::Strong } else { style };
-        (0..titles.len()).map(|column| Cell::right(style(column), &texts[column])).collect()
+        (0..titles.len()).filter(is_shown).map(|column| Cell::right(style(column), &texts[column])).collect()
     };
     let mut rows = vec![row(&titles.iter().map(|&title| title.to_owned()).collect::<Vec<_>>(), Style::Dim)];
     rows.extend(functions.iter().map(|function| row(&figures(function, is_rivalled(function)), Style::Plain)));

@@ -47,6 +47,11 @@ impl Reader<'_> {
         }
 
         self.fill_times(&mut call, worst, hooked.scale);
+        // A stretch has no callees to tell its own time from, and the first of a loop is not the first of any code.
+        if hooked.function.kind == Kind::Stall {
+            call.self_time = None;
+            call.first_call = false;
+        }
         self.fill_explanation(&mut call, worst, &hooked.function, totals.functions.get(&hooked.offset));
         call
     }

@@ -13,6 +13,8 @@ use crate::description::Description;
 
 /// A loop that has woken less often than this, and has had no client, is no pool of workers.
 const FEWEST_JOBS: u64 = 32;
+/// A pool that does the work of requests has a job for at least one in so many stretches of the loop that reads them.
+const REQUESTS_PER_JOB: u64 = 10;
 /// In a loop without clients, only a stretch of this many medians is worth keeping.
 const UNUSUAL_MEDIANS: u64 = 2;
 
@@ -93,23 +95,19 @@ fn own_caller(callers: &[StackFrame]) -> Option<&StackFrame> {
 /// Keeps the long stretches of background threads from passing for stalls. `records` are those of `functions`.
 pub(super) fn set_background_apart(recorder: &Recorder, functions: &mut [Function], records: &[Offset]) {
     let entries: HashMap<_, _> = entries(recorder).map(|entry| (entry.function.get(), entry)).collect();
-    let mut loops = Vec::new();
-    for (function, record) in functions.iter_mut().zip(records) {
-        let Some(entry) = entries.get(record) else { continue };
-        if entry.serves.get() == 0 {
-            function.background = function.calls < FEWEST_JOBS || entry.timeouts.get() > function.calls / 2;
-            let usual = function.p50.saturating_mul(UNUSUAL_MEDIANS);
-            function.worst.retain(|call| call.cost > usual);
-        }
-        loops.push(function);
-    }
+    let loops =
+        functions.iter_mut().zip(records).filter_map(|(function, record)| Some((function, entries.get(record)?)));
+    let (serving, others): (Vec<_>, Vec<_>) = loops.partition(|(_, entry)| entry.serves.get() != 0);
+    let requests = serving.iter().map(|(function, _)| function.calls).max().unwrap_or(0);
+    let is_timer = |function: &Function, entry: &Loop| entry.timeouts.get() > function.calls / 2;
     // Where a timer drives everything, that is the program's work.
-    let has_foreground = loops.iter().any(|function| !function.background);
-    for function in loops {
-        function.background &= has_foreground || function.calls < FEWEST_JOBS;
-        if function.background {
-            function.worst.clear();
-        }
+    let has_other_work = !serving.is_empty()
+        || others.iter().any(|(function, entry)| function.calls >= FEWEST_JOBS && !is_timer(function, entry));
+    for (function, entry) in others {
+        let has_no_stalls = function.calls < FEWEST_JOBS || (has_other_work && is_timer(function, entry));
+        function.background = has_no_stalls || function.calls < requests / REQUESTS_PER_JOB;
+        let usual = if has_no_stalls { u64::MAX } else { function.p50.saturating_mul(UNUSUAL_MEDIANS) };
+        function.worst.retain(|call| call.cost > usual);
     }
 }
 

@@ -105,7 +105,9 @@ impl Casebook {
     }
 
     fn add_causes(&self, function: &mut Function, mut tally: Tally, record: Offset, reading: Reading) {
-        let Some(threshold) = self.threshold(function).filter(|_| !function.background) else { return };
+        // The reader has found none of such a loop's stretches unusual.
+        let has_no_stalls = function.background && function.worst.is_empty();
+        let Some(threshold) = self.threshold(function).filter(|_| !has_no_stalls) else { return };
         let record: &FunctionRecord = reading.recorder.region.at(record);
         let [total, max] = [&record.unlogged_total, &record.unlogged_max].map(|cost| Ticks(cost.get()));
         let nanoseconds = |ticks| reading.timebase.nanoseconds(ticks);

@@ -25,7 +25,7 @@ function causeCard({ cause, entry }, open) {
 export function showCauses(functions, open) {
   const causes = functions
     .flatMap((entry) => (entry.causes ?? []).map((cause) => ({ cause, entry })))
-    .toSorted((a, b) => b.cause.total - a.cause.total);
+    .toSorted((a, b) => Boolean(a.entry.background) - Boolean(b.entry.background) || b.cause.total - a.cause.total);
   const calls = causes.reduce((sum, { cause }) => sum + cause.calls, 0);
   const cards = (from, to) => causes.slice(from, to).map((row) => causeCard(row, open));
   byId("causes").hidden = causes.length === 0;
