@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from harness import SLOWCALL, wait_until
 from test_attach import code
-from test_attach_hazards import profile, start, visit
+from test_attach_hazards import LIBRARY, last_words, profile, start, visit
 
 
 def workers(master):
@@ -26,9 +26,23 @@ def test_every_worker_is_taken_in_and_restored(shop, forked_in):
     assert all(code(pid) == before for pid in workers(master))
 
 
-def test_workers_that_sleep_in_an_unfit_place_are_named_and_left_alone(shop):
-    master = start(shop, "prefork.c", "deadlocked")
-    wait_until(lambda: all("futex" in Path(f"/proc/{pid}/wchan").read_text() for pid in workers(master)))
+def test_a_parents_own_profiler_outlasts_an_attach_to_it_and_its_child(shop):
+    parent = start(shop, "own_profiler.c", flags=LIBRARY)
+    # With the library there, the probes in the C library stay.
+    program = str(shop.folder / "own_profiler")
+    before = code(parent.pid)[program]
+    profile(shop, parent, "--children")
+    assert code(parent.pid)[program] == before
+    assert last_words(parent) == "saved\n"
+    assert shop.load("own.json").function("own")["calls"] == 10
+
+
+@pytest.mark.parametrize(
+    "mode, wait", [("deadlocked", "futex"), ("deadlocked-under-handler", "pause"), ("deadlocked-in-handler", "pause")]
+)
+def test_workers_that_sleep_in_an_unfit_place_are_named_and_left_alone(shop, mode, wait):
+    master = start(shop, "prefork.c", mode)
+    wait_until(lambda: all(wait in Path(f"/proc/{pid}/wchan").read_text() for pid in workers(master)))
     notes = profile(shop, master, "--children", function="serve")["notes"]
     assert {int(note.split()[1]) for note in notes if "it sleeps inside" in note} == workers(master)
 

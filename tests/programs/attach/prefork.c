@@ -63,6 +63,33 @@ static void deadlock(void) {
     pthread_mutex_lock(&mutex);
 }
 
+// These two end in a tail call, which leaves no frame of the program's above the one that the signal interrupted.
+static void pause_in_handler(int number) {
+    pause();
+}
+
+static void deadlock_in_handler(int number) {
+    alarm(1);
+    deadlock();
+}
+
+static void sleep_in_handler(int number) {
+    sleep_for_good();
+}
+
+static void deadlock_under_a_handler(void) {
+    signal(SIGALRM, pause_in_handler);
+    alarm(1);
+    deadlock();
+}
+
+static void deadlock_between_two_signals(void) {
+    signal(SIGALRM, sleep_in_handler);
+    signal(SIGUSR1, deadlock_in_handler);
+    kill(getpid(), SIGUSR1);
+    sleep_for_good();
+}
+
 int main(int argc, char **argv) {
     if (!strcmp(argv[1], "handler")) {
         fork_in_handler();
@@ -70,6 +97,10 @@ int main(int argc, char **argv) {
         fork_workers(sleep_for_good);
     } else if (!strcmp(argv[1], "deadlocked")) {
         fork_workers(deadlock);
+    } else if (!strcmp(argv[1], "deadlocked-under-handler")) {
+        fork_workers(deadlock_under_a_handler);
+    } else if (!strcmp(argv[1], "deadlocked-in-handler")) {
+        fork_workers(deadlock_between_two_signals);
     } else {
         fork_workers(keep_serving);
     }

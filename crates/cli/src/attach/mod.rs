@@ -151,7 +151,6 @@ impl Attached {
         let options = options | if allowed.may_ask_of_descriptors { 0 } else { recording_options::NO_QUESTIONS };
         let recording_slot =
             session.recording.open_in_agent(&mut Logged { agent: &mut remote, pid: process.pid }, options | foreign)?;
-        session.set_recording_slot(recording_slot);
         session.welcome(process.pid);
 
         let recorder = Some(session.recording.recorder());
@@ -236,7 +235,8 @@ impl Drop for Attached {
 fn restore_process(mut remote: Remote, session: &Session) {
     let pid = remote.process.pid;
     log::step(format_args!("restoring process {pid}"));
-    if let Err(error) = remote.withdraw(session.recording_slot())
+    let recording_slot = Logged { agent: &mut remote, pid }.supervised_slot();
+    if let Err(error) = recording_slot.and_then(|slot| slot.map_or(Ok(()), |slot| remote.withdraw(slot)))
         && has_recording(remote.process, session)
     {
         let message = format!(

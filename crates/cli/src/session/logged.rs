@@ -17,6 +17,14 @@ pub struct Logged<'a, A> {
     pub pid: u32,
 }
 
+impl<A: Agent> Logged<'_, A> {
+    /// Where it has the supervisor's recording, if at all. That differs between processes, since the library takes
+    /// recording slots too.
+    pub fn supervised_slot(&mut self) -> io::Result<Option<u64>> {
+        Ok(self.execute(&Command::Supervisor, None)?.first().copied())
+    }
+}
+
 impl<A: Agent> Agent for Logged<'_, A> {
     fn execute(&mut self, command: &Command, file: Option<BorrowedFd>) -> io::Result<Vec<u64>> {
         if !log::is_on() {

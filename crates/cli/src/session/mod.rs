@@ -9,7 +9,6 @@ mod shortfalls;
 mod stalls;
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -45,8 +44,6 @@ pub struct Session {
     command: Vec<String>,
     output: Option<PathBuf>,
     started: Instant,
-    /// The recording slot that the agents gave this recording.
-    recording_slot: AtomicU64,
     reaper: Mutex<DeadThreadReaper>,
     last_saved: Mutex<Instant>,
     sampler_thread: Mutex<Option<SamplerThread>>,
@@ -82,7 +79,6 @@ impl Session {
             command,
             output,
             started: Instant::now(),
-            recording_slot: AtomicU64::new(0),
             reaper: Mutex::default(),
             last_saved: Mutex::new(Instant::now()),
             sampler_thread: Mutex::default(),
@@ -159,14 +155,6 @@ impl Session {
         if let Some(watcher) = &self.watcher {
             watcher.stop();
         }
-    }
-
-    pub fn recording_slot(&self) -> u64 {
-        self.recording_slot.load(Ordering::Acquire)
-    }
-
-    pub fn set_recording_slot(&self, recording_slot: u64) {
-        self.recording_slot.store(recording_slot, Ordering::Release);
     }
 
     /// Frees the thread slots of a process that has become another program.

@@ -84,7 +84,7 @@ fn hook(
     is_start: bool,
 ) -> io::Result<()> {
     let connection = &mut Logged { agent: connection, pid: peer.pid };
-    if is_start {
+    let recording_slot = if is_start {
         if !peer.is_in_other_namespace {
             session.forget_process(peer.pid);
             session.welcome(peer.pid);
@@ -93,7 +93,7 @@ fn hook(
         let options = session.configuration.recording_options | recording_options::FOLLOW_EXEC | foreign;
         let options = options | options_for_unseen_filter(session, image);
         match session.recording.open_tracked_in_agent(connection, options) {
-            Ok(recording_slot) => session.set_recording_slot(recording_slot),
+            Ok(recording_slot) => recording_slot,
             Err(error) => {
                 let is_short = limits::is_out_of_descriptors(peer.pid);
                 let reason = if is_short { NO_FREE_DESCRIPTOR.to_owned() } else { error.to_string() };
@@ -101,12 +101,15 @@ fn hook(
                 return Err(error);
             }
         }
-    }
+    } else {
+        let Some(recording_slot) = connection.supervised_slot()? else { return Ok(()) };
+        recording_slot
+    };
     let installation = Installation {
         image,
         installed: &image.0[..first_new],
         requests: &[],
-        recording_slot: session.recording_slot(),
+        recording_slot,
         recorder: Some(session.recording.recorder()),
     };
     let occasion = if is_start { Occasion::Start(connection) } else { Occasion::Load(connection) };

@@ -53,7 +53,7 @@ fn judge_for_loader(target: &Target, thread: &Stopped, frames: &[Frame], registe
     if frames.iter().any(|frame| frame.module.object.module.is_loader()) {
         return Verdict::Unsafe;
     }
-    let innermost_in_libc = frames.iter().take_while(|frame| frame.is_in_libc()).count();
+    let innermost_in_libc = frames_of_libc_call(frames);
     let is_idle = is_idle(registers, innermost_in_libc);
     // Much of the C library is reached from its allocator, so there only the call from outside counts.
     let is_allocating = |(index, frame): &(usize, &Frame)| match frame.is_in_libc() {
@@ -104,9 +104,17 @@ fn judge_for_loader(target: &Target, thread: &Stopped, frames: &[Frame], registe
     verdict
 }
 
+/// How many of the innermost frames belong to one call of the C library.
+///
+/// A signal handler that ends in a tail call has no frame, so the next ones may be those of the call that it interrupted.
+fn frames_of_libc_call(frames: &[Frame]) -> usize {
+    let is_part = |(index, frame): &(usize, &Frame)| frame.is_in_libc() && (*index == 0 || !frame.is_interrupted);
+    frames.iter().enumerate().take_while(is_part).count()
+}
+
 /// How many of the innermost frames are those of a call by the program to a function of the C library that takes no lock.
 fn signal_safe_frames(frames: &[Frame]) -> usize {
-    let count = frames.iter().take_while(|frame| frame.is_in_libc()).count();
+    let count = frames_of_libc_call(frames);
     let is_called_by_program = count < frames.len();
     let is_safe = |entry: &Frame| is_signal_safe(entry.module.object, entry.address);
     if is_called_by_program && frames[..count].last().is_some_and(is_safe) { count } else { 0 }
