@@ -56,6 +56,7 @@ def test_half_a_line_names_nothing(shop, program):
         ("foreign", "belongs to another user"),
         ("fifo", "is not a regular file"),
         ("link", "is not a regular file"),
+        ("alias", "is a hard link"),
     ],
 )
 def test_a_map_that_is_not_the_programs_is_refused(shop, program, mode, fault):
@@ -80,6 +81,11 @@ def test_a_map_is_found_in_the_programs_own_namespaces(shop, program):
     script = f"cd {program.parent} && mount -t tmpfs none /tmp && exec ./{program.name} framed"
     profile = shop.run(HANDLE, "unshare", "--pid", "--mount", "--fork", "sh", "-c", script).profile
     assert "first" in names(profile.worst("handle"))
+
+
+def test_links_on_the_way_to_a_map_stay_within_the_programs_root(shop, program):
+    require_root("to change the root")
+    assert "first" in names(shop.run(HANDLE, program, "jailed").profile.worst("handle"))
 
 
 def slow_timer(shop, mode, *flags, **options):

@@ -20,6 +20,7 @@ static const unsigned char OBSCURE[] = {0x53, 0xff, 0xd7, 0xb8, 8, 0, 0, 0, 0x48
 
 static const char *mode;
 static char path[64];
+static char alias[80];
 static void *code;
 
 static int is(const char *name) { return strcmp(mode, name) == 0; }
@@ -52,6 +53,14 @@ int main(int count, char **arguments) {
         memcpy(code, FRAMED, sizeof FRAMED);
     }
 
+    if (is("jailed")) {
+        // Its /tmp is two links away, and both are absolute.
+        mkdir("jail", 0755);
+        chroot("jail");
+        mkdir("/scratch", 0755);
+        symlink("/scratch", "/temporary");
+        symlink("/temporary", "/tmp");
+    }
     snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
     unlink(path);
     if (is("fifo")) {
@@ -67,6 +76,8 @@ int main(int count, char **arguments) {
         utimensat(AT_FDCWD, path, (struct timespec[]){earlier, earlier}, 0);
     } else if (is("foreign")) {
         chown(path, 54321, 54321);
+    } else if (is("alias")) {
+        link(path, strcat(strcpy(alias, path), ".alias"));
     }
 
     handle();
@@ -75,4 +86,5 @@ int main(int count, char **arguments) {
         handle();
     }
     unlink(path);
+    unlink(alias);
 }

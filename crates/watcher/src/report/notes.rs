@@ -64,6 +64,7 @@ fn unnamed_note(Unnamed { runtime, problem }: Unnamed) -> String {
         MapProblem::Stale => ("is older than the process", how),
         MapProblem::Behind => ("was written before they were compiled", how),
         MapProblem::NotAFile => ("is not a regular file", "Remove it, and start the program again."),
+        MapProblem::HardLink => ("is a hard link", "Remove it, and start the program again."),
         MapProblem::Foreign => ("belongs to another user", "Remove it, and start the program again."),
         MapProblem::Unreadable => ("can't be read", "Run as the program's user, or as root."),
         MapProblem::TooLarge => ("is so large that only its latest entries are used", "A restart begins a new one."),

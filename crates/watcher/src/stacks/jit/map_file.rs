@@ -4,9 +4,11 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat, openat2};
+use nix::sys::stat::Mode;
 use nix::time::{ClockId, clock_gettime};
 use slowcall_process::Process;
 
@@ -24,6 +26,8 @@ pub enum MapProblem {
     Missing,
     /// A symbolic link, a FIFO or the like.
     NotAFile,
+    /// It has another name too, so its owner need not be the one who put it there.
+    HardLink,
     /// It belongs neither to the process's user nor to root.
     Foreign,
     /// It was last written before the process started.
@@ -61,12 +65,12 @@ impl MapFile {
             ErrorKind::NotFound => MapProblem::Missing,
             _ => MapProblem::Unreadable,
         };
-        // This opens only the name. Opening a FIFO would release a writer that waits at it.
-        let mut options = File::options();
-        options.read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW);
-        let name = options.open(path_of(process)).map_err(problem)?;
+        let name = find(process).map_err(problem)?;
         check(&name.metadata().map_err(problem)?, process, started)?;
-        let file = File::open(format!("/proc/self/fd/{}", name.as_raw_fd())).map_err(problem)?;
+        // Without the flag, a lease on the file would hold up the watcher.
+        let mut options = File::options();
+        options.read(true).custom_flags(libc::O_NONBLOCK);
+        let file = options.open(format!("/proc/self/fd/{}", name.as_raw_fd())).map_err(problem)?;
         Ok(Self::new(file))
     }
 
@@ -132,19 +136,30 @@ impl MapFile {
     }
 }
 
-/// In the process's own `/tmp`, under the id that it knows itself by.
-fn path_of(process: Process) -> PathBuf {
+/// Looks in the process's own `/tmp`, under the id that it knows itself by.
+///
+/// This opens only the name. Opening a FIFO would release a writer that waits at it.
+fn find(process: Process) -> io::Result<File> {
+    const ONLY_NAME: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
     let ids = process.status("NSpid").unwrap_or_default();
     let pid = ids.split_whitespace().last().and_then(|id| id.parse().ok()).unwrap_or(process.pid);
-    let root = process.path("root");
-    // The kernel would follow an absolute link from our root.
-    let folder = fs::read_link(root.join("tmp")).unwrap_or_else(|_| "tmp".into());
-    root.join(folder.strip_prefix("/").unwrap_or(&folder)).join(format!("perf-{pid}.map"))
+    let root = open(&process.path("root"), ONLY_NAME, Mode::empty())?;
+    // The process chooses its links, and an ordinary lookup would follow them out of its root and through ours.
+    let within_root = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
+    let folder = match openat2(&root, "tmp", OpenHow::new().flags(ONLY_NAME).resolve(within_root)) {
+        // Before Linux 5.6, and under a seccomp filter from that time, no link is followed.
+        Err(Errno::ENOSYS | Errno::EPERM) => openat(&root, "tmp", ONLY_NAME | OFlag::O_NOFOLLOW, Mode::empty()),
+        opened => opened,
+    }?;
+    Ok(openat(&folder, format!("perf-{pid}.map").as_str(), ONLY_NAME | OFlag::O_NOFOLLOW, Mode::empty())?.into())
 }
 
 fn check(about: &Metadata, process: Process, started: Duration) -> Result<(), MapProblem> {
     if !about.is_file() {
         return Err(MapProblem::NotAFile);
+    }
+    if about.nlink() > 1 {
+        return Err(MapProblem::HardLink);
     }
     let users = process.status("Uid").unwrap_or_default();
     if about.uid() != 0 && !users.split_whitespace().any(|user| user.parse() == Ok(about.uid())) {
