@@ -206,8 +206,18 @@ impl Function {
     pub(crate) fn noun(&self) -> &'static str {
         match self.kind {
             Kind::Stall => "stretch",
+            Kind::Span => "span",
             _ if self.per_poll => "poll",
             _ => "call",
+        }
+    }
+
+    /// What one of its late calls is called.
+    pub(crate) fn late_noun(&self) -> &'static str {
+        match self.kind {
+            Kind::Stall => "stall",
+            Kind::Span => "late span",
+            _ => "late call",
         }
     }
 

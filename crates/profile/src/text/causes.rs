@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::calls::description;
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, units};
-use crate::model::{Cause, Function, Kind};
+use crate::model::{Cause, Function};
 use crate::shorten::shorten;
 
 const USUAL_CAUSES: usize = 5;
@@ -27,7 +27,9 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     // Worst calls expire, and causes don't.
     let period = if report.profile.window.is_some() { " in the whole run" } else { "" };
     let noun = if causes.len() == 1 { "Cause" } else { "Causes" };
-    let late_call = if causes.iter().all(|(function, _)| function.kind == Kind::Stall) { "stall" } else { "late call" };
+    let late_call = causes[0].0.late_noun();
+    let late_call =
+        if causes.iter().all(|(other, _)| other.late_noun() == late_call) { late_call } else { "late call" };
     page.heading(&format!("{noun} of {}{period}, by total time", units::counted(calls, late_call)));
 
     let shown = &causes[..report.limit(USUAL_CAUSES).min(causes.len())];
@@ -52,7 +54,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
 
 /// Such as `4 calls of handle, max 104 ms`.
 pub fn cause_figures(label: &str, function: &Function, cause: &Cause) -> String {
-    let noun = if function.kind == Kind::Stall { "stall" } else { "call" };
+    let noun = function.late_noun().trim_start_matches("late ");
     let remark = if function.background { " in the background" } else { "" };
     let calls = format!("{} of {}{remark}", units::counted(cause.calls, noun), shorten(label, WIDEST_NAME));
     let max = units::cost(cause.max, &function.unit);

@@ -2,7 +2,7 @@
 
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, overhead, units, was_called};
-use crate::model::{Function, Role};
+use crate::model::{Function, Kind, Role};
 use crate::shorten::shorten;
 
 const USUAL_ROWS: usize = 15;
@@ -36,11 +36,15 @@ pub(super) fn write(report: &Report, page: &mut Page) {
 }
 
 fn table(report: &Report, page: &mut Page, functions: &[&Function], is_rivalled: impl Fn(&Function) -> bool) {
-    let (name_title, count_title) =
-        if report.has_only_stalls() { ("loop", "stretches") } else { ("function", "calls") };
+    let (name_title, count_title) = match report.only_kind() {
+        Some(Kind::Stall) => ("loop", "stretches"),
+        Some(Kind::Span) => ("span", "count"),
+        _ => ("function", "calls"),
+    };
     let titles = [count_title, "total", "self", "p50", "p99", "max"];
-    // A stretch has no callees, so its self time is its total.
-    let is_shown = |column: &usize| !(report.has_only_stalls() && titles[*column] == "self");
+    // A stretch or a span has no callees, so its self time is its total.
+    let has_callees = !matches!(report.only_kind(), Some(Kind::Stall | Kind::Span));
+    let is_shown = |column: &usize| has_callees || titles[*column] != "self";
     let titles = if functions.iter().any(|function| function.is_measured()) { &titles[..] } else { &titles[..1] };
     let sorted = titles.iter().position(|&title| title == report.options.sort.name());
     let row = |texts: &[String], style| -> Vec<Cell> {

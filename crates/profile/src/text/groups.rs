@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, units};
-use crate::model::{Function, Group};
+use crate::model::{Function, Group, Kind};
 
 const USUAL_ROWS: usize = 8;
 
@@ -19,8 +19,9 @@ pub(super) fn write(report: &Report, page: &mut Page, function: &Function) {
     if groups.iter().all(|group| group.number.is_some()) {
         groups.sort_by_key(|group| group.number);
     }
+    let count_title = if function.kind == Kind::Span { "spans" } else { "calls" };
     let mut rows =
-        vec![(["total", "calls", "mean", "max"].map(|title| Cell::right(Style::Dim, title)), Style::Dim, "")];
+        vec![(["total", count_title, "mean", "max"].map(|title| Cell::right(Style::Dim, title)), Style::Dim, "")];
     rows.extend(
         groups.iter().map(|group| (figures(function, group, group.complete), Style::Plain, group.key.as_str())),
     );

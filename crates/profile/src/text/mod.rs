@@ -97,8 +97,10 @@ impl<'a> Report<'a> {
         Self { profile, options, called, names: Names::new(profile) }
     }
 
-    fn has_only_stalls(&self) -> bool {
-        self.called.iter().all(|function| function.kind == Kind::Stall)
+    /// The kind of all that were called, if they have the same.
+    fn only_kind(&self) -> Option<Kind> {
+        let kind = self.called.first()?.kind;
+        self.called.iter().all(|function| function.kind == kind).then_some(kind)
     }
 
     fn label(&self, function: &Function) -> String {
@@ -135,19 +137,30 @@ fn left_out(page: &mut Page, all: usize, shown: usize, noun: &str) {
     }
 }
 
+/// Such as `200 calls of 3 functions`.
+fn what_was_counted(report: &Report) -> String {
+    let count = |functions: &[&Function], noun| {
+        units::counted(functions.iter().map(|function| u128::from(function.calls)).sum::<u128>(), noun)
+    };
+    let (spans, others): (Vec<_>, Vec<_>) = report.called.iter().partition(|function| function.kind == Kind::Span);
+    let calls = || format!("{} of {}", count(&others, "call"), units::counted(others.len(), "function"));
+    match report.only_kind() {
+        _ if report.called.is_empty() && !report.profile.next_step.is_empty() => "no stretches of work".to_owned(),
+        _ if report.called.is_empty() => "no calls".to_owned(),
+        Some(Kind::Stall) => {
+            format!("{} of work by {}", count(&others, "stretch"), units::counted(others.len(), "loop"))
+        }
+        Some(Kind::Span) => count(&spans, "span"),
+        _ if spans.is_empty() => calls(),
+        _ => format!("{} and {}", calls(), count(&spans, "span")),
+    }
+}
+
 fn header(report: &Report, page: &mut Page) {
     const LONGEST_COMMAND: usize = 100;
     const SHORTEST_COMMAND: usize = 12;
     let profile = report.profile;
-    let calls: u128 = report.called.iter().map(|function| u128::from(function.calls)).sum();
-    let mut facts = match report.called.len() {
-        0 if !profile.next_step.is_empty() => "no stretches of work".to_owned(),
-        0 => "no calls".to_owned(),
-        loops if report.has_only_stalls() => {
-            format!("{} of work by {}", units::counted(calls, "stretch"), units::counted(loops, "loop"))
-        }
-        functions => format!("{} of {}", units::counted(calls, "call"), units::counted(functions, "function")),
-    };
+    let mut facts = what_was_counted(report);
     if profile.duration > 0 {
         facts += &format!(" in {}", units::time(profile.duration));
     }
