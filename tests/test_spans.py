@@ -34,6 +34,18 @@ def test_a_span_runs_from_one_function_to_another(shop):
     assert job["worst"][0]["cost"] >= 100 * MS
 
 
+def test_the_report_speaks_of_spans(shop):
+    report = shop.run([*SPAN, "--late", "80ms"], shop.build("spans.c", "-pthread"), "sleep").stderr
+    for words in [": 200 spans in ", "Cause of 1 late span,", "1 span of job", "Worst spans of job"]:
+        assert words in report
+    assert ["span", "count", "total", "p50", "p99", "max"] in [line.split() for line in report.splitlines()]
+
+
+def test_the_report_counts_spans_apart_from_calls(shop):
+    report = shop.run([*SPAN, "-f", "advance"], shop.build("spans.c", "-pthread"), "sleep").stderr
+    assert ": 200 calls of 1 function and 200 spans in " in report
+
+
 def test_its_functions_are_not_in_the_report(shop):
     profile = run(shop, STEPS, "sleep")
     assert [function["name"] for function in profile["functions"]] == ["job"]
@@ -159,12 +171,19 @@ def test_a_span_that_never_ends_is_in_flight(shop):
         ("e 1", 1, {"never_began": 1}),
         ("b 1 b 1 e 1", 2, {"key_reused": 2}),
         ("b 1 b 1 e 1 e 1 b 1 e 1", 3, {"key_reused": 2}),
+        ("b 1 b 1", 2, {"key_reused": 2}),
+        ("b 1 b 1 e 1 b 1 e 1 e 1", 3, {"key_reused": 3}),
+        ("b 1 b 1 e 1 b 1 e 1 e 1 b 1 e 1", 4, {"key_reused": 3}),
     ],
 )
 def test_a_span_out_of_order_is_counted_and_not_timed(shop, script, calls, reasons):
     job = obey(shop, script).profile.function("job")
     assert (job["calls"], job["untimed_reasons"]) == (calls, reasons)
     assert timed(job) == calls - sum(reasons.values())
+
+
+def test_a_reused_key_is_not_in_flight(shop):
+    assert obey(shop, "b 1 b 1 e 1 b 1").profile.get("in_flight", []) == []
 
 
 def test_a_key_that_cannot_be_read_is_counted(shop):

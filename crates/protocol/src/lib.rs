@@ -26,7 +26,7 @@ pub use callbacks::{Attachment, Callback, Invocation};
 pub use command::{Command, Execute, Injected, recording_options};
 pub use conversation::{CONTACT_VARIABLE, Contact, Order, Request};
 pub use hook::{Failure, Hook, Probe, SiteRecord, Timed};
-pub use mark::{FIRST_MARK, Mark, Passage};
+pub use mark::{FIRST_MARK, Mark, Passage, PlainKey};
 pub use opening::OpenFailure;
 pub use waiting::WaitCall;
 pub use words::{Builder, Cursor, put_bytes};

@@ -39,6 +39,15 @@ pub struct Mark<'a> {
     pub group: Program<'a>,
 }
 
+/// Where a plain mark has its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlainKey {
+    /// In the integer argument with this index.
+    Argument(usize),
+    /// In the integer result.
+    Result,
+}
+
 impl<'a> Mark<'a> {
     /// Appends it to a list.
     pub fn write(&self, out: &mut impl Extend<u64>) {
@@ -50,24 +59,32 @@ impl<'a> Mark<'a> {
         }
     }
 
-    /// A list's mark and the index of its key's argument, if it is the only one and is plain: it is passed at entry,
-    /// notes nothing, and has the low bits of an argument for its key.
+    /// A list's mark and its key's place, if it is the only one and is plain: it notes nothing, and has the low bits of
+    /// an argument at entry, or of the result, for its key.
     #[inline(always)]
-    pub fn only_plain(list: &'a [u64]) -> Option<(Self, usize)> {
+    pub fn only_plain(list: &'a [u64]) -> Option<(Self, PlainKey)> {
         const ARGUMENT: u64 = Op::Argument as u64;
+        const RESULT: u64 = Op::Result as u64;
         const SCALAR: u64 = Op::NoteScalar as u64;
-        let &[span, number, passage, 0, key_mask, 4, ARGUMENT, index, SCALAR, _, 0, 0] = list else { return None };
+        let &[span, number, passage, is_at_return, key_mask, 4, source, index, SCALAR, _, 0, 0] = list else {
+            return None;
+        };
+        let key = match (is_at_return, source) {
+            (0, ARGUMENT) => PlainKey::Argument(index as usize),
+            (1, RESULT) => PlainKey::Result,
+            _ => return None,
+        };
         let mark = Self {
             span: span as u32,
             number: number as u16,
             passage: Passage::from_word(passage)?,
-            is_at_return: false,
+            is_at_return: key == PlainKey::Result,
             key_mask,
             key: list.get(6..10)?.as_chunks().0,
             description: &[],
             group: &[],
         };
-        (key_mask & 1 != 0).then_some((mark, index as usize))
+        (key_mask & 1 != 0).then_some((mark, key))
     }
 
     /// Takes one off the front of a list.
@@ -125,7 +142,7 @@ mod tests {
         };
         let mut words = Vec::new();
         mark.write(&mut words);
-        assert_eq!(Mark::only_plain(&words), Some((mark, 2)));
+        assert_eq!(Mark::only_plain(&words), Some((mark, PlainKey::Argument(2))));
         mark.write(&mut words);
         assert_eq!(Mark::only_plain(&words), None);
     }

@@ -5,7 +5,7 @@ use slowcall_intercept::stubs::Return;
 use slowcall_protocol::recording_options;
 use slowcall_record::layout::Untimed;
 use slowcall_record::layout::call_flags::{DEAD, FRAME, SAMPLED, TAIL, UNUSUAL};
-use slowcall_record::{Closed, Measure, Outcome, Side};
+use slowcall_record::{Closed, Measure, Outcome, Side, Ticks};
 
 use super::{callers, listeners, span_calls, stacks};
 use crate::capture::memory::Memory;
@@ -31,7 +31,7 @@ pub fn on_return(frame: &mut Return) {
                 recording => recording.now(),
             };
             is_recorded |= end_returned(context, frame, now);
-            is_recorded |= span_calls::on_return(context, frame);
+            is_recorded |= span_calls::on_return(context, frame, (!is_recorded).then_some(Ticks(now)));
         });
     }
     if !is_recorded && let Some(gate) = Gate::containing(frame.in_gate) {

@@ -7,21 +7,30 @@ use core::ops::Range;
 
 use slowcall_intercept::gates::Gate;
 use slowcall_intercept::stubs::{Entry, Return};
+use slowcall_record::Ticks;
 use slowcall_record::layout::call_flags::UNUSUAL;
 use slowcall_record::layout::{AwaitedReturn, Untimed};
 
 use super::gate::gate_for;
 use super::{spans, stacks};
-use crate::capture::recipe::Moment;
 use crate::state::recording::{self, RecordingHandle};
+use crate::state::site::Site;
 use crate::state::thread::Thread;
 use crate::state::writers::{Claim, WriteContext};
 
-/// Does all there is to do for a call whose one mark is plain, and says so. Otherwise it changes nothing.
+/// Does all there is to do for a call of a function that only has marks, and says so. Otherwise it changes nothing.
 #[inline(always)]
-pub fn on_ordinary_entry(thread: &'static Thread, marks: u16, entry: &Entry) -> bool {
+pub fn on_ordinary_entry(thread: &'static Thread, site: &Site, entry: &mut Entry) -> bool {
     recording::supervised_slot() == 0
-        && thread.with_first_writer(entry.return_slot(), |context| spans::pass_if_plain(context, marks, entry))
+        && thread.with_first_writer(entry.return_slot(), |context| {
+            let marks = site.marks();
+            entry.run_undiverted(site.body);
+            if spans::pass_entry(context, marks, entry) {
+                remember(context, marks, entry, entry.route);
+                keep_off_fast_path(context, entry);
+            }
+            true
+        })
 }
 
 /// Passes the marks at a call's entry, before any record of it is opened. Says whether [`await_return`] is to follow.
@@ -41,51 +50,60 @@ pub fn on_entry(thread: &'static Thread, marks: u16, entry: &Entry) -> bool {
     if let Claim::NoRoom(handle) = guard.claim_slot(recording_slot) {
         spans::count_without_writer(&handle, marks, Untimed::OutOfMemory);
     }
-    guard.with(recording_slot, |context| spans::pass(context, marks, &Moment::Entry(entry), return_slot)) == Some(true)
+    guard.with(recording_slot, |context| spans::pass_entry(context, marks, entry)) == Some(true)
 }
 
 /// Has a call return through a gate, unless a record has seen to that. `undiverted` is the route that it had at first.
 #[inline(never)]
 pub fn await_return(thread: &'static Thread, marks: u16, entry: &mut Entry, undiverted: usize) {
-    let slot = entry.return_slot() as u64;
-    let Some(mut guard) = thread.lock_writers(slot as usize) else { return };
-    guard.with(recording::supervised_slot(), |context| {
-        let inherited = Gate::containing(entry.return_address);
-        if inherited.is_none() {
-            forget_returns(context, |other| other == slot as usize);
-        }
-        let history = context.writer.span_history();
-        let awaited = history.returns.get(history.awaited.get() as usize)?;
-        let shared = inherited.or_else(|| Gate::containing(entry.route).filter(|_| entry.route != undiverted));
-        let gate = shared.or_else(|| gate_for(context, entry.return_address).ok())?;
-        if shared.is_none() {
-            entry.route = gate.address();
-        }
-        awaited.return_slot.set(slot);
-        awaited.gate_token.set(stacks::token_of(gate));
-        awaited.marks.set(marks.into());
-        awaited.owns_gate.set(shared.is_none().into());
-        awaited.arguments.iter().zip(entry.registers.arguments).for_each(|(field, value)| field.set(value as u64));
-        history.awaited.add(1);
-        Some(())
-    });
-    // The fast path would end the return without a look at the list.
-    guard.with(0, |context| {
-        let top = context.writer.top();
-        if top.return_slot.get() == slot {
-            top.flags.set(top.flags.get() | UNUSUAL);
-        }
-    });
+    let Some(mut guard) = thread.lock_writers(entry.return_slot()) else { return };
+    guard.with(recording::supervised_slot(), |context| remember(context, marks, entry, undiverted));
+    guard.with(0, |context| keep_off_fast_path(context, entry));
+}
+
+/// Adds a call to the list, if there is room and it can have a gate.
+#[inline(always)]
+fn remember(context: &WriteContext, marks: u16, entry: &mut Entry, undiverted: usize) -> Option<()> {
+    let slot = entry.return_slot();
+    let inherited = Gate::containing(entry.return_address);
+    if inherited.is_none() {
+        forget_returns(context, |other| other == slot);
+    }
+    let history = context.writer.span_history();
+    let awaited = history.returns.get(history.awaited.get() as usize)?;
+    let shared = inherited.or_else(|| Gate::containing(entry.route).filter(|_| entry.route != undiverted));
+    let gate = shared.or_else(|| gate_for(context, entry.return_address).ok())?;
+    if shared.is_none() {
+        entry.route = gate.address();
+    }
+    awaited.return_slot.set(slot as u64);
+    awaited.gate_token.set(stacks::token_of(gate));
+    awaited.marks.set(marks.into());
+    awaited.owns_gate.set(shared.is_none().into());
+    awaited.arguments.iter().zip(entry.registers.arguments).for_each(|(field, value)| field.set(value as u64));
+    history.awaited.add(1);
+    Some(())
+}
+
+/// The fast path would end the return of a record in recording slot zero without a look at the list.
+#[inline(always)]
+fn keep_off_fast_path(context: &WriteContext, entry: &Entry) {
+    let top = context.writer.top();
+    if top.return_slot.get() == entry.return_slot() as u64 {
+        top.flags.set(top.flags.get() | UNUSUAL);
+    }
 }
 
 /// Passes the marks that awaited a return. Says whether the call went through its gate for their sake.
+///
+/// `reading` is the time of the return, if nothing has been done since.
 #[inline(always)]
-pub fn on_return(context: &mut WriteContext, frame: &Return) -> bool {
-    context.writer.span_history().awaited.get() != 0 && pass_awaited(context, frame)
+pub fn on_return(context: &mut WriteContext, frame: &Return, reading: Option<Ticks>) -> bool {
+    context.writer.span_history().awaited.get() != 0 && pass_awaited(context, frame, reading)
 }
 
 #[inline(never)]
-fn pass_awaited(context: &mut WriteContext, frame: &Return) -> bool {
+fn pass_awaited(context: &mut WriteContext, frame: &Return, mut reading: Option<Ticks>) -> bool {
     let slot = frame.return_slot();
     let mut owns_gate = false;
     // Several end together after tail calls.
@@ -95,11 +113,7 @@ fn pass_awaited(context: &mut WriteContext, frame: &Return) -> bool {
         }
         owns_gate |= awaited.owns_gate.get() != 0;
         awaited.return_slot.set(0);
-        if let Some(call) = context.writer.spare_call() {
-            call.arguments.iter().zip(&awaited.arguments).for_each(|(field, value)| field.set(value.get()));
-            let moment = Moment::End { call, entry_notes: &[], frame: Some(frame), cost: 0 };
-            spans::pass(context, awaited.marks.get() as u16, &moment, slot);
-        }
+        spans::pass_return(context, awaited, frame, reading.take());
     }
     forget_returns(context, |_| false);
     owns_gate

@@ -1,11 +1,11 @@
 //! What a call does to spans: it passes each of its function's marks, at its entry or at its return.
 
-use slowcall_intercept::stubs::Entry;
+use slowcall_intercept::stubs::{Entry, Return};
 use slowcall_protocol::recipe::{Op, Program};
-use slowcall_protocol::{Cursor, Mark, Passage, recording_options};
-use slowcall_record::layout::{OpenSpan, Untimed};
+use slowcall_protocol::{Cursor, Mark, Passage, PlainKey, recording_options};
+use slowcall_record::layout::{AwaitedReturn, OpenSpan, Untimed};
 use slowcall_record::notes::{self, Kind};
-use slowcall_record::{KEY_MULTIPLIER, Passing, SpanId, Word, Writer};
+use slowcall_record::{KEY_MULTIPLIER, Passing, SpanId, Ticks, Word, Writer};
 
 use crate::capture::memory::Memory;
 use crate::capture::recipe::{self, Moment};
@@ -23,19 +23,53 @@ struct Visit<'a> {
     return_slot: usize,
 }
 
-/// Passes those of the marks with this number that belong to `moment`. Says whether any belongs to the other.
+/// Passes those of the marks with this number that belong to the entry. Says whether any belongs to the return.
 #[inline(always)]
-pub fn pass(context: &mut WriteContext, marks: u16, moment: &Moment, return_slot: usize) -> bool {
-    let visit = Visit { recording: context.recording, thread: context.thread, moment, return_slot };
-    if visit.recording.recorder.header().paused.get() != 0 {
+pub fn pass_entry(context: &mut WriteContext, marks: u16, entry: &Entry) -> bool {
+    let recording = context.recording;
+    if is_paused(recording) {
         return false;
     }
-    let is_return = matches!(moment, Moment::End { .. });
-    if !is_return {
-        context.writer.span_history().serial.add(1);
+    context.writer.span_history().serial.add(1);
+    let list = recording.recipes.marks(marks);
+    match Mark::only_plain(list) {
+        Some((_, PlainKey::Result)) => true,
+        Some((mark, PlainKey::Argument(index))) if let Some(&key) = entry.registers.arguments.get(index) => {
+            act(context.writer, recording, &mark, key as u64 & mark.key_mask, None, |_, _| {});
+            false
+        }
+        _ => pass(context, list, &Moment::Entry(entry), entry.return_slot()),
     }
+}
+
+/// Passes the marks that a return has awaited. `reading` is a [`Passing::reading`].
+#[inline(always)]
+pub fn pass_return(context: &mut WriteContext, awaited: &AwaitedReturn, frame: &Return, reading: Option<Ticks>) {
+    let recording = context.recording;
+    if is_paused(recording) {
+        return;
+    }
+    let list = recording.recipes.marks(awaited.marks.get() as u16);
+    if let Some((mark, PlainKey::Result)) = Mark::only_plain(list) {
+        act(context.writer, recording, &mark, frame.registers.result as u64 & mark.key_mask, reading, |_, _| {});
+    } else if let Some(call) = context.writer.spare_call() {
+        call.arguments.iter().zip(&awaited.arguments).for_each(|(field, value)| field.set(value.get()));
+        pass(context, list, &Moment::End { call, entry_notes: &[], frame: Some(frame), cost: 0 }, frame.return_slot());
+    }
+}
+
+#[inline(always)]
+fn is_paused(recording: &Recording) -> bool {
+    recording.recorder.header().paused.get() != 0
+}
+
+/// Passes those of a list's marks that belong to `moment`. Says whether any belongs to the other.
+#[inline(never)]
+fn pass(context: &mut WriteContext, list: &[u64], moment: &Moment, return_slot: usize) -> bool {
+    let visit = Visit { recording: context.recording, thread: context.thread, moment, return_slot };
+    let is_return = matches!(moment, Moment::End { .. });
     let mut has_others = false;
-    let mut list = Cursor(visit.recording.recipes.words(marks).unwrap_or_default());
+    let mut list = Cursor(list);
     while let Some(mark) = Mark::read(&mut list) {
         if mark.is_at_return == is_return {
             visit.pass(context.writer, &mark);
@@ -46,26 +80,12 @@ pub fn pass(context: &mut WriteContext, marks: u16, moment: &Moment, return_slot
     has_others
 }
 
-/// The same as [`pass`] at an entry, for a site whose one mark is plain. Says whether it is such a site.
-#[inline(always)]
-pub fn pass_if_plain(context: &mut WriteContext, marks: u16, entry: &Entry) -> bool {
-    let recording = context.recording;
-    let Some((mark, argument)) = recording.recipes.words(marks).and_then(Mark::only_plain) else { return false };
-    let Some(&argument) = entry.registers.arguments.get(argument) else { return false };
-    if recording.recorder.header().paused.get() == 0 {
-        context.writer.span_history().serial.add(1);
-        let key = argument as u64 & mark.key_mask;
-        act(context.writer, recording, &mark, key, |_, _| {});
-    }
-    true
-}
-
 /// Counts the spans that a call begins on a thread that can't write now.
 #[cold]
 pub fn count_without_writer(recording: &Recording, marks: u16, reason: Untimed) {
-    let mut list = Cursor(recording.recipes.words(marks).unwrap_or_default());
+    let mut list = Cursor(recording.recipes.marks(marks));
     while let Some(mark) = Mark::read(&mut list) {
-        if mark.passage == Passage::Begin && recording.recorder.header().paused.get() == 0 {
+        if mark.passage == Passage::Begin && !is_paused(recording) {
             recording.recorder.count_shared(mark.span, reason);
         }
     }
@@ -80,7 +100,7 @@ impl Visit<'_> {
             }
             return;
         };
-        act(writer, self.recording, mark, key, |writer, span| {
+        act(writer, self.recording, mark, key, None, |writer, span| {
             if !mark.description.is_empty() || !mark.group.is_empty() {
                 self.describe(writer, mark, span);
             }
@@ -138,9 +158,11 @@ fn act(
     recording: &Recording,
     mark: &Mark,
     key: u64,
+    reading: Option<Ticks>,
     describe: impl FnOnce(&mut Writer<'static>, &OpenSpan),
 ) {
-    let passing = Passing { function: mark.span, mark: mark.number, id: SpanId::new(process::token(), mark.span, key) };
+    let id = SpanId::new(process::token(), mark.span, key);
+    let passing = Passing { function: mark.span, mark: mark.number, id, reading };
     match mark.passage {
         Passage::Begin => {
             let shown = if recording.has(recording_options::NO_ARGUMENTS) { 0 } else { key };

@@ -15,9 +15,7 @@ unsafe impl Handler for MarkHooks {
     unsafe extern "C" fn on_entry(entry: &mut Entry) {
         // SAFETY: every thunk pushes the address of its site, which lasts as long as the patched code.
         let site = unsafe { &*(entry.value_then_code as *const Site) };
-        if span_calls::on_ordinary_entry(Thread::current(), site.marks(), entry) {
-            entry.run_undiverted(site.body);
-        } else {
+        if !span_calls::on_ordinary_entry(Thread::current(), site, entry) {
             // SAFETY: the entry is as the stub made it.
             unsafe { Hooks::on_entry(entry) }
         }

@@ -4,8 +4,8 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 use slowcall_intercept::sys::Mapping;
-use slowcall_protocol::Timed;
 use slowcall_protocol::recipe::Recipe;
+use slowcall_protocol::{FIRST_MARK, Timed};
 
 use crate::os::process::ControlLock;
 
@@ -39,17 +39,24 @@ impl RecipeTable {
 
     /// What was added under this number: a recipe, or a site's marks.
     #[inline(always)]
-    pub fn words(&self, number: u16) -> Option<&[u64]> {
+    fn words(&self, number: u16) -> Option<&[u64]> {
         let start = self.index().starts[usize::from(number)].load(Acquire) as usize;
         // SAFETY: `add` wrote a length there and that many words after it, before it published the start.
         (number != 0 && start != 0)
             .then(|| unsafe { core::slice::from_raw_parts(self.word(start + 1), *self.word(start) as usize) })
     }
 
-    /// The recipe of a call with these flags.
+    /// A site's marks. The number may come from the recording, and a recipe read as marks could read any address.
+    #[inline(always)]
+    pub fn marks(&self, number: u16) -> &[u64] {
+        self.words(number).filter(|_| number >= FIRST_MARK).unwrap_or_default()
+    }
+
+    /// The recipe of a call with these flags. Likewise, that is never a site's marks.
     #[inline(always)]
     pub fn recipe(&self, flags: u32) -> Option<Recipe<'_>> {
-        Recipe::read(self.words(Timed::recipe_of(flags))?)
+        let number = Timed::recipe_of(flags);
+        Recipe::read(self.words(number).filter(|_| number < FIRST_MARK)?)
     }
 
     /// Adds or replaces a recipe. When the table is full, the number is left without one.
@@ -83,6 +90,13 @@ mod tests {
         table.add(&ControlLock::take(), 7, &[1, 2]);
         table.add(&ControlLock::take(), 7, &[3]);
         assert_eq!(table.words(7), Some(&[3][..]));
+    }
+
+    #[test]
+    fn a_recipe_is_not_given_as_marks() {
+        let table = RecipeTable::new().unwrap();
+        table.add(&ControlLock::take(), 7, &[1, 2]);
+        assert_eq!(table.marks(7), []);
     }
 
     #[test]

@@ -42,8 +42,8 @@ pub(super) fn untimed(key: &str) -> &str {
         }
         "ended_twice" => "The span had ended already, and only its first end was timed.",
         "key_reused" => {
-            "A span began while another with its key was open, so no end can be told to be either's. Add the --end \
-             that is missing, or choose a key that is unique."
+            "A span began while another with its key was open, so that key is not timed until all have ended. Add \
+             the --end that is missing, or choose a key that is unique."
         }
         "too_many_open" => "The table of open spans was full. Add the --end that is missing, or raise --memory.",
         "no_key" => {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{Ordering, fence};
 
 use slowcall_record::layout::call_flags::NO_ARGUMENTS;
-use slowcall_record::layout::span_state::{OPEN, TAKEN};
+use slowcall_record::layout::span_state::{ALL, HELD, OPEN};
 use slowcall_record::layout::{Step, Untimed, block_flags};
 use slowcall_record::notes::DescriptionHead;
 use slowcall_record::{Owner, Recorder, SpanPlace, Ticks, Word};
@@ -24,7 +24,7 @@ pub(crate) fn open_spans(recorder: &Recorder, now: Ticks, most: usize) -> (Vec<U
         let before = identity();
         let copy = read(recorder, place, now);
         fence(Ordering::Acquire);
-        (before.0 & TAKEN == OPEN && identity() == before).then_some(copy)
+        (before.0 & ALL == OPEN && identity() == before).then_some(copy)
     };
     let oldest = places.iter().take(most).filter_map(|place| (0..TRIES).find_map(|_| read_whole(place)));
     (oldest.collect(), places.len())
@@ -38,18 +38,21 @@ pub fn reclaim_spans(
     now: u64,
     most: usize,
 ) -> Vec<Unfinished> {
-    let mut left = Vec::new();
-    for place in recorder.spans().into_iter().flat_map(|table| table.open_places()) {
+    let Some(table) = recorder.spans() else { return Vec::new() };
+    // A tag names its process, so while it stays the same the place is still that process's.
+    let mut tag_if_left = |place: &SpanPlace| {
         let tag = place.tag.get();
         let is_ours = place.span.owner_flags.get() & block_flags::FOREIGN_IDS == 0;
-        // The tag names the process, so with the same tag it is still that process's span.
-        if is_ours
-            && has_ended(Owner::from_word(place.span.owner.get()).pid)
-            && place.hold_if(|seen| seen == tag).is_some()
-        {
-            left.push(place);
+        (is_ours && has_ended(Owner::from_word(place.span.owner.get()).pid)).then_some(tag)
+    };
+    for place in table.reused_places() {
+        // Its spans have been counted.
+        if let Some(tag) = tag_if_left(&place).filter(|tag| tag & (OPEN | HELD) == 0) {
+            place.tag.replace_if(tag, 0);
         }
     }
+    let is_left = |place: &SpanPlace| tag_if_left(place).and_then(|tag| place.hold_if(|seen| seen == tag)).is_some();
+    let mut left: Vec<_> = table.open_places().filter(is_left).collect();
     left.sort_by_cached_key(|place| place.span.start.get());
     let mut unfinished = Vec::new();
     for place in left {

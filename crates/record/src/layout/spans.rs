@@ -36,12 +36,13 @@ pub mod span_state {
     pub const HELD: u64 = 2;
     /// A thread is adding a step to it.
     pub const STEPPING: u64 = 4;
-    /// Another span has begun with its key, so that no end can be told to be its own.
-    pub const REUSED: u64 = 8;
+    /// The unit of [`NAMESAKES`].
+    pub const NAMESAKE: u64 = 8;
+    /// How many spans with this identity have yet to end, since two were open at once. No end can be told to be one's
+    /// own, so all have been counted as untimed, and the way is not [`OPEN`]. A count that fills these bits stays.
+    pub const NAMESAKES: u64 = 0x1ff * NAMESAKE;
     /// With none of these, the way is free.
-    pub const TAKEN: u64 = OPEN | HELD | STEPPING;
-    /// All of them.
-    pub const ALL: u64 = TAKEN | REUSED;
+    pub const ALL: u64 = OPEN | HELD | STEPPING | NAMESAKES;
 }
 
 /// A span that has not ended.
@@ -57,8 +58,6 @@ pub struct OpenSpan {
     pub start: TickWord,
     /// Its key, if that is a number and may be shown.
     pub key: Word,
-    /// How many later spans with its key have yet to end. They were counted when they began.
-    pub namesakes: Half,
     /// The mark that took `description`.
     pub described_by: Half,
     /// The mark that took `group`, or zero.

@@ -2,7 +2,7 @@
 
 use super::allocator::Need;
 use super::recorder::Recorder;
-use crate::layout::span_state::{ALL, HELD, OPEN, REUSED, STEPPING, TAKEN};
+use crate::layout::span_state::{ALL, HELD, NAMESAKE, NAMESAKES, OPEN, STEPPING};
 use crate::layout::{KEY_MULTIPLIER, OpenSpan, SPAN_WAYS, SpanSet, Untimed};
 use crate::memory::{Offset, Region, Word};
 
@@ -45,13 +45,15 @@ pub enum Beginning<'a> {
     Held(SpanPlace<'a>),
     /// It is to be counted and no more.
     Untimed(Untimed),
+    /// The one span that was open with its key can't be timed either. Both are to be counted.
+    Collided,
 }
 
 /// What came of a span's end.
 pub enum Ending<'a> {
     /// The caller holds this place, and is to [release](SpanPlace::release) it. The state is the tag's before.
     Held(SpanPlace<'a>, u64),
-    /// It was counted as untimed when it began.
+    /// It has been counted as untimed.
     Counted,
     /// There is no such span.
     Stray(Untimed),
@@ -88,9 +90,18 @@ impl<'a> SpanTable<'a> {
 
     /// The places of the open spans.
     pub fn open_places(self) -> impl Iterator<Item = SpanPlace<'a>> {
+        self.places_where(|tag| tag & (OPEN | HELD) == OPEN)
+    }
+
+    /// The places of the keys that are reused.
+    pub fn reused_places(self) -> impl Iterator<Item = SpanPlace<'a>> {
+        self.places_where(|tag| tag & NAMESAKES != 0 && tag & HELD == 0)
+    }
+
+    fn places_where(self, is_meant: fn(u64) -> bool) -> impl Iterator<Item = SpanPlace<'a>> {
         (0..self.sets).flat_map(move |index| {
-            let open = self.set(index).tags.iter().enumerate().filter(|(_, tag)| tag.get() & (OPEN | HELD) == OPEN);
-            open.map(move |(way, tag)| self.place(index, way, tag))
+            let meant = self.set(index).tags.iter().enumerate().filter(move |(_, tag)| is_meant(tag.get()));
+            meant.map(move |(way, tag)| self.place(index, way, tag))
         })
     }
 
@@ -99,16 +110,16 @@ impl<'a> SpanTable<'a> {
     pub fn begin(&self, id: SpanId) -> Beginning<'a> {
         let index = self.index_of(id);
         let set = self.set(index);
-        loop {
+        'search: loop {
             let mut free = None;
             let ways_used = set.ways_used.get();
             for (way, tag) in set.tags.iter().enumerate().take(ways_used as usize) {
                 let seen = tag.get();
-                if seen & (!ALL | OPEN) == id.0 | OPEN {
-                    self.place(index, way, tag).mark_reused(id);
-                    return Beginning::Untimed(Untimed::KeyReused);
+                if seen & !ALL == id.0 && seen & (OPEN | NAMESAKES) != 0 {
+                    let Some(beginning) = add_namesake(tag, seen) else { continue 'search };
+                    return beginning;
                 }
-                if free.is_none() && seen & TAKEN == 0 {
+                if free.is_none() && seen & ALL == 0 {
                     free = Some((way, tag, seen));
                 }
             }
@@ -152,20 +163,17 @@ impl<'a> SpanTable<'a> {
     #[cold]
     fn end_unknown(&self, index: u32, id: SpanId) -> Ending<'a> {
         let set = self.set(index);
-        let ended = set.tags.iter().enumerate().find(|(_, tag)| tag.get() & (!ALL | OPEN) == id.0);
-        if let Some((way, tag)) = ended {
-            let namesakes = &self.place(index, way, tag).span.namesakes;
-            let count = namesakes.get();
-            if count != 0 && namesakes.replace_if(count, count - 1) {
-                return Ending::Counted;
-            }
+        let namesakes = || set.tags.iter().filter(|tag| tag.get() & !ALL == id.0);
+        if namesakes().any(|tag| remove_namesake(tag, id)) {
+            return Ending::Counted;
         }
         while let refused @ 1.. = set.refused.get() {
             if set.refused.replace_if(refused, refused - 1) {
                 return Ending::Counted;
             }
         }
-        Ending::Stray(if ended.is_some() { Untimed::EndedTwice } else { Untimed::NeverBegan })
+        let has_ended = namesakes().any(|tag| tag.get() & OPEN == 0);
+        Ending::Stray(if has_ended { Untimed::EndedTwice } else { Untimed::NeverBegan })
     }
 
     #[inline(always)]
@@ -195,7 +203,7 @@ impl SpanPlace<'_> {
             if seen & (OPEN | HELD) != OPEN || !is_meant(seen) {
                 return None;
             }
-            if self.tag.replace_if(seen, seen & !(OPEN | REUSED) | HELD) {
+            if self.tag.replace_if(seen, seen & !OPEN | HELD) {
                 return Some(seen & ALL);
             }
         }
@@ -204,15 +212,16 @@ impl SpanPlace<'_> {
     /// Opens a span whose record has been filled.
     #[inline(always)]
     pub fn publish(&self) {
-        // Nobody else changes a tag that is held without a step.
-        self.tag.set(self.tag.get() & !HELD);
+        // A namesake may have begun meanwhile.
+        self.tag.add_shared(HELD.wrapping_neg());
     }
 
     /// Frees the place of a span that had this state when it ended.
     #[inline(always)]
     pub fn release(&self, state: u64) {
         if state & STEPPING == 0 {
-            self.publish();
+            // Nobody else changes the tag of a span that has ended outside a step.
+            self.tag.set(self.tag.get() & !HELD);
         } else {
             self.tag.add_shared(HELD.wrapping_neg());
         }
@@ -223,19 +232,28 @@ impl SpanPlace<'_> {
     pub fn end_step(&self) {
         self.tag.add_shared(STEPPING.wrapping_neg());
     }
+}
 
-    #[cold]
-    fn mark_reused(&self, id: SpanId) {
-        loop {
-            let seen = self.tag.get();
-            // One that is held is beginning in the same instant, so that either start would do.
-            if seen & (!ALL | OPEN | HELD) != id.0 | OPEN {
-                return;
-            }
-            if self.tag.replace_if(seen, seen | REUSED) {
-                self.span.namesakes.add_shared(1);
-                return;
-            }
+/// Counts one more span in the tag of its key, unless that is no longer as it was `seen`.
+#[cold]
+fn add_namesake<'a>(tag: &Word, seen: u64) -> Option<Beginning<'a>> {
+    let (counted, beginning) = match seen & NAMESAKES {
+        0 => ((seen & !OPEN) + 2 * NAMESAKE, Beginning::Collided),
+        NAMESAKES => (seen, Beginning::Untimed(Untimed::KeyReused)),
+        _ => (seen + NAMESAKE, Beginning::Untimed(Untimed::KeyReused)),
+    };
+    tag.replace_if(seen, counted).then_some(beginning)
+}
+
+/// Counts one span less in a tag, and says whether it counted any with this identity.
+fn remove_namesake(tag: &Word, id: SpanId) -> bool {
+    loop {
+        let seen = tag.get();
+        if seen & !ALL != id.0 || seen & NAMESAKES == 0 {
+            return false;
+        }
+        if seen & NAMESAKES == NAMESAKES || tag.replace_if(seen, seen - NAMESAKE) {
+            return true;
         }
     }
 }
@@ -246,7 +264,7 @@ mod tests {
     use super::*;
     use crate::layout::Settings;
 
-    const ID: SpanId = SpanId(0x1230);
+    const ID: SpanId = SpanId(0x12_3000);
 
     fn table_with_one_span() -> SpanTable<'static> {
         let table = writer(Settings::default()).0.recorder().start_spans().unwrap();
@@ -267,6 +285,24 @@ mod tests {
     }
 
     #[test]
+    fn a_span_is_not_timed_if_a_namesake_began_before_it_was_published() {
+        let table = writer(Settings::default()).0.recorder().start_spans().unwrap();
+        let Beginning::Held(first) = table.begin(ID) else { panic!("the table is empty") };
+        assert!(matches!(table.begin(ID), Beginning::Collided));
+        first.publish();
+        assert!(matches!([table.end(ID), table.end(ID)], [Ending::Counted, Ending::Counted]));
+        assert_eq!(first.tag.get() & ALL, 0);
+    }
+
+    #[test]
+    fn a_key_with_too_many_namesakes_to_count_is_never_timed_again() {
+        let table = table_with_one_span();
+        (0..1000).for_each(|_| _ = table.begin(ID));
+        assert!((0..1000).all(|_| matches!(table.end(ID), Ending::Counted)));
+        assert!(matches!(table.begin(ID), Beginning::Untimed(Untimed::KeyReused)));
+    }
+
+    #[test]
     fn one_thread_at_a_time_adds_a_step() {
         let table = table_with_one_span();
         let _stepping = table.step(ID).unwrap();
@@ -276,7 +312,7 @@ mod tests {
     #[test]
     fn a_span_that_found_no_room_is_not_counted_again_at_its_end() {
         let table = table_with_one_span();
-        let neighbour = |index: usize| SpanId(ID.0 + (index as u64) * 16);
+        let neighbour = |index: usize| SpanId(ID.0 + (index as u64) * (ALL + 1));
         for index in 1..SPAN_WAYS {
             assert!(matches!(table.begin(neighbour(index)), Beginning::Held(_)));
         }

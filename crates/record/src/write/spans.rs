@@ -7,9 +7,10 @@ use super::close::{Closed, Outcome};
 use super::explanation::Facts;
 use super::span_table::{Beginning, Ending, SpanId};
 use super::writer::Writer;
+use crate::clock::Ticks;
 use crate::layout::call_flags::{NO_ARGUMENTS, RESUMED};
 use crate::layout::notes::NoteWriter;
-use crate::layout::span_state::{REUSED, STEPPING};
+use crate::layout::span_state::STEPPING;
 use crate::layout::{Call, OpenSpan, Room, SpanHistory, Untimed};
 use crate::memory::{Offset, Word, fill};
 
@@ -22,6 +23,8 @@ pub struct Passing {
     pub mark: u16,
     /// Which open span it concerns.
     pub id: SpanId,
+    /// A reading of the clock for this call, if the thread has done next to nothing since.
+    pub reading: Option<Ticks>,
 }
 
 impl<'a> Writer<'a> {
@@ -62,19 +65,21 @@ impl<'a> Writer<'a> {
         let place = match table.begin(passing.id) {
             Beginning::Held(place) => place,
             Beginning::Untimed(reason) => return self.count_untimed(home, reason),
+            Beginning::Collided => return (0..2).for_each(|_| self.count_untimed(home, Untimed::KeyReused)),
         };
         let span = place.span;
+        // The thread's first use of a record may take a page fault, which is no part of the span.
+        let reading = passing.reading.filter(|_| span.owner.get() == self.owner.to_word());
         span.function.set(passing.function);
         span.owner_flags.set(self.block().flags.get());
         span.owner.set(self.owner.to_word());
         span.key.set(key);
-        span.namesakes.set(0);
         span.described_by.set(passing.mark.into());
         span.description.used.set(0);
         span.grouped_by.set(0);
         span.gaps_used.set(0);
         describe(self, span);
-        let start = self.keep_up(system.ticks(), home, system);
+        let start = self.keep_up(reading.unwrap_or_else(|| system.ticks()), home, system);
         span.start.set(start);
         fill(&span.latest, self.step_at(passing.mark, start).to_words());
         place.publish();
@@ -120,16 +125,14 @@ impl<'a> Writer<'a> {
             Ending::Stray(reason) => return self.count(passing.function, reason),
         };
         let span = place.span;
-        if let Some(call) = self.prepare_detached(passing.function, RESUMED | NO_ARGUMENTS, span.start.get()) {
-            if state & REUSED != 0 {
-                self.count_untimed(call.node.get(), Untimed::KeyReused);
-            } else if let Some(closed) = self.close_detached(call, end, Outcome::Returned) {
-                if closed.is_notable() || span.grouped_by.get() != 0 {
-                    let span = Some(span).filter(|_| state & STEPPING == 0);
-                    self.keep_span(&Closed { ..closed }, span, passing.mark, system, describe);
-                }
-                self.keep_up(end, call.node.get(), system);
+        if let Some(call) = self.prepare_detached(passing.function, RESUMED | NO_ARGUMENTS, span.start.get())
+            && let Some(closed) = self.close_detached(call, end, Outcome::Returned)
+        {
+            if closed.is_notable() || span.grouped_by.get() != 0 {
+                let span = Some(span).filter(|_| state & STEPPING == 0);
+                self.keep_span(&Closed { ..closed }, span, passing.mark, system, describe);
             }
+            self.keep_up(end, call.node.get(), system);
         }
         place.release(state);
     }
