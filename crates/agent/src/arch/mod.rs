@@ -28,6 +28,7 @@ pub struct ThreadOffsets {
     pub readable_from: usize,
     pub uses_counter: usize,
     pub handed_on: usize,
+    pub transfer_log: usize,
 }
 
 /// The same for `state::site::Site`.

@@ -6,12 +6,14 @@ mod marks;
 mod probes;
 mod remap;
 mod system_calls;
+mod waits;
 mod wakes;
 
 use slowcall_intercept::stubs::{Entry, Handler, Return};
 use slowcall_protocol::{Probe, WaitCall};
 
 pub use self::marks::MarkHooks;
+pub use self::waits::Waits;
 use crate::arch::{FastPath, SiteOffsets, ThreadOffsets};
 use crate::call::{enter, leave, span_calls, stacks};
 use crate::stalls;

@@ -95,13 +95,13 @@ pub struct Routine {
     pub work: Work,
 }
 
-/// What it has done since its last idle wait. Sets of descriptors are hashed into a word.
+/// What it has done since its last idle wait.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Work {
-    /// The clients that it has accepted, read from or written to.
-    touched: u64,
-    /// The other sockets that it has connected or written to.
+    /// The sockets other than clients that it has connected or written to, hashed into a word.
     asked: u64,
+    /// The client that it last accepted, read from or wrote to.
+    pub touched: u32,
     /// The client whose data it read last, unless it has written to it since.
     pub unanswered: u32,
     /// The client that it wrote to last, unless it has read from one since.
@@ -170,7 +170,7 @@ impl Routine {
             let was_polled = work.is_ready && self.home.object == wait.object;
             return if was_polled { Verdict::Inside } else { Verdict::Idle };
         }
-        let is_first = work.touched & bit(wait.object) == 0;
+        let is_first = work.touched != wait.object;
         let is_rest_of_request = work.has_request && work.unanswered == wait.object;
         if is_read && self.is_proven && (is_first || is_rest_of_request) { Verdict::Inside } else { Verdict::Tentative }
     }
@@ -360,7 +360,7 @@ impl Work {
 
     #[inline(always)]
     fn touch(&mut self, client: u32) {
-        self.touched |= bit(client);
+        self.touched = client;
         self.has_io = true;
         self.has_served = true;
         self.is_drained = false;

@@ -6,7 +6,7 @@ use slowcall_record::Ticks;
 
 use super::descriptors::{self, Known};
 use super::tracker::{Tracker, wait_at};
-use super::{polls, requests, returns, sharing, stretch};
+use super::{polls, requests, sharing, stretch};
 use crate::capture::memory::Memory;
 use crate::idle::role::Role;
 use crate::idle::routine::{Class, Evidence, Verdict, Wait, object_of};
@@ -96,17 +96,9 @@ fn read(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, flags: i32
     let awaited = tracker.enter_wait(wait_at(entry, class, object_of(descriptor)), evidence, call);
     let is_from_client =
         matches!(evidence, Evidence::Client | Evidence::Socket) && awaited.verdict != Verdict::Doubtful;
-    if awaited.verdict == Verdict::Inside {
-        if !is_from_client {
-            tracker.state.routine.work.has_io |= evidence == Evidence::Upstream;
-            return;
-        }
-        // Only a request line would be worth the cost of a return.
-        if descriptors::get(descriptor).is_opaque() {
-            returns::note_first_client(tracker.state);
-            tracker.state.routine.work.read_from(object_of(descriptor));
-            return requests::add_untold(tracker.state);
-        }
+    if awaited.verdict == Verdict::Inside && !is_from_client {
+        tracker.state.routine.work.has_io |= evidence == Evidence::Upstream;
+        return;
     }
     // With these flags, the result does not say that the buffer has been written.
     let is_discarded = flags & (libc::MSG_TRUNC | libc::MSG_ERRQUEUE) != 0;

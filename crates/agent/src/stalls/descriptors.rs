@@ -7,13 +7,13 @@ use core::sync::atomic::{AtomicU8, AtomicUsize};
 use slowcall_intercept::sys::{self, Errno};
 
 use crate::idle::role::{self, Role};
+use crate::idle::shortcut::{DESCRIPTORS, OPAQUE_CLIENTS};
 
-/// Linux's default for the most that a process can have. Higher ones are asked about at each use.
-const COUNT: usize = 1 << 20;
 const CACHE_LINE: usize = 64;
 const GROUP: usize = CACHE_LINE * CACHE_LINE;
 
-static TABLE: [AtomicU8; COUNT] = [const { AtomicU8::new(0) }; COUNT];
+/// Higher descriptors are asked about at each use.
+static TABLE: [AtomicU8; DESCRIPTORS] = [const { AtomicU8::new(0) }; DESCRIPTORS];
 /// No later group of entries has been written.
 static GROUPS_USED: AtomicUsize = AtomicUsize::new(0);
 
@@ -44,6 +44,11 @@ impl Known {
     #[inline(always)]
     pub fn is_opaque(self) -> bool {
         self.0 & Self::MISSES == Self::MISSES
+    }
+
+    #[inline(always)]
+    fn is_opaque_client(self) -> bool {
+        self.is_opaque() && self.role() == Role::Client
     }
 
     /// Whether data has been read and not answered, so that more of it is no new request.
@@ -81,7 +86,11 @@ pub fn get(descriptor: i32) -> Known {
 #[inline(always)]
 pub fn set(descriptor: i32, known: Known) {
     if let Some(entry) = entry(descriptor).filter(|entry| entry.load(Relaxed) != known.0) {
+        let before = Known(entry.load(Relaxed));
         entry.store(known.0, Relaxed);
+        if before.is_opaque_client() != known.is_opaque_client() {
+            mark_opaque_client(descriptor as usize, known.is_opaque_client());
+        }
         let groups = descriptor as usize / GROUP + 1;
         if GROUPS_USED.load(Relaxed) < groups {
             GROUPS_USED.fetch_max(groups, Relaxed);
@@ -89,8 +98,16 @@ pub fn set(descriptor: i32, known: Known) {
     }
 }
 
+fn mark_opaque_client(descriptor: usize, is_one: bool) {
+    let Some(word) = OPAQUE_CLIENTS.get(descriptor / 64) else { return };
+    let bit = 1 << (descriptor % 64);
+    let _ = if is_one { word.fetch_or(bit, Relaxed) } else { word.fetch_and(!bit, Relaxed) };
+}
+
 pub fn forget_all() {
-    TABLE.iter().take(GROUPS_USED.swap(0, Relaxed) * GROUP).for_each(|entry| entry.store(0, Relaxed));
+    let used = GROUPS_USED.swap(0, Relaxed) * GROUP;
+    TABLE.iter().take(used).for_each(|entry| entry.store(0, Relaxed));
+    OPAQUE_CLIENTS.iter().take(used / 64).for_each(|word| word.store(0, Relaxed));
 }
 
 /// What is known of a descriptor, after asking the kernel if that is nothing. One that can't be asked about is taken

@@ -12,12 +12,13 @@ mod stretch;
 mod tracker;
 
 use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use slowcall_intercept::stubs::{Entry, Return};
 use slowcall_protocol::{WaitCall, recording_options};
 
 use self::tracker::{Observation, Tracker};
+use crate::idle::shortcut;
 use crate::os::process;
 use crate::state::recording::{self, RecordingHandle};
 use crate::state::stalls::StallState;
@@ -96,6 +97,12 @@ fn with_tracker(slot: usize, work: impl FnOnce(&mut Tracker)) {
     let owner = generation << 32 | u64::from(opened as u32);
     if state.owner != owner {
         *state = StallState { owner, ..StallState::default() };
+    } else if let log = thread.transfer_log.load(Relaxed)
+        && shortcut::has_news(log)
+    {
+        returns::note_first_client(state);
+        shortcut::replay(log, &mut state.routine);
+        requests::add_untold(state);
     }
     let options = OPTIONS.load(Acquire);
     let observation = Observation {
@@ -103,4 +110,7 @@ fn with_tracker(slot: usize, work: impl FnOnce(&mut Tracker)) {
         may_ask: options & (recording_options::NO_SYSCALLS | recording_options::NO_QUESTIONS) == 0,
     };
     work(&mut Tracker { state, guard: &mut guard, recording_slot: recording::supervised_slot(), observation });
+    // While a request line describes the stretch, every other request must be heard of.
+    let log = if requests::has_any_text(state) { 0 } else { shortcut::open_log(&state.routine) };
+    thread.transfer_log.store(log, Relaxed);
 }

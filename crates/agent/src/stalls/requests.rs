@@ -54,6 +54,11 @@ pub fn add_untold(state: &mut StallState) {
     state.requests.count = state.requests.count.saturating_add(1).max(2);
 }
 
+#[inline(always)]
+pub fn has_any_text(state: &StallState) -> bool {
+    state.requests.is_unanswered || state.requests.slowest != 0 || state.requests.count == 1
+}
+
 /// The thread is writing to a client, or closing it.
 pub fn answer(state: &mut StallState, context: &WriteContext, client: u32) {
     let requests = &mut state.requests;

@@ -113,7 +113,10 @@ fn received(state: &mut StallState, context: &WriteContext, call: WaitCall, resu
     note_first_client(state);
     state.routine.work.read_from(client);
     let known = descriptors::get(descriptor);
-    if !known.is_opaque() {
+    if known.is_opaque() {
+        requests::add_untold(state);
+        context.writer.stretch().shown.set(0);
+    } else {
         look_for_request(state, context, call, result as usize, known);
     }
 }

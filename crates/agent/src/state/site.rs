@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, A
 
 use slowcall_intercept::placement::Placement;
 use slowcall_protocol::recipe::Op;
-use slowcall_protocol::{Attachment, Hook, Probe, RECORDING_SLOTS, Timed};
+use slowcall_protocol::{Attachment, Hook, Probe, RECORDING_SLOTS, Timed, WaitCall};
 use slowcall_record::layout::ARGUMENTS;
 use slowcall_record::layout::call_flags::{COUNTED_ONLY, NOTED, PART, SAMPLED};
 
@@ -190,6 +190,11 @@ impl Site {
         let only_has_marks = self.marks() != 0 && !self.is_timed_or_counted() && self.probe().is_none();
         let stub = if only_notes_wakes {
             arch::wake_stub()
+        } else if let Some((Probe::Wait, argument)) = self.probe()
+            && let Some(call) =
+                WaitCall::from_word(argument).filter(|_| self.marks() == 0 && !self.is_timed_or_counted())
+        {
+            arch::wait_stub(call)
         } else if only_has_marks {
             arch::mark_stub()
         } else {

@@ -3,7 +3,7 @@
 use core::cell::{Cell, UnsafeCell};
 use core::mem::{MaybeUninit, offset_of};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicU64, AtomicUsize, compiler_fence};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, compiler_fence};
 
 use slowcall_intercept::sys::{self, Mapping};
 use slowcall_protocol::{COUNTERS, RECORDING_SLOTS};
@@ -64,6 +64,8 @@ pub struct Thread {
     tid_generation: Cell<u32>,
     /// How many wake-ups it has made while a futex was awaited, modulo 256.
     pub wakes: Cell<u8>,
+    /// See [`crate::idle::shortcut`].
+    pub transfer_log: AtomicU32,
     pub stalls: UnsafeCell<StallState>,
 }
 
@@ -77,6 +79,7 @@ impl Thread {
         readable_from: offset_of!(Self, stack) + OwnStack::READABLE_FROM_AT,
         uses_counter: offset_of!(Self, uses_counter),
         handed_on: offset_of!(Self, handed_on),
+        transfer_log: offset_of!(Self, transfer_log),
     };
 
     #[inline(always)]

@@ -8,6 +8,7 @@ mod fast_return;
 mod fast_text;
 mod runtime;
 pub mod tls;
+mod transfer_entry;
 pub mod vectors;
 mod wake_entry;
 
@@ -19,11 +20,15 @@ pub(crate) use constructor::define_constructor;
 pub(crate) use runtime::define_runtime_functions;
 use slowcall_intercept::gates;
 use slowcall_intercept::stubs::{self, Handler};
+use slowcall_protocol::WaitCall;
 pub(crate) use tls::define_thread_storage;
 
 use super::FastPath;
 
 static ENTRY_STUB: AtomicUsize = AtomicUsize::new(0);
+static WAIT_STUB: AtomicUsize = AtomicUsize::new(0);
+static READ_STUB: AtomicUsize = AtomicUsize::new(0);
+static WRITE_STUB: AtomicUsize = AtomicUsize::new(0);
 static WAKE_STUB: AtomicUsize = AtomicUsize::new(0);
 static MARK_STUB: AtomicUsize = AtomicUsize::new(0);
 
@@ -33,6 +38,23 @@ pub fn set_up_stubs<H: FastPath, M: Handler>() {
     gates::set_up::<fast_return::FastReturn<H>>();
     ENTRY_STUB.store(fast_entry::enter::<H> as *const () as usize, Release);
     WAKE_STUB.store(wake_entry::enter::<H> as *const () as usize, Release);
+}
+
+/// Connects the stubs of the functions that are hooked only for stalls to `W`, likewise.
+pub fn set_up_wait_stubs<H: FastPath, W: Handler>() {
+    WAIT_STUB.store(stubs::save_and_enter::<W> as *const () as usize, Release);
+    READ_STUB.store(transfer_entry::enter::<H, W, false> as *const () as usize, Release);
+    WRITE_STUB.store(transfer_entry::enter::<H, W, true> as *const () as usize, Release);
+}
+
+/// Where the thunk of such a function jumps.
+pub fn wait_stub(call: WaitCall) -> usize {
+    let stub = match call {
+        WaitCall::Read | WaitCall::Receive | WaitCall::ReadVectors | WaitCall::ReceiveMessage => &READ_STUB,
+        WaitCall::Write | WaitCall::WriteOther => &WRITE_STUB,
+        _ => &WAIT_STUB,
+    };
+    stub.load(Acquire)
 }
 
 /// Where thunks jump.
