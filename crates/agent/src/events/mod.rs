@@ -62,8 +62,11 @@ unsafe impl Handler for Hooks {
     }
 
     unsafe extern "C" fn on_return(frame: &mut Return) {
+        if stalls::on_return(frame) {
+            // No later return at this slot may take the reading for its own.
+            return Thread::current().handed_on.set([0; 2]);
+        }
         leave::on_return(frame);
-        stalls::on_return(frame);
     }
 }
 

@@ -59,16 +59,16 @@ pub fn on_entry(call: WaitCall, first: usize, entry: &mut Entry) {
     with_tracker(entry.return_slot(), |tracker| decode::enter(tracker, call, &arguments, entry));
 }
 
-/// Runs after any function that has returned through a gate.
+/// Runs after any function that has returned through a gate. Says whether that was for stalls alone.
 #[inline(always)]
-pub fn on_return(frame: &Return) {
+pub fn on_return(frame: &Return) -> bool {
     #[inline(never)]
-    fn finish(frame: &Return) {
-        with_tracker(frame.return_slot(), |tracker| returns::finish(tracker, frame));
+    fn finish(frame: &Return) -> bool {
+        let mut is_own = false;
+        with_tracker(frame.return_slot(), |tracker| is_own = returns::finish(tracker, frame));
+        is_own
     }
-    if is_on() && !Thread::current().is_vfork_child() {
-        finish(frame);
-    }
+    is_on() && !Thread::current().is_vfork_child() && finish(frame)
 }
 
 /// The thread is jumping, perhaps out of a wait.

@@ -14,14 +14,15 @@ use crate::os::program;
 use crate::state::stalls::{Awaited, StallState};
 use crate::state::writers::WriteContext;
 
+/// Says whether the return was awaited, and by nothing else.
 #[inline(always)]
-pub fn finish(tracker: &mut Tracker, frame: &Return) {
+pub fn finish(tracker: &mut Tracker, frame: &Return) -> bool {
     let awaited = &mut tracker.state.awaited;
     if awaited.slot != frame.return_slot() || awaited.token != frame.in_gate as u64 {
-        return;
+        return false;
     }
     awaited.slot = 0;
-    let Some(call) = WaitCall::from_word(awaited.call.into()) else { return };
+    let Some(call) = WaitCall::from_word(awaited.call.into()) else { return false };
     // Every such result that matters fits, and some of the functions leave the upper half undefined.
     let result = frame.registers.result as i32;
     tracker.record(|state, context| {
@@ -34,6 +35,7 @@ pub fn finish(tracker: &mut Tracker, frame: &Return) {
             _ => {}
         }
     });
+    !tracker.state.awaited.is_shared
 }
 
 #[inline(always)]

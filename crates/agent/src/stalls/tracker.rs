@@ -62,7 +62,7 @@ impl Tracker<'_> {
             if known.is_none() {
                 entry.route = gate.address();
             }
-            state.awaited = Awaited { slot, token: stacks::token_of(gate), ..awaited };
+            state.awaited = Awaited { slot, token: stacks::token_of(gate), is_shared: known.is_some(), ..awaited };
             Some(known.is_some())
         });
         match is_diverted.flatten() {

@@ -38,6 +38,8 @@ pub struct Awaited {
     pub verdict: Verdict,
     /// A [`slowcall_protocol::WaitCall`].
     pub call: u8,
+    /// A hook is waiting for the same return.
+    pub is_shared: bool,
     /// The data that it gives is a client's.
     pub is_from_client: bool,
     /// It leaves that data to be read again.

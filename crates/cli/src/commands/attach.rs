@@ -17,6 +17,7 @@ use crate::shell::output;
 #[command(after_help = "It runs until Ctrl-C, unless --for says otherwise.
 
 Examples:
+  slowcall attach --for 30s 4242
   slowcall attach --preset redis --for 30s $(pidof redis-server)
   slowcall attach -f 'Store::*' --every 10s --window 1h --metrics 9464 4242")]
 pub struct Attach {

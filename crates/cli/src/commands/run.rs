@@ -23,6 +23,7 @@ pub const OUTLIVED: &str = "Some of the program's children outlived it, so their
 #[command(after_help = "The report goes to standard error when the program ends, and slowcall exits with its status.
 
 Examples:
+  slowcall run -- ./server
   slowcall run -f 'Store::*' -- ./server
   slowcall run -f lookup --describe 'lookup: id={arg0:i64} key={arg1:str}' -- ./server
   slowcall run -f handle --depth 2 --waits -- ./server")]

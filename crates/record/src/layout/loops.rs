@@ -49,6 +49,8 @@ pub struct Loop {
 pub struct Stretch {
     /// When it began, or zero if the thread is in none.
     pub start: TickWord,
+    /// No stretch takes a baseline before this.
+    pub upkeep_due: TickWord,
     /// Its loop's [`super::FunctionRecord`].
     pub function: Half,
     /// Nonzero while the thread is in a wait that may yet turn out to be an idle one.

@@ -68,6 +68,7 @@ impl History {
     pub(super) fn forget_thread(&self) {
         self.baselines[0].set(UsageReading::default());
         self.rounds.at.set(Ticks::ZERO);
+        self.stretch.upkeep_due.set(Ticks::ZERO);
         self.spans.awaited.set(0);
         self.waits_briefly_until.set(Ticks::ZERO);
         self.contended_until.set(Ticks::ZERO);

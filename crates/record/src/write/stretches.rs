@@ -17,6 +17,9 @@ use crate::memory::{Offset, Word};
 /// No shorter stretch is late, unless the user says so. A busy loop takes many requests in one stretch.
 pub const SHORTEST_STALL: Duration = Duration::from_millis(1);
 
+/// Only a stall needs a baseline, so they can be further apart than for calls. Each takes a system call.
+const UPKEEP_INTERVAL: Microseconds = Microseconds(800);
+
 impl<'a> Recorder<'a> {
     /// Has stretches timed from now on.
     pub fn start_loops(&self) -> Option<&'a Loops> {
@@ -86,15 +89,17 @@ impl<'a> Writer<'a> {
     /// Begins a stretch of the loop whose record is `function`, after any upkeep that is due. Gives its start.
     #[inline]
     pub fn begin_stretch(&mut self, function: Offset, mut now: u64, system: &impl System) -> Ticks {
+        let stretch = self.stretch();
         // A baseline is taken for the call that is prepared.
-        if self.is_upkeep_due(now)
+        if Ticks(now) >= stretch.upkeep_due.get()
+            && self.is_upkeep_due(now)
             && let Some(prepared) = self.calls.get(self.depth() + 1)
             && let Some(home) = self.stats_of(function)
         {
             prepared.node.set(home);
             now = self.upkeep(now, system);
+            stretch.upkeep_due.set(Ticks(now).saturating_add(self.recorder.ticks(UPKEEP_INTERVAL)));
         }
-        let stretch = self.stretch();
         stretch.function.set(function);
         stretch.is_in_doubt.set(0);
         stretch.start.set(Ticks(now));
