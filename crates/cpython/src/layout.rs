@@ -83,6 +83,8 @@ pub struct Thread {
     pub frame: u64,
     /// Within a `_PyCFrame`, the innermost frame.
     pub c_frame_current: Option<u64>,
+    /// Within a `_PyCFrame`, the one of the next evaluator further out.
+    pub c_frame_previous: Option<u64>,
 }
 
 /// `_PyInterpreterFrame`.

@@ -7,8 +7,10 @@
 extern crate std;
 
 pub mod layout;
+mod lines;
 mod recognise;
 mod versions;
 
 pub use layout::Layout;
+pub use lines::line_at;
 pub use recognise::{EVALUATOR, RUNTIME, Unreadable, Version, recognise};

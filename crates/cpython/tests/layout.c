@@ -58,6 +58,7 @@ int main(void) {
 #if PY_MINOR_VERSION < 13
     SHOW("thread.frame", offsetof(PyThreadState, cframe));
     SHOW("thread.c_frame_current", offsetof(_PyCFrame, current_frame));
+    SHOW("thread.c_frame_previous", offsetof(_PyCFrame, previous));
     SHOW("frame.code", offsetof(_PyInterpreterFrame, f_code));
     SHOW("frame.instruction", offsetof(_PyInterpreterFrame, prev_instr));
 #endif

@@ -159,6 +159,11 @@ pub enum Command<'a> {
         /// The start and end of each file that was mapped before those probes were set, other than modules.
         files: &'a [u64],
     },
+    /// Says that a wait for a condition variable at one of these addresses is always part of a thread's work.
+    NeverIdle {
+        /// They replace any earlier ones.
+        span: Range<u64>,
+    },
 }
 
 impl<'a> Command<'a> {
@@ -185,6 +190,7 @@ impl<'a> Command<'a> {
             Self::Sample { sampler, argument } => put(&[11, sampler, argument], &[]),
             Self::Announce { slots } => put(&[7], slots),
             Self::RememberPages { files } => put(&[6], files),
+            Self::NeverIdle { ref span } => put(&[32, span.start, span.end], &[]),
         }
     }
 
@@ -212,6 +218,7 @@ impl<'a> Command<'a> {
             14 => Self::Withdraw { recording_slot: cursor.word()? },
             15 => Self::OpenListeners,
             16 => Self::OpenDescriptorChannel,
+            32 => Self::NeverIdle { span: cursor.word()?..cursor.word()? },
             _ => return None,
         })
     }
@@ -223,7 +230,7 @@ mod tests {
 
     use super::Command;
 
-    const ALL: [Command; 17] = [
+    const ALL: [Command; 18] = [
         Command::OpenListeners,
         Command::OpenRecording { size: 1, options: 2 },
         Command::CloseRecording { recording_slot: 3 },
@@ -241,6 +248,7 @@ mod tests {
         Command::Sample { sampler: 1, argument: 2 },
         Command::Announce { slots: &[1] },
         Command::RememberPages { files: &[1, 2] },
+        Command::NeverIdle { span: 1..2 },
     ];
 
     #[test]

@@ -93,6 +93,7 @@ pub fn execute(control: &ControlLock, command: &[u64], file: Option<&Descriptor>
             files.as_chunks().0.iter().for_each(|&[start, end]| known_pages::exclude(start as usize..end as usize));
             known_pages::switch(true);
         }
+        Command::NeverIdle { span } => stalls::set_never_idle(span.start as usize..span.end as usize),
         Command::Announce { slots } => slots.iter().for_each(|&slot| {
             // SAFETY: the controller found the slot in a loaded module, and checked its version.
             unsafe { &*(slot as *const Slot) }.announce(&frames::HOST);

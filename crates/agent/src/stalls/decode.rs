@@ -44,6 +44,7 @@ pub fn enter(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, entry
             polls::other(tracker, call, object_at(first), entry);
         }
         WaitCall::OwnPoll => polls::other(tracker, call, 0, entry),
+        WaitCall::Condvar if sharing::is_never_idle(first) => {}
         WaitCall::Condvar | WaitCall::Semaphore | WaitCall::MessageQueue => {
             condition(tracker, call, object_at(first), entry);
         }

@@ -17,6 +17,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use slowcall_intercept::stubs::{Entry, Return};
 use slowcall_protocol::{WaitCall, recording_options};
 
+pub use self::sharing::set_never_idle;
 use self::tracker::{Observation, Tracker};
 use crate::idle::shortcut;
 use crate::os::process;

@@ -1,5 +1,6 @@
 //! What the threads of a pool learn from each other: the sets that they take turns in, and the mutexes that they idle on.
 
+use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -11,6 +12,19 @@ const SHARED: usize = 1;
 static WAITERS: [AtomicUsize; 1024] = [const { AtomicUsize::new(0) }; 1024];
 /// The addresses of mutexes that are held by idle threads, by a hash.
 static TURNS: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
+/// The start and end of the addresses that hold CPython's GIL. They stay true from one recording to the next.
+static NEVER_IDLE: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+
+pub fn set_never_idle(span: Range<usize>) {
+    NEVER_IDLE[0].store(span.start, Relaxed);
+    NEVER_IDLE[1].store(span.end, Relaxed);
+}
+
+/// Whether a condition variable is one that threads wait on in the midst of their work.
+#[inline(always)]
+pub fn is_never_idle(address: usize) -> bool {
+    (NEVER_IDLE[0].load(Relaxed)..NEVER_IDLE[1].load(Relaxed)).contains(&address)
+}
 
 pub fn forget_all() {
     WAITERS.iter().chain(&TURNS).filter(|word| word.load(Relaxed) != 0).for_each(|word| word.store(0, Relaxed));

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use slowcall_protocol::Command;
 
 use super::module::ModuleInstaller;
-use super::{Installation, Ledger, Occasion, frames, pages};
+use super::{Installation, Ledger, Occasion, frames, gil, pages};
 use crate::modules::{Image, RunTimeAddress};
 use crate::select::{DesiredHooks, IfuncChoices, MissingHooks, by_address, ifunc_resolvers};
 use crate::spec::{Request, Spec};
@@ -35,6 +35,9 @@ pub(crate) fn apply(
     let mut placed = vec![Placed::default(); installation.requests.len()];
     for (module, hooks) in by_address(missing, image, &choices) {
         ModuleInstaller { spec, ledger, installation, module, placed: &mut placed }.install(&mut occasion, &hooks)?;
+    }
+    if spec.stalls {
+        gil::point_out(occasion.agent(), missing.new_modules.iter().map(|&index| image.0[index]))?;
     }
     if spec.frames {
         let new_modules = missing.new_modules.iter().map(|&index| image.0[index]);

@@ -3,6 +3,7 @@
 mod apply;
 mod frames;
 mod functions;
+mod gil;
 mod ledger;
 mod module;
 mod pages;

@@ -5,7 +5,9 @@ pub(crate) mod fixtures;
 mod image;
 mod managed_code;
 mod object;
+mod python;
 
 pub(crate) use image::{Global, ImageTable, RunTimeAddress};
 pub use image::{Image, Loaded};
 pub use object::{Allocator, Object};
+pub use python::Python;

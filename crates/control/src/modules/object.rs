@@ -6,11 +6,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
 
+use slowcall_cpython::Unreadable;
 use slowcall_planner::{self as planner, Planner, Refusal};
 use slowcall_protocol::AllocatorKind;
 use slowcall_symbols::{DebugInfo, Error, Module, SourceFrame};
 
 use super::managed_code::ManagedCode;
+use super::python::Python;
 use crate::arch;
 use crate::glibc::{self, GlibcLibrary, ProbeArgument};
 use crate::sync::lock;
@@ -56,6 +58,7 @@ pub struct Object {
     /// Where the C library's `syscall` starts.
     syscall_function: OnceLock<Option<u64>>,
     managed_code: OnceLock<ManagedCode>,
+    python: OnceLock<Option<Result<Python, Unreadable>>>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
     /// The source frames at the addresses that have been asked about.
     source_frames: Mutex<HashMap<u64, Vec<SourceFrame>>>,
@@ -104,6 +107,7 @@ impl Object {
             is_agent: OnceLock::new(),
             syscall_function: OnceLock::new(),
             managed_code: OnceLock::new(),
+            python: OnceLock::new(),
             debug_info: OnceLock::new(),
             source_frames: Mutex::default(),
         }
@@ -194,6 +198,11 @@ impl Object {
     /// Whether it is an agent, of this version or another.
     pub fn is_agent(&self) -> bool {
         *self.is_agent.get_or_init(|| self.module.mentions("slowcall_agent_execute_v"))
+    }
+
+    /// The Python interpreter that it is, if it is one.
+    pub fn python(&self) -> Option<&Result<Python, Unreadable>> {
+        self.python.get_or_init(|| Python::of(&self.module)).as_ref()
     }
 
     /// Whether it is a library of the system, of a compiler or of slowcall, and so has none of the program's own code.

@@ -56,6 +56,8 @@ impl Finding {
 pub(crate) enum Doing {
     Running,
     Faulting,
+    /// Running Python's garbage collector.
+    Collecting,
     /// Running where this user may not sample.
     InKernel,
     Blocked {

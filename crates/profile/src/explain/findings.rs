@@ -10,7 +10,7 @@ use super::cause::{Blocker, Doing, Finding, Findings};
 use super::database_lock;
 use super::delay::Delay;
 use super::spot::{self, Hooked};
-use crate::model::{CostKind, Function, InsideStack, Lock, Relation, ThreadState, WaitedFor, WorstCall};
+use crate::model::{CostKind, Function, InsideStack, Lock, Relation, StackFrame, ThreadState, WaitedFor, WorstCall};
 
 const MOST_FINDINGS: usize = 3;
 /// A finding has at least this fraction of the delay, not counting the time spent waiting for a CPU.
@@ -52,18 +52,24 @@ pub(super) fn of(function: &Function, call: &WorstCall, delay: Delay) -> Option<
 }
 
 fn is_proven(finding: &Finding, delay: Delay, least: u64) -> bool {
-    let is_sampled_enough = finding.doing != Doing::Running || finding.samples >= FEWEST_SAMPLES;
+    let is_sampled_enough =
+        !matches!(finding.doing, Doing::Running | Doing::Collecting) || finding.samples >= FEWEST_SAMPLES;
     is_sampled_enough && finding.time.saturating_sub(delay.usual()) >= least && delay.is_beyond_chance(finding.time)
 }
 
 pub(super) fn doing(stack: &InsideStack) -> Doing {
     match stack.state {
+        ThreadState::Running if stack.frames.iter().any(is_collector) => Doing::Collecting,
         ThreadState::Running if stack.page_faults => Doing::Faulting,
         ThreadState::Running => Doing::Running,
         ThreadState::Blocked if let Some((lock, _)) = database_lock::awaited_by(stack) => Doing::Locked(lock),
         ThreadState::Blocked => Doing::Blocked { syscall: stack.syscall.clone(), lock: stack.lock },
         ThreadState::Runnable => Doing::Runnable { was_preempted: false },
     }
+}
+
+fn is_collector(frame: &StackFrame) -> bool {
+    frame.module == StackFrame::PYTHON && frame.function == StackFrame::PYTHON_COLLECTOR
 }
 
 /// Divides stacks by what the thread was doing and where, the longest first.

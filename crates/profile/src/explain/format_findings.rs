@@ -35,7 +35,7 @@ pub(super) fn untimed(finding: &Finding, detail: Detail) -> String {
         Doing::Blocked { syscall, lock: None } => text += &format!(", {}", blocked(syscall, on)),
         Doing::Locked(lock) => text += &format!(", blocked on {}", database_lock(*lock)),
         Doing::Running | Doing::Faulting => text += &finding.code.as_ref().map(callees).unwrap_or_default(),
-        Doing::InKernel | Doing::Blocked { .. } | Doing::Runnable { .. } => {}
+        Doing::Collecting | Doing::InKernel | Doing::Blocked { .. } | Doing::Runnable { .. } => {}
     }
     if finding.code.as_ref().is_some_and(|code| code.is_cut_off) {
         text += ", under callers that could not be unwound";
@@ -50,10 +50,12 @@ fn action(doing: &Doing, on: &str) -> String {
     match doing {
         Doing::Running => "running".to_owned(),
         Doing::Faulting => "taking page faults".to_owned(),
+        Doing::Collecting => "in a garbage collection that was set off".to_owned(),
         Doing::InKernel => "running in the kernel".to_owned(),
         Doing::Runnable { was_preempted: true } => "preempted, waiting for a CPU".to_owned(),
         Doing::Runnable { was_preempted: false } => "waiting for a CPU".to_owned(),
         Doing::Blocked { lock: Some(Lock::Join), .. } => "waiting for a thread to end".to_owned(),
+        Doing::Blocked { lock: Some(Lock::Gil), .. } => "waiting for the GIL".to_owned(),
         Doing::Blocked { lock: Some(lock), .. } if on.is_empty() => format!("waiting for a {}", noun(*lock)),
         Doing::Blocked { lock: Some(lock), .. } => format!("waiting for the {} {on}", noun(*lock)),
         Doing::Blocked { syscall, .. } if syscall.ends_with("nanosleep") => "sleeping".to_owned(),
@@ -68,6 +70,7 @@ fn noun(lock: Lock) -> &'static str {
         Lock::Condvar => "condition variable",
         Lock::Semaphore => "semaphore",
         Lock::Join => "thread",
+        Lock::Gil => "GIL",
     }
 }
 

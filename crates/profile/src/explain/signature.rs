@@ -116,7 +116,7 @@ impl Signature {
         match finding.doing {
             Doing::Runnable { .. } => return Self::Activity(Kind::Preempted),
             Doing::InKernel => return Self::Activity(Kind::InKernel),
-            Doing::Running | Doing::Faulting | Doing::Blocked { .. } | Doing::Locked(_) => {}
+            Doing::Running | Doing::Faulting | Doing::Collecting | Doing::Blocked { .. } | Doing::Locked(_) => {}
         }
         let own = Box::new(Footprint::new(finding, call.inside.iter().flat_map(|inside| &inside.stacks)));
         let meanwhile = finding.blocker.as_ref().and_then(|blocker| blocker.meanwhile.as_ref());

@@ -11,7 +11,7 @@ use super::is_default;
 pub struct StackFrame {
     /// The function's name, or an address in its module, such as `0x11a0`, if it has none.
     pub function: String,
-    /// The name of the file that holds its code, or `[jit]` for generated code.
+    /// The name of the file that holds its code, `[jit]` for generated code, or `[python]`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub module: String,
     /// The source file of the call that it made, or of the instruction that it was at.
@@ -32,6 +32,13 @@ pub struct StackFrame {
 }
 
 impl StackFrame {
+    /// The module of a Python function's frame.
+    #[doc(hidden)]
+    pub const PYTHON: &str = "[python]";
+    /// The function of the frame in that module that stands for a garbage collection.
+    #[doc(hidden)]
+    pub const PYTHON_COLLECTOR: &str = "<gc>";
+
     /// Whether `-f` could name its function: that is compiled ahead of time, has a name, and is not inlined here.
     pub fn is_hookable(&self) -> bool {
         self.is_named() && !self.inlined && !self.is_generated() && !self.module.is_empty()
@@ -89,6 +96,8 @@ pub enum Lock {
     Semaphore,
     /// The end of another thread.
     Join,
+    /// Python's global interpreter lock.
+    Gil,
 }
 
 /// A stack, a state of its thread, and the time that the thread spent so.

@@ -71,6 +71,15 @@ impl Module {
         functions.filter_map(|symbol| Some((*wanted.get(symbol.name()?)?, symbol.address))).collect()
     }
 
+    /// The addresses of the function or variable that it exports under this raw name.
+    pub fn exported_extent(&self, name: &str) -> Option<std::ops::Range<u64>> {
+        let mut symbols = Table::dynsym(self.elf()).into_iter().flat_map(Table::symbols);
+        let is_named =
+            |symbol: &Symbol| symbol.name_onwards().starts_with(name.as_bytes()) && symbol.name() == Some(name);
+        let symbol = symbols.find(|symbol| symbol.exported && is_named(symbol))?;
+        Some(symbol.address..symbol.address.saturating_add(symbol.size))
+    }
+
     /// The name and address of each defined symbol in the file's own tables that has `text` in its name.
     pub fn labels_containing(&self, text: &str) -> Vec<(&str, u64)> {
         let promising =

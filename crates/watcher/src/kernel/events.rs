@@ -37,6 +37,7 @@ pub enum Access {
 /// A thread's registers in user mode, and its stack from there up.
 pub struct StackCopy<'a> {
     pub registers: Registers,
+    pub preserved: arch::Preserved,
     pub bytes: &'a [u8],
 }
 
@@ -187,11 +188,15 @@ fn parse_stack(mut fields: Fields<'_>) -> Option<StackCopy<'_>> {
     if fields.word()? != u64::from(perf::PERF_SAMPLE_REGS_ABI_64) {
         return None;
     }
-    let registers = arch::sampled_registers([fields.word()?, fields.word()?, fields.word()?]);
+    let mut sampled = arch::Sampled::default();
+    for register in &mut sampled {
+        *register = fields.word()?;
+    }
+    let (registers, preserved) = arch::sampled_registers(sampled);
     let room = fields.word()?;
     let bytes = fields.bytes(room as usize)?;
     let used = fields.word().unwrap_or(0);
-    Some(StackCopy { registers, bytes: bytes.get(..used as usize)? })
+    Some(StackCopy { registers, preserved, bytes: bytes.get(..used as usize)? })
 }
 
 #[cfg(test)]
@@ -204,7 +209,7 @@ mod tests {
 
     #[test]
     fn a_sample_gives_only_the_part_of_its_stack_that_was_copied() {
-        let record = bytes(&[7, 500, perf::PERF_SAMPLE_REGS_ABI_64.into(), 1, 2, 3, 16, 0xaa, 0xbb, 8]);
+        let record = bytes(&[7, 500, perf::PERF_SAMPLE_REGS_ABI_64.into(), 1, 2, 3, 4, 5, 6, 7, 8, 16, 0xaa, 0xbb, 8]);
         let parsed = parse(perf::PERF_RECORD_SAMPLE, perf::PERF_RECORD_MISC_USER, Fields(&record), 7);
         let Some((_, Record::Tick { stack: Some(stack), .. })) = parsed else { panic!("no tick") };
         assert_eq!(stack.bytes, 0xaa_u64.to_ne_bytes());

@@ -20,6 +20,11 @@ impl ThreadId {
         self.path("").exists()
     }
 
+    /// The id that it knows itself by.
+    pub fn own_id(self) -> u32 {
+        foreign_id(self.tid).unwrap_or(self.tid)
+    }
+
     pub(super) fn path(self, name: &str) -> std::path::PathBuf {
         format!("/proc/{}/task/{}/{name}", self.pid, self.tid).into()
     }

@@ -90,6 +90,11 @@ impl<'a> Memory<'a> {
         is_still().then_some(memory)
     }
 
+    /// Whether the thread has stayed blocked until now.
+    pub fn is_still(&self) -> bool {
+        (self.is_still)()
+    }
+
     pub fn word(&self, address: u64) -> Option<u64> {
         let start = piece_of(address);
         let mut pieces = self.pieces.borrow_mut();

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::time::Duration;
 
 use slowcall_symbols::{Position, Registers, RuntimeAddress};
 
@@ -44,6 +45,12 @@ impl ThreadId {
         let mut line = [0; 80];
         let turns = self.read("schedstat", &mut line).ok()?.split_whitespace().nth(2)?.parse().ok();
         turns.filter(|&turns| turns != 0)
+    }
+
+    /// Its time on a CPU, which the kernel brings up to date at each of its ticks.
+    pub fn cpu_time(self) -> Option<Duration> {
+        let mut line = [0; 80];
+        self.read("schedstat", &mut line).ok()?.split_whitespace().next()?.parse().ok().map(Duration::from_nanos)
     }
 
     /// The CPU that it runs on or is queued for.

@@ -6,6 +6,7 @@ mod jit_names;
 mod lighten;
 mod naming;
 mod notes;
+mod python_names;
 mod tail_calls;
 mod unseen_waits;
 

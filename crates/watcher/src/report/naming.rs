@@ -8,6 +8,7 @@ use slowcall_control::frames_at;
 use slowcall_profile::{InFlight, Inside, InsideStack, Lock, StackFrame, ThreadState, WaitedFor};
 
 use super::jit_names::{generated_frame, tidy_builtin};
+use super::python_names::{collector_frame, is_glue, python_frame};
 use super::tail_calls::Hook;
 use crate::stacks::{Frame, Place, Runtime, Stack};
 use crate::trace::{Activity, Share, State};
@@ -136,12 +137,20 @@ fn describe(activity: &Activity, hook: &Hook, locks: &HashMap<u64, Lock>) -> Opt
 pub fn frames(stack: &Stack, hook: &Hook) -> (Vec<StackFrame>, bool) {
     let mut frames = Vec::new();
     let mut missing = hook.missing_from(stack);
-    let has_generated = stack.frames.iter().any(|frame| matches!(frame, Frame::Generated(_)));
+    let first_python = stack.frames.iter().position(|frame| matches!(frame, Frame::Python(_)));
     for (index, frame) in stack.frames.iter().enumerate() {
         let place = match frame {
             Frame::Native(place) => *place,
             Frame::Generated(entry) => {
                 frames.extend(generated_frame(entry.as_deref()));
+                continue;
+            }
+            Frame::Python(python) => {
+                frames.push(python_frame(python));
+                continue;
+            }
+            Frame::Collector => {
+                frames.push(collector_frame());
                 continue;
             }
         };
@@ -151,26 +160,31 @@ pub fn frames(stack: &Stack, hook: &Hook) -> (Vec<StackFrame>, bool) {
             }
             continue;
         }
-        frames.extend(native_frames(place, has_generated));
+        let mut native = native_frames(place);
+        if let Some(first_python) = first_python {
+            // Without lines, a module's name does not tell the program's own extension from an installed one.
+            let is_interpreter = place.object.python().is_some();
+            native.iter_mut().for_each(|frame| frame.own &= !is_interpreter && frame.line.is_some());
+            let is_hooked = stack.gated.contains(&index);
+            native.retain(|frame| !is_interpreter || is_hooked || !is_glue(frame, index < first_python));
+        }
+        frames.extend(native);
         frames.extend(missing.take_if(|(above, _)| *above == index).into_iter().flat_map(|(_, frames)| frames));
         // What called `main` is the same in every program, and its debug information is slow to open.
-        if frames.last().is_some_and(|frame| frame.function == "main") {
+        if frames.last().is_some_and(|frame| frame.function == "main" && frame.module != StackFrame::PYTHON) {
             return (frames, false);
         }
     }
     (frames, !stack.is_complete)
 }
 
-/// `has_generated` says that the stack has frames of a JIT's.
-fn native_frames(place: Place, has_generated: bool) -> Vec<StackFrame> {
+fn native_frames(place: Place) -> Vec<StackFrame> {
     let mut frames = frames_at(place.object, place.address, || place.function_start().address);
     let Some(runtime) = Runtime::of(place.object) else { return frames };
     let is_foreign = match runtime {
         Runtime::Node | Runtime::Jvm | Runtime::DotNet => true,
-        // Without the names of Python's functions, the interpreter's are all that there is to go by.
-        Runtime::Python => has_generated,
-        // It may be linked into the program.
-        Runtime::V8 => false,
+        // They may be linked into the program.
+        Runtime::Python | Runtime::V8 => false,
     };
     frames.iter_mut().for_each(|frame| frame.own &= !is_foreign);
     if runtime.is_v8() { frames.into_iter().filter_map(tidy_builtin).collect() } else { frames }

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use slowcall_cpython::Unreadable;
 use slowcall_profile::{InsideStack, Profile, WorstCall};
 
 use super::jit_names::INTERPRETED;
@@ -35,6 +36,12 @@ pub fn notes(shortfalls: Shortfalls) -> Vec<String> {
         notes.push(format!(
             "Some blocked threads could not be sampled: {}. That takes the right to trace them; run as root.",
             reason(number)
+        ));
+    }
+    if let Some(python) = shortfalls.python {
+        notes.push(format!(
+            "Stacks lack Python's lines, since the program runs on {python}. slowcall reads {}.",
+            Unreadable::SUPPORTED
         ));
     }
     notes.extend(shortfalls.unnamed.map(unnamed_note));

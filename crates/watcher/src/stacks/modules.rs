@@ -9,7 +9,7 @@ use slowcall_process::Process;
 use slowcall_symbols::{AnyFrame, LoadedModule, Registers, RuntimeAddress, StackWalk};
 
 use super::jit::Jit;
-use super::{Frame, Place, Stack};
+use super::{Frame, Place, Stack, Unwound};
 use crate::kernel::{ThreadId, read_words};
 
 const MOST_FRAMES: usize = 128;
@@ -44,12 +44,13 @@ impl Modules {
         registers: Registers,
         jit: Option<&Jit>,
         read: impl Fn(u64) -> Option<u64>,
-    ) -> Stack {
+    ) -> Unwound {
         let modules = self.all.iter().map(|loaded| LoadedModule { module: &loaded.object.module, bias: loaded.bias });
         let through_gate =
             |address: RuntimeAddress| self.behind_gate(thread, address.0).map_or(address, RuntimeAddress);
         let mut walk = StackWalk::new(modules, registers, |address| read(address.0)).translating(through_gate);
         let mut stack = Stack::default();
+        let mut return_slots = Vec::new();
         if let Some(jit) = jit {
             walk = walk.through(jit);
         }
@@ -60,10 +61,13 @@ impl Modules {
                     let original = jit.and_then(|jit| jit.original_of(address, &self.all));
                     let generated = || Frame::Generated(jit.and_then(|jit| jit.name_at(address)));
                     stack.frames.push(original.map_or_else(generated, Frame::Native));
+                    return_slots.push(return_slots.last().copied().unwrap_or(registers.stack_pointer.0));
                     continue;
                 }
             };
-            if let Some(jit) = jit {
+            return_slots.extend(frame.return_slot.map(|slot| slot.0));
+            // Python's functions need no perf map.
+            if let Some(jit) = jit.filter(|_| self.all[frame.module].object.python().is_none()) {
                 jit.pass(frame.module);
             }
             let return_address = frame.return_slot.and_then(|slot| read(slot.0));
@@ -73,7 +77,7 @@ impl Modules {
             stack.frames.push(Frame::Native(Place { object: self.all[frame.module].object, address: frame.address.0 }));
         }
         stack.is_complete = walk.is_complete();
-        stack
+        Unwound { stack, stack_pointer: registers.stack_pointer.0, return_slots }
     }
 
     fn behind_gate(&self, thread: ThreadId, address: u64) -> Option<u64> {

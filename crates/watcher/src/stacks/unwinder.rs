@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use slowcall_cpython::Unreadable;
 use slowcall_process::Process;
 use slowcall_symbols::Registers;
 
 use super::jit::{Jit, Unnamed, start_of};
 use super::modules::Modules;
-use super::{Place, Stack};
+use super::python::{Gil, Interpreter, Reading, Witness};
+use super::{Place, Stack, Unwound};
 use crate::kernel::{Memory, StackCopy, ThreadId};
 
 /// A process that is not sampled for so long is forgotten, well before its id can be another's.
@@ -24,11 +26,14 @@ pub struct Unwinder {
     /// How often modules have changed in any process.
     changes: u32,
     now: Duration,
+    /// A Python that was sampled, and whose frames can't be read.
+    pub unreadable_python: Option<Unreadable>,
 }
 
 #[derive(Default)]
 struct Known {
     modules: Modules,
+    python: Option<Interpreter>,
     /// The count of changes when they were read.
     changes: Option<u32>,
     /// When a module was found to be gone. An earlier sample may have been in it, and other code may be there now.
@@ -54,7 +59,7 @@ impl Unwinder {
         lacking.min_by_key(|&(pid, _)| pid).map(|(_, unnamed)| unnamed)
     }
 
-    fn known(&mut self, pid: u32) -> (&Known, Option<&Jit>) {
+    fn known(&mut self, pid: u32) -> (&mut Known, Option<&Jit>) {
         let known = self.processes.entry(pid).or_default();
         known.last_used = self.now;
         if known.changes.replace(self.changes) != Some(self.changes)
@@ -62,6 +67,12 @@ impl Unwinder {
         {
             if !modules.extends(&known.modules) {
                 known.unloaded_at = self.now;
+                known.python = None;
+            }
+            match modules.all.iter().find_map(|&loaded| Some((loaded, loaded.object.python()?))) {
+                Some((loaded, Ok(python))) if known.python.is_none() => known.python = Interpreter::new(loaded, python),
+                Some((_, Err(unreadable))) => self.unreadable_python = Some(*unreadable),
+                _ => {}
             }
             known.modules = modules;
             renew_jit(&mut self.jits, Process { pid }, &known.modules);
@@ -74,10 +85,10 @@ impl Unwinder {
     }
 
     /// A sample that was taken at `at`.
-    pub fn unwind_copy(&mut self, thread: ThreadId, at: Duration, copy: &StackCopy) -> Stack {
+    pub fn unwind_copy(&mut self, thread: ThreadId, at: Duration, copy: &StackCopy) -> Unwound {
         let (known, jit) = self.known(thread.pid);
         if at <= known.unloaded_at {
-            return Stack::default();
+            return Unwound::default();
         }
         let read = |address: u64| {
             let offset = usize::try_from(address.checked_sub(copy.registers.stack_pointer.0)?).ok()?;
@@ -86,9 +97,39 @@ impl Unwinder {
         known.modules.unwind(thread, copy.registers, jit, read)
     }
 
+    /// With its Python frames. The thread must not move meanwhile.
     pub fn unwind_in_place(&mut self, thread: ThreadId, registers: Registers, memory: &Memory) -> Stack {
         let (known, jit) = self.known(thread.pid);
-        known.modules.unwind(thread, registers, jit, |address| memory.word(address))
+        let reading = known.python.as_mut().and_then(|python| python.read_still(thread));
+        let reading = reading.filter(|_| memory.is_still());
+        let native = known.modules.unwind(thread, registers, jit, |address| memory.word(address));
+        match reading {
+            Some(reading) => reading.merge(native),
+            None => native.stack,
+        }
+    }
+
+    pub fn has_python(&mut self, pid: u32) -> bool {
+        self.python(pid).is_some()
+    }
+
+    /// The Python frames that a running thread has now.
+    pub fn read_python(&mut self, thread: ThreadId) -> Option<Reading> {
+        self.python(thread.pid)?.read_running(thread)
+    }
+
+    /// Whether a sample was taken at the instruction that a reading found.
+    pub fn witness(&mut self, pid: u32, reading: &Reading, native: &Unwound, copy: &StackCopy) -> Witness {
+        self.python(pid).map_or(Witness::Against, |python| python.witness(reading, native, copy))
+    }
+
+    /// The GIL that a futex is part of.
+    pub fn gil_at(&mut self, thread: ThreadId, futex: u64) -> Option<Gil> {
+        self.python(thread.pid)?.gil_at(thread, futex)
+    }
+
+    fn python(&mut self, pid: u32) -> Option<&mut Interpreter> {
+        self.known(pid).0.python.as_mut()
     }
 
     pub fn place_of_data(&mut self, pid: u32, address: u64) -> Option<Place> {

@@ -12,13 +12,29 @@ use crate::kernel::FAULTS_PER_SAMPLE;
 
 /// More of the kernel's time than this is not put down to one page fault.
 const LONGEST_FAULT: Duration = Duration::from_micros(10);
+/// A reading of Python's frames stands for at most this many intervals on a CPU. A thread that often sleeps is found
+/// running by only some of the looks.
+const MOST_INTERVALS_PER_READING: u32 = 3;
+/// So much time on a CPU is kept for later readings. The scheduler counts it in ticks that may be as long.
+const MOST_UNREAD: Duration = Duration::from_millis(10);
 
-/// What a thread's perf events reported.
+/// What a thread's perf events reported, and what stands in for their stacks in Python.
 #[derive(Clone, Debug)]
 pub enum Event {
-    Tick { activity: Arc<Activity>, is_in_kernel: bool },
+    Tick {
+        activity: Arc<Activity>,
+        is_in_kernel: bool,
+    },
+    /// A tick whose Python frames are unknown.
+    BareTick,
+    /// Time on a CPU without events.
+    Ran(Duration),
+    /// Where a look found it running in Python. That stands for the time of the two above.
+    Read(Arc<Activity>),
     Faults(Arc<Activity>),
-    Left { is_preempted: bool },
+    Left {
+        is_preempted: bool,
+    },
     Arrived,
     Gap,
 }
@@ -74,6 +90,8 @@ pub struct Account {
     /// The sleep in which the last look found it, unless it is known to be over.
     sleep: Option<Arc<Activity>>,
     sampled: Option<Sampled>,
+    /// Time on a CPU that awaits an [`Event::Read`].
+    unread: Duration,
     /// It waited for a CPU at some time since the look before the last.
     pub was_runnable: bool,
 }
@@ -82,6 +100,7 @@ impl Account {
     /// Its events have been enabled. `is_awake` says how it was found after that, and before `at`.
     pub fn start_sampling(&mut self, at: Duration, is_awake: bool, period: Duration, sees_kernel: bool) {
         self.until = at;
+        self.unread = Duration::ZERO;
         self.sampled = Some(Sampled {
             phase: if is_awake { Phase::Awake } else { Phase::Unknown },
             period,
@@ -103,9 +122,20 @@ impl Account {
     }
 
     /// `has_run` says whether the thread has had a CPU since its events were enabled.
-    pub fn add(&mut self, look: Look, events: Vec<(Duration, Event)>, has_run: impl FnOnce() -> bool) {
+    pub fn add(&mut self, look: Look, mut events: Vec<(Duration, Event)>, has_run: impl FnOnce() -> bool) {
         self.was_runnable = false;
         let at = look.at;
+        let most_per_reading = (look.interval * MOST_INTERVALS_PER_READING)
+            .max(self.sampled.as_ref().map_or(Duration::ZERO, |sampled| sampled.period));
+        let mut reading = None;
+        events.retain(|(at, event)| {
+            match event {
+                Event::Ran(time) => self.unread += *time,
+                Event::Read(activity) => reading = Some((*at, activity.clone())),
+                _ => return true,
+            }
+            false
+        });
         match self.sampled.take() {
             Some(mut sampled) => {
                 if sampled.phase == Phase::Awake {
@@ -115,12 +145,18 @@ impl Account {
                 if events.is_empty() && sampled.phase != Phase::Asleep && matches!(look.sight, Sight::Blocked(_)) {
                     sampled.phase = Phase::Unknown;
                 }
-                self.add_events(&mut sampled, events, at);
+                self.add_events(&mut sampled, events, at, reading.is_some());
                 self.add_sight_between_events(&mut sampled, look);
                 self.sampled = Some(sampled);
             }
             None => self.add_sight_alone(look),
         }
+        if let Some((read_at, activity)) = reading.filter(|_| !self.unread.is_zero()) {
+            let time = self.unread.min(most_per_reading);
+            self.unread -= time;
+            self.trace.add_sample(read_at, time, activity);
+        }
+        self.unread = self.unread.min(MOST_UNREAD.max(most_per_reading));
         self.until = at;
     }
 
@@ -142,7 +178,7 @@ impl Account {
     }
 
     /// Accounts for the time up to `now`, but for a sleep that is still going on.
-    fn add_events(&mut self, sampled: &mut Sampled, events: Vec<(Duration, Event)>, now: Duration) {
+    fn add_events(&mut self, sampled: &mut Sampled, events: Vec<(Duration, Event)>, now: Duration, is_read: bool) {
         let began = self.until;
         let mut faults = Vec::new();
         for (at, event) in events {
@@ -156,6 +192,12 @@ impl Account {
                     self.add_tick(sampled, at, activity, is_in_kernel);
                     Phase::OnCpu
                 }
+                Event::BareTick => {
+                    sampled.unsampled = sampled.unsampled.saturating_sub(sampled.period);
+                    self.unread += sampled.period;
+                    Phase::OnCpu
+                }
+                Event::Ran(_) | Event::Read(_) => sampled.phase,
                 Event::Faults(activity) => {
                     sampled.last_faults = Some(activity.clone());
                     faults.push((at, activity));
@@ -170,7 +212,7 @@ impl Account {
         if sampled.phase != Phase::Asleep {
             self.end_phase(sampled, now);
         }
-        self.add_kernel_time(sampled, began..now, faults);
+        self.add_kernel_time(sampled, began..now, faults, is_read);
     }
 
     fn end_phase(&mut self, sampled: &mut Sampled, at: Duration) {
@@ -203,6 +245,7 @@ impl Account {
         sampled: &mut Sampled,
         span: std::ops::Range<Duration>,
         faults: Vec<(Duration, Arc<Activity>)>,
+        is_read: bool,
     ) {
         // The next tick will stand for up to one period.
         let mut time = sampled.unsampled.saturating_sub(sampled.period);
@@ -215,7 +258,10 @@ impl Account {
             self.trace.add_sample(at, each, activity);
             time -= each;
         }
-        if !time.is_zero() {
+        // Python's frames can be read while it is in the kernel too.
+        if is_read {
+            self.unread += time;
+        } else if !time.is_zero() {
             self.trace.add_spread(span, Share { what: Activity::without_stack(State::InKernel), time, samples: 0 });
         }
     }

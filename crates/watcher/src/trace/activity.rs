@@ -31,6 +31,14 @@ pub enum State {
 }
 
 impl State {
+    /// The address of the GIL, if that is what it waits for.
+    pub fn awaited_gil(&self) -> Option<u64> {
+        match self {
+            Self::Blocked(wait) if wait.lock == Some(Lock::Gil) => wait.futex,
+            _ => None,
+        }
+    }
+
     pub fn awaited(&self) -> Option<Awaited> {
         match self {
             Self::Blocked(wait) => wait.futex.map(Awaited::Futex),

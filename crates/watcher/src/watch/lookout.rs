@@ -98,7 +98,8 @@ impl Lookout {
     }
 
     pub fn shortfalls(&self) -> Shortfalls {
-        Shortfalls { unnamed: self.threads.tools.unwinder.unnamed(), ..self.threads.tools.shortfalls }
+        let unwinder = &self.threads.tools.unwinder;
+        Shortfalls { unnamed: unwinder.unnamed(), python: unwinder.unreadable_python, ..self.threads.tools.shortfalls }
     }
 
     pub fn look(&mut self, recording: &Recording, watch: &Watch) -> Next {

@@ -7,6 +7,7 @@ mod holders;
 mod lateness;
 mod lookout;
 mod pace;
+mod python;
 mod rivalry;
 mod seen;
 mod survey;

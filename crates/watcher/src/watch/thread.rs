@@ -7,9 +7,11 @@ use std::time::Duration;
 use super::Method;
 use super::futex::Futex;
 use super::pace::SwitchAllowance;
+use super::python::{Drained, PythonThread};
 use super::tools::Tools;
 use super::waits::{FutexWait, Hold};
 use crate::kernel::{Access, Record, Sleep, StackCopy, Status, ThreadEvents, ThreadId, monotonic};
+use crate::stacks::{Reading, Witness};
 use crate::trace::{Account, Activity, Blame, Event, Look, Sight, State, Trace};
 
 /// After a thread's events could not be opened, that is not tried again for so long.
@@ -46,6 +48,9 @@ pub struct WatchedThread {
     period: Option<Duration>,
     switches: SwitchAllowance,
     retry_at: Duration,
+    python: PythonThread,
+    /// At the last look, if that stood in for events.
+    cpu_time: Option<Duration>,
 }
 
 /// The sleep in which the last look found a thread.
@@ -73,6 +78,8 @@ impl WatchedThread {
             period: None,
             switches: SwitchAllowance::default(),
             retry_at: Duration::ZERO,
+            python: PythonThread::default(),
+            cpu_time: None,
         }
     }
 
@@ -100,11 +107,12 @@ impl WatchedThread {
         if rate.is_none() && !self.has_more_to_tell() {
             self.is_active = false;
             self.asleep = None;
+            self.cpu_time = None;
             return;
         }
         tools.unwinder.prepare(self.id.pid);
         let (at, sight) = self.sight(rate, tools);
-        let events = self.take_events(at, tools);
+        let events = self.take_events(at, &sight, rate, tools);
         self.remember_latest(at, &sight, &events);
         let sleeps = events.iter().filter(|(_, event)| matches!(event, Event::Arrived)).count();
         self.switches.charge(sleeps as u32, self.last_look);
@@ -163,31 +171,61 @@ impl WatchedThread {
         (asleep_at, Sight::Blocked(activity))
     }
 
-    fn take_events(&mut self, until: Duration, tools: &mut Tools) -> Vec<(Duration, Event)> {
-        let mut events = Vec::new();
-        let Some(source) = self.events.as_mut().filter(|_| self.period.is_some()) else { return events };
+    /// `reading` has the Python frames that it has now.
+    fn drain(&mut self, until: Duration, reading: Option<&Reading>, tools: &mut Tools) -> Vec<(Duration, Drained)> {
+        let mut drained = Vec::new();
+        let Some(source) = self.events.as_mut().filter(|_| self.period.is_some()) else { return drained };
         source.drain(until, |at, record| {
-            let mut activity = |state, copy: Option<StackCopy>| {
-                let stack = copy.map(|copy| tools.unwinder.unwind_copy(self.id, at, &copy)).unwrap_or_default();
-                Arc::new(Activity { state, stack })
+            let mut sample = |state, is_in_kernel, copy: Option<StackCopy>| {
+                let unwinder = &mut tools.unwinder;
+                let native = copy.as_ref().map(|copy| unwinder.unwind_copy(self.id, at, copy)).unwrap_or_default();
+                let witness =
+                    reading.zip(copy).map(|(reading, copy)| unwinder.witness(self.id.pid, reading, &native, &copy));
+                Drained::Sample { state, is_in_kernel, native, witness: witness.unwrap_or(Witness::Against) }
             };
-            let event = match record {
-                Record::Tick { is_in_kernel, stack } => {
-                    Event::Tick { activity: activity(State::Running, stack), is_in_kernel }
-                }
-                Record::Faults(stack) => Event::Faults(activity(State::Faulting, stack)),
-                Record::Left { is_preempted } => Event::Left { is_preempted },
-                Record::Arrived => Event::Arrived,
-                Record::Gap => Event::Gap,
+            let record = match record {
+                Record::Tick { is_in_kernel, stack } => sample(State::Running, is_in_kernel, stack),
+                Record::Faults(stack) => sample(State::Faulting, true, stack),
+                Record::Left { is_preempted } => Drained::Other(Event::Left { is_preempted }),
+                Record::Arrived => Drained::Other(Event::Arrived),
+                Record::Gap => Drained::Other(Event::Gap),
             };
-            events.push((at, event));
+            drained.push((at, record));
         });
+        drained
+    }
+
+    /// Its events since the last look, with its Python frames if it has any.
+    fn take_events(
+        &mut self,
+        at: Duration,
+        sight: &Sight,
+        rate: Option<Rate>,
+        tools: &mut Tools,
+    ) -> Vec<(Duration, Event)> {
+        let is_wanted = self.period.is_some() || rate.is_some_and(|rate| rate.period.is_some());
+        let reading =
+            (is_wanted && matches!(sight, Sight::Awake)).then(|| tools.unwinder.read_python(self.id)).flatten();
+        if let Sight::Blocked(activity) = sight {
+            self.python.is_known |= activity.stack.has_python();
+        }
+        // The frames may be those of a call that began after `at`.
+        let read_at = monotonic();
+        let drained = self.drain(at, reading.as_ref(), tools);
+        let mut events = self.python.events(read_at, reading, drained);
+        // Without events, only the scheduler's count tells running from waiting for a CPU.
+        let is_counted =
+            self.python.is_known && self.period.is_none() && is_wanted && tools.settings.method == Method::Auto;
+        let cpu_time = is_counted.then(|| self.id.cpu_time()).flatten();
+        if let Some((earlier, now)) = std::mem::replace(&mut self.cpu_time, cpu_time).zip(cpu_time) {
+            events.insert(0, (at, Event::Ran(now.saturating_sub(earlier))));
+        }
         events
     }
 
     fn remember_latest(&mut self, now: Duration, sight: &Sight, events: &[(Duration, Event)]) {
         let last_sample = events.iter().rev().find_map(|(at, event)| match event {
-            Event::Tick { activity, .. } | Event::Faults(activity) => Some((activity, *at)),
+            Event::Tick { activity, .. } | Event::Faults(activity) | Event::Read(activity) => Some((activity, *at)),
             _ => None,
         });
         let seen = match sight {
@@ -240,10 +278,17 @@ impl WatchedThread {
         let began = self.latest.as_ref().map(|(_, span)| span.start);
         let asleep = self.asleep.as_ref().and_then(|asleep| Some((Futex::of(asleep.sleep.call.as_ref()?)?, asleep)));
         let asleep = asleep.filter(|_| has_late_call);
-        let is_over = |wait: &mut FutexWait| asleep.is_none() || began > Some(wait.began);
+        let gil = asleep.and_then(|(_, asleep)| asleep.activity.state.awaited_gil());
+        // A thread that wants the GIL wakes every few milliseconds to ask for it, and sleeps again.
+        let is_over =
+            |wait: &mut FutexWait| asleep.is_none() || (began > Some(wait.began) && gil != Some(wait.futex.address));
         let mut holds = Vec::from_iter(self.wait.take_if(is_over).and_then(FutexWait::end));
-        if let Some((futex, asleep)) = asleep {
-            let owner = tools.owner(self.id, futex, &asleep.activity.stack).map(|(_, owner)| owner);
+        if let Some((mut futex, asleep)) = asleep {
+            futex.address = gil.unwrap_or(futex.address);
+            let owner = match gil {
+                Some(address) => tools.gil_holder(self.id, address),
+                None => tools.owner(self.id, futex, &asleep.activity.stack).map(|(_, owner)| owner),
+            };
             let wait = self.wait.get_or_insert_with(|| FutexWait::new(futex, self.last_look));
             holds.extend(wait.go_on(self.last_look, owner));
         }

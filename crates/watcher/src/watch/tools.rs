@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit};
+use slowcall_cpython::Unreadable;
 use slowcall_profile::Lock;
 
 use super::futex::{Futex, MUTEX_WORDS};
@@ -36,6 +37,8 @@ pub struct Shortfalls {
     pub blocked: Option<i32>,
     /// Naming the code of a JIT or an interpreter.
     pub unnamed: Option<Unnamed>,
+    /// Reading the frames of this Python.
+    pub python: Option<Unreadable>,
 }
 
 /// What opening them showed, and the events themselves, which keep later ones quick to open.
@@ -155,9 +158,24 @@ impl Tools {
             }
         }
         let stack = self.unwinder.unwind_in_place(thread, sleep.registers, &memory);
+        // Its Python frames were lost to its waking, and the native ones alone would blame the interpreter.
+        if !stack.has_python() && self.unwinder.has_python(thread.pid) && !is_still() {
+            return None;
+        }
         let futex = sleep.call.as_ref().and_then(Futex::of);
-        wait.lock = futex.and_then(|futex| self.owner(thread, futex, &stack)).map(|(lock, _)| lock);
+        if let Some(gil) = futex.and_then(|futex| self.unwinder.gil_at(thread, futex.address)) {
+            // Its several futexes count as one.
+            wait = Wait { syscall: wait.syscall, futex: Some(gil.address), lock: Some(Lock::Gil), ..Wait::default() };
+        } else {
+            wait.lock = futex.and_then(|futex| self.owner(thread, futex, &stack)).map(|(lock, _)| lock);
+        }
         Some(Activity { state: State::Blocked(wait), stack })
+    }
+
+    /// The thread that has the GIL at this address, which `waiter` wants.
+    pub fn gil_holder(&mut self, waiter: ThreadId, address: u64) -> Option<ThreadId> {
+        let holder = self.unwinder.gil_at(waiter, address)?.holder?;
+        self.namespaces.neighbour(waiter, holder, true).filter(|&holder| holder != waiter)
     }
 
     /// The thread that owns the lock on which `waiter` is blocked with this stack.
