@@ -19,7 +19,7 @@ pub use agent::{AGENT_LIBRARY, Agent, Recording, agent_file, check_preloading};
 pub use glibc::{GlibcLibrary, earlier_preloads, first_library};
 pub use hooker::Hooker;
 pub use install::{Installation, Occasion, Placed, RunningProcess};
-pub use modules::{Allocator, Image, Loaded, Object, Python};
+pub use modules::{Allocator, Image, Loaded, Object, Python, is_installed_for_python};
 pub use report::{frames_at, hook_overhead, mean_hook_overhead, no_match};
 pub use select::{Hookability, hookability};
 pub use spec::{

@@ -141,7 +141,9 @@ impl Watcher {
         let recording = &self.shared.recording;
         let examined = self.shared.take_examined();
         let timebase = recording.timebase();
-        let reading = Reading { recorder: recording.recorder(), timebase: &timebase, hooker, options };
+        let homes = self.shared.between_looks().map(|lookout| lookout.homes.confirmed(recording.recorder()));
+        let homes = homes.unwrap_or_default();
+        let reading = Reading { recorder: recording.recorder(), timebase: &timebase, hooker, options, homes: &homes };
         (casebook.profile(examined, reading), timebase)
     }
 

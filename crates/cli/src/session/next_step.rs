@@ -63,10 +63,12 @@ fn worth_hooking(function: &Function, call: &WorstCall) -> Vec<String> {
         held * 10 >= seen * TENTHS_HELD && held * 2 > call.cost
     };
     let frames = stacks.clone().next().map_or(&[][..], |stack| &stack.frames);
-    let names = frames.iter().filter(|frame| frame.own && frame.is_hookable()).map(|frame| frame.function.as_str());
-    let mut names: Vec<_> = names.filter(|name| !has(&function.waits_in, name) && holds_time(name)).collect();
-    names.dedup();
-    names.into_iter().take(MOST_FUNCTIONS).map(str::to_owned).collect()
+    let own = frames.iter().filter(|frame| frame.own && frame.is_hookable());
+    let worthy = own.filter(|frame| !has(&function.waits_in, &frame.function) && holds_time(&frame.function));
+    let mut patterns: Vec<_> = worthy.map(StackFrame::pattern).collect();
+    patterns.dedup();
+    patterns.truncate(MOST_FUNCTIONS);
+    patterns
 }
 
 fn hooking(profile: &Profile, target: &Target, functions: &[String]) -> String {

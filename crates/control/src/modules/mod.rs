@@ -9,5 +9,5 @@ mod python;
 
 pub(crate) use image::{Global, ImageTable, RunTimeAddress};
 pub use image::{Image, Loaded};
-pub use object::{Allocator, Object};
+pub use object::{Allocator, Object, is_installed_for_python};
 pub use python::Python;

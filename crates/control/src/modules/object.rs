@@ -22,6 +22,8 @@ pub type Planned = Result<Arc<[u8]>, Refusal>;
 
 /// Where a system keeps its libraries.
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
+/// What the paths of Python's standard library and of its installed packages contain.
+const PYTHON_FOLDERS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
 /// How the names of compilers' libraries start, which programs often bring copies of.
 const RUNTIME_LIBRARIES: [&str; 4] = ["libstdc++.", "libc++", "libgcc_s.", "libstd-"];
 
@@ -69,6 +71,11 @@ struct Plans {
     made: HashMap<u64, Planned>,
 }
 
+/// Whether a file is part of Python's standard library or of an installed package.
+pub fn is_installed_for_python(path: &str) -> bool {
+    PYTHON_FOLDERS.iter().any(|part| path.contains(part))
+}
+
 impl Object {
     /// The object for a file that was loaded as `path`.
     pub fn of(file: File, path: &Path) -> Result<&'static Self, Error> {
@@ -100,7 +107,8 @@ impl Object {
         Self {
             module,
             id,
-            is_in_system_folder: SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)),
+            is_in_system_folder: SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+                || is_installed_for_python(&path.to_string_lossy()),
             plans: Mutex::default(),
             makes_system_calls: OnceLock::new(),
             has_allocator: OnceLock::new(),
@@ -205,11 +213,21 @@ impl Object {
         self.python.get_or_init(|| Python::of(&self.module)).as_ref()
     }
 
+    /// Whether it is CPython and nothing else. A program that has CPython linked into it has code of its own too.
+    pub fn is_python_alone(&self) -> bool {
+        ["python", "libpython"].iter().any(|start| self.module.name().starts_with(start))
+            && self.python().is_some_and(Result::is_ok)
+    }
+
     /// Whether it is a library of the system, of a compiler or of slowcall, and so has none of the program's own code.
     pub(crate) fn is_of_system(&self) -> bool {
         let is_runtime = RUNTIME_LIBRARIES.iter().any(|start| self.module.name().starts_with(start));
         let is_installed_library = self.is_in_system_folder && !self.is_program();
-        is_installed_library || is_runtime || GlibcLibrary::of(&self.module).is_some() || self.is_agent()
+        is_installed_library
+            || is_runtime
+            || self.is_python_alone()
+            || GlibcLibrary::of(&self.module).is_some()
+            || self.is_agent()
     }
 
     /// Whether a futex wait at this address is on one of glibc's own locks, and not made for another library's.

@@ -69,7 +69,7 @@ pub(super) fn doing(stack: &InsideStack) -> Doing {
 }
 
 fn is_collector(frame: &StackFrame) -> bool {
-    frame.module == StackFrame::PYTHON && frame.function == StackFrame::PYTHON_COLLECTOR
+    frame.is_python() && frame.function == StackFrame::PYTHON_COLLECTOR
 }
 
 /// Divides stacks by what the thread was doing and where, the longest first.

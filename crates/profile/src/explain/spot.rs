@@ -81,7 +81,7 @@ fn blamable<'a>(stack: &'a InsideStack, hooked: Hooked<'a>) -> impl Iterator<Ite
         _ => 1,
     };
     // The line that called the program's own hooked function is never the one to fix.
-    let own_hook = stack.frames.iter().rposition(|frame| frame.own && frame.function == hooked.function);
+    let own_hook = stack.frames.iter().rposition(|frame| frame.own && frame.is_of(hooked.function));
     let inside = &stack.frames[..own_hook.map_or(stack.frames.len(), |index| index + 1)];
     // How a database sleeps on a lock says nothing about who wanted it.
     let acquiring = database_lock::awaited_by(stack).and_then(|(_, index)| inside.get(index..));
@@ -179,8 +179,7 @@ pub(super) fn called_from<'a>(
     };
     let least = share(total(stacks), MOSTLY);
     let (caller, _) = inclusive(stacks, caller).into_iter().find(|&(_, time)| time >= least)?;
-    let is_inside =
-        |stack: &&InsideStack| stack.frames.iter().any(|frame| frame.own && frame.function == hooked.function);
+    let is_inside = |stack: &&InsideStack| stack.frames.iter().any(|frame| frame.own && frame.is_of(hooked.function));
     stacks.iter().any(is_inside).then_some((caller.name(), caller.line()?))
 }
 

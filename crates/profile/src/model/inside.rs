@@ -39,9 +39,35 @@ impl StackFrame {
     #[doc(hidden)]
     pub const PYTHON_COLLECTOR: &str = "<gc>";
 
-    /// Whether `-f` could name its function: that is compiled ahead of time, has a name, and is not inlined here.
+    /// Whether `-f` could name its function: that is not a JIT's, has a name, and is not inlined here.
     pub fn is_hookable(&self) -> bool {
-        self.is_named() && !self.inlined && !self.is_generated() && !self.module.is_empty()
+        // Such as `<module>` and `<lambda>`.
+        let is_anonymous = self.is_python() && self.function.ends_with('>');
+        self.is_named() && !self.inlined && !self.is_generated() && !self.module.is_empty() && !is_anonymous
+    }
+
+    /// Whether it is a Python function's.
+    pub fn is_python(&self) -> bool {
+        self.module == Self::PYTHON
+    }
+
+    /// What `-f` takes for its function.
+    #[doc(hidden)]
+    pub fn pattern(&self) -> String {
+        if !self.is_python() {
+            return self.function.clone();
+        }
+        let path = self.file.as_deref().and_then(|file| file.strip_suffix(".py"));
+        match path.and_then(|path| path.trim_end_matches("/__init__").rsplit('/').next()) {
+            Some(module) => format!("py:{module}.{}", self.function),
+            None => format!("py:{}", self.function),
+        }
+    }
+
+    /// Whether it is of the function that a profile has under this name, which in Python starts with a module's.
+    pub(crate) fn is_of(&self, function: &str) -> bool {
+        let rest = function.strip_suffix(&self.function);
+        rest.is_some_and(|rest| rest.is_empty() || (self.is_python() && rest.ends_with('.')))
     }
 
     pub(crate) fn is_generated(&self) -> bool {

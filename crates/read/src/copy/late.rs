@@ -105,6 +105,12 @@ impl<'a> RecordedThread<'a> {
         self.0.block().upkeep_due.get().0.wrapping_add(self.0.depth() as u64)
     }
 
+    /// The record of the loop that its last stretch was in, unless it is in a stretch now.
+    pub fn idle_after(&self) -> Option<Offset> {
+        let stretch = self.0.stretch();
+        Some(stretch.function.get()).filter(|&function| function != 0 && stretch.start.get() == Ticks::ZERO)
+    }
+
     /// Its timed calls on the current stack, innermost first, and then its stretch. It has none while it is in an idle function.
     pub fn open_calls(&self) -> Vec<OpenCall> {
         let writer = &self.0;

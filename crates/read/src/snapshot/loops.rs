@@ -18,8 +18,11 @@ const REQUESTS_PER_JOB: u64 = 10;
 /// In a loop without clients, only a stretch of this many medians is worth keeping.
 const UNUSUAL_MEDIANS: u64 = 2;
 
+/// The stacks in which loops were seen to wait, by their records. They have the Python frames that the agent's lack.
+pub type Homes = HashMap<Offset, Vec<StackFrame>>;
+
 /// The loops that have come round, in the order in which they were found.
-pub(super) fn named(recorder: &Recorder, catalog: &dyn Catalog) -> Vec<Hooked> {
+pub(super) fn named(recorder: &Recorder, catalog: &dyn Catalog, homes: &Homes) -> Vec<Hooked> {
     let mut found: Vec<_> = entries(recorder).collect();
     found.sort_by_key(|entry| entry.function.get());
     let mut namesakes = HashMap::<String, usize>::new();
@@ -30,11 +33,11 @@ pub(super) fn named(recorder: &Recorder, catalog: &dyn Catalog) -> Vec<Hooked> {
             continue;
         }
         let words: Vec<_> = recorder.words(&entry.stack).iter().map(Word::get).collect();
-        let callers = native_stack(catalog, &words);
+        let callers = homes.get(&offset).cloned().unwrap_or_else(|| native_stack(catalog, &words));
         let mut function = Function::default();
         function.kind = Kind::Stall;
         let mut wait = text(std::slice::from_ref(&entry.wait));
-        if let Some(caller) = own_caller(&callers) {
+        if let Some(caller) = python_caller(&callers).or_else(|| own_caller(&callers)) {
             wait += &format!(" in {}", caller.function);
             function.module.clone_from(&caller.module);
         }
@@ -90,6 +93,13 @@ fn without_numbers(name: &str) -> String {
 /// The innermost function of the program's own that has a name.
 fn own_caller(callers: &[StackFrame]) -> Option<&StackFrame> {
     callers.iter().find(|frame| frame.own && !frame.function.starts_with("0x"))
+}
+
+/// The innermost Python function of the program's own, or else of an installed package, such as a server, or else any.
+fn python_caller(callers: &[StackFrame]) -> Option<&StackFrame> {
+    let functions = || callers.iter().filter(|frame| frame.is_python() && frame.is_hookable());
+    let is_in_package = |frame: &&StackFrame| frame.file.as_ref().is_some_and(|file| file.contains("-packages/"));
+    functions().find(|frame| frame.own).or_else(|| functions().find(is_in_package)).or_else(|| functions().next())
 }
 
 /// Keeps the long stretches of background threads from passing for stalls. `records` are those of `functions`.

@@ -20,7 +20,7 @@ use slowcall_profile::{Profile, WorstCall};
 use slowcall_record::layout::Misuse;
 use slowcall_record::{Offset, Recorder};
 
-pub use self::loops::has_working_loop;
+pub use self::loops::{Homes, has_working_loop};
 use self::names::Names;
 pub use self::reader::Options;
 use self::reader::{Reader, Totals};
@@ -41,7 +41,7 @@ pub struct Snapshot {
 
 /// The profile of what has been recorded so far. Writers may be running.
 pub fn snapshot(recorder: &Recorder, timebase: &Timebase, catalog: &dyn Catalog, options: Options) -> Profile {
-    let mut profile = snapshot_with(recorder, timebase, catalog, options, &[]).profile;
+    let mut profile = snapshot_with(recorder, timebase, catalog, options, &[], &Homes::new()).profile;
     profile.explain();
     profile
 }
@@ -53,8 +53,9 @@ pub fn snapshot_with(
     catalog: &dyn Catalog,
     options: Options,
     late_calls: &[&LateCall],
+    homes: &Homes,
 ) -> Snapshot {
-    let reader = Reader { recorder, timebase, catalog, options, names: Names::new(recorder, catalog) };
+    let reader = Reader { recorder, timebase, catalog, options, names: Names::new(recorder, catalog, homes) };
     let settings = recorder.settings();
     let mut profile = Profile::default();
     let mut tree = Tree::new();

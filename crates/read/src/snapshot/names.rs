@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use slowcall_profile::{Function, Kind};
 use slowcall_record::{Offset, Recorder};
 
-use super::loops;
+use super::loops::{self, Homes};
 use crate::catalog::{Catalog, Hooked, Scale};
 
 /// The functions of a profile by their records.
@@ -15,7 +15,7 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub fn new(recorder: &Recorder, catalog: &dyn Catalog) -> Self {
+    pub fn new(recorder: &Recorder, catalog: &dyn Catalog, homes: &Homes) -> Self {
         let mut frames: Vec<_> = recorder.frames().take(recorder.settings().max_names as usize * 2 + 2).collect();
         frames.sort_unstable();
         frames.dedup();
@@ -28,7 +28,7 @@ impl Names {
         let functions: Vec<_> = catalog
             .functions()
             .into_iter()
-            .chain(loops::named(recorder, catalog))
+            .chain(loops::named(recorder, catalog, homes))
             .chain(frames.into_iter().map(frame))
             .collect();
         let ids = functions.iter().enumerate().rev().map(|(id, hooked)| (hooked.offset, id)).collect();

@@ -80,6 +80,23 @@ impl Module {
         rules.saved_at(RETURN_ADDRESS, cfa)
     }
 
+    /// How far from its return slot the code at `address` has saved each of these registers, by DWARF's numbers, if it
+    /// has. `None` if its rules are of any other kind.
+    pub fn saved_registers<const N: usize>(&self, address: u64, registers: [u16; N]) -> Option<[Option<i64>; N]> {
+        let fde = self.fde_at(address)?;
+        let mut context = UnwindContext::new();
+        let row = fde.row(address, &mut context)?;
+        let mut offsets = [None; N];
+        for (offset, register) in offsets.iter_mut().zip(registers) {
+            *offset = match row.register(Register(register)) {
+                None | Some(RegisterRule::SameValue) => None,
+                Some(RegisterRule::Offset(from_cfa)) => Some(from_cfa.checked_add(DEPTH_AT_ENTRY)?),
+                Some(_) => return None,
+            };
+        }
+        Some(offsets)
+    }
+
     /// Unwinds the frame that has these registers, and is at `address`.
     pub(super) fn step(&self, address: FileAddress, frame: Registers, memory: Memory) -> Result<Step, Stop> {
         let Some(fde) = self.fde_at(address.0) else {

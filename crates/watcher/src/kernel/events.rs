@@ -41,6 +41,13 @@ pub struct StackCopy<'a> {
     pub bytes: &'a [u8],
 }
 
+impl StackCopy<'_> {
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let offset = usize::try_from(address.checked_sub(self.registers.stack_pointer.0)?).ok()?;
+        Some(u64::from_ne_bytes(*self.bytes.get(offset..)?.first_chunk()?))
+    }
+}
+
 pub enum Record<'a> {
     /// It has run for another period.
     Tick { is_in_kernel: bool, stack: Option<StackCopy<'a>> },

@@ -19,7 +19,7 @@ pub fn busiest(running: &HashMap<Stack, Duration>) -> Vec<String> {
     let mut times = HashMap::<String, Duration>::new();
     for (stack, &time) in running {
         if let Some(frame) = responsible(&frames(stack, &Hook::default()).0) {
-            *times.entry(frame.function.clone()).or_default() += time;
+            *times.entry(frame.pattern()).or_default() += time;
         }
     }
     let least = running.values().sum::<Duration>() / LEAST_SHARE;

@@ -12,8 +12,9 @@ use slowcall_record::layout::FunctionRecord;
 use slowcall_record::{Offset, Owner, Recorder, Ticks};
 
 use super::lighten::{lighten_calls, lighten_in_order};
-use super::naming::name;
+use super::naming::{frames, name};
 use super::tail_calls::Hook;
+use crate::stacks::Stack;
 use crate::threshold::{self, SETTLED_CALLS};
 use crate::watch::Examined;
 
@@ -29,6 +30,8 @@ pub struct Reading<'a> {
     pub timebase: &'a Timebase,
     pub hooker: &'a Hooker,
     pub options: Options<'a>,
+    /// Where Python's loops wait, by their records.
+    pub homes: &'a [(Offset, Stack)],
 }
 
 type Named = (Inside, Option<WaitedFor>);
@@ -54,8 +57,9 @@ impl Casebook {
         examined.extend(new);
         examined.sort_by_key(|examined| Reverse(examined.call.end().saturating_sub(examined.call.start())));
         let calls: Vec<_> = examined.iter().map(|examined| &examined.call).collect();
+        let homes = reading.homes.iter().map(|(record, stack)| (*record, frames(stack, &Hook::default()).0)).collect();
         let Snapshot { mut profile, records, late_calls } =
-            snapshot_with(reading.recorder, reading.timebase, reading.hooker, reading.options, &calls);
+            snapshot_with(reading.recorder, reading.timebase, reading.hooker, reading.options, &calls, &homes);
         let functions: HashMap<_, _> = records.iter().copied().zip(&profile.functions).collect();
         let explainer = Explainer::new(&profile);
 

@@ -163,15 +163,15 @@ pub fn frames(stack: &Stack, hook: &Hook) -> (Vec<StackFrame>, bool) {
         let mut native = native_frames(place);
         if let Some(first_python) = first_python {
             // Without lines, a module's name does not tell the program's own extension from an installed one.
-            let is_interpreter = place.object.python().is_some();
-            native.iter_mut().for_each(|frame| frame.own &= !is_interpreter && frame.line.is_some());
+            let is_interpreter = place.object.is_python_alone();
+            native.iter_mut().for_each(|frame| frame.own &= frame.line.is_some());
             let is_hooked = stack.gated.contains(&index);
             native.retain(|frame| !is_interpreter || is_hooked || !is_glue(frame, index < first_python));
         }
         frames.extend(native);
         frames.extend(missing.take_if(|(above, _)| *above == index).into_iter().flat_map(|(_, frames)| frames));
         // What called `main` is the same in every program, and its debug information is slow to open.
-        if frames.last().is_some_and(|frame| frame.function == "main" && frame.module != StackFrame::PYTHON) {
+        if frames.last().is_some_and(|frame| frame.function == "main" && !frame.is_python()) {
             return (frames, false);
         }
     }

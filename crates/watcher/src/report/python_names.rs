@@ -1,11 +1,10 @@
 //! Names Python's frames, and tidies the interpreter's own around them.
 
+use slowcall_control::is_installed_for_python;
 use slowcall_profile::StackFrame;
 
 use crate::stacks::PythonFrame;
 
-/// What the paths of the standard library and of installed packages contain.
-const FOREIGN_PATHS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
 /// How the names of the interpreter's functions that only pass a call on start, after any underscores.
 const GLUE: [&str; 15] = [
     "PyEval_",
@@ -48,7 +47,7 @@ fn named(function: &str) -> StackFrame {
 /// `bin`, and has no suffix.
 fn is_own(file: &str) -> bool {
     let is_installed_script = file.rsplit_once("/bin/").is_some_and(|(_, name)| !name.contains(['/', '.']));
-    !file.starts_with('<') && !is_installed_script && !FOREIGN_PATHS.iter().any(|part| file.contains(part))
+    !file.starts_with('<') && !is_installed_script && !is_installed_for_python(file)
 }
 
 /// Whether a frame in the interpreter's module would only hide what a Python line called, or what called it.

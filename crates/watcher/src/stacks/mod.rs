@@ -54,7 +54,6 @@ impl Stack {
 #[derive(Default)]
 pub struct Unwound {
     pub stack: Stack,
-    stack_pointer: u64,
     /// Where each frame ends. One in generated code counts as empty, and the last has none if it can't be unwound.
     return_slots: Vec<u64>,
 }

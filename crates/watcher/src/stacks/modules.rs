@@ -77,7 +77,7 @@ impl Modules {
             stack.frames.push(Frame::Native(Place { object: self.all[frame.module].object, address: frame.address.0 }));
         }
         stack.is_complete = walk.is_complete();
-        Unwound { stack, stack_pointer: registers.stack_pointer.0, return_slots }
+        Unwound { stack, return_slots }
     }
 
     fn behind_gate(&self, thread: ThreadId, address: u64) -> Option<u64> {

@@ -90,11 +90,7 @@ impl Unwinder {
         if at <= known.unloaded_at {
             return Unwound::default();
         }
-        let read = |address: u64| {
-            let offset = usize::try_from(address.checked_sub(copy.registers.stack_pointer.0)?).ok()?;
-            Some(u64::from_ne_bytes(*copy.bytes.get(offset..)?.first_chunk()?))
-        };
-        known.modules.unwind(thread, copy.registers, jit, read)
+        known.modules.unwind(thread, copy.registers, jit, |address| copy.word(address))
     }
 
     /// With its Python frames. The thread must not move meanwhile.

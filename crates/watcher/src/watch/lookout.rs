@@ -8,11 +8,12 @@ use std::time::Duration;
 use slowcall_control::Recording;
 use slowcall_read::{LateCall, RecordedThread, take_late_calls};
 use slowcall_record::layout::{FunctionRecord, Watch};
-use slowcall_record::{Owner, Recorder, Ticks};
+use slowcall_record::{Offset, Owner, Recorder, Ticks};
 
 use super::Settings;
 use super::clock::Clock;
 use super::holders::{Holders, ownerless_waits};
+use super::homes::Homes;
 use super::lateness::Thresholds;
 use super::pace::Pace;
 use super::rivalry::Rivalry;
@@ -54,6 +55,7 @@ pub struct Lookout {
     /// The calls that have ended since they were last taken.
     pub examined: Vec<Examined>,
     pub survey: Survey,
+    pub homes: Homes,
     thresholds: Thresholds,
     threads: Threads,
     /// The threads that have had late calls, by the ids that they know.
@@ -76,6 +78,7 @@ impl Lookout {
         Self {
             examined: Vec::new(),
             survey: Survey::default(),
+            homes: Homes::default(),
             thresholds: Thresholds::new(settings.late),
             threads: Threads::new(tools, Pace::new(settings.late, now)),
             ids: HashMap::new(),
@@ -107,7 +110,8 @@ impl Lookout {
         // The open calls are read first, so that one that ends meanwhile is found twice rather than not at all.
         let clock = Clock::read(recording);
         self.thresholds.begin_look(recorder, &clock);
-        let (late, recorded) = self.find_late(recorder, &clock);
+        let mut homeless = HashMap::new();
+        let (late, recorded) = self.find_late(recorder, &clock, &mut homeless);
         let ended = take_late_calls(recorder, watch);
         let earlier_late = std::mem::replace(&mut self.threads.late, late);
 
@@ -126,12 +130,22 @@ impl Lookout {
             self.survey.look(recorder, &mut self.threads.tools, clock.now);
         }
         self.examine(ended, recorder, &clock);
+        for (function, thread) in homeless {
+            self.threads.tools.unwinder.begin_look(clock.now, watch.module_changes.get());
+            self.homes.seek(function, &thread, recorder, &mut self.threads.tools);
+        }
         self.tidy(&earlier_late, &recorded, clock.now);
         self.next(clock.now)
     }
 
-    /// The threads with late calls, and those of the last look's that are still recording.
-    fn find_late(&mut self, recorder: &Recorder, clock: &Clock) -> (HashMap<ThreadId, Late>, HashSet<ThreadId>) {
+    /// The threads with late calls, and those of the last look's that are still recording. `homeless` gets an idle
+    /// thread of each loop whose home is sought.
+    fn find_late<'a>(
+        &mut self,
+        recorder: &Recorder<'a>,
+        clock: &Clock,
+        homeless: &mut HashMap<Offset, RecordedThread<'a>>,
+    ) -> (HashMap<ThreadId, Late>, HashSet<ThreadId>) {
         const WARM_UP_AFTER: Duration = Duration::from_millis(10);
         let mut late = HashMap::new();
         let mut recorded = HashSet::new();
@@ -144,6 +158,10 @@ impl Lookout {
                 recorded.extend(self.ids.get(&owner));
             }
             let calls = thread.open_calls();
+            if let Some(function) = self.homes.wanted(&thread).filter(|_| calls.is_empty()) {
+                homeless.insert(function, thread);
+                continue;
+            }
             let standings = calls.iter().filter_map(|call| self.thresholds.standing(recorder, clock, call));
             let Some(standing) = standings.min().filter(|standing| !standing.is_early || has_time_to_spare) else {
                 continue;

@@ -4,6 +4,7 @@ mod bystanders;
 mod clock;
 mod futex;
 mod holders;
+mod homes;
 mod lateness;
 mod lookout;
 mod pace;

@@ -13,8 +13,9 @@ pub const SAMPLED_REGISTERS: u64 = 1 << PERF_REG_X86_BX
     | 0b1111 << PERF_REG_X86_R12;
 
 pub type Sampled = [u64; SAMPLED_REGISTERS.count_ones() as usize];
-/// The registers that a callee preserves, by saving them right below its return address.
-pub type Preserved = [u64; 6];
+/// DWARF's numbers for the registers that a callee preserves.
+pub const PRESERVED: [u16; 6] = [3, 6, 12, 13, 14, 15];
+pub type Preserved = [u64; PRESERVED.len()];
 
 /// A sample has its registers in the order of their numbers.
 pub fn sampled_registers(sampled: Sampled) -> (Registers, Preserved) {

@@ -54,13 +54,27 @@ pub struct Codes {
 impl Code {
     /// `None` for the interpreter's own frame beneath an `__init__`.
     pub fn frame_at(&self, instruction: u64) -> Option<PythonFrame> {
-        let index = instruction.saturating_sub(self.instructions.start) / INSTRUCTION_SIZE;
-        let line = line_at(&self.line_table, self.header.first_line, index);
+        let line = self.line(instruction);
         (&*self.file != "__init__").then(|| PythonFrame {
             function: self.function.clone(),
             file: self.file.clone(),
             line,
         })
+    }
+
+    fn line(&self, instruction: u64) -> Option<u32> {
+        let index = instruction.saturating_sub(self.instructions.start) / INSTRUCTION_SIZE;
+        line_at(&self.line_table, self.header.first_line, index)
+    }
+
+    /// Whether an evaluator with this pointer is at the instruction. It may have stepped past that and its cache.
+    pub fn is_at(&self, instruction: u64, pointer: u64) -> bool {
+        const LONGEST_WITH_CACHE: u64 = 22;
+        match pointer.checked_sub(instruction) {
+            Some(0) => true,
+            Some(..=LONGEST_WITH_CACHE) => self.line(pointer - INSTRUCTION_SIZE) == self.line(instruction),
+            _ => false,
+        }
     }
 
     /// Before 3.13, a frame that has not started points just before its first instruction.

@@ -3,6 +3,7 @@
 mod chain;
 mod code;
 mod reading;
+mod witness;
 
 use std::collections::HashMap;
 
@@ -12,7 +13,9 @@ use slowcall_cpython::Layout;
 use self::chain::Chain;
 use self::code::Codes;
 pub use self::code::PythonFrame;
-pub use self::reading::{Reading, Witness};
+pub use self::reading::Reading;
+use self::witness::SavedRegisters;
+pub use self::witness::Witness;
 use super::Unwound;
 use crate::kernel::{Pages, StackCopy, ThreadId};
 
@@ -31,6 +34,7 @@ pub struct Interpreter {
     /// Where each thread's state was last found.
     states: HashMap<u32, State>,
     codes: Codes,
+    saved_registers: SavedRegisters,
 }
 
 /// A `PyThreadState`.
@@ -59,6 +63,7 @@ impl Interpreter {
             keeps_id_at_fork: python.version.minor() < 12,
             states: HashMap::new(),
             codes: Codes::default(),
+            saved_registers: SavedRegisters::default(),
         })
     }
 
@@ -91,8 +96,9 @@ impl Interpreter {
     }
 
     /// Whether a native sample was taken at the instruction that a reading found.
-    pub fn witness(&self, reading: &Reading, native: &Unwound, copy: &StackCopy) -> Witness {
-        reading.witness(native, &copy.preserved, copy.bytes, &self.codes)
+    pub fn witness(&mut self, reading: &Reading, native: &Unwound, copy: &StackCopy) -> Witness {
+        let innermost = reading.chain.links.first();
+        innermost.map_or(Witness::Against, |link| self.saved_registers.witness(link, native, copy, &self.codes))
     }
 
     /// The GIL that this futex is part of.
@@ -103,8 +109,8 @@ impl Interpreter {
         let address = gils.find(|&gil| futex.wrapping_sub(gil) < self.layout.gil.size)?;
         let holder = self.holder(address, &mut pages).and_then(|state| self.state_at(state, &mut pages));
         let id = |state: State| {
-            let forker = self.states.get(&thread.pid).filter(|&&main| main == state);
-            let is_forker = forker.is_some() || self.forker(thread.pid, &mut pages) == Some(state);
+            let is_lost = self.keeps_id_at_fork && !ThreadId { tid: state.id as u32, ..thread }.exists();
+            let is_forker = is_lost && self.forker(thread.pid, &mut pages) == Some(state);
             if is_forker { ThreadId { tid: thread.pid, ..thread }.own_id() } else { state.id as u32 }
         };
         Some(Gil { address, holder: holder.map(id) })

@@ -1,12 +1,9 @@
 //! A thread's Python frames at one moment, and their places among its native ones.
 
 use super::chain::Chain;
-use super::code::Codes;
 use crate::stacks::{Frame, Stack, Unwound};
 
 const MOST_FRAMES: usize = 128;
-/// The evaluator's pointer is to the instruction, or to the end of a cache of at most this many bytes after it.
-const LONGEST_INSTRUCTION: u64 = 22;
 
 #[derive(Clone, Debug)]
 pub struct Reading {
@@ -15,17 +12,6 @@ pub struct Reading {
     pub(super) is_during_collection: bool,
     /// That collection is known to be its own.
     pub(super) is_collecting: bool,
-}
-
-/// What a native sample shows of the instruction that its innermost evaluator was at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Witness {
-    /// It was not at a reading's.
-    Against,
-    /// It holds a pointer to that instruction, and to others. Either may be left over from an earlier moment.
-    Mixed,
-    /// It holds a pointer to that instruction alone.
-    For,
 }
 
 impl Reading {
@@ -75,32 +61,5 @@ impl Reading {
         add_below(u64::MAX, &mut stack.frames);
         stack.is_complete = is_whole;
         stack
-    }
-
-    /// The evaluator keeps its place in a register, which its callees save, or else in its own frame.
-    pub(super) fn witness(&self, native: &Unwound, registers: &[u64], stack: &[u8], codes: &Codes) -> Witness {
-        let Some(innermost) = self.chain.links.first() else { return Witness::Against };
-        let Some(evaluator) = native.return_slots.iter().position(|&slot| slot > innermost.evaluator) else {
-            return Witness::Against;
-        };
-        let words = |from: u64, to: u64| {
-            let offset = |address: u64| (address.saturating_sub(native.stack_pointer) as usize).min(stack.len());
-            let bytes = stack.get(offset(from)..offset(to)).unwrap_or_default();
-            bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word))
-        };
-        let callees = &native.return_slots[..evaluator];
-        let saved_bytes = size_of_val(registers) as u64;
-        let saved = callees.iter().flat_map(|&slot| words(slot.saturating_sub(saved_bytes), slot));
-        let own =
-            words(callees.last().copied().unwrap_or(0), native.return_slots[evaluator].saturating_sub(saved_bytes));
-        let pointers = registers.iter().copied().chain(saved).chain(own).filter(|&word| codes.is_instruction(word));
-        let is_near =
-            |pointer: &u64| (innermost.instruction..=innermost.instruction + LONGEST_INSTRUCTION).contains(pointer);
-        let (near, others): (Vec<_>, Vec<_>) = pointers.partition(is_near);
-        match (near.is_empty(), others.is_empty()) {
-            (true, _) => Witness::Against,
-            (false, false) => Witness::Mixed,
-            (false, true) => Witness::For,
-        }
     }
 }
