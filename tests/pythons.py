@@ -26,3 +26,9 @@ def each_python(*more):
     return pytest.mark.parametrize(
         "version", [pytest.param(version, marks=pytest.mark.needs("micromamba")) for version in [*VERSIONS, *more]]
     )
+
+
+def marked(program, mark):
+    """The number of the line in a Python program that ends with this comment."""
+    lines = program.read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if line.endswith(f"# {mark}"))
