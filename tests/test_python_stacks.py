@@ -54,14 +54,13 @@ def test_an_ordinary_user_gets_the_line_to_fix(open_shop, version, name):  # noq
 
 @each_python(DEBIAN)
 class TestLinesThatChangeBetweenLooks:
-    @pytest.fixture(scope="class")
-    def runs(self):
-        return {}
+    runs = {}
 
     @pytest.fixture
-    def mixed(self, runs, tmp_path, version):
+    def mixed(self, tmp_path, version):
         """The time that the program measured at each line, and the sampled stacks by their lines."""
         require_perf_events()
+        runs = self.runs
         if version not in runs:
             with contextlib.closing(Workshop(tmp_path)) as shop:
                 runs[version] = run(shop, version, "mixed")
@@ -131,7 +130,10 @@ def test_a_collection_is_named_with_the_line_that_set_it_off(shop, version, thre
 @each_python()
 def test_running_code_is_named_without_perf_events(shop, version):
     outcome = shop.execute(shop.build("forbid.c"), "refuse", SLOWCALL, "run", "--", python(version), STALLS, "busy")
-    assert re.search(r"running in count \(stalls.py:\d+", slow_requests(outcome)[0]["why"])
+    stacks = [stack for call in slow_requests(outcome) for stack in call["inside"]["stacks"]]
+    in_count = [stack for stack in stacks if any(frame["function"] == "count" for frame in stack["frames"])]
+    # The two requests ran for 400 ms, however long they waited for a CPU.
+    assert 250e6 < sum(stack["time"] for stack in in_count) < 420e6
 
 
 @each_python()
@@ -160,6 +162,7 @@ def test_a_blocking_call_in_an_asyncio_handler_is_found(shop, version, mode):
         client.get("/", 10)
     call = worst_stalls(service.finish().profile)[0]
     assert f"sleeping in handle ({program.name}:{marked(program, 'blocks')})" in call["why"]
+    assert call["description"] == "GET /blocks"
 
 
 @pytest.mark.needs("micromamba")

@@ -45,11 +45,21 @@ pub fn enter(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, entry
         }
         WaitCall::OwnPoll => polls::other(tracker, call, 0, entry),
         WaitCall::Condvar if sharing::is_never_idle(first) => {}
+        WaitCall::Semaphore if sharing::has_python() && is_free(tracker, first, entry) => {}
         WaitCall::Condvar | WaitCall::Semaphore | WaitCall::MessageQueue => {
             condition(tracker, call, object_at(first), entry);
         }
         WaitCall::Futex => futex(tracker, first, second as i32, third as u32, entry),
     }
+}
+
+/// Whether a semaphore can be taken at once. CPython's internal locks are semaphores, while a queue of its own waits on
+/// one only after it has tried it. glibc keeps the count first.
+#[inline(never)]
+fn is_free(tracker: &mut Tracker, semaphore: usize, entry: &Entry) -> bool {
+    let count =
+        tracker.record(|_, context| Memory::new(context, entry.return_slot()).read(semaphore, size_of::<u32>()).0);
+    count.is_some_and(|count| count as u32 != 0)
 }
 
 /// An address as a [`Wait::object`], which no descriptor's equals.

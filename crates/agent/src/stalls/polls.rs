@@ -5,6 +5,7 @@ use slowcall_protocol::WaitCall;
 
 use super::decode::{Arguments, evidence_of, follow};
 use super::descriptors::{self, Known};
+use super::requests;
 use super::tracker::{Tracker, wait_at};
 use crate::capture::memory::Memory;
 use crate::idle::role::Role;
@@ -33,6 +34,7 @@ pub fn epoll(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, entry
     if call == WaitCall::Epoll && timeout as i32 == 0 && routine.is_open && !routine.is_home(&wait) {
         return;
     }
+    requests::poll(&mut tracker.state.requests, call == WaitCall::Epoll && timeout as i32 == 0);
     let evidence = match descriptors::get(set as i32).role() {
         Role::ServingSet => Evidence::ServingSet,
         _ => Evidence::OtherSet { is_known: tracker.observation.is_from_start },

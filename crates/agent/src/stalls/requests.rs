@@ -15,9 +15,16 @@ use crate::state::writers::WriteContext;
 /// A new stretch has begun. The text of an unanswered request stays, for [`go_on`].
 #[inline(always)]
 pub fn forget(state: &mut StallState, context: &WriteContext) {
-    let Requests { client, latest, is_unanswered, .. } = state.requests;
-    state.requests = Requests { client, latest, is_unanswered, ..Requests::default() };
+    let Requests { client, latest, is_unanswered, is_put_off, .. } = state.requests;
+    state.requests = Requests { client, latest, is_unanswered, is_put_off, ..Requests::default() };
     context.writer.stretch().shown.set(0);
+}
+
+/// The thread is about to poll its loop's set, with or without a timeout of zero.
+#[inline(always)]
+pub fn poll(requests: &mut Requests, is_immediate: bool) {
+    let is_at_hand = requests.count > 0 || requests.is_put_off;
+    requests.is_put_off = is_immediate && is_at_hand && requests.is_unanswered && !requests.is_queued;
 }
 
 /// A client has sent a request line.
@@ -33,6 +40,7 @@ pub fn add(state: &mut StallState, context: &WriteContext, client: u32, line: &R
     write(context, requests.latest, if is_told { line.text } else { &[] });
     requests.client = client;
     requests.is_unanswered = true;
+    requests.is_put_off = false;
     start_latest(requests, context, now);
 }
 
@@ -62,7 +70,13 @@ pub fn has_any_text(state: &StallState) -> bool {
 /// The thread is writing to a client, or closing it.
 pub fn answer(state: &mut StallState, context: &WriteContext, client: u32) {
     let requests = &mut state.requests;
+    let was_put_off = core::mem::take(&mut requests.is_put_off);
     if requests.client == client {
+        if was_put_off && requests.count == 0 {
+            // It counts as one of several, since the rest of the stretch may be other work.
+            requests.since = context.writer.stretch().start.get();
+            requests.count = 2;
+        }
         requests.is_unanswered = false;
         requests.is_queued = false;
         end_latest(requests, Ticks(context.recording.now()));

@@ -20,6 +20,12 @@ pub fn set_never_idle(span: Range<usize>) {
     NEVER_IDLE[1].store(span.end, Relaxed);
 }
 
+/// Whether the process has CPython in it.
+#[inline(always)]
+pub fn has_python() -> bool {
+    NEVER_IDLE[1].load(Relaxed) != 0
+}
+
 /// Whether a condition variable is one that threads wait on in the midst of their work.
 #[inline(always)]
 pub fn is_never_idle(address: usize) -> bool {

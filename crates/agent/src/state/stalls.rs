@@ -65,4 +65,6 @@ pub struct Requests {
     pub is_unanswered: bool,
     /// An earlier one had had none when it was read.
     pub is_queued: bool,
+    /// The loop has not waited since it read the latest, but only polled. asyncio runs a handler in its next round.
+    pub is_put_off: bool,
 }

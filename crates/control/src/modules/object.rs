@@ -213,10 +213,12 @@ impl Object {
         self.python.get_or_init(|| Python::of(&self.module)).as_ref()
     }
 
-    /// Whether it is CPython and nothing else. A program that has CPython linked into it has code of its own too.
+    /// Whether it is CPython, or the program that starts libpython, and nothing else. A program that has CPython linked into it has code of its own too.
     pub fn is_python_alone(&self) -> bool {
-        ["python", "libpython"].iter().any(|start| self.module.name().starts_with(start))
-            && self.python().is_some_and(Result::is_ok)
+        let name = self.module.name();
+        let version = name.strip_prefix("lib").unwrap_or(name).strip_prefix("python");
+        let is_numbered = |rest: &str| rest.replace(".so", "").chars().all(|next| next == '.' || next.is_ascii_digit());
+        version.is_some_and(is_numbered) && self.python().is_none_or(Result::is_ok)
     }
 
     /// Whether it is a library of the system, of a compiler or of slowcall, and so has none of the program's own code.
