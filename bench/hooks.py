@@ -47,6 +47,7 @@ def under(*options: object) -> Callable[..., str]:
 def calls() -> None:
     work, text = ["-f", "work@target"], "work: {arg1:str}"
     end = ["--end", "job: finish@target {arg0:i64}"]
+    span = ["--begin", "job: work@target {arg0:i64}", *end]
     rows: list[tuple[str, Callable[..., str], list[object]]] = [
         ("slowcall", under(*work), ["plain"]),
         ("two threads", under(*work), ["plain", 2]),
@@ -58,7 +59,10 @@ def calls() -> None:
         ("the same, `--by`", under(*work, "--by", text), ["heap"]),
         ("1,000 functions in random order", under("-f", "many_*", "-f", "dispatch"), ["many"]),
         ("two hooked calls", under(*work, "-f", "finish@target"), ["pair"]),
-        ("a span between them", under("--begin", "job: work@target {arg0:i64}", *end), ["pair"]),
+        ("a span between them", under(*span), ["pair"]),
+        ("the span, an integer described", under(*span, "--describe", "job: {arg0:i64}"), ["pair"]),
+        ("the span, a string described", under(*span, "--describe", "job: {arg1:str}"), ["pair"]),
+        ("the span, `--describe-after`", under(*span, "--describe-after", "job: {arg0:i64}"), ["pair"]),
         ("a span whose key is a result", under("--begin", "job: work@target {ret:i64}", *end), ["span"]),
         ("uftrace", partial(output, *UFTRACE, "-P", "^work$"), ["plain"]),
         ("Frida's Profiler", partial(under_frida, FRIDA_PROFILER), ["plain"]),

@@ -135,6 +135,13 @@ def test_the_key_can_be_the_result_through_tail_calls_and_jumps(shop, chosen):
     assert [function["untimed"] for function in profile["functions"]] == [0] * len(profile["functions"])
 
 
+def test_a_signal_at_any_instruction_makes_up_no_time(shop):
+    profile = run(shop, BY_RESULT, "interrupt")
+    job = profile.function("job")
+    assert timed(job) >= 600
+    assert job["max"] <= profile["duration"]
+
+
 def test_the_key_can_be_a_text(shop):
     outcome = shop.run(
         ["--begin", "job: puts {arg0:str}", "--end", "job: puts {arg0:str}"],
@@ -153,6 +160,12 @@ def test_keys_are_per_process(shop):
 def test_threads_that_step_into_each_others_spans_lose_none(shop):
     job = run(shop, STEPS, "threads").function("job")
     assert (job["calls"], timed(job)) == (400_000, 400_000)
+
+
+def test_threads_that_share_keys_count_each_span_once(shop):
+    job = run(shop, STEPS, "shared-keys").function("job")
+    assert (job["calls"], timed(job) + job["untimed"]) == (400_000, 400_000)
+    assert set(job.get("untimed_reasons", [])) <= {"key_reused"}
 
 
 def test_a_span_that_never_ends_is_in_flight(shop):

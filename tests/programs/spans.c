@@ -1,6 +1,7 @@
 // spans MODE: jobs that begin in `submit` or `create`, pass `advance` and end in `finish`, in the way that MODE names.
 #include <pthread.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 
 #define FUNCTION __attribute__((noipa)) long
 
-enum { JOBS = 200, SLOW_JOB = 150, SLOW_MS = 100, THREADS = 4, JOBS_PER_THREAD = 100000 };
+enum { JOBS = 200, SLOW_JOB = 150, SLOW_MS = 100, THREADS = 4, JOBS_PER_THREAD = 100000, MOST_INSTRUCTIONS = 600 };
 
 static volatile long sink;
 static jmp_buf escape;
@@ -110,10 +111,19 @@ static void *churn(void *first) {
     return 0;
 }
 
-static void many_threads(void) {
+static void *share_keys(void *unused) {
+    for (long job = 0; job < JOBS_PER_THREAD; job++) {
+        submit(job % 3, "view");
+        advance(job % 3);
+        finish(job % 3, "ok");
+    }
+    return unused;
+}
+
+static void many_threads(void *(*work)(void *)) {
     pthread_t threads[THREADS];
     for (long index = 0; index < THREADS; index++) {
-        pthread_create(&threads[index], 0, churn, (void *)(index * JOBS_PER_THREAD));
+        pthread_create(&threads[index], 0, work, (void *)(index * JOBS_PER_THREAD));
     }
     for (long index = 0; index < THREADS; index++) {
         pthread_join(threads[index], 0);
@@ -126,6 +136,28 @@ static void by_result(void) {
             finish(create(id % 2 ? -1 : id), "ok");
         }
     }
+}
+
+static volatile long traps;
+static volatile long chosen_trap;
+
+static void on_trap(int number) {
+    if (++traps == chosen_trap) {
+        finish(create(1), "ok");
+    }
+}
+
+// With the trap flag set, a signal follows each instruction. A handler's job interrupts each of them in turn.
+static void interrupt_everywhere(void) {
+    signal(SIGTRAP, on_trap);
+    do {
+        traps = 0;
+        chosen_trap++;
+        __asm__ volatile("pushf; orq $0x100, (%%rsp); popf" ::: "memory", "cc");
+        long key = create(0);
+        __asm__ volatile("pushf; andq $~0x100, (%%rsp); popf" ::: "memory", "cc");
+        finish(key, "ok");
+    } while (chosen_trap < MOST_INSTRUCTIONS);
 }
 
 static void same_key_in_a_child(void) {
@@ -163,9 +195,13 @@ int main(int argc, char **argv) {
     } else if (!strcmp(mode, "interleave")) {
         interleave();
     } else if (!strcmp(mode, "threads")) {
-        many_threads();
+        many_threads(churn);
+    } else if (!strcmp(mode, "shared-keys")) {
+        many_threads(share_keys);
     } else if (!strcmp(mode, "result")) {
         by_result();
+    } else if (!strcmp(mode, "interrupt")) {
+        interrupt_everywhere();
     } else if (!strcmp(mode, "fork")) {
         same_key_in_a_child();
     } else {

@@ -18,7 +18,7 @@ use crate::state::writers::WriteContext;
 pub fn on_return(frame: &mut Return) {
     let thread = Thread::current();
     let slot = frame.return_slot();
-    let [handed_slot, handed_reading] = thread.handed_on.take();
+    let handed = handed_reading(thread.handed_on.take(), slot);
     if thread.is_vfork_child() {
         return;
     }
@@ -27,7 +27,7 @@ pub fn on_return(frame: &mut Return) {
         guard.each(|context| {
             let now = match context.recording {
                 recording if recording.has(recording_options::LISTENERS) => 0,
-                recording if recording.has(recording_options::COUNTER) && handed_slot == slot as u64 => handed_reading,
+                recording if recording.has(recording_options::COUNTER) && handed != 0 => handed,
                 recording => recording.now(),
             };
             is_recorded |= end_returned(context, frame, now);
@@ -37,6 +37,14 @@ pub fn on_return(frame: &mut Return) {
     if !is_recorded && let Some(gate) = Gate::containing(frame.in_gate) {
         gate.remove_orphan();
     }
+}
+
+/// The time that the fast path read for the return at `slot`, or zero.
+///
+/// The two words are not written at once. A signal handler's return between them takes the time and leaves zero.
+#[inline(always)]
+fn handed_reading([handed_slot, reading]: [u64; 2], slot: usize) -> u64 {
+    if handed_slot == slot as u64 { reading } else { 0 }
 }
 
 /// Closes the call that returned and those it tail-called. Says whether the recording had a record of it.

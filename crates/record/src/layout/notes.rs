@@ -7,7 +7,9 @@ use super::call::ARGUMENTS;
 use crate::memory::{Word, fill};
 
 /// What a note holds.
+// As a byte it is stored narrower than it is loaded where a recipe runs, and the load then waits for the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
 pub enum Kind {
     /// The value was not available.
     Missing,

@@ -18,12 +18,16 @@ impl<'a> Writer<'a> {
     /// there can be none, it counts the call as untimed and gives nothing. With `RESUMED`, it was counted before.
     #[inline(always)]
     pub fn prepare_detached(&mut self, function: Offset, flags: u32, start: Ticks) -> Option<&'a Call> {
-        let Some(call) = self.calls.get(self.depth() + 1) else {
-            self.count(function, Untimed::TooDeep);
-            return None;
-        };
         let Some(home) = self.stats_of(function) else {
             self.recorder.count_shared(function, Untimed::OutOfMemory);
+            return None;
+        };
+        let Some(call) = self.calls.get(self.depth() + 1) else {
+            if flags & RESUMED == 0 {
+                self.count(function, Untimed::TooDeep);
+            } else {
+                self.count_untimed(home, Untimed::TooDeep);
+            }
             return None;
         };
         // Its baseline was taken before it was counted, unlike that of a call on the stack.
@@ -74,6 +78,18 @@ mod tests {
     use super::super::testing::writer;
     use super::*;
     use crate::layout::Settings;
+
+    #[test]
+    fn a_resumed_call_that_ends_too_deep_is_not_counted_again() {
+        let (mut writer, function) = writer(Settings::default());
+        let span = writer.recorder().add_function(0).unwrap();
+        while writer.spare_call().is_some() {
+            writer.open_at(function, 100);
+        }
+        assert!(writer.prepare_detached(span, RESUMED, Ticks(40)).is_none());
+        let stats = writer.stats(span);
+        assert_eq!((stats.unopened.get(), stats.untimed[Untimed::TooDeep as usize].get()), (0, 1));
+    }
 
     #[test]
     fn a_detached_call_leaves_the_open_calls_as_they_were() {
