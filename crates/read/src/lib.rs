@@ -21,5 +21,5 @@ pub use copy::{
 };
 pub use description::Description;
 pub use sampling::{SamplerThread, sample};
-pub use snapshot::{Homes, Options, Snapshot, has_working_loop, snapshot, snapshot_with};
+pub use snapshot::{Homes, Options, Snapshot, has_working_loop, snapshot, snapshot_with, wait_of_loop};
 pub use time::{Nanoseconds, Origin, Timebase, counter_is_reliable};

@@ -59,6 +59,13 @@ pub fn has_working_loop(recorder: &Recorder) -> bool {
         || entries(recorder).any(|entry| entry.serves.get() != 0 || stretches(recorder, entry) >= FEWEST_JOBS)
 }
 
+/// The kind of wait that names the loop with this record, such as `epoll`.
+pub fn wait_of_loop(recorder: &Recorder, function: Offset) -> Option<String> {
+    entries(recorder)
+        .find(|entry| entry.function.get() == function)
+        .map(|entry| text(std::slice::from_ref(&entry.wait)))
+}
+
 fn stretches(recorder: &Recorder, entry: &Loop) -> u64 {
     sum(recorder.stats_in_all_blocks(entry.function.get()).map(|stats| stats.home.calls.get()))
 }

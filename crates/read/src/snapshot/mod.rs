@@ -20,7 +20,7 @@ use slowcall_profile::{Profile, WorstCall};
 use slowcall_record::layout::Misuse;
 use slowcall_record::{Offset, Recorder};
 
-pub use self::loops::{Homes, has_working_loop};
+pub use self::loops::{Homes, has_working_loop, wait_of_loop};
 use self::names::Names;
 pub use self::reader::Options;
 use self::reader::{Reader, Totals};

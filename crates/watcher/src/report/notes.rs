@@ -14,7 +14,7 @@ pub fn notes(shortfalls: Shortfalls) -> Vec<String> {
     let mut notes = Vec::new();
     if shortfalls.perf.is_some() {
         notes.push(
-            "Running code was not sampled, since perf events are forbidden here. Set the sysctl \
+            "Running native code was not sampled, since perf events are forbidden here. Set the sysctl \
              kernel.perf_event_paranoid to 2, give a container --cap-add PERFMON, or pass --inside ptrace."
                 .to_owned(),
         );

@@ -398,6 +398,29 @@ mod tests {
         assert_eq!([scene.time(State::Faulting), scene.time(State::InKernel)], [640, 9360]);
     }
 
+    fn read() -> Event {
+        Event::Read(Activity::without_stack(State::Running))
+    }
+
+    #[test]
+    fn a_reading_stands_for_the_bare_ticks_of_looks_that_had_none() {
+        let left = Event::Left { is_preempted: false };
+        let scene = Scene::sampled().look(1000, found_blocked(), &[(200, Event::BareTick), (200, left)]);
+        let events = [(1800, Event::Arrived), (2000, Event::BareTick), (2000, read())];
+        assert_eq!(scene.look(2000, Sight::Awake, &events).time(State::Running), 400);
+    }
+
+    #[test]
+    fn a_late_reading_is_not_stretched_over_all_the_time_before_it() {
+        let events = [(9000, Event::Ran(us(9000))), (9000, read())];
+        assert_eq!(Scene(Account::default()).look(9000, Sight::Awake, &events).time(State::Running), 3000);
+    }
+
+    #[test]
+    fn a_reading_of_a_thread_that_had_no_cpu_stands_for_nothing() {
+        assert_eq!(Scene(Account::default()).look(1000, Sight::Awake, &[(1000, read())]).time(State::Running), 0);
+    }
+
     #[test]
     fn nothing_is_made_of_the_time_in_which_records_were_lost() {
         let scene = Scene::sampled().look(9000, Sight::Awake, &[(200, tick()), (8990, Event::Gap)]);

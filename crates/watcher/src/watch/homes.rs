@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use slowcall_read::{RecordedThread, median_cost};
+use slowcall_read::{RecordedThread, median_cost, wait_of_loop};
 use slowcall_record::{Offset, Recorder};
 
 use super::tools::Tools;
@@ -39,6 +39,10 @@ impl Homes {
         }
         let turns = id.turns();
         let Ok(Status::Asleep(sleep)) = id.status() else { return };
+        let syscall = sleep.call.map_or("", |call| call.name);
+        if !wait_of_loop(recorder, function).is_some_and(|wait| can_be(&wait, syscall)) {
+            return;
+        }
         let is_still = || id.turns() == turns && thread.idle_after() == Some(function);
         let stack = tools.sample_sleep(id, &sleep, &is_still).map(|activity| activity.stack);
         home.found = stack.filter(Stack::has_python).map(|stack| (stack, median_cost(recorder, function).0));
@@ -49,5 +53,25 @@ impl Homes {
         let found = self.0.iter().filter_map(|(&function, home)| Some((function, home.found.as_ref()?)));
         let confirmed = found.filter(|&(function, (_, stretches))| median_cost(recorder, function).0 > *stretches);
         confirmed.map(|(function, (stack, _))| (function, stack.clone())).collect()
+    }
+}
+
+/// Whether a system call can be a loop's kind of wait. A thread may have several loops, and be idle in the next. But
+/// the workers of a pool rest on a futex, whichever wait names their loop.
+fn can_be(wait: &str, syscall: &str) -> bool {
+    match (wait, syscall) {
+        (_, "futex") | ("queue", "read") | ("poll", "ppoll") | ("select", "pselect6") => true,
+        ("read", _) => ["read", "recv"].iter().any(|start| syscall.starts_with(start)),
+        _ => syscall.starts_with(wait),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loop_is_not_named_by_the_wait_that_follows_it() {
+        assert_eq!(["accept4", "recvfrom"].map(|syscall| can_be("accept", syscall)), [true, false]);
     }
 }
