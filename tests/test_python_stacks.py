@@ -92,6 +92,7 @@ class TestLinesThatChangeBetweenLooks:
             frames = [frame for stack in stacks for frame in stack["frames"] if frame.get("module") == "[python]"]
             callees = {frame["function"] for frame in frames} - {"mixed", "serve", "<module>"}
             assert callees <= allowed.get(mark, set()), mark
+            assert bool(callees) == (mark in allowed), mark
 
 
 @each_python()
