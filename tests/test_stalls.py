@@ -1,6 +1,7 @@
 """Stalls: with no option, each shape of server shows its slow requests, and none of its waiting."""
 
 import json
+import sys
 import time
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import pytest
 from harness import marked_line, require_perf_events
 from stall_service import PAUSE, Client, Database, Service, stalls, worst_stalls
 
-LOOPS = ["epoll", "syscall", "instruction", "poll", "select"]
+LOOPS = ["epoll", "syscall", "instruction", "poll", "select", "leaders"]
 CONNECTIONS = ["iterative", "threads", "polling-threads", "processes", "turns", "connection-pool"]
+CONNECTIONS += ["joining", "copies", "interrupted"]
 POOLS = ["condvar", "semaphore", "pipe"]
 PLANTED = ["sleep", "query", "polled", "future"]
 
@@ -50,7 +52,7 @@ def drive(service):
 
 def check(outcome, database, is_described=True):
     worst = worst_stalls(outcome.profile)
-    assert worst[0]["cost"] < PAUSE * 1e9, worst[0]["why"]
+    assert worst[0]["cost"] < PAUSE / 2 * 1e9, worst[0]["why"]
     assert not outcome.profile["in_flight"]
     for name in PLANTED:
         (call,) = (call for call in worst[: len(PLANTED)] if line(name) in call["why"])
@@ -188,3 +190,17 @@ def test_a_budget_and_the_metrics_know_a_loop(shop, session):
     assert (
         "shapes (epoll in wait_by_wrapper)" in shop.slowcall("report", "--format", "openmetrics", "stalls.json").stdout
     )
+
+
+def test_a_read_that_overwrites_its_own_vectors_does_no_harm(shop):
+    assert shop.run_unchanged([], shop.build("stalls/own_vectors.c")).stdout == "16\n"
+
+
+def test_a_program_with_frames_reports_only_those(shop):
+    script = "import slowcall, socket\none, other = socket.socketpair()\nfor _ in range(50):\n"
+    script += "    one.sendall(b'x')\n    other.recv(1)\nwith slowcall.frame('late'):\n    pass\n"
+    implied = shop.run([], sys.executable, "-c", script).profile
+    asked = shop.run(["--stalls"], sys.executable, "-c", script).profile
+    assert ([function["name"] for function in implied["functions"]], implied["format"]) == (["late"], 1)
+    assert "next_step" not in implied
+    assert {function["kind"] for function in asked["functions"]} == {"frame", "stall"}

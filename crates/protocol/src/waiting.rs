@@ -55,6 +55,10 @@ numbered! {
         Semaphore,
         /// An address, an operation and the value that it is to have.
         Futex,
+        /// A `pthread_mutex_t` that is contended.
+        Mutex,
+        /// A wait for a thread, a child or a signal.
+        Join,
         /// A message queue.
         MessageQueue,
         /// Nothing is known of its arguments: it makes the system call for a multiplexed wait by itself.
@@ -64,7 +68,7 @@ numbered! {
 
 impl WaitCall {
     /// The C library's functions.
-    pub const OF_LIBC: [(&str, Self); 37] = [
+    pub const OF_LIBC: [(&str, Self); 42] = [
         ("read", Self::Read),
         ("recv", Self::Receive),
         ("recvfrom", Self::Receive),
@@ -103,6 +107,11 @@ impl WaitCall {
         ("mq_receive", Self::MessageQueue),
         ("mq_timedreceive", Self::MessageQueue),
         ("msgrcv", Self::MessageQueue),
+        ("pthread_join", Self::Join),
+        ("waitpid", Self::Join),
+        ("wait4", Self::Join),
+        ("waitid", Self::Join),
+        ("sigsuspend", Self::Join),
     ];
 
     /// liburing's functions, which make their system calls without the C library.
@@ -151,7 +160,7 @@ impl WaitCall {
             Self::Poll | Self::PollPrecisely | Self::OwnPoll => "poll",
             Self::Select => "select",
             Self::RingEnter | Self::Ring | Self::RingSubmit | Self::RingGet | Self::RingPeek => "io_uring",
-            Self::Condvar | Self::Semaphore | Self::Futex | Self::MessageQueue => "queue",
+            Self::Condvar | Self::Semaphore | Self::Futex | Self::Mutex | Self::MessageQueue => "queue",
             _ => "read",
         }
     }

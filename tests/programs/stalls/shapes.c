@@ -105,6 +105,70 @@ static void *take_turns(void *unused) {
     return unused;
 }
 
+// Its threads take turns to wait, and so all but one of them idle on a mutex.
+static void *lead(void *set) {
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    for (struct epoll_event event;;) {
+        pthread_mutex_lock(&turn);
+        int count = epoll_wait((long)set, &event, 1, -1);
+        pthread_mutex_unlock(&turn);
+        if (count != 1) continue;
+        int ready = event.data.fd;
+        if (ready == listener) {
+            int client = accept(listener, NULL, NULL);
+            epoll_ctl((long)set, EPOLL_CTL_ADD, client, &(struct epoll_event){EPOLLIN | EPOLLONESHOT, {.fd = client}});
+        } else if (!serve_one(ready)) {
+            continue;
+        }
+        epoll_ctl((long)set, EPOLL_CTL_MOD, ready, &(struct epoll_event){EPOLLIN | EPOLLONESHOT, {.fd = ready}});
+    }
+}
+
+static void run_leaders(void) {
+    long set = epoll_create1(0);
+    epoll_ctl(set, EPOLL_CTL_ADD, listener, &(struct epoll_event){EPOLLIN | EPOLLONESHOT, {.fd = listener}});
+    for (int worker = 0; worker < WORKERS; worker++) spawn(lead, set);
+    for (;;) pause();
+}
+
+static void run_joining(void) {
+    for (pthread_t thread;; pthread_join(thread, NULL)) {
+        pthread_create(&thread, NULL, converse, (void *)(long)accept(listener, NULL, NULL));
+    }
+}
+
+// It answers through a copy of the descriptor, as a pair of stdio streams does.
+static void *converse_by_copy(void *client) {
+    int copy = dup((long)client);
+    for (char request[256] = {0}; read((long)client, request, sizeof request - 1) > 0; memset(request, 0, sizeof request)) {
+        handle(copy, request);
+    }
+    close(copy);
+    close((long)client);
+    return NULL;
+}
+
+static int spare_pair[2];
+
+static void read_in_handler(int number) {
+    send(spare_pair[1], &number, 1, 0);
+    recv(spare_pair[0], &number, 1, 0);
+}
+
+static void run_interrupted(void) {
+    socketpair(AF_UNIX, SOCK_STREAM, 0, spare_pair);
+    signal(SIGALRM, read_in_handler);
+    struct sigevent to_this = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM, ._sigev_un._tid = gettid()};
+    timer_t timer;
+    timer_create(CLOCK_MONOTONIC, &to_this, &timer);
+    for (;;) {
+        int client = accept(listener, NULL, NULL);
+        // The signal comes only in a pause of the client's.
+        do timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 250000000}, NULL);
+        while (serve_one(client));
+    }
+}
+
 // The client sends one request at a time, so the queue needs one place.
 static struct job {
     int client;
@@ -193,12 +257,16 @@ int main(int count, char **arguments) {
     if (!strcmp(shape, "inline")) run_epoll(wait_inline);
     if (!strcmp(shape, "poll")) run_poll();
     if (!strcmp(shape, "select")) run_select();
+    if (!strcmp(shape, "leaders")) run_leaders();
+    if (!strcmp(shape, "joining")) run_joining();
+    if (!strcmp(shape, "interrupted")) run_interrupted();
     if (!strcmp(shape, "processes")) run_processes();
     if (!strcmp(shape, "condvar")) run_pool(put_by_condvar, take_by_condvar);
     if (!strcmp(shape, "semaphore")) run_pool(put_by_semaphore, take_by_semaphore);
     if (!strcmp(shape, "pipe")) run_pool(put_by_pipe, take_by_pipe);
     if (!strcmp(shape, "connection-pool")) run_connection_pool();
     while (!strcmp(shape, "iterative")) converse((void *)(long)accept(listener, NULL, NULL));
+    while (!strcmp(shape, "copies")) spawn(converse_by_copy, accept(listener, NULL, NULL));
     while (!strcmp(shape, "threads")) spawn(converse, accept(listener, NULL, NULL));
     while (!strcmp(shape, "polling-threads")) spawn(converse_by_poll, accept(listener, NULL, NULL));
     if (strcmp(shape, "turns")) return 2;

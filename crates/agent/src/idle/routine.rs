@@ -56,8 +56,10 @@ pub enum Evidence {
     Condition {
         has_peers: bool,
     },
-    /// For a futex that is used as a mutex.
+    /// For a mutex.
     Lock,
+    /// For a futex that has the value of a contended mutex.
+    FutexLock,
     /// For a mutex that its holders keep while they are idle.
     Turn,
 }
@@ -86,6 +88,8 @@ pub struct Routine {
     pub is_proven: bool,
     /// Its loop's wait may be for an upstream after all.
     is_guessed: bool,
+    /// It has been idle more than once.
+    has_begun: bool,
     /// Its loop has had clients.
     serves: bool,
     /// It is in a stretch.
@@ -114,7 +118,8 @@ pub struct Work {
     pub has_request: bool,
     pub has_io: bool,
     pub has_served: bool,
-    pub has_waited: bool,
+    /// It has written to a pipe or an eventfd, as a worker does that hands a result back to an event loop.
+    pub has_handed_back: bool,
     /// It has answered a client, and then found that it has sent no more.
     is_drained: bool,
     /// It has closed a client, and read from none since.
@@ -126,6 +131,10 @@ pub struct Work {
 /// A descriptor as a [`Wait::object`].
 pub fn object_of(descriptor: i32) -> u32 {
     descriptor.cast_unsigned().wrapping_add(1)
+}
+
+pub fn descriptor_of(object: u32) -> i32 {
+    object.wrapping_sub(1).cast_signed()
 }
 
 fn bit(object: u32) -> u64 {
@@ -148,11 +157,14 @@ impl Routine {
             Evidence::Channel => self.judge_queue(wait, false),
             Evidence::Condition { has_peers } => self.judge_queue(wait, has_peers),
             // A condition's futex passes through the value of a contended mutex.
-            Evidence::Lock if self.queue.place == wait.place => self.judge_queue(wait, false),
-            Evidence::Lock => Verdict::Inside,
+            Evidence::FutexLock if self.queue.place == wait.place => self.judge_queue(wait, false),
+            Evidence::Lock | Evidence::FutexLock => Verdict::Inside,
             Evidence::Turn => Verdict::Parked,
         };
         match verdict {
+            // What passes for a request here may be an upstream's reply.
+            Verdict::Doubtful if self.is_guessed && wait.class == Class::Queue => Verdict::Parked,
+            Verdict::Doubtful if self.is_guessed => Verdict::Idle,
             Verdict::Doubtful if self.keeps_blocking_at(wait) => Verdict::Idle,
             Verdict::Doubtful if !self.is_open => Verdict::Inside,
             verdict => verdict,
@@ -167,8 +179,14 @@ impl Routine {
             return Verdict::Idle;
         }
         if self.home.class != Class::Multiplexer {
-            let was_polled = work.is_ready && self.home.object == wait.object;
-            return if was_polled { Verdict::Inside } else { Verdict::Idle };
+            let is_own = self.home.object == wait.object;
+            // A backend that has greeted the program passes for a client.
+            let is_question = is_read && !is_own && work.unanswered == self.home.object && work.answered == wait.object;
+            return match (work.is_ready && is_own, is_question) {
+                (true, _) => Verdict::Inside,
+                (_, true) => Verdict::Doubtful,
+                _ => Verdict::Idle,
+            };
         }
         let is_first = work.touched != wait.object;
         let is_rest_of_request = work.has_request && work.unanswered == wait.object;
@@ -178,7 +196,7 @@ impl Routine {
     fn judge_socket(&self, wait: &Wait) -> Verdict {
         if !self.has_asked(wait.object) || self.home.object == wait.object {
             self.judge_client(wait, true)
-        } else if self.is_open && !self.is_guessed {
+        } else if self.is_open && self.home.class != Class::Queue {
             Verdict::Doubtful
         } else {
             Verdict::Idle
@@ -255,6 +273,16 @@ impl Routine {
         wait.class == self.home.class && (is_same_object || (is_same_place && !is_other_set))
     }
 
+    /// Whether what the thread has done since its last answer may be its shut-down, given that it is now parking.
+    pub fn is_winding_down(&self) -> bool {
+        self.home.class == Class::Connection || self.work.has_closed
+    }
+
+    /// Whether the thread only passes connections on, and so is idle while it waits for those that serve them.
+    pub fn is_between_requests(&self) -> bool {
+        self.home.class == Class::Connection && self.work.unanswered == 0
+    }
+
     /// Whether the stretch that this idle wait ends is one to count.
     #[inline(always)]
     pub fn counts_until(&self, wait: &Wait, verdict: Verdict) -> bool {
@@ -265,7 +293,8 @@ impl Routine {
             && work.doubted != 0
             && work.unanswered != 0
             && work.unanswered != wait.object;
-        let was_start_up = verdict == Verdict::Idle && !self.is_home(wait) && !work.has_served;
+        let has_served = work.has_served && (self.has_begun || work.unanswered != 0 || work.answered != 0);
+        let was_start_up = verdict == Verdict::Idle && !self.is_home(wait) && !has_served;
         !held_idle_wait && !has_left_request && !was_start_up
     }
 
@@ -274,6 +303,7 @@ impl Routine {
     pub fn go_idle(&mut self, wait: &Wait, verdict: Verdict, evidence: Evidence) -> bool {
         let is_new = verdict == Verdict::Idle && !self.is_home(wait);
         self.serves |= self.work.has_served;
+        self.has_begun |= self.is_open;
         if is_new {
             self.is_proven = false;
             self.is_guessed = evidence == Evidence::Socket && self.has_asked(wait.object);
@@ -283,6 +313,7 @@ impl Routine {
         }
         if verdict == Verdict::Idle {
             self.home = *wait;
+            self.is_guessed &= evidence != Evidence::Client;
         }
         let is_first_queue = self.queue.class == Class::None || wait.depth < self.queue.depth;
         let is_sure = match evidence {
@@ -290,7 +321,7 @@ impl Routine {
             Evidence::Turn => false,
             _ => verdict == Verdict::Idle || self.home.class == Class::Connection,
         };
-        if wait.class == Class::Queue && is_sure {
+        if wait.class == Class::Queue && is_sure && !self.is_guessed {
             self.queue = *wait;
         }
         self.is_open = false;

@@ -89,6 +89,26 @@ fn of_two_sockets_that_nothing_tells_apart_both_are_idle() {
 }
 
 #[test]
+fn a_guess_at_the_client_proves_nothing_until_a_request_line_confirms_it() {
+    let mut routine = Routine::default();
+    routine.work.asked(CLIENT);
+    pass(&mut routine, read(CLIENT), Evidence::Socket);
+    routine.work.read_from(CLIENT);
+    assert_eq!(pass(&mut routine, queue(300), CONDITION), Verdict::Parked);
+    pass(&mut routine, read(CLIENT), Evidence::Client);
+    routine.work.read_from(CLIENT);
+    assert_eq!(pass(&mut routine, queue(300), CONDITION), Verdict::Doubtful);
+}
+
+#[test]
+fn what_follows_the_first_accept_is_start_up() {
+    let mut routine = Routine::default();
+    pass(&mut routine, wait(Class::Connection, 4, 90), Evidence::Listener);
+    routine.work.accepted(CLIENT);
+    assert!(!routine.counts_until(&read(CLIENT), Verdict::Idle));
+}
+
+#[test]
 fn a_condition_is_work_while_a_request_is_unanswered() {
     let mut routine = looping(read(CLIENT), Evidence::Client);
     routine.work.read_from(CLIENT);

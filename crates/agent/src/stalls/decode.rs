@@ -1,16 +1,19 @@
 //! What a call's arguments show: whom the thread is talking to, and what it is about to wait for.
 
+use core::mem::offset_of;
+
 use slowcall_intercept::stubs::Entry;
 use slowcall_protocol::WaitCall;
 use slowcall_record::Ticks;
 
 use super::descriptors::{self, Known};
 use super::tracker::{Tracker, wait_at};
-use super::{polls, requests, sharing, stretch};
+use super::{locks, polls, requests, sharing, stretch};
 use crate::capture::memory::Memory;
 use crate::idle::role::Role;
-use crate::idle::routine::{Class, Evidence, Verdict, Wait, object_of};
+use crate::idle::routine::{Class, Evidence, Verdict, Wait, descriptor_of, object_of};
 use crate::state::stalls::Awaited;
+use crate::state::thread::Thread;
 
 pub type Arguments = [usize; 5];
 
@@ -18,6 +21,9 @@ pub type Arguments = [usize; 5];
 pub fn enter(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, entry: &mut Entry) {
     let &[first, second, third, fourth, _] = arguments;
     let descriptor = first as i32;
+    if call != WaitCall::Close && is_inside_wait(tracker, entry) {
+        return;
+    }
     match call {
         WaitCall::Read | WaitCall::ReadVectors => read(tracker, call, arguments, 0, entry),
         WaitCall::Receive | WaitCall::ReceiveMessages => read(tracker, call, arguments, fourth as i32, entry),
@@ -49,6 +55,9 @@ pub fn enter(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, entry
         WaitCall::Condvar | WaitCall::Semaphore | WaitCall::MessageQueue => {
             condition(tracker, call, object_at(first), entry);
         }
+        WaitCall::Mutex => locks::enter(tracker, call, first, entry),
+        WaitCall::Join if tracker.state.routine.is_between_requests() => stretch::end_at_last_answer(tracker),
+        WaitCall::Join => {}
         WaitCall::Futex => futex(tracker, first, second as i32, third as u32, entry),
     }
 }
@@ -62,6 +71,16 @@ fn is_free(tracker: &mut Tracker, semaphore: usize, entry: &Entry) -> bool {
     count.is_some_and(|count| count as u32 != 0)
 }
 
+/// Whether the caller is a signal handler that has interrupted a wait, or a part of that wait.
+#[inline(always)]
+fn is_inside_wait(tracker: &Tracker, entry: &Entry) -> bool {
+    let awaited = &tracker.state.awaited;
+    let slot = entry.return_slot();
+    let is_nested = || slot < awaited.slot || Thread::current().stack().signal_stack().contains(&slot);
+    // A function with a wait of its own may go on to do the work.
+    awaited.slot != 0 && awaited.call != WaitCall::OwnPoll as u8 && is_nested()
+}
+
 /// An address as a [`Wait::object`], which no descriptor's equals.
 fn object_at(address: usize) -> u32 {
     (address / size_of::<u32>()) as u32 | 1 << 31
@@ -71,9 +90,7 @@ fn object_at(address: usize) -> u32 {
 #[inline(always)]
 pub fn follow(tracker: &mut Tracker, wait: Wait, evidence: Evidence, call: WaitCall, entry: &mut Entry) {
     let awaited = tracker.enter_wait(wait, evidence, call);
-    if awaited.verdict == Verdict::Inside {
-        tracker.state.routine.work.has_waited = true;
-    } else {
+    if awaited.verdict != Verdict::Inside {
         tracker.expect_return(entry, awaited);
     }
 }
@@ -101,8 +118,7 @@ pub fn evidence_of(tracker: &mut Tracker, descriptor: i32) -> Option<(Class, Evi
 
 #[inline(always)]
 fn read(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, flags: i32, entry: &mut Entry) {
-    let &[descriptor, buffer, len, ..] = arguments;
-    let descriptor = descriptor as i32;
+    let descriptor = arguments[0] as i32;
     let Some((class, evidence)) = evidence_of(tracker, descriptor) else { return };
     let awaited = tracker.enter_wait(wait_at(entry, class, object_of(descriptor)), evidence, call);
     let is_from_client =
@@ -113,10 +129,12 @@ fn read(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, flags: i32
     }
     // With these flags, the result does not say that the buffer has been written.
     let is_discarded = flags & (libc::MSG_TRUNC | libc::MSG_ERRQUEUE) != 0;
+    let is_wanted = is_from_client && !is_discarded && !descriptors::get(descriptor).is_opaque();
+    let (buffer, len) = is_wanted.then(|| first_buffer(tracker, call, arguments, entry)).flatten().unwrap_or((0, 0));
     let awaited = Awaited {
         descriptor,
         is_from_client,
-        buffer: if is_discarded { 0 } else { buffer },
+        buffer,
         buffer_len: u32::try_from(len).unwrap_or(u32::MAX),
         is_peek: flags & libc::MSG_PEEK != 0,
         ..awaited
@@ -124,22 +142,48 @@ fn read(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, flags: i32
     tracker.expect_return(entry, awaited);
 }
 
+/// The address and the length of the buffer that a read fills first.
+#[inline(always)]
+fn first_buffer(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, entry: &Entry) -> Option<(usize, usize)> {
+    const WORD: usize = size_of::<usize>();
+    let &[_, address, len, ..] = arguments;
+    if matches!(call, WaitCall::Read | WaitCall::Receive) {
+        return Some((address, len));
+    }
+    let mut memory = tracker.record(|_, context| Memory::new(context, entry.return_slot()))?;
+    let mut word = |address: usize, offset: usize| match memory.read(address.wrapping_add(offset), WORD) {
+        (word, WORD) => Some(word as usize),
+        _ => None,
+    };
+    let (vectors, count) = match call {
+        WaitCall::ReadVectors => (address, len),
+        WaitCall::ReceiveMessage => {
+            (word(address, offset_of!(libc::msghdr, msg_iov))?, word(address, offset_of!(libc::msghdr, msg_iovlen))?)
+        }
+        _ => return None,
+    };
+    let first = (word(vectors, offset_of!(libc::iovec, iov_base))?, word(vectors, offset_of!(libc::iovec, iov_len))?);
+    (count > 0).then_some(first)
+}
+
 #[inline(always)]
 fn write(tracker: &mut Tracker, descriptor: i32, data: Option<(usize, usize)>, entry: &Entry) {
-    let object = object_of(descriptor);
     let mut known = descriptors::learn(descriptor, tracker.observation.may_ask);
     if known.role() == Role::Socket {
         known = role_by_writing(tracker, descriptor, known, data, entry);
     }
+    let descriptor = if known.role() == Role::Client { twin_that_was_read(tracker, descriptor) } else { descriptor };
+    let object = object_of(descriptor);
     let work = &mut tracker.state.routine.work;
     match known.role() {
         Role::Client => {}
         Role::Socket if work.unanswered == object => work.asked(object),
         Role::Socket | Role::Upstream => return work.asked(object),
+        Role::Channel => return work.has_handed_back |= descriptor > libc::STDERR_FILENO,
         _ => return,
     }
     work.wrote_to(object);
-    descriptors::set(descriptor, known.after_answer());
+    descriptors::set(descriptor, descriptors::get(descriptor).after_answer());
     let routine = &tracker.state.routine;
     let is_own_connection = routine.is_open && routine.home.class == Class::Connection;
     if is_own_connection || tracker.state.requests.is_unanswered {
@@ -152,6 +196,21 @@ fn write(tracker: &mut Tracker, descriptor: i32, data: Option<(usize, usize)>, e
     }
 }
 
+/// A thread that serves one connection may answer through a copy of its descriptor.
+#[inline(always)]
+fn twin_that_was_read(tracker: &mut Tracker, written: i32) -> i32 {
+    let routine = &tracker.state.routine;
+    let read = descriptor_of(routine.home.object);
+    if routine.home.class != Class::Connection || read == written || routine.work.unanswered != routine.home.object {
+        return written;
+    }
+    let pair = [object_of(read), object_of(written)];
+    if tracker.state.twins != pair && tracker.observation.may_ask && descriptors::are_twins(read, written) {
+        tracker.state.twins = pair;
+    }
+    if tracker.state.twins == pair { read } else { written }
+}
+
 /// The end that speaks first asks. If the start was not seen, a response shows the end that answers.
 #[inline(never)]
 fn role_by_writing(
@@ -161,7 +220,9 @@ fn role_by_writing(
     data: Option<(usize, usize)>,
     entry: &Entry,
 ) -> Known {
-    let role = if tracker.observation.is_from_start {
+    let role = if twin_that_was_read(tracker, descriptor) != descriptor {
+        Role::Client
+    } else if tracker.observation.is_from_start {
         Role::Upstream
     } else {
         let start = |(address, _)| {
@@ -192,6 +253,9 @@ fn close(tracker: &mut Tracker, descriptor: i32) {
     let role = descriptors::get(descriptor).role();
     descriptors::set(descriptor, Known::new(Role::Unknown));
     sharing::forget_set(object);
+    if tracker.state.twins.contains(&object) {
+        tracker.state.twins = [0; 2];
+    }
     if !matches!(role, Role::Client | Role::Socket) {
         return;
     }
@@ -200,9 +264,12 @@ fn close(tracker: &mut Tracker, descriptor: i32) {
         tracker.record(|state, context| requests::answer(state, context, object));
     }
     let routine = &tracker.state.routine;
-    if routine.is_open && routine.home.class == Class::Connection && routine.home.object == object {
-        tracker.record(|state, context| stretch::end(state, context, Ticks(context.recording.now()), true));
-        tracker.abandon();
+    let is_own = routine.home.class == Class::Connection && routine.home.object == object;
+    if routine.is_open && (is_own || routine.home.class == Class::Multiplexer) {
+        tracker.record(|state, context| state.answered_at = Ticks(context.recording.now()));
+    }
+    if is_own {
+        stretch::end_at_last_answer(tracker);
     }
 }
 
@@ -220,22 +287,10 @@ fn futex(tracker: &mut Tracker, address: usize, operation: i32, expected: u32, e
     const CONTENDED: u32 = 2;
     match operation & libc::FUTEX_CMD_MASK {
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if expected == CONTENDED => {
-            let evidence = if sharing::is_turn(address) { Evidence::Turn } else { Evidence::Lock };
-            follow(tracker, wait_at(entry, Class::Queue, 0), evidence, WaitCall::Futex, entry);
+            locks::enter(tracker, WaitCall::Futex, address, entry);
         }
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => condition(tracker, WaitCall::Futex, 0, entry),
-        libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
-            let routine = &tracker.state.routine;
-            let is_first_act = routine.is_open && !routine.work.has_waited && routine.work.unanswered == 0;
-            let was_idle_in = tracker.state.awaited.wait.class;
-            if is_first_act
-                && (was_idle_in == Class::Queue || tracker.state.awaited.call == WaitCall::Accept as u8)
-                && tracker.record(|_, context| stretch::is_young(context)) == Some(true)
-            {
-                sharing::note_turn(address);
-            }
-            tracker.state.routine.work.has_waited = true;
-        }
+        libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => locks::release(tracker, address),
         _ => {}
     }
 }

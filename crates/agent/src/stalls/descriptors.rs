@@ -125,7 +125,7 @@ pub fn learn(descriptor: i32, may_ask: bool) -> Known {
 
 #[inline(never)]
 fn ask(descriptor: i32) -> Known {
-    Known::new(match file_type(descriptor) {
+    Known::new(match status(descriptor, |status| status.st_mode & libc::S_IFMT) {
         Err(Errno(libc::EBADF)) => Role::Unknown,
         Err(_) => Role::Socket,
         Ok(libc::S_IFSOCK) => return ask_of_socket(descriptor),
@@ -136,12 +136,19 @@ fn ask(descriptor: i32) -> Known {
     })
 }
 
-fn file_type(descriptor: i32) -> Result<libc::mode_t, Errno> {
+/// Whether two descriptors are copies of one socket's.
+#[inline(never)]
+pub fn are_twins(one: i32, other: i32) -> bool {
+    let identity = |descriptor| status(descriptor, |status| (status.st_dev, status.st_ino)).ok();
+    identity(one).is_some_and(|first| identity(other) == Some(first))
+}
+
+fn status<T>(descriptor: i32, part: impl FnOnce(&libc::stat) -> T) -> Result<T, Errno> {
     let mut status = MaybeUninit::<libc::stat>::uninit();
     // SAFETY: it writes only `status`, and all of that when it succeeds.
     unsafe {
         sys::call(libc::SYS_fstat, [descriptor as usize, status.as_mut_ptr() as usize])?;
-        Ok(status.assume_init_ref().st_mode & libc::S_IFMT)
+        Ok(part(status.assume_init_ref()))
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod decode;
 mod descriptors;
+mod locks;
 mod polls;
 mod requests;
 mod returns;
@@ -81,7 +82,7 @@ pub fn on_jump(slot: usize) {
 /// The thread or its process is ending.
 #[inline(never)]
 pub fn on_exit(slot: usize) {
-    with_tracker(slot, stretch::end_at_exit);
+    with_tracker(slot, stretch::end_at_last_answer);
 }
 
 #[inline(always)]

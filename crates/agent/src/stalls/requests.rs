@@ -15,8 +15,8 @@ use crate::state::writers::WriteContext;
 /// A new stretch has begun. The text of an unanswered request stays, for [`go_on`].
 #[inline(always)]
 pub fn forget(state: &mut StallState, context: &WriteContext) {
-    let Requests { client, latest, is_unanswered, is_put_off, .. } = state.requests;
-    state.requests = Requests { client, latest, is_unanswered, is_put_off, ..Requests::default() };
+    let Requests { client, latest, is_unanswered, is_put_off, may_go_on, .. } = state.requests;
+    state.requests = Requests { client, latest, is_unanswered, is_put_off, may_go_on, ..Requests::default() };
     context.writer.stretch().shown.set(0);
 }
 
@@ -41,6 +41,7 @@ pub fn add(state: &mut StallState, context: &WriteContext, client: u32, line: &R
     requests.client = client;
     requests.is_unanswered = true;
     requests.is_put_off = false;
+    requests.may_go_on = true;
     start_latest(requests, context, now);
 }
 
@@ -50,7 +51,7 @@ pub fn go_on(state: &mut StallState, context: &WriteContext, client: u32) {
     if requests.client != client {
         add_untold(state);
         context.writer.stretch().shown.set(0);
-    } else if requests.count == 0 && requests.is_unanswered {
+    } else if requests.count == 0 && requests.may_go_on {
         start_latest(requests, context, Ticks(context.recording.now()));
     }
 }
@@ -81,6 +82,7 @@ pub fn answer(state: &mut StallState, context: &WriteContext, client: u32) {
         requests.is_queued = false;
         end_latest(requests, Ticks(context.recording.now()));
     }
+    requests.may_go_on = false;
     // Otherwise the time has gone to another client's request.
     requests.since = Ticks::ZERO;
 }

@@ -6,10 +6,10 @@ use slowcall_record::Ticks;
 
 use super::descriptors::{self, Known};
 use super::tracker::Tracker;
-use super::{requests, stretch};
+use super::{locks, requests, stretch};
 use crate::idle::request_line::{self, LONGEST_HEAD};
 use crate::idle::role::Role;
-use crate::idle::routine::{Class, Evidence, Verdict, object_of};
+use crate::idle::routine::{Class, Evidence, Verdict, descriptor_of, object_of};
 use crate::os::program;
 use crate::state::stalls::{Awaited, StallState};
 use crate::state::writers::WriteContext;
@@ -26,12 +26,15 @@ pub fn finish(tracker: &mut Tracker, frame: &Return) -> bool {
     // Every such result that matters fits, and some of the functions leave the upper half undefined.
     let result = frame.registers.result as i32;
     tracker.record(|state, context| {
-        if state.awaited.verdict != Verdict::Inside {
+        if state.awaited.verdict != Verdict::Inside || state.awaited.is_lock {
             end_wait(state, context, frame, call, result);
+        }
+        if state.awaited.is_lock {
+            locks::hold(state);
         }
         match call {
             WaitCall::Accept if result >= 0 => accepted(state, result),
-            _ if state.awaited.is_from_client => received(state, context, call, result),
+            _ if state.awaited.is_from_client => received(state, context, result),
             _ => {}
         }
     });
@@ -46,6 +49,9 @@ fn end_wait(state: &mut StallState, context: &mut WriteContext, frame: &Return, 
     let has_work = wait.class != Class::Connection || result > 0 || (call == WaitCall::Accept && result == 0);
     context.writer.stretch().is_in_doubt.set(0);
     match verdict {
+        Verdict::Inside if has_blocked && locks::was_turn(state) => {
+            split(state, context, frame, now, Verdict::Parked, Evidence::Turn);
+        }
         Verdict::Inside => {}
         Verdict::Doubtful if has_blocked => state.routine.work.blocked(),
         Verdict::Doubtful => {}
@@ -54,12 +60,7 @@ fn end_wait(state: &mut StallState, context: &mut WriteContext, frame: &Return, 
             if has_blocked || is_next_request {
                 // A loop that has never come round was only a wait of the start-up.
                 let verdict = if has_blocked && !state.routine.is_proven { Verdict::Idle } else { Verdict::Parked };
-                if state.routine.counts_until(&wait, verdict) {
-                    stretch::end(state, context, since, !has_blocked);
-                }
-                context.writer.drop_stretch();
-                state.has_loop &= !state.routine.go_idle(&wait, verdict, Evidence::Client);
-                stretch::begin(state, context, frame, now, false);
+                split(state, context, frame, now, verdict, Evidence::Client);
             }
         }
         // What follows the end of a connection is no request's work.
@@ -72,6 +73,25 @@ fn end_wait(state: &mut StallState, context: &mut WriteContext, frame: &Return, 
             }
         }
     }
+}
+
+/// The wait that has just ended was an idle one after all.
+#[inline(never)]
+fn split(
+    state: &mut StallState,
+    context: &mut WriteContext,
+    frame: &Return,
+    now: Ticks,
+    verdict: Verdict,
+    evidence: Evidence,
+) {
+    let Awaited { wait, since, .. } = state.awaited;
+    if state.routine.counts_until(&wait, verdict) {
+        stretch::end(state, context, since, now);
+    }
+    context.writer.drop_stretch();
+    state.has_loop &= !state.routine.go_idle(&wait, verdict, evidence);
+    stretch::begin(state, context, frame, now, false);
 }
 
 fn is_timeout(call: WaitCall, result: i32) -> bool {
@@ -98,7 +118,7 @@ fn accepted(state: &mut StallState, client: i32) {
 pub fn note_first_client(state: &StallState) {
     let routine = &state.routine;
     if routine.is_open && routine.home.class == Class::Multiplexer && !routine.work.has_io {
-        let set = routine.home.object.wrapping_sub(1).cast_signed();
+        let set = descriptor_of(routine.home.object);
         if matches!(descriptors::get(set).role(), Role::Unknown | Role::Channel) {
             descriptors::set(set, Known::new(Role::ServingSet));
         }
@@ -106,7 +126,7 @@ pub fn note_first_client(state: &StallState) {
 }
 
 #[inline(always)]
-fn received(state: &mut StallState, context: &WriteContext, call: WaitCall, result: i32) {
+fn received(state: &mut StallState, context: &WriteContext, result: i32) {
     let descriptor = state.awaited.descriptor;
     let client = object_of(descriptor);
     if result <= 0 {
@@ -119,16 +139,16 @@ fn received(state: &mut StallState, context: &WriteContext, call: WaitCall, resu
         requests::add_untold(state);
         context.writer.stretch().shown.set(0);
     } else {
-        look_for_request(state, context, call, result as usize, known);
+        look_for_request(state, context, result as usize, known);
     }
 }
 
 #[inline(never)]
-fn look_for_request(state: &mut StallState, context: &WriteContext, call: WaitCall, len: usize, known: Known) {
+fn look_for_request(state: &mut StallState, context: &WriteContext, len: usize, known: Known) {
     let Awaited { descriptor, is_peek, .. } = state.awaited;
     let client = object_of(descriptor);
     // SAFETY: the call has just returned this length.
-    let data = if known.is_mid_message() { &[] } else { unsafe { data_read(&state.awaited, call, len) } };
+    let data = if known.is_mid_message() { &[] } else { unsafe { data_read(&state.awaited, len) } };
     let known = match request_line::parse(data) {
         // The same line is about to be read again.
         Some(_) if is_peek => return,
@@ -151,24 +171,10 @@ fn look_for_request(state: &mut StallState, context: &WriteContext, call: WaitCa
 ///
 /// # Safety
 /// The call must just have returned `len`, which is positive. The result must not outlive the hook.
-unsafe fn data_read<'a>(awaited: &Awaited, call: WaitCall, len: usize) -> &'a [u8] {
-    // SAFETY: the kernel has just read the header and the vectors, of which there is at least one.
-    let (address, room) = unsafe {
-        let first_of = |vectors: *const libc::iovec| {
-            let first = vectors.read_unaligned();
-            (first.iov_base as usize, first.iov_len)
-        };
-        match call {
-            _ if awaited.buffer == 0 => return &[],
-            WaitCall::Read | WaitCall::Receive => (awaited.buffer, awaited.buffer_len as usize),
-            WaitCall::ReadVectors => first_of(awaited.buffer as *const _),
-            WaitCall::ReceiveMessage => first_of((awaited.buffer as *const libc::msghdr).read_unaligned().msg_iov),
-            _ => return &[],
-        }
-    };
-    match len.min(room).min(LONGEST_HEAD) {
-        0 => &[],
+unsafe fn data_read<'a>(awaited: &Awaited, len: usize) -> &'a [u8] {
+    match len.min(awaited.buffer_len as usize).min(LONGEST_HEAD) {
         // SAFETY: the kernel has just written these bytes, and the caller that owns them has yet to get control back.
-        len => unsafe { core::slice::from_raw_parts(address as *const u8, len) },
+        len @ 1.. if awaited.buffer != 0 => unsafe { core::slice::from_raw_parts(awaited.buffer as *const u8, len) },
+        _ => &[],
     }
 }

@@ -1,8 +1,10 @@
 //! What the threads of a pool learn from each other: the sets that they take turns in, and the mutexes that they idle on.
 
 use core::ops::Range;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
+
+use slowcall_record::Ticks;
 
 use crate::state::thread::Thread;
 
@@ -31,6 +33,8 @@ pub fn has_python() -> bool {
 pub fn is_never_idle(address: usize) -> bool {
     (NEVER_IDLE[0].load(Relaxed)..NEVER_IDLE[1].load(Relaxed)).contains(&address)
 }
+
+static EARLY_RELEASE: (AtomicUsize, AtomicU64) = (AtomicUsize::new(0), AtomicU64::new(0));
 
 pub fn forget_all() {
     WAITERS.iter().chain(&TURNS).filter(|word| word.load(Relaxed) != 0).for_each(|word| word.store(0, Relaxed));
@@ -64,7 +68,17 @@ fn turn(address: usize) -> &'static AtomicUsize {
     &TURNS[address / 16 % TURNS.len()]
 }
 
-/// A thread has released this mutex as the first thing after an idle wait, as in `queue.lock().recv()`.
+/// A thread that woke from an idle wait at this moment is releasing a mutex as the first thing that it does.
+pub fn note_early_release(address: usize, woke: Ticks) {
+    EARLY_RELEASE.0.store(address, Relaxed);
+    EARLY_RELEASE.1.store(woke.0, Relaxed);
+}
+
+/// Whether a mutex that was already taken at `since` has just been released by a thread that was idle then.
+pub fn was_held_idle(address: usize, since: Ticks) -> bool {
+    EARLY_RELEASE.0.load(Relaxed) == address && Ticks(EARLY_RELEASE.1.load(Relaxed)) > since
+}
+
 pub fn note_turn(address: usize) {
     if !is_turn(address) {
         turn(address).store(address, Relaxed);

@@ -93,32 +93,32 @@ fn find_loop(state: &mut StallState, context: &mut WriteContext, frame: &Return)
     state.loop_index = found.unwrap_or(0);
 }
 
-/// Counts the present stretch. With `is_recent`, `end` is now.
+/// Counts the present stretch, which may have ended before `now`.
 #[inline(never)]
-pub fn end(state: &mut StallState, context: &mut WriteContext, end: Ticks, is_recent: bool) {
+pub fn end(state: &mut StallState, context: &mut WriteContext, end: Ticks, now: Ticks) {
     let Some(entry) = loop_of(state, context) else { return };
     let work = &state.routine.work;
     if work.has_served && entry.serves.get() == 0 {
         entry.serves.set(1);
     }
+    if work.has_handed_back && entry.hands_back.get() == 0 {
+        entry.hands_back.set(1);
+    }
     let length = end.saturating_sub(context.writer.stretch().start.get());
     // Those would pass for the loop's usual stretch.
     let is_empty = entry.serves.get() != 0 && !work.has_io && length < ticks(context, EMPTY_MICROSECONDS);
-    if is_empty || context.recording.recorder.header().paused.get() != 0 {
+    if is_empty || length == Ticks::ZERO || context.recording.recorder.header().paused.get() != 0 {
         return context.writer.drop_stretch();
     }
     requests::choose(state, context, end, length);
-    context.writer.end_stretch(end, is_recent, context.recording);
+    context.writer.end_stretch(end, !has_blocked(context, end, now), context.recording);
 }
 
-/// What follows a thread's last answer is its shut-down.
-pub fn end_at_exit(tracker: &mut Tracker) {
+/// The thread is done with its connection. What followed its last answer is no request's work.
+pub fn end_at_last_answer(tracker: &mut Tracker) {
     let routine = &tracker.state.routine;
     if routine.is_open && routine.home.class == Class::Connection && tracker.state.answered_at != Ticks::ZERO {
-        tracker.record(|state, context| {
-            let is_recent = !has_blocked(context, state.answered_at, Ticks(context.recording.now()));
-            end(state, context, state.answered_at, is_recent);
-        });
+        tracker.record(|state, context| end(state, context, state.answered_at, Ticks(context.recording.now())));
     }
     tracker.abandon();
 }

@@ -6,7 +6,7 @@ use slowcall_protocol::WaitCall;
 use slowcall_record::Ticks;
 use slowcall_record::layout::call_flags::UNUSUAL;
 
-use super::{sharing, stretch};
+use super::{locks, sharing, stretch};
 use crate::call::{gate, stacks};
 use crate::idle::routine::{Class, Evidence, Verdict, Wait};
 use crate::state::stalls::{Awaited, StallState};
@@ -46,7 +46,7 @@ impl Tracker<'_> {
         let verdict = self.state.routine.judge(&wait, evidence);
         let mut awaited = Awaited { wait, verdict, call: call as u8, descriptor: -1, ..Awaited::default() };
         if verdict != Verdict::Inside {
-            self.record(|state, context| act(state, context, &mut awaited, evidence));
+            self.record(|state, context| act(state, context, &mut awaited, evidence, call));
         }
         awaited
     }
@@ -92,7 +92,7 @@ impl Tracker<'_> {
 }
 
 #[inline(always)]
-fn act(state: &mut StallState, context: &mut WriteContext, awaited: &mut Awaited, evidence: Evidence) {
+fn act(state: &mut StallState, context: &mut WriteContext, awaited: &mut Awaited, evidence: Evidence, call: WaitCall) {
     let wait = awaited.wait;
     awaited.since = Ticks(context.recording.now());
     // A stall must not wait for the client's next request in order to be reported.
@@ -110,8 +110,11 @@ fn act(state: &mut StallState, context: &mut WriteContext, awaited: &mut Awaited
             context.writer.stretch().is_in_doubt.set((!state.routine.is_proven).into());
         }
         Verdict::Idle | Verdict::Parked => {
+            let is_last = awaited.verdict == Verdict::Parked && state.routine.is_winding_down();
+            let last_answer = Some(state.answered_at).filter(|&at| is_last && at != Ticks::ZERO);
+            let end = locks::idle_since(state, context, call).or(last_answer).unwrap_or(awaited.since);
             if state.routine.is_open && state.routine.counts_until(&wait, awaited.verdict) {
-                stretch::end(state, context, awaited.since, true);
+                stretch::end(state, context, end, awaited.since);
             }
             context.writer.drop_stretch();
             state.has_loop &= !state.routine.go_idle(&wait, awaited.verdict, evidence);

@@ -11,12 +11,15 @@ pub struct StallState {
     pub routine: Routine,
     pub awaited: Awaited,
     pub requests: Requests,
+    pub held: Held,
+    /// The objects of the descriptors through which it reads from its connection and writes to it, if they differ.
+    pub twins: [u32; 2],
     /// The index of its loop in the recording.
     pub loop_index: u8,
     pub has_loop: bool,
     /// How often it has looked a loop up, up to a limit.
     pub look_ups: u8,
-    /// When it last wrote to its connection, in a loop that has only one.
+    /// When it last closed a client, or wrote to its connection in a loop that has only one.
     pub answered_at: Ticks,
 }
 
@@ -27,7 +30,7 @@ pub struct Awaited {
     pub slot: usize,
     /// What tells its return from others at that slot.
     pub token: u64,
-    /// Its second argument, if that leads to what it reads.
+    /// Where it puts the first bytes that it reads, or the mutex that it waits for, or zero.
     pub buffer: usize,
     pub buffer_len: u32,
     /// The descriptor that it reads or waits on, or else a negative number.
@@ -44,6 +47,18 @@ pub struct Awaited {
     pub is_from_client: bool,
     /// It leaves that data to be read again.
     pub is_peek: bool,
+    pub is_lock: bool,
+}
+
+/// The mutex that the thread last waited for, until it is seen to release it.
+#[derive(Clone, Copy, Default)]
+pub struct Held {
+    /// Zero if there is none.
+    pub address: usize,
+    /// When the wait began.
+    pub since: Ticks,
+    /// Its release is not seen, but it names its owner.
+    pub is_pthread: bool,
 }
 
 /// The request lines of the present stretch.
@@ -63,6 +78,8 @@ pub struct Requests {
     pub slowest: u8,
     /// The latest has had no answer.
     pub is_unanswered: bool,
+    /// The thread has written to no client since it was read.
+    pub may_go_on: bool,
     /// An earlier one had had none when it was read.
     pub is_queued: bool,
     /// The loop has not waited since it read the latest, but only polled. asyncio runs a handler in its next round.

@@ -49,6 +49,7 @@ impl ModuleSelection {
         if spec.stalls {
             selection.probes.extend(glibc::waits(module));
             selection.probes.extend(own_polls(object));
+            selection.probes.extend(contended_locks(object));
         }
         if selection.refusal.is_some() {
             return selection;
@@ -105,6 +106,21 @@ fn own_polls(object: &'static Object) -> Vec<ProbePoint> {
     let entries = object.study(|planner| planner.functions_that_call(&NUMBERS)).into_iter();
     let entries = entries.filter(|&entry| treatment(object, &[], entry) == Treatment::Time);
     entries.map(|entry| ProbePoint { name: "a wait in epoll", entry, probe: Probe::Wait, argument }).collect()
+}
+
+/// What `pthread_mutex_lock` calls in order to sleep. It is not exported, and takes the mutex.
+fn contended_locks(object: &'static Object) -> Vec<ProbePoint> {
+    const NAME: &str = "pthread_mutex_lock";
+    let is_in_glibc = GlibcLibrary::of(&object.module).is_some_and(GlibcLibrary::has_waits);
+    let Some(&(_, lock)) = is_in_glibc.then(|| object.module.exported(&[NAME])).as_deref().and_then(<[_]>::first)
+    else {
+        return Vec::new();
+    };
+    let (callees, sleepers) =
+        object.study(|planner| (planner.callees(lock), planner.functions_that_call(&[libc::SYS_futex])));
+    let argument = ProbeArgument::Number(WaitCall::Mutex as u64);
+    let entries = callees.calls.intersection(&sleepers);
+    entries.map(|&entry| ProbePoint { name: "a wait for a mutex", entry, probe: Probe::Wait, argument }).collect()
 }
 
 /// Any module may have an unwinder linked into it.

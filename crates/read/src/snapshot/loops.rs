@@ -15,7 +15,8 @@ use crate::description::Description;
 const FEWEST_JOBS: u64 = 32;
 /// A pool that does the work of requests has a job for at least one in so many stretches of the loop that reads them.
 const REQUESTS_PER_JOB: u64 = 10;
-/// In a loop without clients, only a stretch of this many medians is worth keeping.
+const FEWEST_FOR_MEDIAN: u64 = 3;
+/// Beside the busiest loop, only a stretch of this many medians is worth keeping.
 const UNUSUAL_MEDIANS: u64 = 2;
 
 /// The stacks in which loops were seen to wait, by their records. They have the Python frames that the agent's lack.
@@ -114,17 +115,24 @@ pub(super) fn set_background_apart(recorder: &Recorder, functions: &mut [Functio
     let entries: HashMap<_, _> = entries(recorder).map(|entry| (entry.function.get(), entry)).collect();
     let loops =
         functions.iter_mut().zip(records).filter_map(|(function, record)| Some((function, entries.get(record)?)));
-    let (serving, others): (Vec<_>, Vec<_>) = loops.partition(|(_, entry)| entry.serves.get() != 0);
-    let requests = serving.iter().map(|(function, _)| function.calls).max().unwrap_or(0);
+    let mut loops: Vec<_> = loops.collect();
+    let serves = |entry: &Loop| entry.serves.get() != 0;
     let is_timer = |function: &Function, entry: &Loop| entry.timeouts.get() > function.calls / 2;
-    // Where a timer drives everything, that is the program's work.
-    let has_other_work = !serving.is_empty()
-        || others.iter().any(|(function, entry)| function.calls >= FEWEST_JOBS && !is_timer(function, entry));
-    for (function, entry) in others {
-        let has_no_stalls = function.calls < FEWEST_JOBS || (has_other_work && is_timer(function, entry));
-        function.background = has_no_stalls || function.calls < requests / REQUESTS_PER_JOB;
-        let usual = if has_no_stalls { u64::MAX } else { function.p50.saturating_mul(UNUSUAL_MEDIANS) };
-        function.worst.retain(|call| call.cost > usual);
+    let requests = loops.iter().filter(|(_, entry)| serves(entry)).map(|(function, _)| function.calls).max();
+    let has_pool = loops.iter().any(|(function, entry)| function.calls >= FEWEST_JOBS && !is_timer(function, entry));
+    for (function, entry) in loops.iter_mut().filter(|(_, entry)| !serves(entry)) {
+        function.background = match requests {
+            _ if function.calls < FEWEST_JOBS => true,
+            Some(requests) => entry.hands_back.get() == 0 || function.calls < requests / REQUESTS_PER_JOB,
+            // Where a timer drives everything, that is the program's work.
+            None => has_pool && is_timer(function, entry),
+        };
+    }
+    let busiest = loops.iter().map(|(function, _)| function.calls).max().unwrap_or(0);
+    for (function, _) in loops {
+        let has_usual = function.calls >= FEWEST_FOR_MEDIAN && function.calls < busiest;
+        let usual = if has_usual { function.p50.saturating_mul(UNUSUAL_MEDIANS) } else { 0 };
+        function.worst.retain(|call| !function.background && call.cost > usual);
     }
 }
 

@@ -32,7 +32,9 @@ pub struct Loop {
     pub function: Half,
     /// Nonzero once a stretch has read from a client or written to one.
     pub serves: Half,
-    /// How many stretches a timeout began before that.
+    /// Nonzero once a stretch has handed a result back to an event loop.
+    pub hands_back: Half,
+    /// How many stretches a timeout began while it had served none.
     pub timeouts: Word,
     /// The kind of its wait, as text that is padded with zeros.
     pub wait: Word,

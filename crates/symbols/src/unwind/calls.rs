@@ -21,6 +21,14 @@ pub(super) enum Route {
 }
 
 impl Module {
+    /// The function of this module's that the call at `address` names.
+    pub fn own_callee_at(&self, address: u64) -> Option<u64> {
+        match self.call_ending_at(address)?.destination {
+            Destination::Direct(entry) if !self.is_stub(entry) => Some(entry),
+            _ => None,
+        }
+    }
+
     /// The jumps out of the function at `entry` that can lead to the function around `address` in `other`.
     pub fn jumps_towards(&self, entry: u64, other: &Self, address: u64) -> Vec<u64> {
         let mut modules = vec![LoadedModule { module: self, bias: 0 }];

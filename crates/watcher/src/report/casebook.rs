@@ -109,8 +109,8 @@ impl Casebook {
     }
 
     fn add_causes(&self, function: &mut Function, mut tally: Tally, record: Offset, reading: Reading) {
-        // The reader has found none of such a loop's stretches unusual.
-        let has_no_stalls = function.background && function.worst.is_empty();
+        // Such a loop may be no more than a wait of the start-up.
+        let has_no_stalls = function.background && function.calls < SETTLED_CALLS;
         let Some(threshold) = self.threshold(function).filter(|_| !has_no_stalls) else { return };
         let record: &FunctionRecord = reading.recorder.region.at(record);
         let [total, max] = [&record.unlogged_total, &record.unlogged_max].map(|cost| Ticks(cost.get()));

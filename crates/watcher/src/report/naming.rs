@@ -169,7 +169,11 @@ pub fn frames(stack: &Stack, hook: &Hook) -> (Vec<StackFrame>, bool) {
             native.retain(|frame| !is_interpreter || is_hooked || !is_glue(frame, index < first_python));
         }
         frames.extend(native);
-        frames.extend(missing.take_if(|(above, _)| *above == index).into_iter().flat_map(|(_, frames)| frames));
+        match (missing.take_if(|(above, _)| *above == index), stack.frames.get(index + 1).and_then(Frame::place)) {
+            (Some((_, hooked)), _) => frames.extend(hooked),
+            (None, Some(call)) => frames.extend(hook.between(place, call)),
+            (None, None) => {}
+        }
         // What called `main` is the same in every program, and its debug information is slow to open.
         if frames.last().is_some_and(|frame| frame.function == "main" && !frame.is_python()) {
             return (frames, false);
