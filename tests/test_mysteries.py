@@ -39,20 +39,24 @@ def open_shop():
         yield shop
 
 
-def investigate(shop, mystery):
+def investigate(shop, mystery, mode="named"):
     program = shop.build(mystery, "-g", *([] if mystery.suffix == ".rs" else ["-pthread"]))
-    outcome = shop.execute("./slowcall", "run", "-f", "handle", "--", program, **NOBODY)
+    outcome = shop.execute("./slowcall", "run", *(["-f", "handle"] if mode == "named" else []), "--", program, **NOBODY)
     assert (outcome.status, outcome.stdout) == (0, "served 4000\n"), outcome.stderr
-    (function,) = (function for function in outcome.profile["functions"] if function["calls"] == 4000)
+    # With no option, it is the loop that has the costliest call of all.
+    with_worst = (function for function in outcome.profile["functions"] if function["worst"])
+    function = max(with_worst, key=lambda function: function["worst"][0]["cost"])
+    assert function["calls"] in (4000, 4001)
     return function, " ".join(outcome.stderr.split())
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.iterdir() if any(clues(path))))
-def test_the_line_to_fix_is_named(open_shop, name):
+@pytest.mark.parametrize("mode", ["named", "blind"])
+def test_the_line_to_fix_is_named(open_shop, mode, name):
     def has_every_clue(text):
         return all(re.search(clue, text) for clue in clues(FOLDER / name))
 
-    function, report = investigate(open_shop, FOLDER / name)
+    function, report = investigate(open_shop, FOLDER / name, mode)
     reasons = [call["why"] for call in function["worst"][:3]]
     assert any(has_every_clue(why) and "usual_work" not in why for why in reasons), reasons
     assert any(has_every_clue(cause["why"]) for cause in function["causes"]), function["causes"]

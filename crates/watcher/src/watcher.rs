@@ -111,7 +111,7 @@ impl Watcher {
 
     /// The functions that such processes were busiest in.
     pub fn busiest(&self) -> Vec<String> {
-        let running = self.shared.between_looks().map(|lookout| lookout.survey.running.clone());
+        let running = self.shared.between_looks().map(|lookout| Vec::from_iter(lookout.survey.running.clone()));
         report::busiest(&running.unwrap_or_default())
     }
 

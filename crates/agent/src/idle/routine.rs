@@ -259,6 +259,10 @@ impl Routine {
         self.work.doubted == wait.place && self.work.repeats >= enough && self.work.unanswered == 0
     }
 
+    pub fn has_parked(&self) -> bool {
+        self.queue.class != Class::None
+    }
+
     pub fn has_asked(&self, object: u32) -> bool {
         self.work.asked & bit(object) != 0
     }

@@ -275,8 +275,11 @@ fn close(tracker: &mut Tracker, descriptor: i32) {
 
 #[inline(never)]
 fn condition(tracker: &mut Tracker, call: WaitCall, object: u32, entry: &mut Entry) {
-    let home = &tracker.state.routine.home;
-    let has_peers = home.class == Class::Multiplexer && sharing::is_shared(home.object);
+    let routine = &tracker.state.routine;
+    let is_in_pool = routine.home.class == Class::Multiplexer && sharing::is_shared(routine.home.object);
+    // Threads that have never been seen to park all wait in the set, or on a mutex around it.
+    let may_park = routine.work.unanswered == 0 || !tracker.observation.is_from_start || sharing::has_parking_pool();
+    let has_peers = is_in_pool && may_park;
     follow(tracker, wait_at(entry, Class::Queue, object), Evidence::Condition { has_peers }, call, entry);
 }
 

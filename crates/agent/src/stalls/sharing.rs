@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use slowcall_record::Ticks;
 
@@ -34,6 +34,7 @@ pub fn is_never_idle(address: usize) -> bool {
     (NEVER_IDLE[0].load(Relaxed)..NEVER_IDLE[1].load(Relaxed)).contains(&address)
 }
 
+static HAS_PARKING_POOL: AtomicBool = AtomicBool::new(false);
 static EARLY_RELEASE: (AtomicUsize, AtomicU64) = (AtomicUsize::new(0), AtomicU64::new(0));
 
 pub fn forget_all() {
@@ -42,14 +43,22 @@ pub fn forget_all() {
 
 /// The calling thread is about to idle in a set.
 #[inline(always)]
-pub fn note_waiter(set: u32) {
+pub fn note_waiter(set: u32, has_parked: bool) {
     let Some(waiter) = WAITERS.get(set as usize) else { return };
+    if has_parked && !has_parking_pool() {
+        HAS_PARKING_POOL.store(true, Relaxed);
+    }
     let this = core::ptr::from_ref(Thread::current()).addr();
     match waiter.load(Relaxed) {
         0 => waiter.store(this, Relaxed),
         known if known != this && known != SHARED => waiter.store(SHARED, Relaxed),
         _ => {}
     }
+}
+
+/// Whether any thread has idled both in a queue and in a set.
+pub fn has_parking_pool() -> bool {
+    HAS_PARKING_POOL.load(Relaxed)
 }
 
 /// A set has been closed, and its number may come to stand for another.

@@ -119,7 +119,7 @@ fn act(state: &mut StallState, context: &mut WriteContext, awaited: &mut Awaited
             context.writer.drop_stretch();
             state.has_loop &= !state.routine.go_idle(&wait, awaited.verdict, evidence);
             if wait.class == Class::Multiplexer {
-                sharing::note_waiter(wait.object);
+                sharing::note_waiter(wait.object, state.routine.has_parked());
             }
         }
     }

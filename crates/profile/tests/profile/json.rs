@@ -20,6 +20,16 @@ fn the_saved_sample_of_format_1_is_read() {
 }
 
 #[test]
+fn the_saved_sample_of_format_2_is_read_and_written_whole() {
+    let saved = include_str!("../data/format-2.json");
+    let profile = Profile::from_json(saved).unwrap();
+    let kinds: Vec<_> = profile.functions.iter().map(|function| (function.kind, function.calls)).collect();
+    assert_eq!(kinds, [(Kind::Span, 4000), (Kind::Stall, 4000)]);
+    let parse = |json| serde_json::from_str::<Value>(json).unwrap();
+    assert_eq!(parse(&profile.to_json()), parse(saved));
+}
+
+#[test]
 fn what_is_written_has_the_names_and_values_of_the_sample() {
     let parse = |json| serde_json::from_str::<Value>(json).unwrap();
     let written = sample().to_json();

@@ -15,14 +15,14 @@ const MOST_FUNCTIONS: usize = 3;
 const LEAST_SHARE: u32 = 10;
 
 /// The names that are worth hooking, the busiest first.
-pub fn busiest(running: &HashMap<Stack, Duration>) -> Vec<String> {
+pub fn busiest(running: &[(Stack, Duration)]) -> Vec<String> {
     let mut times = HashMap::<String, Duration>::new();
-    for (stack, &time) in running {
+    for (stack, time) in running {
         if let Some(frame) = responsible(&frames(stack, &Hook::default()).0) {
-            *times.entry(frame.pattern()).or_default() += time;
+            *times.entry(frame.pattern()).or_default() += *time;
         }
     }
-    let least = running.values().sum::<Duration>() / LEAST_SHARE;
+    let least = running.iter().map(|(_, time)| time).sum::<Duration>() / LEAST_SHARE;
     let mut times: Vec<_> = times.into_iter().filter(|&(_, time)| time >= least).collect();
     times.sort_by_key(|&(_, time)| Reverse(time));
     times.into_iter().take(MOST_FUNCTIONS).map(|(name, _)| name).collect()
