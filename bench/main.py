@@ -8,6 +8,7 @@ import frames
 import hooks
 import inside
 import outliers
+import python_hooks
 import reports
 import services
 import stalls
@@ -30,6 +31,7 @@ PARTS = {
     "trees": trees.attaching,
     "library": frames.library,
     "python": frames.python,
+    "python-hooks": python_hooks.costs,
     "reports": reports.scaling,
     "diff": reports.diff,
 }

@@ -25,6 +25,8 @@ NEEDS = {
     "test_nginx.py": "curl nginx",
     "test_other_glibcs.py": "mmdebstrap",
     "test_postgres_locks.py": "postgres",
+    "test_python_hooks_attached.py": "fastapi flask gunicorn uvicorn",
+    "test_python_hooks_suite.py": "coverage micromamba mmdebstrap",
     "test_python_services.py": "fastapi flask gunicorn uvicorn",
     "test_readers.py": "chromium go node prometheus",
     "test_stalls_in_servers.py": "nginx node postgres redis-server",

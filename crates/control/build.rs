@@ -9,7 +9,7 @@ use std::process::Command;
 use std::{env, fs};
 
 /// The agent and the project's crates that it uses. The build script of each tells where its source is.
-const CRATES: [&str; 4] = ["agent", "intercept", "protocol", "record"];
+const CRATES: [&str; 5] = ["agent", "cpython", "intercept", "protocol", "record"];
 const LINKER_ARGUMENTS: [&str; 6] = [
     // Before every other constructor, so that their calls are seen.
     "-Wl,-z,initfirst",

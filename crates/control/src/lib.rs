@@ -10,6 +10,7 @@ mod glibc;
 mod hooker;
 mod install;
 mod modules;
+mod python;
 mod report;
 mod select;
 mod spec;
@@ -20,10 +21,11 @@ pub use glibc::{GlibcLibrary, earlier_preloads, first_library};
 pub use hooker::Hooker;
 pub use install::{Installation, Occasion, Placed, RunningProcess};
 pub use modules::{Allocator, Image, Loaded, Object, Python, is_installed_for_python};
+pub use python::{Definition, definitions_in_file, definitions_in_memory, no_python_match};
 pub use report::{frames_at, hook_overhead, mean_hook_overhead, no_match};
 pub use select::{Hookability, hookability};
 pub use spec::{
-    Custom, Describe, Describer, Formatter, MarkRule, Request, Requirement, Rule, SamplerChoice, Spec, TextLimit,
-    UnknownSampler, Use,
+    Custom, Describe, Describer, Formatter, MarkRule, PythonSpec, Request, Requirement, Rule, SamplerChoice, Spec,
+    TextLimit, UnknownSampler, Use,
 };
 pub use sync::lock;

@@ -6,6 +6,7 @@
 #[cfg(test)]
 extern crate std;
 
+pub mod hooks;
 pub mod layout;
 mod lines;
 mod recognise;
@@ -13,4 +14,4 @@ mod versions;
 
 pub use layout::Layout;
 pub use lines::line_at;
-pub use recognise::{EVALUATOR, RUNTIME, Unreadable, Version, recognise};
+pub use recognise::{EVALUATOR, LIBRARY_FOLDERS, RUNTIME, Unreadable, Version, recognise};

@@ -9,6 +9,8 @@ use crate::versions::{PYTHON_3_11, PYTHON_3_12, PYTHON_3_13, PYTHON_3_14};
 pub const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
 /// The variable from which every interpreter and thread can be reached.
 pub const RUNTIME: &str = "_PyRuntime";
+/// What the paths of Python's standard library and of its installed packages contain.
+pub const LIBRARY_FOLDERS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
 
 /// A version of CPython, as `PY_VERSION_HEX` gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,13 +1,14 @@
 //! Checks each layout against the headers of the interpreters that `.ci/install-pythons` installs.
 
 use std::collections::BTreeSet;
+use std::fmt::Debug;
 use std::path::Path;
 use std::process::Command;
 
-use slowcall_cpython::{Layout, Version};
+use slowcall_cpython::Version;
 
 /// Each number of a layout, as `part.field value`.
-fn numbers(layout: &Layout) -> BTreeSet<String> {
+fn numbers(layout: impl Debug) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     let mut path = Vec::new();
     let text = format!("{layout:#?}");
@@ -27,18 +28,29 @@ fn numbers(layout: &Layout) -> BTreeSet<String> {
     found
 }
 
-#[test]
-#[ignore = "needs .ci/install-pythons, and $SLOWCALL_PYTHONS"]
-fn each_layout_is_that_of_its_versions_headers() {
+/// Compares a layout of each version with what a program prints that is built with that version's headers.
+fn check<L: Debug>(name: &str, layout_of: impl Fn(Version) -> Option<L>) {
     let pythons = std::env::var("SLOWCALL_PYTHONS").unwrap();
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/layout.c");
-    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("python-layout");
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/{name}.c"));
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("python-{name}"));
     for minor in 11..=14 {
         let headers = format!("-I{pythons}/3.{minor}/include/python3.{minor}");
         assert!(Command::new("cc").arg(headers).arg(&source).arg("-o").arg(&program).status().unwrap().success());
         let printed = String::from_utf8(Command::new(&program).output().unwrap().stdout).unwrap();
 
-        let layout = Version(0x0300_00f0 | minor << 16).layout().unwrap();
+        let layout = layout_of(Version(0x0300_00f0 | minor << 16)).unwrap();
         assert_eq!(numbers(layout), printed.lines().map(String::from).collect(), "3.{minor}");
     }
+}
+
+#[test]
+#[ignore = "needs .ci/install-pythons, and $SLOWCALL_PYTHONS"]
+fn each_layout_is_that_of_its_versions_headers() {
+    check("layout", Version::layout);
+}
+
+#[test]
+#[ignore = "needs .ci/install-pythons, and $SLOWCALL_PYTHONS"]
+fn so_is_what_hooks_know_beside_it() {
+    check("hook_layout", Version::hook_layout);
 }

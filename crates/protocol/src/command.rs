@@ -164,6 +164,13 @@ pub enum Command<'a> {
         /// They replace any earlier ones.
         span: Range<u64>,
     },
+    /// Times Python functions in the supervisor's recording, until that is withdrawn.
+    HookPython {
+        /// Whether the interpreter may have started. If not, its module need not have been relocated yet.
+        is_running: bool,
+        /// See [`crate::python::Plan`].
+        plan: &'a [u64],
+    },
 }
 
 impl<'a> Command<'a> {
@@ -191,6 +198,7 @@ impl<'a> Command<'a> {
             Self::Announce { slots } => put(&[7], slots),
             Self::RememberPages { files } => put(&[6], files),
             Self::NeverIdle { ref span } => put(&[32, span.start, span.end], &[]),
+            Self::HookPython { is_running, plan } => put(&[17, is_running.into()], plan),
         }
     }
 
@@ -219,6 +227,7 @@ impl<'a> Command<'a> {
             15 => Self::OpenListeners,
             16 => Self::OpenDescriptorChannel,
             32 => Self::NeverIdle { span: cursor.word()?..cursor.word()? },
+            17 => Self::HookPython { is_running: cursor.word()? != 0, plan: cursor.0 },
             _ => return None,
         })
     }
@@ -230,7 +239,8 @@ mod tests {
 
     use super::Command;
 
-    const ALL: [Command; 18] = [
+    const ALL: [Command; 19] = [
+        Command::HookPython { is_running: true, plan: &[1, 2] },
         Command::OpenListeners,
         Command::OpenRecording { size: 1, options: 2 },
         Command::CloseRecording { recording_slot: 3 },

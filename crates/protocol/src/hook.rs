@@ -49,13 +49,15 @@ numbered! {
         UnlockRwlock,
         /// A function that may wait for work, or that shows whom a thread talks to. The argument is a [`crate::WaitCall`].
         Wait,
+        /// A function that a Python interpreter passes as it starts, imports or ends.
+        Python,
     }
 }
 
 impl Probe {
     /// Whether the agent's knowledge of jumps, children and pages depends on it.
     pub fn is_essential(self) -> bool {
-        !self.is_wake() && self != Self::Wait
+        !self.is_wake() && !matches!(self, Self::Wait | Self::Python)
     }
 
     /// Whether it only tells who wakes a late call, so that nothing else depends on it.

@@ -16,6 +16,7 @@ mod hook;
 mod mark;
 mod opening;
 pub mod plan;
+pub mod python;
 pub mod recipe;
 pub mod syscalls;
 mod waiting;

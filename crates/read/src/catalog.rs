@@ -1,7 +1,7 @@
 //! What the reader must be told about hooked functions, whose names are not in the recorder.
 
 use slowcall_profile::{Function, StackFrame};
-use slowcall_record::Offset;
+use slowcall_record::{Offset, Recorder};
 
 use crate::description::Description;
 
@@ -9,6 +9,11 @@ use crate::description::Description;
 pub trait Catalog {
     /// Every hooked function, called or not.
     fn functions(&self) -> Vec<Hooked>;
+
+    /// The functions among the records that an agent has added and labelled itself.
+    fn labelled_functions(&self, _recorder: &Recorder) -> Vec<Hooked> {
+        Vec::new()
+    }
 
     /// Puts a hooked call into words. Empty if nothing describes it.
     fn describe(&self, description: &Description) -> String;

@@ -19,6 +19,7 @@ mod bind;
 mod cursor;
 mod error;
 mod hole;
+mod objects;
 mod quote;
 mod read;
 mod render;
@@ -28,7 +29,8 @@ mod value;
 
 pub use bind::{Found, Parameters, Shown};
 pub use error::TemplateError;
-pub use quote::quote;
+pub use objects::{ObjectHole, ObjectRoot, ObjectTemplate};
+pub use quote::{quote, quote_binary, unquoted};
 pub use read::{Base, Read, Shape, Step, Transform, Value};
 pub use render::{Captured, Format};
 pub use rule::split_rule;

@@ -17,13 +17,13 @@ pub fn quote(bytes: &[u8], cut: bool) -> String {
 }
 
 /// What [`quote`] puts between the quotes, and the mark of a cut.
-pub(crate) fn unquoted(bytes: &[u8], cut: bool) -> String {
+pub fn unquoted(bytes: &[u8], cut: bool) -> String {
     let quoted = quote(if cut { without_split_character(bytes) } else { bytes }, false);
     quoted[1..quoted.len() - 1].to_owned() + if cut { CUT_MARK } else { "" }
 }
 
 /// Like [`quote`], but every byte outside ASCII is escaped, even where it happens to form a character.
-pub(crate) fn quote_binary(bytes: &[u8], cut: bool) -> String {
+pub fn quote_binary(bytes: &[u8], cut: bool) -> String {
     let mut text = String::from('"');
     for &byte in bytes {
         if byte.is_ascii() { push_quoted(&mut text, byte.into()) } else { push_byte(&mut text, byte) }

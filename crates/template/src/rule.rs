@@ -6,9 +6,9 @@ const HELP: &str = "Write PATTERN: TEMPLATE, as in 'lookup: id={arg0:i64}'.";
 
 /// Splits a rule into its pattern, its template, and the template's byte offset in the rule. Both parts are trimmed.
 ///
-/// The split is at the first colon that is neither half of a `::` nor inside braces or brackets.
+/// The split is at the first colon that is neither half of a `::` nor inside braces or brackets, nor that of `py:`.
 pub fn split_rule(rule: &str) -> Result<(&str, &str, usize), TemplateError> {
-    let Some(colon) = separator(rule) else {
+    let Some(colon) = python_separator(rule).or_else(|| separator(rule)) else {
         let hole = rule.find('{').unwrap_or(rule.len());
         return Err(TemplateError::new(rule, hole, "expected a pattern and a colon before the template", HELP));
     };
@@ -20,6 +20,11 @@ pub fn split_rule(rule: &str) -> Result<(&str, &str, usize), TemplateError> {
         return Err(TemplateError::new(rule, rule.len(), "expected a template after the colon", HELP));
     }
     Ok((pattern, rest.trim_end(), rule.len() - rest.len()))
+}
+
+fn python_separator(rule: &str) -> Option<usize> {
+    let rest = rule.trim_start().strip_prefix("py:").filter(|rest| !rest.starts_with([':', ' ', '{']))?;
+    Some(rule.len() - rest.len() + separator(rest)?)
 }
 
 fn separator(rule: &str) -> Option<usize> {

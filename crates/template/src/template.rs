@@ -19,11 +19,11 @@ pub struct Template {
     /// The escaped text after the last read.
     tail: String,
     /// What was parsed, until it is bound.
-    unbound: Vec<Piece>,
+    pub(crate) unbound: Vec<Piece>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Piece {
+pub(crate) enum Piece {
     Text(String),
     Hole(Hole),
 }

@@ -16,8 +16,9 @@ use crate::state::writers::{Claim, WriteContext};
 
 pub static HOST: Host = Host { enter, leave };
 
+/// Runs `work` on the calling thread's part of the supervisor's recording.
 #[inline(always)]
-fn with_supervised<T>(work: impl FnOnce(&mut WriteContext) -> Option<T>) -> Option<T> {
+pub fn with_supervised<T>(work: impl FnOnce(&mut WriteContext) -> Option<T>) -> Option<T> {
     let thread = Thread::current();
     let recording_slot = recording::supervised_slot();
     if recording_slot >= slowcall_protocol::RECORDING_SLOTS || thread.is_calling_out() || thread.is_vfork_child() {

@@ -16,6 +16,7 @@ use crate::call::frames;
 use crate::capture::{callbacks, sampler};
 use crate::os::process::ControlLock;
 use crate::os::{known_pages, program};
+use crate::python;
 use crate::stalls;
 use crate::state::recording::{self, RecordingHandle};
 use crate::state::site::Site;
@@ -98,6 +99,7 @@ pub fn execute(control: &ControlLock, command: &[u64], file: Option<&Descriptor>
             // SAFETY: the controller found the slot in a loaded module, and checked its version.
             unsafe { &*(slot as *const Slot) }.announce(&frames::HOST);
         }),
+        Command::HookPython { is_running, plan } => python::hook(plan, is_running),
         Command::Listen { entry, attachment, is_added } => {
             // SAFETY: the library passes an attachment of its own.
             let listen = |site: &Site| site.listen(control, unsafe { &*(attachment as *const Attachment) }, is_added);
@@ -129,6 +131,7 @@ fn withdraw(control: &ControlLock, recording_slot: usize) {
     let is_supervised = recording_slot == recording::supervised_slot();
     if is_supervised {
         known_pages::switch(false);
+        python::withdraw();
     }
     let is_last = is_supervised && !recording::HAS_HAD_LIBRARY.load(SeqCst);
     chunks::sites(control).for_each(|site| site.withdraw(control, recording_slot, is_last));

@@ -12,6 +12,7 @@ use super::{allocations, remap, system_calls, wakes};
 use crate::call::{span_calls, stacks};
 use crate::commands::conversation;
 use crate::os::process;
+use crate::python;
 use crate::stalls;
 use crate::state::site::Site;
 use crate::state::thread::Thread;
@@ -119,6 +120,7 @@ fn fire_in_thread(thread: &'static Thread, probe: Probe, argument: u64, entry: &
             thread.expect_vfork_child(CALLS_BEFORE_SPAWN);
         }
         Probe::ModulesChanged => conversation::report_modules(),
+        Probe::Python => python::on_probe(),
         Probe::None
         | Probe::Allocate
         | Probe::Exec

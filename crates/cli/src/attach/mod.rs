@@ -88,7 +88,7 @@ impl Attached {
 
     pub fn has_anything_to_record(&self) -> bool {
         let hooker = &self.session().hooker;
-        hooker.has_hooks() || hooker.expects_frames() || hooker.spec().stalls
+        hooker.has_hooks() || hooker.expects_frames() || hooker.expects_python() || hooker.spec().stalls
     }
 
     /// A sentence that points at `--children`, if a profile of this session has missed the work for want of it.
@@ -182,7 +182,7 @@ impl Attached {
         let work = self.left_out.as_ref().map(LeftOut::work);
         let session = self.session.take().expect("only `finish` takes it");
         session.recording.recorder().header().paused.set(1);
-        let mut finished = session.finish(|session| {
+        let mut finished = session.finish(Some(self.process), |session| {
             if !has_recording(self.process, session) {
                 session.hooker.note(format!(
                     "Process {} ended, or executed another program, before slowcall did.",

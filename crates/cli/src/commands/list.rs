@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use slowcall_control::{Hookability, Object, hookability, no_match};
+use slowcall_process::Process;
 use slowcall_profile::escape;
 use slowcall_symbols::{Function, Pattern, Program, Refusal};
 
+use super::list_python;
 use crate::shell::output;
 use crate::shell::path::find_command;
 
@@ -18,12 +20,13 @@ use crate::shell::path::find_command;
 #[derive(Args)]
 #[command(after_help = "Examples:
   slowcall list -f 'sqlite3_*' sqlite3
+  slowcall list app.py
   slowcall list --pid 4242")]
 pub struct List {
     /// List only these functions. Repeatable
     #[arg(short, long = "function", value_name = "PATTERN")]
     functions: Vec<Pattern>,
-    /// A program or a shared library
+    /// A program, a shared library, or a Python file or package
     #[arg(required_unless_present = "pid")]
     program: Option<OsString>,
     /// A running process, with the libraries that it has loaded
@@ -32,21 +35,40 @@ pub struct List {
 }
 
 pub fn list(List { functions, program, pid }: List) -> Result<u8> {
-    let objects = match (program, pid) {
-        (Some(program), _) => objects_of(program)?,
-        (None, pid) => slowcall_process::Process::open(pid.unwrap_or_default())?
-            .image()?
-            .0
-            .iter()
-            .map(|loaded| loaded.object)
-            .collect(),
-    };
-    let patterns = if functions.is_empty() { vec!["*".parse()?] } else { functions.clone() };
+    if let Some(path) = program.as_deref().map(Path::new).filter(|path| list_python::is_source(path)) {
+        list_python::print(&functions, &list_python::in_source(path)?)?;
+        return Ok(0);
+    }
+    let (python, native): (Vec<_>, Vec<_>) = functions.iter().cloned().partition(|pattern| pattern.python().is_some());
+    let process = pid.map(Process::open).transpose()?;
+    if let Some(pattern) = python.first() {
+        let Some(definitions) = process.map(|process| process.python_functions()).transpose()?.flatten() else {
+            bail!("`{pattern}` is for Python functions; give a .py file, a package, or the --pid of a running Python");
+        };
+        list_python::print(&python, &definitions)?;
+    }
+    if python.is_empty() || !native.is_empty() {
+        let objects = match process {
+            Some(process) => process.image()?.0.iter().map(|loaded| loaded.object).collect(),
+            None => objects_of(program.unwrap_or_default())?,
+        };
+        print_native(&native, &objects)?;
+    }
+    if functions.is_empty()
+        && let Some(Ok(Some(definitions))) = process.map(|process| process.python_functions())
+    {
+        list_python::print(&[], &definitions)?;
+    }
+    Ok(0)
+}
+
+fn print_native(functions: &[Pattern], objects: &[&'static Object]) -> Result<()> {
+    let patterns = if functions.is_empty() { vec!["*".parse()?] } else { functions.to_vec() };
     let (mut is_matched, mut text) = (vec![false; patterns.len()], String::new());
-    for object in &objects {
+    for object in objects {
         let found = object.module.select(&patterns, &[]);
         // Looking for every inlined function would read all the debug information.
-        let inlined = object.module.inlined(&functions, &[]);
+        let inlined = object.module.inlined(functions, &[]);
         let mut rows = rows(object, &found);
         for copy in &inlined {
             let (into, keep) =
@@ -84,7 +106,7 @@ pub fn list(List { functions, program, pid }: List) -> Result<u8> {
     if !missing.is_empty() {
         bail!(missing.join("\n"));
     }
-    Ok(0)
+    Ok(())
 }
 
 fn objects_of(name: OsString) -> Result<Vec<&'static Object>> {

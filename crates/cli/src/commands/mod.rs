@@ -6,6 +6,7 @@ mod check;
 mod diff;
 mod help;
 mod list;
+mod list_python;
 mod merge;
 mod peek;
 mod report;

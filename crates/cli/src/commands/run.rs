@@ -66,7 +66,7 @@ pub fn profile(configuration: Configuration, command: &[OsString], output: Optio
     let status = wait(&child, &session, &supervisor)?;
     log::step(format_args!("the program ended with status {status}"));
     let was_outlived = !session.wait_for_children();
-    let mut finished = session.finish(|_| {});
+    let mut finished = session.finish(None, |_| {});
     finished.profile.exit_status = Some(status.into());
     finished.advise(&Target::Run);
     if was_outlived {

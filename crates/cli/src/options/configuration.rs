@@ -79,7 +79,9 @@ impl Options {
         let last_word = self.cut_after.as_deref().map(last_word).transpose()?;
         let notes_wakes = self.inside != Some(Inside::Off) && !self.no_syscalls;
         let stalls = self.stalls || self.chooses_nothing();
-        Ok(Spec { depth, text_limit: TextLimit { bytes, last_word }, notes_wakes, stalls, ..rules::spec(self)? })
+        let spec =
+            Spec { depth, text_limit: TextLimit { bytes, last_word }, notes_wakes, stalls, ..rules::spec(self)? };
+        spec.split_off_python().map_err(usage)
     }
 
     fn chooses_nothing(&self) -> bool {

@@ -15,7 +15,7 @@ pub use self::configuration::Configuration;
 #[derive(Args, Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Options {
-    /// A function to profile: a glob on its name, such as 'Store::*' or 'malloc@libc'. Repeatable
+    /// A function to profile: a glob on its name, such as 'Store::*', 'malloc@libc' or 'py:Cart.pay'. Repeatable
     #[arg(short, long = "function", value_name = "PATTERN", help_heading = "What to profile")]
     pub functions: Vec<String>,
     /// Functions to leave out. Repeatable

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use slowcall_process::{LocalAgent, Process};
 use slowcall_profile::{Kind, Profile, escape, text};
+use slowcall_read::Catalog;
 use slowcall_watcher::Watcher;
 
 use super::next_step::{self, Target};
@@ -32,7 +33,8 @@ pub struct Finished {
 
 impl Session {
     /// Takes the last profile. `stop` runs once the figures have been read, before the slower work on them.
-    pub fn finish(self: Arc<Self>, stop: impl FnOnce(&Self)) -> Finished {
+    /// `running` is the process that was attached to.
+    pub fn finish(self: Arc<Self>, running: Option<Process>, stop: impl FnOnce(&Self)) -> Finished {
         if let Some(thread) = lock(&self.sampler_thread).as_mut() {
             thread.stop();
         }
@@ -44,9 +46,17 @@ impl Session {
         if let Some(search) = lock(&self.unmatched_search).take() {
             let _ = search.join();
         }
+        // An agent may have had more to say as it was withdrawn.
+        let python = self.hooker.labelled_functions(self.recording.recorder());
         self.hooker.annotate(&mut profile);
+        let running = || running.and_then(|process| process.python_functions().ok()?).unwrap_or_default();
+        let investigate_python = || self.hooker.investigate_python(&running, &mut profile);
+        let has_python_hooks = output::while_saying("looking for Python functions", investigate_python);
         output::while_saying("reading debug information", || self.hooker.investigate(&mut profile));
-        if profile.functions.iter().any(|function| function.kind == Kind::Hook && function.calls > 0) {
+        // What a native hook costs says nothing of a Python function's.
+        if python.is_empty()
+            && profile.functions.iter().any(|function| function.kind == Kind::Hook && function.calls > 0)
+        {
             let measure = |mut agent| slowcall_control::mean_hook_overhead(&mut agent, &self.recording, &profile);
             profile.overhead.hook = LocalAgent::get().and_then(measure).ok();
         }
@@ -57,7 +67,7 @@ impl Session {
             busiest: self.watcher.as_ref().filter(|_| has_no_loop).map(Watcher::busiest).unwrap_or_default(),
             profile,
             wants_advice: self.configuration.spec.stalls && has_only_stalls,
-            has_hooks: self.hooker.has_hooks() || self.configuration.spec.stalls,
+            has_hooks: self.hooker.has_hooks() || has_python_hooks || self.configuration.spec.stalls,
             output: self.output.clone(),
         }
     }

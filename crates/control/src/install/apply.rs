@@ -25,16 +25,16 @@ pub struct Placed {
 pub(crate) fn apply(
     spec: &Spec,
     ledger: &Mutex<Ledger>,
-    mut occasion: Occasion,
+    occasion: &mut Occasion,
     installation: Installation,
     desired: &DesiredHooks,
     missing: &MissingHooks,
 ) -> io::Result<Vec<Placed>> {
     let image = installation.image;
-    let choices = resolve_ifuncs(&mut occasion, missing, image)?;
+    let choices = resolve_ifuncs(occasion, missing, image)?;
     let mut placed = vec![Placed::default(); installation.requests.len()];
     for (module, hooks) in by_address(missing, image, &choices) {
-        ModuleInstaller { spec, ledger, installation, module, placed: &mut placed }.install(&mut occasion, &hooks)?;
+        ModuleInstaller { spec, ledger, installation, module, placed: &mut placed }.install(occasion, &hooks)?;
     }
     if spec.stalls {
         gil::point_out(occasion.agent(), missing.new_modules.iter().map(|&index| image.0[index]))?;
@@ -43,10 +43,10 @@ pub(crate) fn apply(
         let new_modules = missing.new_modules.iter().map(|&index| image.0[index]);
         frames::invite(occasion.agent(), ledger, new_modules)?;
     }
-    if let Occasion::Running(process) = &mut occasion {
+    if let Occasion::Running(process) = occasion {
         process.write_patches()?;
     }
-    pages::allow_remembering(&mut occasion, spec, ledger, desired)?;
+    pages::allow_remembering(occasion, spec, ledger, desired)?;
     Ok(share_among_equals(installation.requests, &placed))
 }
 

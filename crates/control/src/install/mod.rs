@@ -46,7 +46,7 @@ pub trait RunningProcess {
 }
 
 impl Occasion<'_> {
-    fn agent(&mut self) -> &mut dyn Agent {
+    pub(crate) fn agent(&mut self) -> &mut dyn Agent {
         match self {
             Self::Start(agent) | Self::Load(agent) => *agent,
             Self::Running(process) => process.agent(),

@@ -22,8 +22,6 @@ pub type Planned = Result<Arc<[u8]>, Refusal>;
 
 /// Where a system keeps its libraries.
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
-/// What the paths of Python's standard library and of its installed packages contain.
-const PYTHON_FOLDERS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
 /// How the names of compilers' libraries start, which programs often bring copies of.
 const RUNTIME_LIBRARIES: [&str; 4] = ["libstdc++.", "libc++", "libgcc_s.", "libstd-"];
 
@@ -73,7 +71,7 @@ struct Plans {
 
 /// Whether a file is part of Python's standard library or of an installed package.
 pub fn is_installed_for_python(path: &str) -> bool {
-    PYTHON_FOLDERS.iter().any(|part| path.contains(part))
+    slowcall_cpython::LIBRARY_FOLDERS.iter().any(|part| path.contains(part))
 }
 
 impl Object {

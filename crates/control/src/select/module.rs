@@ -12,6 +12,7 @@ use super::treatment::{Treatment, treatment};
 use crate::arch;
 use crate::glibc::{self, GlibcLibrary, ProbeArgument, ProbePoint};
 use crate::modules::Object;
+use crate::python;
 use crate::spec::{SamplerChoice, Spec};
 use crate::sync::lock;
 
@@ -50,6 +51,9 @@ impl ModuleSelection {
             selection.probes.extend(glibc::waits(module));
             selection.probes.extend(own_polls(object));
             selection.probes.extend(contended_locks(object));
+        }
+        if !spec.python.is_empty() {
+            selection.probes.extend(python::probes(object));
         }
         if selection.refusal.is_some() {
             return selection;

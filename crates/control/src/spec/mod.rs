@@ -2,10 +2,13 @@
 //! [`Request`].
 
 mod mark;
+mod python;
 mod request;
 mod sampler;
 
 pub use mark::MarkRule;
+pub(crate) use python::PythonRule;
+pub use python::PythonSpec;
 pub use request::{Custom, Describer, Formatter, Request, Use};
 pub use sampler::{SamplerChoice, UnknownSampler};
 use slowcall_protocol::{COUNTERS, MALLOC_BYTES};
@@ -49,6 +52,8 @@ pub struct Requirement {
 pub struct Spec {
     /// The chosen functions.
     pub functions: Vec<Pattern>,
+    /// The chosen Python functions, and the rules for them.
+    pub python: PythonSpec,
     /// Functions to leave out.
     pub skip: Vec<Pattern>,
     /// Where spans begin, pass steps and end.
@@ -96,6 +101,7 @@ impl Default for Spec {
     fn default() -> Self {
         Self {
             functions: Vec::new(),
+            python: PythonSpec::default(),
             skip: Vec::new(),
             marks: Vec::new(),
             describe: Vec::new(),

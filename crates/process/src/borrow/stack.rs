@@ -33,7 +33,14 @@ impl Frame {
     /// The agent's gates are on the stack of every hooked call, but only its own work matters.
     pub fn is_agent_at_work(&self) -> bool {
         let is_gate = !self.is_interrupted && (self.address + 1) as usize % gates::SIZE == gates::CALL_END;
-        self.module.object.is_agent() && !is_gate
+        self.module.object.is_agent() && !is_gate && !self.is_running_python()
+    }
+
+    /// On Python 3.11, the agent's frame evaluator is on the stack of chosen calls as a gate is.
+    fn is_running_python(&self) -> bool {
+        let section = self.module.object.module.section(slowcall_protocol::evaluator_section!());
+        !self.is_interrupted
+            && section.is_some_and(|(start, code)| self.address.wrapping_sub(start) < code.len() as u64)
     }
 
     pub fn is_in_allocator(&self) -> bool {

@@ -5,6 +5,7 @@
 mod mapping;
 mod modules;
 mod process;
+mod python;
 
 pub use mapping::Mapping;
 pub use modules::without_agent;

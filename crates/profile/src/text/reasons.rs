@@ -34,7 +34,8 @@ pub(super) fn untimed(key: &str) -> &str {
         }
         "callback_failed" => "A sampler or another callback of the program's own panicked or raised.",
         "never_ended" => {
-            "The span was still open when its process ended or called exec. Does every path reach an --end?"
+            "The span was still open when its process ended or called exec. Does every path reach an --end? \
+             Or a Python generator was freed while it was suspended."
         }
         "never_began" => {
             "The span ended without having begun: it was open before the recording was, took a path that has no \
@@ -45,7 +46,10 @@ pub(super) fn untimed(key: &str) -> &str {
             "A span began while another with its key was open, so that key is not timed until all have ended. Add \
              the --end that is missing, or choose a key that is unique."
         }
-        "too_many_open" => "The table of open spans was full. Add the --end that is missing, or raise --memory.",
+        "too_many_open" => {
+            "The table of open spans was full. Add the --end that is missing, or raise --memory. Or over 16,000 chosen \
+             Python coroutines were suspended at once."
+        }
         "no_key" => {
             "The span's key could not be read at its beginning or its end: a bad pointer, or a text that is too long."
         }

@@ -94,9 +94,9 @@ impl BlockFigures {
     }
 
     /// A writer that a signal handler jumps out of, or that is killed, can leave a call counted and nothing more.
-    /// Frames and spans are left out, since they may end on another thread.
+    /// Frames, spans and Python calls are left out, since they may end on another thread.
     fn account_for_cut_off_calls(&mut self, recorder: &Recorder) {
-        const MAY_MOVE: u32 = function_flags::FRAME | function_flags::SPAN;
+        const MAY_MOVE: u32 = function_flags::FRAME | function_flags::SPAN | function_flags::LABELLED;
         let is_hook = |function| recorder.region.at::<FunctionRecord>(function).flags.get() & MAY_MOVE == 0;
         for (_, figures) in self.functions.iter_mut().filter(|(function, _)| is_hook(**function)) {
             let rest = figures.calls.saturating_sub(figures.timed()).saturating_sub(sum(figures.untimed));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use slowcall_record::Recorder;
+use slowcall_record::layout::call_flags::FRAME;
 use slowcall_record::layout::{Group, Groups, Stats};
 
 use super::allowance::Allowance;
@@ -41,7 +42,7 @@ impl GroupFigures {
 /// One function's groups.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct GroupTable {
-    /// By the upper half of their calls' flags, and their key's notes.
+    /// By the upper half of their calls' flags and their `FRAME` bit, and their key's notes.
     pub by_key: BTreeMap<(u32, Vec<u64>), GroupFigures>,
     /// The calls whose keys were displaced, or had no room.
     pub rest: GroupFigures,
@@ -64,7 +65,7 @@ impl GroupTable {
         rest.absorb(GroupFigures::figures(&table.rest));
         let crowded_tables = usize::from(rest.calls > 0);
         let read = |group: &Group| {
-            let key = (group.flags.get() & !0xffff, allowance.copy(recorder, &group.key));
+            let key = (group.flags.get() & (!0xffff | FRAME), allowance.copy(recorder, &group.key));
             let worst = WorstCopy::read(recorder, &group.worst, allowance);
             let came_late = group.head_start.get() != 0;
             (key, GroupFigures { worst, came_late, crowded_tables, ..GroupFigures::figures(group) })

@@ -18,6 +18,8 @@ pub struct LateCall {
     pub is_counted: bool,
     /// Whether its thread did nothing else from its start to its end.
     pub is_in_one_piece: bool,
+    /// If it had several polls, the longest, where that is known.
+    pub longest_poll: Option<[Ticks; 2]>,
     pub(crate) copy: WorstCopy,
 }
 
@@ -37,6 +39,11 @@ impl LateCall {
         self.copy.end()
     }
 
+    /// The start and the end of the longest time for which its thread is known to have done nothing else.
+    pub fn unbroken_part(&self) -> Option<[Ticks; 2]> {
+        if self.is_in_one_piece { Some([self.start(), self.end()]) } else { self.longest_poll }
+    }
+
     /// Its cost, which is in ticks if it is counted.
     pub fn cost(&self) -> u64 {
         self.copy.cost
@@ -54,11 +61,15 @@ pub fn take_late_calls(recorder: &Recorder, watch: &Watch) -> Vec<LateCall> {
         }
         for (_, entry) in entries.iter().enumerate().filter(|(index, _)| bits >> index & 1 != 0) {
             let flags = entry.flags.get();
-            calls.extend(WorstCopy::read(recorder, &entry.call, &allowance).map(|copy| LateCall {
-                function: recorder.region.at::<Node>(copy.node).function(),
-                is_counted: flags & late_flags::COUNTED != 0,
-                is_in_one_piece: flags & late_flags::IN_ONE_PIECE != 0,
-                copy,
+            calls.extend(WorstCopy::read(recorder, &entry.call, &allowance).map(|copy| {
+                LateCall {
+                    function: recorder.region.at::<Node>(copy.node).function(),
+                    is_counted: flags & late_flags::COUNTED != 0,
+                    is_in_one_piece: flags & late_flags::IN_ONE_PIECE != 0,
+                    longest_poll: (flags & late_flags::HAS_LONGEST_POLL != 0)
+                        .then(|| entry.longest_poll.each_ref().map(|moment| moment.get())),
+                    copy,
+                }
             }));
         }
         filled.add_shared(bits.wrapping_neg());

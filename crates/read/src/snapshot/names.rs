@@ -28,6 +28,7 @@ impl Names {
         let functions: Vec<_> = catalog
             .functions()
             .into_iter()
+            .chain(catalog.labelled_functions(recorder))
             .chain(loops::named(recorder, catalog, homes))
             .chain(frames.into_iter().map(frame))
             .collect();

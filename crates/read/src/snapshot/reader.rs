@@ -55,7 +55,8 @@ impl Reader<'_> {
 
     /// A description as text. The program has formatted a frame's, and the catalog formats a hook's.
     pub fn format(&self, description: &Description) -> String {
-        if description.head.flags & FRAME != 0 { description.text() } else { self.catalog.describe(description) }
+        let is_frame = description.head.flags & FRAME != 0 && !self.recorder.has_label(description.head.function);
+        if is_frame { description.text() } else { self.catalog.describe(description) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Puts spans into words: the gaps between their steps, and those that are open.
 
-use slowcall_profile::{Gap, Profile, Span, WorstCall};
+use slowcall_profile::{Gap, Kind, Profile, Span, WorstCall};
 use slowcall_record::Ticks;
 use slowcall_record::layout::{self, MOST_GAPS, Step};
 
@@ -62,7 +62,11 @@ impl Reader<'_> {
                 .notes
                 .push(format!("{count} spans were open; the {MOST_IN_FLIGHT} oldest are listed as in flight."));
         }
-        if profile.functions.iter().any(|function| function.untimed_reasons.contains_key("too_many_open")) {
+        if profile
+            .functions
+            .iter()
+            .any(|function| function.kind == Kind::Span && function.untimed_reasons.contains_key("too_many_open"))
+        {
             profile.notes.push(format!(
                 "The table of open spans reached its cap, which is at most {}. Check that every span has an --end \
                  that it reaches, or raise --memory.",

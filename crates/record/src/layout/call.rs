@@ -111,6 +111,12 @@ impl Call {
         FrameView { host_ticket: &self.first_of_kind, unrecorded_frames: &self.second_of_kind }
     }
 
+    /// For a frame that stands for a call in an interpreter, the address of the interpreter's own frame.
+    #[inline(always)]
+    pub fn interpreter_frame(&self) -> &Word {
+        &self.first_of_kind
+    }
+
     /// For a [`CallKind::StackBoundary`], the stack pointer at which the stack below it can be resumed, or zero.
     #[inline(always)]
     pub fn resume_address(&self) -> &Word {

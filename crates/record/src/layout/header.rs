@@ -137,4 +137,6 @@ pub mod function_flags {
     pub const SPAN: u32 = 1 << 8;
     /// A loop, whose calls are stretches of work.
     pub const LOOP: u32 = 1 << 9;
+    /// An interpreter's. Its name is a label, which the agent wrote and the controller reads.
+    pub const LABELLED: u32 = 1 << 10;
 }

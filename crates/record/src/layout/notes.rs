@@ -100,6 +100,14 @@ impl<'a> NoteWriter<'a> {
         self.commit(if kept.len() < text.len() { Kind::CutText } else { Kind::Text }, kept.len());
     }
 
+    /// Appends the notes of another writer, if they all fit. Says whether they did.
+    #[inline]
+    pub fn copy(&mut self, notes: &[Word]) -> bool {
+        let Some(room) = self.words.get(self.used..self.used + notes.len()) else { return false };
+        self.used += fill(room, notes.iter().map(Word::get));
+        true
+    }
+
     /// Where the next note's value goes, for a caller that fills it and then calls [`NoteWriter::commit`].
     #[inline(always)]
     pub fn text_room(&self) -> &'a [Word] {

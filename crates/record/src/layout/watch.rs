@@ -38,6 +38,8 @@ pub struct Watch {
 pub struct LateEntry {
     /// The call. It has no stack.
     pub call: Worst,
+    /// With [`late_flags::HAS_LONGEST_POLL`], the start and the end of that poll.
+    pub longest_poll: [TickWord; 2],
     /// The bits in [`late_flags`].
     pub flags: Half,
 }
@@ -48,6 +50,8 @@ pub mod late_flags {
     pub const COUNTED: u32 = 1;
     /// Its thread did nothing else from its start to its end.
     pub const IN_ONE_PIECE: u32 = 2;
+    /// It had several polls, and the longest is known.
+    pub const HAS_LONGEST_POLL: u32 = 4;
 }
 
 /// A thread was about to wake those that wait on a futex.

@@ -29,17 +29,24 @@ pub struct Facts<'s> {
     pub(super) gaps: &'s [Word],
     /// The words of a [`Section::Awaits`].
     pub(super) awaits: &'s [u64],
+    /// For a call in several polls, the start and the end of the longest, if that is known.
+    pub(super) longest_poll: Option<[Ticks; 2]>,
 }
 
 impl<'s> Facts<'s> {
     /// The facts of a call during which its thread did other work too, so that only the stack is true of it.
     pub(super) fn of_stack_alone(stack: Option<Stack<'s>>) -> Self {
-        Self { has_readings: false, stack, is_whole: false, gaps: &[], awaits: &[] }
+        Self { stack, ..Self::default() }
     }
 
     /// The facts of an async call that was suspended, of which only the library knows anything.
     pub(super) fn of_awaits(awaits: &'s [u64]) -> Self {
         Self { awaits, ..Self::default() }
+    }
+
+    /// The facts of a call that an interpreter ran in several steps.
+    pub fn of_steps(awaits: &'s [u64], stack: Option<Stack<'s>>, longest_step: [Ticks; 2]) -> Self {
+        Self { awaits, stack, longest_poll: Some(longest_step), ..Self::default() }
     }
 }
 
@@ -114,7 +121,7 @@ impl Writer<'_> {
         keep: impl FnOnce(&mut Self, Option<&Facts>),
     ) {
         let facts =
-            permit.map(|Permit { has_readings }| Facts { has_readings, stack, is_whole: true, gaps: &[], awaits: &[] });
+            permit.map(|Permit { has_readings }| Facts { has_readings, stack, is_whole: true, ..Facts::default() });
         let began = facts.is_some().then(|| system.ticks());
         keep(self, facts.as_ref());
         if let Some(began) = began {

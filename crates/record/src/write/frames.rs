@@ -46,6 +46,26 @@ impl<'a> Writer<'a> {
         Some((call, Ticket::of(depth, call)))
     }
 
+    /// The same for a call in an interpreter, whose depth is no misuse.
+    #[inline(always)]
+    pub fn prepare_interpreted(&mut self, function: Offset, flags: u32) -> Option<&'a Call> {
+        if flags & RESUMED != 0 && self.depth() >= self.recorder.settings.max_depth as usize {
+            return None;
+        }
+        let call = self.prepare(function, flags | FRAME | NO_ARGUMENTS)?;
+        call.return_slot.set(0);
+        call.as_frame().unrecorded_frames.set(0);
+        Some(call)
+    }
+
+    /// Leaves a call untimed that has been counted, and has no open record that would say so.
+    #[cold]
+    pub fn give_up_suspended(&mut self, function: Offset, reason: Untimed) {
+        if let Some(stats) = self.stats_of(function) {
+            self.count_untimed(stats, reason);
+        }
+    }
+
     #[cold]
     fn refuse_frame(&mut self, function: Offset, flags: u32) {
         if flags & RESUMED == 0 {

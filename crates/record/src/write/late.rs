@@ -124,6 +124,10 @@ impl Writer<'_> {
             && !matches!(closed.measure, Measure::Finished(earlier) if earlier.polls > 0);
         let counted = if is_counted { late_flags::COUNTED } else { 0 };
         entry.flags.set(counted | if is_in_one_piece { late_flags::IN_ONE_PIECE } else { 0 });
+        if let Some(moments) = facts.and_then(|facts| facts.longest_poll) {
+            entry.longest_poll.iter().zip(moments).for_each(|(field, moment)| field.set(moment));
+            entry.flags.set(entry.flags.get() | late_flags::HAS_LONGEST_POLL);
+        }
         let without_stack = facts.map(|facts| Facts { stack: None, ..*facts });
         // The entries are few and used again, so they need not compete with the stacks of worst calls.
         self.fill_worst(&entry.call, closed, return_notes, without_stack.as_ref(), Need::Path);

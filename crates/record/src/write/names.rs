@@ -19,27 +19,42 @@ impl<'a> Recorder<'a> {
 
     /// Finds the frame of this name, or adds it unless there are `max_names` already.
     fn intern(&self, name: &[u8], max_names: u32) -> Option<Offset> {
+        let used = &self.header().names_used;
+        let (offset, is_new) = self.find_or_add(name, function_flags::FRAME, || used.get() < max_names)?;
+        if is_new {
+            used.add_shared(1);
+        }
+        Some(offset)
+    }
+
+    /// Finds or adds the record with this label, and says whether it is new. `flags` are from [`function_flags`].
+    pub fn labelled(&self, label: &[u8], flags: u32) -> Option<(Offset, bool)> {
+        self.find_or_add(label, flags | function_flags::LABELLED, || true)
+    }
+
+    fn find_or_add(&self, name: &[u8], flags: u32, may_add: impl Fn() -> bool) -> Option<(Offset, bool)> {
+        let is_same = |&offset: &Offset| {
+            self.has_label(offset) == (flags & function_flags::LABELLED != 0) && self.is_named(offset, name)
+        };
         let hash = words_of(name).fold(0u64, |hash, word| (hash.rotate_left(23) ^ word).wrapping_mul(KEY_MULTIPLIER));
-        let header = self.header();
-        let bucket = header.names.get((hash >> 48) as usize % NAME_BUCKETS)?;
+        let bucket = self.header().names.get((hash >> 48) as usize % NAME_BUCKETS)?;
         loop {
             let head = bucket.get();
-            if let Some(found) = self.chain(head).find(|&offset| self.is_named(offset, name)) {
-                return Some(found);
+            if let Some(found) = self.chain(head).find(is_same) {
+                return Some((found, false));
             }
-            if name.len() > Self::MAX_NAME || header.names_used.get() >= max_names {
+            if name.len() > Self::MAX_NAME || !may_add() {
                 return None;
             }
             // Allocating after reading the head keeps offsets falling along the chain. A lost race wastes the record.
             let offset = self.allocate(size_of::<FunctionRecord>() + name.len(), Need::Figures)?;
             let function: &FunctionRecord = self.region.at(offset);
-            function.flags.set(function_flags::FRAME);
+            function.flags.set(flags);
             function.name_len.set(name.len() as u32);
             function.chain.set(head);
             fill(self.name_words(offset), words_of(name));
             if bucket.replace_if(head, offset) {
-                header.names_used.add_shared(1);
-                return Some(offset);
+                return Some((offset, true));
             }
         }
     }
@@ -65,7 +80,23 @@ impl<'a> Recorder<'a> {
 
     /// Every frame name's [`FunctionRecord`].
     pub fn frames(&self) -> impl Iterator<Item = Offset> {
-        self.header().names.iter().flat_map(|bucket| self.chain(bucket.get()))
+        self.named().filter(|&offset| !self.has_label(offset))
+    }
+
+    /// Every record that has a label, which [`Recorder::frame_name`] gives.
+    pub fn labels(&self) -> impl Iterator<Item = Offset> {
+        self.named().filter(|&offset| self.has_label(offset))
+    }
+
+    fn named(&self) -> impl Iterator<Item = Offset> {
+        /// Only corrupt memory has more.
+        const MOST: usize = 1 << 22;
+        self.header().names.iter().flat_map(|bucket| self.chain(bucket.get())).take(MOST)
+    }
+
+    /// Whether a record is an interpreter's.
+    pub fn has_label(&self, function: Offset) -> bool {
+        self.region.at::<FunctionRecord>(function).flags.get() & function_flags::LABELLED != 0
     }
 
     /// The bytes of a frame's name.
@@ -105,6 +136,14 @@ mod tests {
         let recorder = recorder(Settings::default());
         let first = recorder.frame_for(b"parse").unwrap();
         assert_eq!(recorder.frame_for(b"parse"), Some(first));
+    }
+
+    #[test]
+    fn a_label_is_no_frame_of_the_same_name() {
+        let recorder = recorder(Settings::default());
+        let frame = recorder.frame_for(b"parse").unwrap();
+        let (label, _) = recorder.labelled(b"parse", 0).unwrap();
+        assert_eq!((recorder.frames().collect(), recorder.labels().collect()), (vec![frame], vec![label]));
     }
 
     #[test]

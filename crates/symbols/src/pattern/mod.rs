@@ -29,6 +29,8 @@ pub struct Pattern {
     pub(crate) module: Option<Glob>,
     /// The dynamic loader is searched only by a pattern that names it.
     pub(crate) names_loader: bool,
+    /// What follows `py:` in the name. The whole name, which no symbol has, stays in `glob`.
+    python: Option<Glob>,
 }
 
 /// Why a text is not a [`Pattern`].
@@ -77,7 +79,13 @@ impl FromStr for Pattern {
         }
         let name = address.map_or_else(|| name.to_owned(), |address| format!("{address:#x}"));
         let parse = |glob: &str| Glob::parse(glob).ok_or_else(|| PatternError::UnclosedClass(text.into()));
+        let python = match python_part(text) {
+            Some("") => return Err(PatternError::Empty),
+            Some(_) => Some(parse(python_part(&name).filter(|rest| !rest.is_empty()).unwrap_or("*"))?),
+            None => None,
+        };
         Ok(Self {
+            python,
             text: text.into(),
             glob: parse(&name)?,
             name,
@@ -98,7 +106,26 @@ impl fmt::Display for Pattern {
 impl Pattern {
     /// Whether a readable name, in the module with this file name, matches.
     pub fn matches(&self, name: &str, module_file_name: &str) -> bool {
-        self.matches_module(module_file_name) && self.matches_name(name)
+        let is_dotted = self.python.is_some() || module_file_name.ends_with(".py");
+        self.matches_module(module_file_name)
+            && if is_dotted { self.matches_dotted(name, module_file_name) } else { self.matches_name(name) }
+    }
+
+    /// What follows `py:`, if it is for Python functions.
+    pub fn python(&self) -> Option<&str> {
+        python_part(&self.text)
+    }
+
+    /// A Python function's name has dots between its parts, and a script's module goes by its file's name too.
+    fn matches_dotted(&self, name: &str, file_name: &str) -> bool {
+        let glob = self.python.as_ref().unwrap_or(&self.glob);
+        let stem = file_name.strip_suffix(".py").unwrap_or(file_name);
+        // Otherwise `_*` would match all of a script.
+        let is_module_hidden =
+            name.starts_with("__main__.") && !self.python().unwrap_or(&self.text).starts_with("__main__");
+        !is_module_hidden && glob.matches(name)
+            || name.match_indices('.').any(|(at, _)| glob.matches(&name[at + 1..]))
+            || name.strip_prefix("__main__.").is_some_and(|rest| glob.matches(&format!("{stem}.{rest}")))
     }
 
     /// Whether the pattern can match anything in the module with this file name.
@@ -124,6 +151,11 @@ impl Pattern {
         let mut stems = file_name.match_indices(['.', '-']).filter(|&(at, mark)| mark == "." || starts_version(at));
         module.matches(file_name) || stems.any(|(at, _)| module.matches(&file_name[..at]))
     }
+}
+
+/// `py::` starts a name in a C++ namespace.
+fn python_part(text: &str) -> Option<&str> {
+    text.strip_prefix("py:").filter(|rest| !rest.starts_with(':'))
 }
 
 pub(crate) fn is_loader_name(file_name: &str) -> bool {

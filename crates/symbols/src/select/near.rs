@@ -41,6 +41,23 @@ impl Module {
     }
 }
 
+impl Pattern {
+    /// The dotted names that are most like a pattern for Python functions, the likest first.
+    pub fn near_python_names<'a>(&self, names: impl Iterator<Item = &'a str>, limit: usize) -> Vec<&'a str> {
+        let glob = self.name.strip_prefix("py:").unwrap_or(&self.name);
+        let text = glob.replace(['*', '?', '\\'], "").replace('.', "::").to_lowercase();
+        let asked = Asked { text, is_prefix: glob.ends_with('*') };
+        let score = |name: &'a str| (asked.score(&name.replace('.', "::").to_lowercase()), name);
+        let scored = names.filter(|name| asked.resembles(name)).map(score);
+        let mut near: Vec<_> = scored.filter(|(score, _)| *score >= LOWEST_SCORE).collect();
+        // Among equals, the script's own functions are the likelier.
+        let order = |name: &'a str| (!name.starts_with("__main__."), name.len(), name);
+        near.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| order(a.1).cmp(&order(b.1))));
+        near.dedup();
+        near.into_iter().take(limit).map(|(_, name)| name).collect()
+    }
+}
+
 /// A pattern in lower case, without wildcards, parameters or generic arguments.
 struct Asked {
     text: String,

@@ -206,8 +206,8 @@ impl Lookout {
         let most_debt = TIME_PER_EXAMINED * (MOST_EXAMINED / 2) as u32;
         for call in ended {
             let thread = self.ids.get(&call.owner()).and_then(|id| self.threads.watched.get(id));
-            let window = clock.moment(call.start())..clock.moment(call.end());
-            let seen = thread.filter(|_| call.is_in_one_piece).and_then(|thread| Seen::of(thread, &window));
+            let window = call.unbroken_part().map(|[start, end]| clock.moment(start)..clock.moment(end));
+            let seen = thread.zip(window).and_then(|(thread, window)| Seen::of(thread, &window));
             // Writers learn a function's threshold only once it has been asked for.
             let is_late = call.is_counted
                 && clock.length(Ticks(call.cost())) > self.thresholds.of(recorder, clock, call.function);
