@@ -1,6 +1,7 @@
 """`-f py:PATTERN` under `run`, on interpreters that lack our package."""
 
 import re
+import sys
 
 import pytest
 from harness import PROGRAMS
@@ -202,6 +203,54 @@ def test_a_cancelled_coroutine_is_unwound(coroutines):
 def test_an_asynchronous_generator_is_one_call(coroutines):
     function = coroutines.function("__main__.streams")
     assert (function["calls"], function["polls"], function["unwound"]) == (1, 7, 0)
+
+
+def hazard(shop, interpreter, name):
+    outcome = shop.run(["-f", "py:hazards.*"], interpreter, FOLDER / "hazards.py", name, env=ENVIRONMENT)
+    assert (outcome.status, outcome.stdout) == (0, "done\n"), outcome.stderr
+    return outcome.profile
+
+
+@each_python()
+def test_the_calls_of_daemon_threads_stay_in_flight(shop, version):
+    profile = hazard(shop, python(version), "daemons")
+    assert [call["path"][0] for call in profile["in_flight"]] == ["__main__.spin"] * 4
+
+
+@each_python()
+def test_an_exception_from_a_signal_handler_unwinds_each_call(shop, version):
+    spin = hazard(shop, python(version), "interrupts").function("__main__.spin")
+    assert spin["unwound"] == spin["calls"] > 0
+
+
+@each_python()
+def test_generators_that_find_no_room_are_counted(shop, version):
+    steps = hazard(shop, python(version), "abandons").function("__main__.steps")
+    assert (steps["calls"], steps["untimed_reasons"]) == (20_000, {"too_many_open": 20_000 - 16_383})
+
+
+@each_python()
+def test_a_generator_that_goes_on_in_both_sides_of_a_fork_is_timed_once(shop, version):
+    steps = hazard(shop, python(version), "forks").function("__main__.steps")
+    assert (steps["calls"], sum(count for _, _, count in steps["histogram"])) == (1, 1)
+
+
+@each_python()
+def test_hooks_outlast_subinterpreters(shop, version):
+    assert hazard(shop, python(version), "subinterpreters").function("__main__.work")["calls"] == 3
+
+
+@pytest.mark.needs("greenlet")
+def test_greenlets_that_end_out_of_order_are_untimed(shop):
+    task = hazard(shop, sys.executable, "greenlets").function("__main__.greenlets.<locals>.task")
+    assert (task["calls"], task["untimed_reasons"]) == (10, {"stack_switch": 9})
+
+
+@one_python
+def test_a_budget_takes_a_python_pattern(shop):
+    run(shop, "3.12", "values.py", "-f", "py:serve")
+    checked = shop.slowcall("check", "--budget", "py:values.serve: max < 1ms")
+    assert (checked.status, 'serve(path="/item/7"' in checked.stdout) == (1, True)
 
 
 @each_python()

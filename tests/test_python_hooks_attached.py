@@ -40,8 +40,7 @@ def test_each_attach_counts_its_own_calls_and_leaves_the_interpreter_as_it_was(s
 def test_a_process_that_waits_inside_a_chosen_call_is_restored(shop, version):
     process, state = rival(shop, version)
     attached = attach(shop, process.pid, "-f", "py:waits")
-    process.stdin.write("wait\n")
-    assert ask(process, "") == "waiting"
+    assert ask(process, "wait") == "waiting"
     assert [call["description"] for call in detach(shop, attached)["in_flight"]] == ["waits()"]
     assert ask(process, "go on") == state
 
@@ -101,6 +100,19 @@ def test_a_misspelt_name_gets_near_names_from_the_process(shop):
     process, _ = rival(shop, "3.12")
     outcome = shop.slowcall("attach", "-f", "py:take_idz", "--for", "10ms", process.pid)
     assert (outcome.status, "Did you mean py:__main__.take_ids" in outcome.stderr) == (125, True)
+
+
+@one_python
+@pytest.mark.needs("tmux")
+def test_the_live_view_shows_a_python_call_in_flight(shop):
+    process, state = rival(shop, "3.13")
+    shop.tmux("new-session", "-d", "-x", "160", "-y", "40", f"{SLOWCALL} top -f py:waits -f py:state {process.pid}")
+    try:
+        wait_until(lambda: ask(process, "") != state)
+        assert ask(process, "wait") == "waiting"
+        shop.wait_for_screen("__main__.state", "__main__.waits")
+    finally:
+        shop.tmux("kill-server")
 
 
 def serve(shop, name, *prefix):

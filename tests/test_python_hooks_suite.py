@@ -16,8 +16,6 @@ MODULES = """
     dataclasses descr exceptions frame functools generators inspect raise scope sys_setprofile sys_settrace traceback
     warnings weakref with yield_from
 """
-# docs/python.md lists these traces.
-CAN_TELL = set()
 
 
 @pytest.mark.slow
@@ -36,14 +34,14 @@ def test_cpythons_own_tests(shop, version):
     def results(file, process):
         process.communicate(timeout=3000)
         cases = ElementTree.parse(shop.folder / file).iter("testcase")
-        return {case.get("name"): {"failure", "error", "skipped"} & {part.tag for part in case} for case in cases}
+        return {case.get("name", ""): {"failure", "error", "skipped"} & {part.tag for part in case} for case in cases}
 
     bare = results("bare.xml", start("bare.xml"))
     hooked = results("hooked.xml", start("hooked.xml", SLOWCALL, "run", "-f", "py:*", "--memory", "1G", "--"))
     passed = [name for name in bare if not bare[name]]
     print(len(bare), "tests,", len(passed), "passed")
     assert [module for module in modules if not any(f"{module}." in name for name in passed)] == []
-    assert {name for name in bare if bare[name] != hooked.get(name)} <= CAN_TELL
+    assert {name for name in bare if bare[name] != hooked.get(name)} == set()
     assert len(shop.load("slowcall.json")["functions"]) > 5000
 
 

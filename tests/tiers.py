@@ -88,6 +88,7 @@ ALONE = [
     "test_mysteries.py::test_no_line_is_blamed*",
     "test_outliers.py",
     "test_own_clock.py",
+    "test_python_hooks_attached.py::test_attaching_again*",
     "test_python_services.py",
     "test_python_stacks.py::*test_each_gets_its_share*",
     "test_explanations.py::test_planted_*",

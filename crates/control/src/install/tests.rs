@@ -51,7 +51,7 @@ impl RunningProcess for FakeProcess {
 }
 
 /// Hooks a process that has only the C library.
-fn install(occasion: Occasion, spec: Spec, requests: &[Request]) -> (Ledger, Vec<Placed>) {
+fn install(mut occasion: Occasion, spec: Spec, requests: &[Request]) -> (Ledger, Vec<Placed>) {
     let image = &Image(vec![libc()]);
     let recording = Recording::new(Settings { capacity: Settings::MIN_CAPACITY, ..Settings::default() }).unwrap();
     let recorder = Some(recording.recorder());
@@ -59,7 +59,7 @@ fn install(occasion: Occasion, spec: Spec, requests: &[Request]) -> (Ledger, Vec
     let selector = Selector::new(spec);
     let desired = select(&selector, image, requests);
     let ledger = Mutex::default();
-    let placed = apply(&selector.spec, &ledger, occasion, installation, &desired, &diff(&[], &desired)).unwrap();
+    let placed = apply(&selector.spec, &ledger, &mut occasion, installation, &desired, &diff(&[], &desired)).unwrap();
     (ledger.into_inner().unwrap(), placed)
 }
 
