@@ -40,8 +40,11 @@ def test_the_request_and_its_line_are_named(shop, name, mode):
         time.sleep(1)
         profiler = attach(shop, mode, server.pid, "--children")
         time.sleep(1)
+    began = time.monotonic()
     get(port, SLOW_PATH)
-    time.sleep(IDLE)
+    # However busy the machine is, a stretch that has the pause in it is longer than any other.
+    pause = IDLE + time.monotonic() - began
+    time.sleep(pause)
     get(port, "/users/ada")
     if profiler:
         outcome = detach(shop, profiler)
@@ -54,5 +57,5 @@ def test_the_request_and_its_line_are_named(shop, name, mode):
     (call,) = (call for call in worst_stalls(outcome.profile) if call["description"] == f"GET {SLOW_PATH}")
     assert line in call["why"]
     assert line in " ".join(outcome.stderr.split())
-    assert all(function["max"] < IDLE * 0.8e9 for function in stalls(outcome.profile))
+    assert all(function["max"] < pause * 0.8e9 for function in stalls(outcome.profile))
     assert not outcome.profile["in_flight"]

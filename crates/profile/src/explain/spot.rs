@@ -76,6 +76,8 @@ fn blamable<'a>(stack: &'a InsideStack, hooked: Hooked<'a>) -> impl Iterator<Ite
     let rank = move |frame: &StackFrame| match frame {
         StackFrame { own: true, line: Some(_), .. } => 3,
         StackFrame { own: true, .. } if frame.is_generated() => 3,
+        // A Python library's line says more than the interpreter's functions beneath it.
+        StackFrame { line: Some(_), .. } if frame.is_python() => 2,
         StackFrame { own: false, .. } if !(is_library && is_hooked_module(frame)) => 0,
         _ if frame.is_named() && !is_start(frame) => 2,
         _ => 1,
