@@ -1,6 +1,7 @@
 //! Follows each thread through its waits, reads and writes, and times the stretches of work between the idle waits.
 //!
-//! `decode` turns a call's arguments into a wait, `idle` judges it, and `Tracker` acts on the verdict.
+//! `transfers`, `polls` and `locks` turn a call's arguments into a wait, `idle` judges it, and `Tracker` acts on the
+//! verdict.
 
 mod decode;
 mod descriptors;
@@ -11,6 +12,7 @@ mod returns;
 mod sharing;
 mod stretch;
 mod tracker;
+mod transfers;
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};

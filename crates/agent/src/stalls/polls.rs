@@ -3,10 +3,10 @@
 use slowcall_intercept::stubs::Entry;
 use slowcall_protocol::WaitCall;
 
-use super::decode::{Arguments, evidence_of, follow};
 use super::descriptors::{self, Known};
 use super::requests;
-use super::tracker::{Tracker, wait_at};
+use super::tracker::{Arguments, Tracker, wait_at};
+use super::transfers::evidence_of;
 use crate::capture::memory::Memory;
 use crate::idle::role::Role;
 use crate::idle::routine::{Class, Evidence, Wait, object_of};
@@ -39,13 +39,13 @@ pub fn epoll(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, entry
         Role::ServingSet => Evidence::ServingSet,
         _ => Evidence::OtherSet { is_known: tracker.observation.is_from_start },
     };
-    follow(tracker, wait, evidence, call, entry);
+    tracker.follow(wait, evidence, call, entry);
 }
 
 /// A wait whose members can't be seen.
 #[inline(never)]
 pub fn other(tracker: &mut Tracker, call: WaitCall, object: u32, entry: &mut Entry) {
-    follow(tracker, wait_at(entry, Class::Multiplexer, object), Evidence::OtherSet { is_known: false }, call, entry);
+    tracker.follow(wait_at(entry, Class::Multiplexer, object), Evidence::OtherSet { is_known: false }, call, entry);
 }
 
 /// The descriptors that a `poll` or a `select` wants data from.
@@ -65,7 +65,7 @@ pub fn scan(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, entry:
     let is_home = tracker.state.routine.is_home(&wait);
     let count = if call == WaitCall::Select { arguments[0] as u32 } else { arguments[1] as u32 } as usize;
     if is_home && count > 1 {
-        return follow(tracker, wait, Evidence::ServingSet, call, entry);
+        return tracker.follow(wait, Evidence::ServingSet, call, entry);
     }
     let Some(mut memory) = tracker.record(|_, context| Memory::new(context, entry.return_slot())) else { return };
     let is_at_home_place = tracker.state.routine.home.place == wait.place;
@@ -92,7 +92,7 @@ pub fn scan(tracker: &mut Tracker, call: WaitCall, arguments: &Arguments, entry:
         Members { has_asked_upstream: true, .. } => return,
         _ => (wait, Evidence::OtherSet { is_known: true }),
     };
-    follow(tracker, wait, evidence, call, entry);
+    tracker.follow(wait, evidence, call, entry);
 }
 
 /// Whether the only client in a set is one connection, rather than a listener that brings others.

@@ -13,6 +13,9 @@ use crate::state::stalls::{Awaited, StallState};
 use crate::state::thread::Thread;
 use crate::state::writers::{Claim, WriteContext, WriterGuard};
 
+/// A function's own arguments, which follow the number in a call of `syscall`.
+pub type Arguments = [usize; 5];
+
 /// How much the agent can know of the process.
 #[derive(Clone, Copy)]
 pub struct Observation {
@@ -49,6 +52,15 @@ impl Tracker<'_> {
             self.record(|state, context| act(state, context, &mut awaited, evidence, call));
         }
         awaited
+    }
+
+    /// Judges a wait, and has its return reported if that matters.
+    #[inline(always)]
+    pub fn follow(&mut self, wait: Wait, evidence: Evidence, call: WaitCall, entry: &mut Entry) {
+        let awaited = self.enter_wait(wait, evidence, call);
+        if awaited.verdict != Verdict::Inside {
+            self.expect_return(entry, awaited);
+        }
     }
 
     /// Has the call return through a gate. Where it can't, the thread is in no stretch until its next idle wait.
