@@ -9,7 +9,7 @@ from common import ROOT, output, slowcall, table
 PYTHONS = Path(os.environ.get("SLOWCALL_PYTHONS", ROOT / "target/pythons"))
 WORK = ROOT / "bench/python_work.py"
 PEERS = ["viztracer==1.1.1", "py-spy==0.4.4"]
-ROUNDS = 7
+ROUNDS = 11
 
 
 def costs() -> None:
