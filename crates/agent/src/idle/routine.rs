@@ -32,6 +32,8 @@ pub struct Wait {
     pub depth: u32,
     /// A hash of its call site and its depth, which stands for its chain of callers.
     pub place: u32,
+    /// The place does not tell its callers, since an interpreter's calls take no stack.
+    pub is_interpreted: bool,
 }
 
 /// What a wait's arguments say of it.
@@ -231,7 +233,7 @@ impl Routine {
         let is_pending = self.work.unanswered != 0;
         let is_deeper = |than: &Wait| than.class != Class::None && wait.depth > than.depth;
         let is_inside = match self.home.class {
-            _ if self.queue.place == wait.place => false,
+            _ if self.queue.place == wait.place && !(wait.is_interpreted && is_pending) => false,
             _ if !self.is_open => is_pending,
             Class::Queue | Class::None => !self.is_home(wait) && is_deeper(&self.home),
             Class::Connection => is_pending,

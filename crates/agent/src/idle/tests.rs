@@ -8,7 +8,7 @@ const CONDITION: Evidence = Evidence::Condition { has_peers: false };
 const UNKNOWN_SET: Evidence = Evidence::OtherSet { is_known: false };
 
 fn wait(class: Class, object: u32, depth: u32) -> Wait {
-    Wait { class, object, depth, place: depth + 1 }
+    Wait { class, object, depth, place: depth + 1, is_interpreted: false }
 }
 
 fn epoll() -> Wait {
@@ -115,6 +115,17 @@ fn a_condition_is_work_while_a_request_is_unanswered() {
     assert_eq!(pass(&mut routine, queue(50), CONDITION), Verdict::Doubtful);
     routine.work.wrote_to(CLIENT);
     assert_eq!(pass(&mut routine, queue(60), CONDITION), Verdict::Parked);
+}
+
+#[test]
+fn an_interpreters_lock_is_work_even_where_its_start_up_waited() {
+    let lock = Wait { is_interpreted: true, ..queue(100) };
+    let mut routine = Routine::default();
+    pass(&mut routine, lock, CONDITION);
+    pass(&mut routine, read(CLIENT), Evidence::Client);
+    routine.work.read_from(CLIENT);
+    assert_eq!(routine.judge(&lock, CONDITION), Verdict::Doubtful);
+    assert_eq!(routine.judge(&queue(100), CONDITION), Verdict::Parked);
 }
 
 #[test]

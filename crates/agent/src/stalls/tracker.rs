@@ -148,5 +148,6 @@ pub fn wait_at(entry: &Entry, class: Class, object: u32) -> Wait {
     let caller = Gate::containing(entry.return_address).map_or(entry.return_address, Gate::return_address);
     // The offset in its page is the same in every process that runs the program.
     let site = (caller & PAGE_OFFSET) as u32;
-    Wait { class, object, depth, place: (depth.rotate_left(12) ^ site).wrapping_mul(MULTIPLIER) | 1 }
+    let place = (depth.rotate_left(12) ^ site).wrapping_mul(MULTIPLIER) | 1;
+    Wait { class, object, depth, place, is_interpreted: class == Class::Queue && sharing::has_python() }
 }

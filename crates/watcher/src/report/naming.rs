@@ -17,7 +17,7 @@ use crate::watch::{Seen, Stuck, Waits};
 /// The lighter stacks of a call are counted together, without frames.
 const MOST_STACKS: usize = 256;
 /// The name of any code of the agent's.
-const AGENT: &str = "slowcall's hook";
+pub const AGENT: &str = "slowcall's hook";
 
 /// What the names of the functions that wait for each kind of lock contain, in lower case.
 const LOCK_NAMES: [(&str, Lock); 8] = [

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use slowcall_profile::{InsideStack, Kind, Profile, StackFrame};
 
+use super::naming::AGENT;
+
 const IDLE_CALLS: [&str; 10] = [
     "epoll_wait",
     "epoll_pwait",
@@ -43,7 +45,9 @@ fn note_on(stack: &InsideStack) -> Option<String> {
     let is_in_liburing =
         |frame: &StackFrame| frame.module.starts_with("liburing") || frame.function.contains("io_uring_");
     let is_in_libc = ["libc.so", "libc-2", "libpthread"].iter().any(|start| caller.module.starts_with(start));
-    let is_seen = is_in_libc || stack.frames.iter().take(DEPTH_OF_LIBURING).any(is_in_liburing);
+    // The agent waits for the supervisor when a library is loaded.
+    let is_seen =
+        is_in_libc || caller.function == AGENT || stack.frames.iter().take(DEPTH_OF_LIBURING).any(is_in_liburing);
     (!is_seen).then(|| {
         format!(
             "A loop is left out: {} calls {} by an instruction of its own, so its waiting can't be told from its work. \
@@ -51,4 +55,26 @@ fn note_on(stack: &InsideStack) -> Option<String> {
             caller.function, stack.syscall
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn polling_in(function: &str, module: &str) -> InsideStack {
+        let mut frame = StackFrame::default();
+        frame.function = function.to_owned();
+        frame.module = module.to_owned();
+        let mut stack = InsideStack::default();
+        stack.syscall = "ppoll".to_owned();
+        stack.frames = vec![frame];
+        stack
+    }
+
+    #[test]
+    fn only_a_wait_by_the_programs_own_instruction_is_unseen() {
+        assert!(note_on(&polling_in("run", "server")).is_some());
+        assert_eq!(note_on(&polling_in("ppoll", "libc.so.6")), None);
+        assert_eq!(note_on(&polling_in(AGENT, "")), None);
+    }
 }
