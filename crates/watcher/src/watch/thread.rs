@@ -17,6 +17,10 @@ use crate::trace::{Account, Activity, Blame, Event, Look, Sight, State, Trace};
 /// After a thread's events could not be opened, that is not tried again for so long.
 const RETRY_AFTER: Duration = Duration::from_millis(20);
 
+/// One sample stands for a whole sleep. A stack that ends in generated code may go further once the process's mappings
+/// have been read again.
+const UNWIND_AGAIN_AFTER: Duration = Duration::from_millis(25);
+
 /// How closely a thread is to be sampled.
 #[derive(Clone, Copy, Debug)]
 pub struct Rate {
@@ -58,6 +62,8 @@ struct Asleep {
     sleep: Sleep,
     turns: Option<u64>,
     activity: Arc<Activity>,
+    /// When to unwind its stack once more, if that was cut.
+    retry_at: Option<Duration>,
 }
 
 impl WatchedThread {
@@ -159,15 +165,23 @@ impl WatchedThread {
             Some(_) => id.turns() == turns,
             None => id.status().is_ok_and(|status| status == Status::Asleep(sleep.clone())),
         };
-        if let Some(earlier) = earlier.filter(|earlier| earlier.sleep == sleep && earlier.turns == turns) {
+        if let Some(mut earlier) = earlier.filter(|earlier| earlier.sleep == sleep && earlier.turns == turns) {
+            let is_due = earlier.retry_at.take_if(|due| at >= *due && rate.is_some()).is_some();
+            let retried = is_due.then(|| tools.sample_sleep(id, &sleep, &is_still)).flatten();
+            let longer = retried.filter(|new| new.stack.frames.len() > earlier.activity.stack.frames.len());
+            let sight = longer.map_or(Sight::StillBlocked, |activity| {
+                earlier.activity = Arc::new(activity);
+                Sight::Blocked(earlier.activity.clone())
+            });
             self.asleep = Some(earlier);
-            return (at, Sight::StillBlocked);
+            return (at, sight);
         }
         // It may have been in another call at `at`. A sample proves that it was in this sleep from its status on.
         let asleep_at = monotonic();
         let sampled = if rate.is_some() { tools.sample_sleep(id, &sleep, &is_still) } else { None };
         let Some(activity) = sampled.map(Arc::new) else { return (at, Sight::Unknown) };
-        self.asleep = Some(Asleep { sleep, turns, activity: activity.clone() });
+        let retry_at = (!activity.stack.is_complete).then_some(asleep_at + UNWIND_AGAIN_AFTER);
+        self.asleep = Some(Asleep { sleep, turns, activity: activity.clone(), retry_at });
         (asleep_at, Sight::Blocked(activity))
     }
 
