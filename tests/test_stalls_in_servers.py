@@ -72,7 +72,7 @@ def load(request):
 def find(outcome, *clues):
     """The stall whose explanation has the clues. It is among the worst, and no waiting has passed for one."""
     print(outcome.stderr)
-    assert all(function["max"] < 2e9 for function in stalls(outcome.profile))
+    assert all(function["max"] < 0.8 * IDLE * 1e9 for function in stalls(outcome.profile))
     assert not outcome.profile["in_flight"]
     (call,) = (call for call in worst_stalls(outcome.profile)[:4] if all(clue in call["why"] for clue in clues))
     assert all(clue in outcome.stderr for clue in clues)
