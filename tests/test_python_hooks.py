@@ -126,6 +126,13 @@ def test_attributes_are_read_without_running_the_programs_code(shop, version):
     assert outcome.profile.descriptions("__main__.attributes") == ["|".join(holes.values())]
 
 
+@each_python()
+def test_the_keys_of_attributes_are_not_asked_to_compare_themselves(shop, version):
+    rule = "py:handle: " + "".join(f"{{holders.{index}.name}}" for index in range(7))
+    outcome = run(shop, version, "keys.py", "-f", "py:handle", "--describe", rule)
+    assert (outcome.stdout, outcome.profile.descriptions("__main__.handle")) == ("", ["????111"])
+
+
 @pytest.fixture
 def served(shared, version):
     rules = ["--by", "py:serve: {path|digits} {ret}", "--describe-after", "py:serve: {path:text} gave {status}"]
@@ -205,6 +212,27 @@ def test_an_asynchronous_generator_is_one_call(coroutines):
     assert (function["calls"], function["polls"], function["unwound"]) == (1, 7, 0)
 
 
+@pytest.fixture(params=[[], ["-f", "py:relays", "-f", "py:fetch"]], ids=["outermost", "nested"])
+def throws(shared, version, request):
+    return shared(
+        version, "throws.py", "-f", "py:retries", "-f", "py:blocks", "-f", "py:returns", *request.param
+    ).profile
+
+
+@each_python()
+@pytest.mark.parametrize(("name", "mark"), [("retries", "back-off"), ("returns", "after a return")])
+def test_a_wait_after_a_caught_throw_has_its_own_line(throws, name, mark):
+    worst = throws.worst(f"__main__.{name}")
+    waited = sum(wait["time"] for wait in worst["awaits"] if place("throws.py", mark) in wait["path"][-1])
+    assert waited > 0.19e9
+    assert (worst["polls"], worst["busy"] < 0.15e9) == (3, True)
+
+
+@each_python()
+def test_the_handler_of_a_throw_is_busy_time(throws):
+    assert throws.worst("__main__.blocks")["busy"] > 0.19e9
+
+
 def hazard(shop, interpreter, name):
     outcome = shop.run(["-f", "py:hazards.*"], interpreter, FOLDER / "hazards.py", name, env=ENVIRONMENT)
     assert (outcome.status, outcome.stdout) == (0, "done\n"), outcome.stderr
@@ -233,6 +261,13 @@ def test_generators_that_find_no_room_are_counted(shop, version):
 def test_a_generator_that_goes_on_in_both_sides_of_a_fork_is_timed_once(shop, version):
     steps = hazard(shop, python(version), "forks").function("__main__.steps")
     assert (steps["calls"], sum(count for _, _, count in steps["histogram"])) == (1, 1)
+
+
+@each_python()
+def test_a_generator_that_never_started_is_no_call(shop, version):
+    steps = hazard(shop, python(version), "reuses").function("__main__.steps")
+    assert steps["calls"] == 1
+    assert all(call["cost"] < 0.19e9 for call in steps["worst"])
 
 
 @each_python()

@@ -31,6 +31,16 @@ pub struct HookLayout {
     pub keys_index_bits: u64,
     /// Those indices, after which come the entries: a key and a value each, if all keys are `str`.
     pub keys_indices: u64,
+    /// The size of a type's instances without their items.
+    pub class_basic_size: u64,
+    /// The size of each of those items.
+    pub class_item_size: u64,
+    /// A type's own dictionary.
+    pub class_dict: u64,
+    /// In a type, the offset at which its instances keep their dictionaries.
+    pub class_dict_offset: u64,
+    /// A type's `__mro__`.
+    pub class_order: u64,
     /// A type's `__get__`.
     pub class_getter: u64,
     /// In a type, the offset at which its instances keep the function that calls them.
@@ -59,6 +69,9 @@ pub struct Events {
     pub throw: u32,
 }
 
+/// Where an object keeps its dictionary, if its type has [`class_flags::MANAGED_DICT`].
+pub const MANAGED_DICT_OFFSET: isize = -24;
+
 /// In 3.11, the instruction at which a generator or a coroutine stands before its first step.
 pub const RETURN_GENERATOR: u8 = 75;
 /// In 3.11, the instruction at which a suspended one stands.
@@ -78,6 +91,11 @@ const PYTHON_3_11: HookLayout = HookLayout {
     keys_kind: 10,
     keys_index_bits: 9,
     keys_indices: 32,
+    class_basic_size: 32,
+    class_item_size: 40,
+    class_dict: 264,
+    class_dict_offset: 288,
+    class_order: 344,
     class_getter: 272,
     class_vectorcall_offset: 56,
     descriptor_class: 16,
@@ -133,6 +151,8 @@ pub mod code_flags {
 /// The bits of a type's flags.
 #[expect(missing_docs, reason = "the rest say which built-in type it derives from")]
 pub mod class_flags {
+    /// Its instances keep their dictionaries before their heads.
+    pub const MANAGED_DICT: u64 = 1 << 4;
     /// Python code did not define it, and can't change it.
     pub const IMMUTABLE: u64 = 1 << 8;
     /// It has been set up.

@@ -3,6 +3,7 @@
 #include <Python.h>
 #include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
+#include <internal/pycore_object.h>
 #include <opcode.h>
 #include <structmember.h>
 #if PY_MINOR_VERSION >= 12
@@ -17,6 +18,10 @@
 _Static_assert(T_OBJECT == 6 && T_OBJECT_EX == 16 && METH_FASTCALL == 0x80, "");
 _Static_assert(offsetof(PyCellObject, ob_ref) == 16 && offsetof(PyDictObject, ma_used) == 16, "");
 _Static_assert((CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR) == 0x2a0 && DICT_KEYS_GENERAL == 0, "");
+_Static_assert(Py_TPFLAGS_MANAGED_DICT == 1 << 4, "");
+#if PY_MINOR_VERSION != 12
+_Static_assert(MANAGED_DICT_OFFSET == -24, "");
+#endif
 #if PY_MINOR_VERSION == 11
 _Static_assert(RETURN_GENERATOR == 75 && YIELD_VALUE == 86, "");
 #endif
@@ -38,6 +43,11 @@ int main(void) {
     SHOW("keys_kind", offsetof(PyDictKeysObject, dk_kind));
     SHOW("keys_index_bits", offsetof(PyDictKeysObject, dk_log2_index_bytes));
     SHOW("keys_indices", offsetof(PyDictKeysObject, dk_indices));
+    SHOW("class_basic_size", offsetof(PyTypeObject, tp_basicsize));
+    SHOW("class_item_size", offsetof(PyTypeObject, tp_itemsize));
+    SHOW("class_dict", offsetof(PyTypeObject, tp_dict));
+    SHOW("class_dict_offset", offsetof(PyTypeObject, tp_dictoffset));
+    SHOW("class_order", offsetof(PyTypeObject, tp_mro));
     SHOW("class_getter", offsetof(PyTypeObject, tp_descr_get));
     SHOW("class_vectorcall_offset", offsetof(PyTypeObject, tp_vectorcall_offset));
     SHOW("descriptor_class", offsetof(PyDescrObject, d_type));

@@ -59,6 +59,20 @@ def forks():
     os.wait()
 
 
+def reuses():
+    """A generator that never starts is thrown into, at the address of one that was closed."""
+    generator = steps()
+    next(generator)
+    generator.close()
+    del generator
+    time.sleep(0.2)
+    generator = steps()
+    try:
+        generator.throw(ValueError)
+    except ValueError:
+        return
+
+
 def subinterpreters():
     import _testcapi
 

@@ -11,9 +11,10 @@ use slowcall_record::notes::NoteWriter;
 use slowcall_record::{Closed, Measure, Outcome, Polled, Ticks};
 
 use super::api::Object;
+use super::frames::Frame;
 use super::holes::Subject;
 use super::places;
-use super::suspended::{NOTE_WORDS, SteppedCall};
+use super::suspended::{NOTE_WORDS, State, SteppedCall};
 use crate::call::enter::begin_time;
 use crate::state::writers::WriteContext;
 
@@ -56,13 +57,8 @@ fn prepare(context: &mut WriteContext, subject: &Subject, flags: u32) -> Option<
 #[inline(never)]
 fn start_stepped(subject: &Subject) {
     let session = subject.session;
-    // Some versions free a suspended generator without a word.
-    let forgotten = session.stepped.remove(subject.frame).filter(|call| call.era.get() == session.era());
-    let forgotten = forgotten.map(|call| call.function.get());
+    forget_earlier(subject);
     session.record(|context| {
-        if let Some(function) = forgotten {
-            context.writer.give_up_suspended(function, Untimed::NeverEnded);
-        }
         let call = prepare(context, subject, 0)?;
         let Some(stepped) = session.stepped.add(subject.frame) else {
             context.writer.give_up_suspended(subject.timing.function(), Untimed::TooManyOpen);
@@ -73,13 +69,26 @@ fn start_stepped(subject: &Subject) {
         stepped.notes_used.set(notes.used() as u32);
         stepped.function.set(subject.timing.function());
         stepped.era.set(session.era());
+        stepped.entry.set((Some(subject.code), subject.frame.offset(&session.api, subject.code)));
         let started = begin_step(context, call, stepped);
         stepped.polled.set(Polled { started, ..Polled::default() });
         Some(())
     });
 }
 
+/// Gives up a call whose frame had the same address. Some versions close a suspended generator without a word.
+fn forget_earlier(subject: &Subject) {
+    let session = subject.session;
+    if let Some(call) = session.stepped.remove(subject.frame).filter(|call| call.era.get() == session.era()) {
+        session.record(|context| {
+            context.writer.give_up_suspended(call.function.get(), Untimed::NeverEnded);
+            Some(())
+        });
+    }
+}
+
 fn begin_step(context: &mut WriteContext, call: &Call, stepped: &SteppedCall) -> Ticks {
+    stepped.state.set(State::Running);
     if let Some(words @ [_, ..]) = stepped.notes.get(..stepped.notes_used.get() as usize) {
         context.writer.annotate(call, |notes| {
             call.key_words.set(if notes.copy(words) { stepped.key_words.get().into() } else { 0 });
@@ -96,9 +105,18 @@ pub fn resume(subject: &Subject, is_cancelled: bool) {
     let session = subject.session;
     // There is none if it began before the hooks did.
     let Some(stepped) = session.stepped.find(subject.frame) else { return };
+    // A throw can reach a frame that has not started.
+    let (code, start) = stepped.entry.get();
+    if code != Some(subject.code) || subject.frame.offset(&session.api, subject.code) <= start {
+        return forget_earlier(subject);
+    }
     let resumed = session.record(|context| {
         if stepped.function.get() != subject.timing.function() || stepped.era.get() != session.era() {
             return None;
+        }
+        if let State::Delegating(_) = stepped.state.get() {
+            stepped.state.set(State::Running);
+            return Some(());
         }
         let Some(call) = prepare(context, subject, RESUMED) else {
             if context.recording.recorder.header().paused.get() == 0 {
@@ -118,7 +136,7 @@ pub fn resume(subject: &Subject, is_cancelled: bool) {
 #[inline(always)]
 pub fn stop(subject: &Subject, stop: Stop) {
     if subject.code.suspends(&subject.session.api) {
-        return stop_step(subject, stop);
+        return stop_step(subject, subject.frame, stop);
     }
     subject.session.record(|context| {
         let now = context.recording.now();
@@ -128,8 +146,9 @@ pub fn stop(subject: &Subject, stop: Stop) {
     });
 }
 
+/// A step ends, because `runner` stops: its own frame, or one that it is [delegating](State::Delegating) to.
 #[inline(never)]
-fn stop_step(subject: &Subject, stop: Stop) {
+pub fn stop_step(subject: &Subject, runner: Frame, stop: Stop) {
     let session = subject.session;
     let is_suspended = session.record(|context| {
         let now = context.recording.now();
@@ -146,7 +165,7 @@ fn stop_step(subject: &Subject, stop: Stop) {
         };
         context.writer.close(now, Outcome::Returned, Measure::Paused)?;
         stepped.add_step(start, Ticks(now));
-        stepped.chain.set(places::chain(session, subject.frame, value));
+        stepped.chain.set(places::chain(session, subject.frame, runner, value));
         Some(())
     });
     if is_suspended.is_none() {

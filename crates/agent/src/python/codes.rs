@@ -61,6 +61,8 @@ pub struct Entry {
     next_free: Cell<u32>,
     is_decided: Cell<bool>,
     timing: Cell<Timing>,
+    /// It is not chosen, but tells when it yields or returns, since a throw has reached it.
+    pub is_watched: Cell<bool>,
 }
 
 impl Entry {
@@ -114,6 +116,7 @@ impl CodeTable {
         let entry = self.entry(number);
         if entry.code.take().is_some() {
             entry.is_decided.set(false);
+            entry.is_watched.set(false);
             entry.generation.set((entry.generation.get() + 1) % (1 << GENERATION_BITS));
             entry.next_free.set(self.first_free.replace(number));
         }
@@ -129,11 +132,11 @@ impl CodeTable {
         self.entry(number).code.get().filter(|_| self.handle(number).0 == handle.0).map(Code)
     }
 
-    /// Every live code object that is chosen.
-    pub fn chosen(&self) -> impl Iterator<Item = Code> {
+    /// Every live code object that is chosen or watched.
+    pub fn followed(&self) -> impl Iterator<Item = Code> {
         let entries = (1..=self.used.get()).map(|number| self.entry(number));
-        let chosen = entries.filter(|entry| entry.timing().is_some_and(|timing| timing.is_chosen()));
-        chosen.filter_map(|entry| entry.code.get().map(Code))
+        let followed = entries.filter(|entry| entry.is_watched.get() || entry.timing().is_some_and(Timing::is_chosen));
+        followed.filter_map(|entry| entry.code.get().map(Code))
     }
 }
 

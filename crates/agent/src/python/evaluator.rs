@@ -11,14 +11,14 @@ use slowcall_cpython::hooks::{RETURN_GENERATOR, YIELD_VALUE};
 use slowcall_protocol::evaluator_section;
 use slowcall_protocol::python::Problem;
 
-use super::api::Object;
+use super::api::{Api, Object};
 use super::calls::{self, Stop};
 use super::choose::choose;
 use super::codes::Timing;
 use super::frames::{Code, Frame};
 use super::holes::Subject;
 use super::session::{Session, report};
-use super::{monitoring, switch};
+use super::{monitoring, switch, throws};
 use crate::state::thread::Thread;
 
 const NO_ORDER: usize = 0;
@@ -90,6 +90,9 @@ extern "C" fn evaluate(thread: usize, frame: Frame, is_thrown: c_int) -> Option<
     };
     if is_deep() {
         return run_aside(session, thread, frame, is_thrown);
+    }
+    if frame.is_generators(&session.api) && is_reached_by_throw(session, frame, is_thrown != 0) {
+        return run_for_awaiters(thread, frame, is_thrown);
     }
     let timing = frame.code(&session.api).and_then(|code| session.entry(code)?.timing());
     if timing.is_some_and(|timing| !timing.is_chosen()) {
@@ -212,6 +215,32 @@ fn run_timed(thread: usize, frame: Frame, is_thrown: c_int) -> Option<Object> {
     result
 }
 
+/// Says whether it runs a step of other calls. It is sent a value if the frame that was thrown into has returned.
+#[inline(never)]
+fn is_reached_by_throw(session: &Session, frame: Frame, is_thrown: bool) -> bool {
+    let api = &session.api;
+    let caller = Frame::current(api).filter(|caller| caller.delegates_to(api, frame));
+    caller.is_some() && throws::reach(session, frame, caller, is_cancelled(api, is_thrown))
+}
+
+fn is_cancelled(api: &Api, is_thrown: bool) -> bool {
+    is_thrown && api.pending_error().is_some_and(|class| api.is_cancellation(class))
+}
+
+#[cold]
+#[inline(never)]
+#[unsafe(link_section = evaluator_section!())]
+fn run_for_awaiters(thread: usize, frame: Frame, is_thrown: c_int) -> Option<Object> {
+    let result = run_timed(thread, frame, is_thrown);
+    if let Some(session) = Session::current() {
+        let api = &session.api;
+        let has_yielded = result.is_some() && frame.opcode(api) == YIELD_VALUE;
+        let stop = if has_yielded { Stop::Yielded(None) } else { result.map_or(Stop::Raised, Stop::Returned) };
+        throws::stop(session, frame, Frame::current(api), stop);
+    }
+    result
+}
+
 /// Says whether the frame may now have a record.
 #[inline(never)]
 fn before(frame: Frame, is_thrown: bool) -> Option<()> {
@@ -223,7 +252,7 @@ fn before(frame: Frame, is_thrown: bool) -> Option<()> {
         // This call only makes the generator.
         return None;
     } else if frame.opcode(api) != RETURN_GENERATOR {
-        calls::resume(&subject, is_thrown && api.pending_error().is_some_and(|class| api.is_cancellation(class)));
+        calls::resume(&subject, is_cancelled(api, is_thrown));
     } else if is_thrown {
         return None;
     } else {

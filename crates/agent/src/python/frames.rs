@@ -102,11 +102,8 @@ impl Frame {
         if kind & SHARED == 0 { Some(value) } else { unsafe { field(value.address(), CELL_CONTENTS) } }
     }
 
-    /// The frame of the coroutine that this one awaits. It is suspended, or is about to yield `yielded`.
-    pub fn awaited(self, api: &Api, code: Code, yielded: Option<Object>) -> Option<Self> {
-        if code.flags(api) & code_flags::COROUTINE == 0 {
-            return None;
-        }
+    /// What it awaits or yields from, if it is suspended or is about to yield `yielded`.
+    fn delegate(self, api: &Api, code: Code, yielded: Option<Object>) -> Option<Object> {
         let end = match (api.hooks.frame_stack_count, api.hooks.frame_stack_end) {
             (Some(count), _) => usize::try_from(self.get::<i32>(count)).ok()?,
             (_, end) => {
@@ -116,10 +113,27 @@ impl Frame {
         let mut stack = (code.local_names(api).len()..end).rev().map(|index| self.slot(api, index));
         // Some versions tell of a yield while its value is still on the stack.
         let top = stack.next()??;
-        let awaited = if Some(top) == yielded { stack.next()?? } else { top };
+        if Some(top) == yielded { stack.next()? } else { Some(top) }
+    }
+
+    /// Whether it awaits or yields from `inner`, with no other object between. It may be any frame.
+    pub fn delegates_to(self, api: &Api, inner: Self) -> bool {
+        let code = self.is_generators(api).then(|| self.code(api)).flatten();
+        // The stack of a running frame may be stale, so the object is not read. A generator is laid out as a coroutine.
+        let delegate = code.and_then(|code| self.delegate(api, code, None));
+        delegate.is_some_and(|object| object.address().wrapping_add(api.hooks.coroutine_frame as usize) == inner.0)
+    }
+
+    /// The frame of the coroutine that this one awaits. It is suspended, or is about to yield `yielded`.
+    /// Those that a throw is passing count as running.
+    pub fn awaited(self, api: &Api, code: Code, yielded: Option<Object>, is_in_throw: bool) -> Option<Self> {
+        if code.flags(api) & code_flags::COROUTINE == 0 {
+            return None;
+        }
+        let awaited = self.delegate(api, code, yielded)?;
         // SAFETY: it is a coroutine.
-        let is_suspended = || unsafe { field::<i8>(awaited.address(), api.hooks.coroutine_state) } < 0;
-        (api.is_exactly(awaited, Symbol::CoroutineClass) && is_suspended())
+        let state = || unsafe { field::<i8>(awaited.address(), api.hooks.coroutine_state) };
+        (api.is_exactly(awaited, Symbol::CoroutineClass) && (state() < 0 || is_in_throw && state() == 0))
             .then_some(Self(awaited.address() + api.hooks.coroutine_frame as usize))
     }
 }

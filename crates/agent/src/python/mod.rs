@@ -24,6 +24,7 @@ mod places;
 mod session;
 mod suspended;
 mod switch;
+mod throws;
 mod values;
 
 pub use orders::{hook, on_probe, withdraw};

@@ -17,6 +17,7 @@ use super::frames::{Code, Frame};
 use super::holes::Subject;
 use super::objects::field;
 use super::session::{Monitoring, Session, report};
+use super::throws;
 
 /// The ids that no debugger, coverage tool or profiler has a claim to. The first is the least used by others.
 const TOOL_IDS: [usize; 3] = [5, 4, 3];
@@ -70,7 +71,7 @@ pub fn stop(session: &Session, events: Events) {
     let api = &session.api;
     let Monitoring { module: Some(module), disable, tool } = session.monitoring.get() else { return };
     if holder(api, module, tool) == session.tool_name.get() {
-        for code in session.codes().chosen() {
+        for code in session.codes().followed() {
             let _ = ask(session, c"set_local_events", c"nOn", [code.0.address(), 0]);
         }
         let _ = ask(session, c"set_events", c"nn", [0; 2]);
@@ -179,34 +180,60 @@ fn meet(event: &Event) -> Option<Subject<'static>> {
 }
 
 extern "C" fn on_resume(_: Object, arguments: *const Object, count: usize, _: usize) -> usize {
-    with_chosen(arguments, count, |subject, _| calls::resume(subject, false))
+    if let Some(subject) = Event::of(arguments, count).and_then(|event| event.chosen()) {
+        calls::resume(&subject, false);
+    }
+    none()
 }
 
 extern "C" fn on_throw(_: Object, arguments: *const Object, count: usize, _: usize) -> usize {
-    with_chosen(arguments, count, |subject, error| {
-        let api = &subject.session.api;
-        calls::resume(subject, error.is_some_and(|error| api.is_cancellation(api.class_of(error))));
-    })
+    let Some(event) = Event::of(arguments, count) else { return none() };
+    let api = &event.session.api;
+    let is_cancelled = event.value.is_some_and(|error| api.is_cancellation(api.class_of(error)));
+    let is_followed = throws::reach(event.session, event.frame, event.frame.caller(api), is_cancelled);
+    if let Some(subject) = event.chosen() {
+        calls::resume(&subject, is_cancelled);
+    } else if is_followed && watch(&event).is_none() {
+        event.session.add_gap();
+    }
+    none()
+}
+
+/// Has code that is not chosen tell when it yields or returns.
+fn watch(event: &Event) -> Option<()> {
+    let &Event { session, code, .. } = event;
+    let entry = session.add_entry(code)?;
+    if !entry.is_watched.get() {
+        let events = session.api.hooks.events?;
+        let wanted = events.returned | events.yielded;
+        ask(session, c"set_local_events", c"nOn", [code.0.address(), wanted as usize]).ok()?;
+        entry.is_watched.set(true);
+    }
+    Some(())
 }
 
 extern "C" fn on_return(_: Object, arguments: *const Object, count: usize, _: usize) -> usize {
-    with_chosen(arguments, count, |subject, value| calls::stop(subject, value.map_or(Stop::Raised, Stop::Returned)))
+    on_stop(arguments, count, |value| value.map_or(Stop::Raised, Stop::Returned))
 }
 
 extern "C" fn on_yield(_: Object, arguments: *const Object, count: usize, _: usize) -> usize {
-    with_chosen(arguments, count, |subject, value| calls::stop(subject, Stop::Yielded(value)))
+    on_stop(arguments, count, Stop::Yielded)
 }
 
 extern "C" fn on_unwind(_: Object, arguments: *const Object, count: usize, _: usize) -> usize {
-    with_chosen(arguments, count, |subject, _| calls::stop(subject, Stop::Raised))
+    on_stop(arguments, count, |_| Stop::Raised)
 }
 
 #[inline(always)]
-fn with_chosen(arguments: *const Object, count: usize, work: impl FnOnce(&Subject, Option<Object>)) -> usize {
-    if let Some(event) = Event::of(arguments, count)
-        && let Some(subject) = event.chosen()
-    {
-        work(&subject, event.value);
+fn on_stop(arguments: *const Object, count: usize, how: impl FnOnce(Option<Object>) -> Stop) -> usize {
+    let Some(event) = Event::of(arguments, count) else { return none() };
+    let api = &event.session.api;
+    let stop = how(event.value);
+    if let Some(subject) = event.chosen() {
+        calls::stop(&subject, stop);
+    }
+    if event.code.suspends(api) {
+        throws::stop(event.session, event.frame, event.frame.caller(api), stop);
     }
     none()
 }

@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_char};
 
-use slowcall_cpython::hooks::class_flags;
+use slowcall_cpython::hooks::{MANAGED_DICT_OFFSET, class_flags};
 use slowcall_protocol::python::Symbol;
 
 use super::api::{Api, Object};
@@ -134,19 +134,56 @@ impl Api {
 
     /// The value of a key in a dictionary, unless a key of another type could have its `__eq__` called.
     pub fn string_item(&self, dict: Object, key: Object) -> Option<Object> {
+        self.has_only_strings(dict).then(|| self.item(dict, key))?
+    }
+
+    /// Whether it is a dictionary whose keys are all exactly `str`.
+    fn has_only_strings(&self, dict: Object) -> bool {
         if self.flags_of(dict) & class_flags::DICT == 0 {
-            return None;
+            return false;
         }
         // SAFETY: it is a dictionary.
         let keys: usize = unsafe { field(dict.address(), self.hooks.dict_keys) };
         // SAFETY: they are its keys.
-        let has_only_strings = keys != 0 && unsafe { field::<u8>(keys, self.hooks.keys_kind) } != 0;
-        has_only_strings.then(|| self.item(dict, key))?
+        keys != 0 && unsafe { field::<u8>(keys, self.hooks.keys_kind) } != 0
+    }
+
+    /// Whether the search for an attribute meets only keys that are exactly `str`, in the object and in its classes.
+    fn has_plain_names(&self, object: Object) -> bool {
+        // SAFETY: it is a type.
+        let order: Option<Object> = unsafe { field(self.class_of(object).address(), self.hooks.class_order) };
+        let Some(order) = order else { return false };
+        // SAFETY: they are types. From 3.12 a built-in one has no dictionary there.
+        let dict_of = |class: &Object| unsafe { field::<Option<Object>>(class.address(), self.hooks.class_dict) };
+        let shared = self.items(order).iter().flatten().filter_map(dict_of);
+        shared.chain(self.own_dict(object)).all(|dict| self.has_only_strings(dict))
+    }
+
+    /// An object's `__dict__`, if that has been made. Asking the interpreter would make it.
+    fn own_dict(&self, object: Object) -> Option<Object> {
+        let class = self.class_of(object).address();
+        // SAFETY: its type says where the pointer is. A negative offset counts from the end of its items.
+        let word: usize = unsafe {
+            let offset = match field::<isize>(class, self.hooks.class_dict_offset) {
+                _ if self.flags_of(object) & class_flags::MANAGED_DICT != 0 => MANAGED_DICT_OFFSET,
+                0 => return None,
+                offset @ 1.. => offset,
+                offset => {
+                    let count = field::<isize>(object.address(), self.layout.object.size).unsigned_abs();
+                    let items = count * field::<usize>(class, self.hooks.class_item_size);
+                    let size = field::<usize>(class, self.hooks.class_basic_size) + items;
+                    size.next_multiple_of(size_of::<usize>()) as isize + offset
+                }
+            };
+            field(object.address(), offset as u64)
+        };
+        // In 3.12 an odd word points at bare values, whose names are all strings.
+        Object::at(word).filter(|_| word & 1 == 0)
     }
 
     /// An attribute that is stored, rather than computed as a property's is.
     pub fn stored_attribute(&self, object: Object, name: Object) -> Option<Object> {
-        if self.flags_of(object) & class_flags::READY == 0 {
+        if self.flags_of(object) & class_flags::READY == 0 || !self.has_plain_names(object) {
             return None;
         }
         let Some(defined) = self.class_attribute(self.class_of(object), name) else {

@@ -39,9 +39,10 @@ pub fn callers<'a>(api: &Api, frame: Frame, room: &'a mut [u8]) -> &'a [u8] {
     text.into_bytes()
 }
 
-/// Where a frame that yields `yielded` will be waiting.
-pub fn chain(session: &Session, mut frame: Frame, mut yielded: Option<Object>) -> Chain {
+/// Where a frame will be waiting once `yielder` has yielded `yielded`. That is itself, or one that a throw has reached.
+pub fn chain(session: &Session, mut frame: Frame, yielder: Frame, yielded: Option<Object>) -> Chain {
     let api = &session.api;
+    let mut is_in_throw = true;
     let mut chain = Chain::default();
     for link in &mut chain {
         let Some(code) = frame.code(api) else { break };
@@ -51,7 +52,8 @@ pub fn chain(session: &Session, mut frame: Frame, mut yielded: Option<Object>) -
             break;
         }
         *link = handle.0 << OFFSET_BITS | offset;
-        let Some(awaited) = frame.awaited(api, code, yielded.take()) else { break };
+        is_in_throw &= frame != yielder;
+        let Some(awaited) = frame.awaited(api, code, yielded.filter(|_| frame == yielder), is_in_throw) else { break };
         frame = awaited;
     }
     chain

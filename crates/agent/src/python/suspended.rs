@@ -4,7 +4,7 @@ use core::cell::Cell;
 
 use slowcall_record::{KEY_MULTIPLIER, Polled, Ticks, Word};
 
-use super::frames::Frame;
+use super::frames::{Code, Frame};
 
 const CALLS: usize = 1 << 14;
 /// How many words of notes a call keeps.
@@ -24,6 +24,16 @@ pub struct Waits {
     pub was_cancelled: bool,
 }
 
+/// What a call is doing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(usize)]
+pub enum State {
+    Suspended = 0,
+    Running,
+    /// An exception was thrown past it, and its step is being run by this frame, which it awaits.
+    Delegating(Frame),
+}
+
 /// A call that has begun and not ended. All zeros is a free one.
 pub struct SteppedCall {
     frame: Cell<usize>,
@@ -33,6 +43,11 @@ pub struct SteppedCall {
     pub function: Cell<u32>,
     /// It is the call that it seems to be only while this is the session's era.
     pub era: Cell<u64>,
+    pub state: Cell<State>,
+    /// Its code, and the offset in that at which it started.
+    pub entry: Cell<(Option<Code>, i32)>,
+    /// While a throw is being followed, the frame of the next call on its way.
+    pub inner: Cell<Frame>,
     pub polled: Cell<Polled>,
     /// The start and the end of its longest step so far.
     pub longest_step: Cell<[Ticks; 2]>,
@@ -53,6 +68,7 @@ impl SteppedCall {
         self.polled.set(Polled { started, busy: busy.saturating_add(end.saturating_sub(start)), polls: polls + 1 });
         self.compare_step(start, end);
         self.suspended_at.set(end);
+        self.state.set(State::Suspended);
     }
 
     /// Keeps a step if it is the longest.
