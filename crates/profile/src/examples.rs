@@ -44,7 +44,15 @@ pub(crate) fn call(stacks: Vec<InsideStack>) -> WorstCall {
 }
 
 pub(crate) fn other(relation: Relation, milliseconds: u64, stacks: Vec<InsideStack>) -> Option<WaitedFor> {
-    Some(WaitedFor { pid: 1, tid: 7, thread: "compactor".to_owned(), relation, time: milliseconds * MS, stacks })
+    Some(WaitedFor {
+        pid: 1,
+        tid: 7,
+        thread: "compactor".to_owned(),
+        relation,
+        time: milliseconds * MS,
+        stacks,
+        slices: Vec::new(),
+    })
 }
 
 pub(crate) fn profile(median: u64, worst: Vec<WorstCall>) -> Profile {

@@ -54,8 +54,8 @@ pub use json::{MAX_SIZE, ParseError};
 pub use load::LoadError;
 pub use model::{
     Await, Bucket, CallOverhead, CallPath, Cause, Child, FORMAT, Function, Gap, Group, Histogram, InFlight, Inlined,
-    Inside, InsideStack, Kind, Late, Lock, OVERFLOW, Os, Outcome, Overhead, Profile, Relation, Role, Sampling, Skipped,
-    Span, StackFrame, Thread, ThreadFunction, ThreadState, WaitedFor, WorstCall,
+    Inside, InsideStack, Kind, Late, Lock, Moment, OVERFLOW, Os, Outcome, Overhead, Profile, Relation, Role, Sampling,
+    Skipped, Slice, Source, Span, StackFrame, Thread, ThreadFunction, ThreadState, WaitedFor, WorstCall,
 };
 pub use save::{SaveError, check_writable, write_whole};
 pub use select::{Sort, UnknownSort};

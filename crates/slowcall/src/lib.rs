@@ -59,10 +59,11 @@ pub use slowcall_profile::{Budget, CallPath, Format, Profile, RenderOptions};
 /// The parts of a [`Profile`], and the errors of its methods.
 pub mod model {
     pub use slowcall_profile::{
-        Await, Breach, Bucket, BudgetError, CallOverhead, Cause, CauseChange, Change, Child, Diff, Function, Group,
-        Histogram, InFlight, Incomparable, Inlined, Inside, InsideStack, Kind, Late, LoadError, Lock, MissingWeight,
-        Os, Outcome, Overhead, ParseError, Relation, Role, Sampling, SaveError, Shift, Skipped, Sort, Span, StackFrame,
-        Thread, ThreadFunction, ThreadState, Verdict, WaitedFor, Weight, WorstCall,
+        Await, Breach, Bucket, BudgetError, CallOverhead, Cause, CauseChange, Change, Child, Diff, Function, Gap,
+        Group, Histogram, InFlight, Incomparable, Inlined, Inside, InsideStack, Kind, Late, LoadError, Lock,
+        MissingWeight, Moment, Os, Outcome, Overhead, ParseError, Relation, Role, Sampling, SaveError, Shift, Skipped,
+        Slice, Sort, Source, Span, StackFrame, Thread, ThreadFunction, ThreadState, Verdict, WaitedFor, Weight,
+        WorstCall,
     };
 }
 

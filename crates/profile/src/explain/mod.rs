@@ -17,13 +17,15 @@ mod format;
 mod format_findings;
 mod gaps;
 mod index;
+mod lines;
 mod place;
 mod signature;
 mod spot;
 #[cfg(test)]
 mod tests;
 
-use self::cause::{Activity, Cause, Comparison, Explanation, Place, Site};
+pub(crate) use self::cause::Line;
+use self::cause::{Activity, Cause, Comparison, Explanation, Finding, Place, Site};
 use self::delay::Delay;
 use self::format_findings::Detail;
 use self::index::Index;
@@ -89,6 +91,17 @@ impl<'a> Explainer<'a> {
         let explanation = explanation(function, call, &self.0);
         Diagnosis { signature: Signature::of(&explanation, call), explanation }
     }
+
+    /// The source lines that the call's cause names, the most to blame first.
+    pub(crate) fn lines(&self, function: &Function, call: &WorstCall) -> Vec<Line> {
+        let findings = explanation(function, call, &self.0).findings;
+        lines::named_by(findings.iter().flat_map(|findings| &findings.list))
+    }
+}
+
+/// The source lines at which a call in flight is stuck.
+pub(crate) fn stuck_lines(call: &InFlight, functions: &[Function]) -> Vec<Line> {
+    lines::named_by(&stuck_finding(call, functions))
 }
 
 /// One call's cause, to be compared with those of others.
@@ -134,11 +147,14 @@ fn where_stuck(call: &InFlight, functions: &[Function]) -> Option<String> {
     if let Some(gap) = &call.gap {
         return Some(gaps::open(gap));
     }
+    Some(format_findings::untimed(&stuck_finding(call, functions)?, Detail::Call))
+}
+
+fn stuck_finding(call: &InFlight, functions: &[Function]) -> Option<Finding> {
     let name = call.path.last()?;
     let function = functions.iter().find(|function| function.name == *name && function.calls > 0);
     let hooked = spot::Hooked { function: name, module: function.map_or("", |function| &function.module) };
-    let finding = findings::of_stuck(call.stuck.as_ref()?, call.waited_for.as_ref(), hooked)?;
-    Some(format_findings::untimed(&finding, Detail::Call))
+    findings::of_stuck(call.stuck.as_ref()?, call.waited_for.as_ref(), hooked)
 }
 
 fn explanation(function: &Function, call: &WorstCall, index: &Index) -> Explanation {

@@ -91,6 +91,22 @@ pub struct Inside {
     pub in_kernel: u64,
     /// The longest first.
     pub stacks: Vec<InsideStack>,
+    /// When the thread was in those stacks, in order. Time that can't be placed has none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slices: Vec<Slice>,
+}
+
+/// A part of a call's time that a thread spent in one stack. The slices of one list never overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Slice {
+    /// The index of its stack, in the `stacks` beside its list.
+    pub stack: u32,
+    /// When it began, after the start of the call.
+    pub start: u64,
+    /// Its wall time.
+    pub duration: u64,
 }
 
 /// What the scheduler knew a thread to be.
@@ -190,4 +206,7 @@ pub struct WaitedFor {
     pub time: u64,
     /// What it was seen to do in that time, the longest first.
     pub stacks: Vec<InsideStack>,
+    /// When it was in those stacks, in order, on the waiting call's axis.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slices: Vec<Slice>,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{WorstCall, is_default};
+use super::{Inside, WorstCall, is_default};
 
 /// The calls of a function that took much longer than its usual ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,4 +39,24 @@ pub struct Cause {
     /// The costliest call. Absent for calls that came too fast to be examined.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worst: Option<WorstCall>,
+    /// The stacks inside all its calls, added up. With the unseen time they make up `total`. It has no slices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inside: Option<Inside>,
+    /// When its calls came, in order. Of very many calls, these are the costliest.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moments: Vec<Moment>,
+}
+
+/// What is kept of each late call.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Moment {
+    /// When it began, in Unix nanoseconds.
+    pub started: u64,
+    /// What it cost.
+    pub cost: u64,
+    /// What it was working on. Empty if nothing describes it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub description: String,
 }

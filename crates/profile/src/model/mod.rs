@@ -7,6 +7,7 @@ mod histogram;
 mod inside;
 mod late;
 mod registers;
+mod source;
 mod thread;
 mod version;
 
@@ -19,8 +20,9 @@ pub(crate) use self::function::CostKind;
 pub use self::function::{Function, Group, Inlined, Kind, Role};
 pub use self::gap::Gap;
 pub use self::histogram::{Bucket, Histogram};
-pub use self::inside::{Inside, InsideStack, Lock, Relation, StackFrame, ThreadState, WaitedFor};
-pub use self::late::{Cause, Late};
+pub use self::inside::{Inside, InsideStack, Lock, Relation, Slice, StackFrame, ThreadState, WaitedFor};
+pub use self::late::{Cause, Late, Moment};
+pub use self::source::Source;
 pub use self::thread::{Thread, ThreadFunction};
 pub use self::version::FORMAT;
 use self::version::FormatTag;
@@ -86,6 +88,9 @@ pub struct Profile {
     /// Figures for each thread.
     #[serde(default)]
     pub threads: Vec<Thread>,
+    /// The source lines around those that the causes name.
+    #[serde(default)]
+    pub sources: Vec<Source>,
 }
 
 /// The profiler's estimate of its own cost.

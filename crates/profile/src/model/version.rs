@@ -62,6 +62,7 @@ impl Serialize for Profile {
             in_flight,
             skipped,
             threads,
+            sources if !self.sources.is_empty(),
         )
     }
 }

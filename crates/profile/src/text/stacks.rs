@@ -246,7 +246,7 @@ mod tests {
     #[test]
     fn unseen_time_is_shown_as_unseen() {
         let mut call = call(Vec::new());
-        call.inside = Some(Inside { unseen: 100 * MS, in_kernel: 30 * MS, stacks: Vec::new() });
+        call.inside = Some(Inside { unseen: 100 * MS, in_kernel: 30 * MS, ..Inside::default() });
         assert_eq!(texts(inside_lines(&call)), ["spent 100 ms unseen, 30.0 ms of it in the kernel"]);
     }
 
