@@ -3,7 +3,7 @@
 //! Modules import in one direction, and by their own paths rather than through this file's exports:
 //!
 //! 1. `model` is the data. `escape`, `shorten`, `wrap`, `units` and `quantity` deal in text and know no profile.
-//! 2. `tree`, `timeline`, `names`, `comparable`, `validate` and `select` are views of one profile.
+//! 2. `tree`, `timeline`, `names`, `own_code`, `comparable`, `validate` and `select` are views of one profile.
 //! 3. `explain` finds causes, and `causes` counts them. `json`, `load` and `save` read and write files.
 //! 4. `since`, `merge`, `diff`, `budget` and `text` build on those, and `export` on `text` too.
 //!
@@ -33,6 +33,7 @@ mod load;
 mod merge;
 mod model;
 mod names;
+mod own_code;
 pub mod quantity;
 mod save;
 mod select;
@@ -57,6 +58,7 @@ pub use model::{
     Inside, InsideStack, Kind, Late, Lock, Moment, OVERFLOW, Os, Outcome, Overhead, Profile, Relation, Role, Sampling,
     Skipped, Slice, Source, Span, StackFrame, Thread, ThreadFunction, ThreadState, WaitedFor, WorstCall,
 };
+pub use own_code::is_own_source;
 pub use save::{SaveError, check_writable, write_whole};
 pub use select::{Sort, UnknownSort};
 pub use wrap::wrap;

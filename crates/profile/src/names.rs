@@ -1,8 +1,9 @@
-//! What reports call a profile and its functions.
+//! What reports call a profile, its functions, their stack frames and a thread's states.
 
 use std::collections::{HashMap, HashSet};
 
-use crate::model::{Function, Profile};
+use crate::model::{Function, InsideStack, Profile, StackFrame, ThreadState};
+use crate::shorten::without_generics;
 
 pub(crate) struct Names<'a> {
     by_id: HashMap<u32, &'a Function>,
@@ -52,5 +53,38 @@ impl Profile {
             return "slowcall".to_owned();
         }
         self.command.iter().map(quoted).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl StackFrame {
+    /// Its function without generics, or else its module and offset.
+    pub(crate) fn short_name(&self) -> String {
+        if self.is_named() || self.module.is_empty() {
+            return without_generics(&self.function);
+        }
+        format!("{}+{}", self.module, self.function)
+    }
+
+    /// `FILE:LINE`, without the file's folders.
+    pub(crate) fn file_and_line(&self) -> Option<String> {
+        Some(format!("{}:{}", file_name(self.file.as_ref()?), self.line?))
+    }
+}
+
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+impl InsideStack {
+    /// Such as `running` or `blocked in read on /db`.
+    pub(crate) fn state_in_words(&self) -> String {
+        match (self.state, self.syscall.as_str(), self.on.as_str()) {
+            (ThreadState::Runnable, ..) => "waiting for a CPU".to_owned(),
+            (ThreadState::Running, ..) if self.page_faults => "page faults".to_owned(),
+            (ThreadState::Running, ..) => "running".to_owned(),
+            (ThreadState::Blocked, "", _) => "blocked".to_owned(),
+            (ThreadState::Blocked, syscall, "") => format!("blocked in {syscall}"),
+            (ThreadState::Blocked, syscall, on) => format!("blocked in {syscall} on {on}"),
+        }
     }
 }

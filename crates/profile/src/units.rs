@@ -65,6 +65,12 @@ pub(crate) fn multiple(ratio: f64) -> String {
     format!("{}x", count((ratio / step as f64).round() as u128 * step))
 }
 
+/// A part of a whole, such as `98%`. Only nothing is `0%`.
+pub(crate) fn percent(part: u64, whole: u64) -> String {
+    let percent = 100.0 * part as f64 / whole.max(1) as f64;
+    if part > 0 && percent <= 0.5 { "<1%".to_owned() } else { format!("{percent:.0}%") }
+}
+
 /// A mean number of calls. One that rounds to nothing is `none`.
 pub(crate) fn mean(calls: f64) -> String {
     match calls {

@@ -3,6 +3,7 @@
 use super::cause::{Blocker, Callees, Code, Doing, Finding, Findings, Line};
 use super::database_lock::DatabaseLock;
 use crate::model::Lock;
+use crate::names::file_name;
 use crate::shorten::without_generics;
 use crate::units;
 
@@ -121,10 +122,6 @@ fn callees(code: &Code) -> String {
 
 fn chain<'a>(functions: impl Iterator<Item = &'a String>) -> String {
     functions.map(|function| without_generics(function)).collect::<Vec<_>>().join(" > ")
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
 fn other_thread(blocker: &Blocker, doing: &Doing, detail: Detail) -> String {

@@ -94,6 +94,12 @@ pub struct WorstCall {
 }
 
 impl WorstCall {
+    /// Whether two records of one function are of the same call. A cause's copy may have fewer stacks.
+    pub(crate) fn is_same_call(&self, other: &Self) -> bool {
+        let numbers = |call: &Self| (call.pid, call.tid, call.started, call.cost);
+        numbers(self) == numbers(other) && self.origin == other.origin && self.description == other.description
+    }
+
     /// Its cause, for reports that show the cost by itself.
     pub(crate) fn cause(&self) -> Option<&str> {
         self.cause.as_deref().filter(|cause| !cause.is_empty())

@@ -175,6 +175,18 @@ pub struct InsideStack {
     pub cut: bool,
 }
 
+impl InsideStack {
+    /// Whether it stands for many light stacks, whose frames were not kept.
+    pub(crate) fn is_remainder(&self) -> bool {
+        self.cut && self.frames.is_empty() && self.syscall.is_empty() && self.state != ThreadState::Runnable
+    }
+
+    /// The index of the outermost frame of a profiled function. The frames after it are that call's callers.
+    pub(crate) fn position_of(&self, function: &str) -> Option<usize> {
+        self.frames.iter().rposition(|frame| frame.is_of(function))
+    }
+}
+
 /// How one thread is known to have kept another waiting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use super::calls::description;
 use super::page::{Cell, Columns, GAP, Page, Style};
-use super::{Report, left_out, units};
+use super::{Report, left_out, source, units};
+use crate::explain::Explainer;
 use crate::model::{Cause, Function};
 use crate::shorten::shorten;
 
@@ -36,6 +37,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     let total = |(function, cause): &(&Function, &Cause)| {
         [Cell::right(Style::Strong, &units::cost(cause.total, &function.unit))]
     };
+    let explainer = Explainer::new(report.profile);
     let totals: Vec<_> = shown.iter().map(total).collect();
     let columns = Columns::fitting(totals.iter().map(|cells| cells.as_slice()));
     for ((function, cause), total) in shown.iter().zip(&totals) {
@@ -46,6 +48,9 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         let figures = cause_figures(&report.label(function), function, cause);
         page.flow(hang, Style::Plain, &(figures + &example(report, cause)));
         page.end_line();
+        if let Some(call) = &cause.worst {
+            source::write_named(page, hang, report.profile, &cause.why, &explainer.lines(function, call));
+        }
     }
     left_out(page, causes.len(), shown.len(), "cause");
     thresholds(report, page, shown);

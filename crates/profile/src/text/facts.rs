@@ -2,12 +2,11 @@
 
 use super::page::{GAP, Page, Style, width};
 use super::stacks::{self, StackLine};
-use super::{Report, gaps, units};
-use crate::model::{InFlight, Os, StackFrame, WorstCall};
+use super::{Report, callers, gaps, units};
+use crate::model::{InFlight, Os, WorstCall};
 use crate::shorten::shorten;
 
 const USUAL_CHILDREN: usize = 3;
-const USUAL_FRAMES: usize = 4;
 const WIDEST_NAME: usize = 48;
 const LABEL_WIDTH: usize = 5;
 
@@ -38,7 +37,7 @@ pub(super) fn lines(report: &Report, call: &WorstCall, in_full: bool) -> Vec<Lin
         lines.extend(gaps::lines(call).map(Line::from));
         lines.push(Line::new("time", Style::Dim, breakdown(report, call)));
         lines.push(Line::new("os", Style::Dim, call.os.map(system).unwrap_or_default()));
-        lines.push(Line::new("from", Style::Dim, stack(report, &call.stack)));
+        lines.push(Line::new("from", Style::Dim, callers::line(&call.stack, report.limit(callers::USUAL_FRAMES))));
     }
     lines.retain(|line| !line.text.is_empty());
     lines
@@ -81,14 +80,20 @@ fn breakdown(report: &Report, call: &WorstCall) -> String {
     }
     let own = call.self_time.filter(|_| !call.children.is_empty());
     parts.extend(own.map(|own| format!("self {}", units::time(own))));
-    parts.extend(gaps::split(call));
-    parts.extend(call.busy.map(|busy| format!("busy {}", units::time(busy))));
-    parts.extend(call.polls.map(|polls| units::counted(polls, "poll")));
-    parts.extend((call.idle > 0).then(|| format!("{} idle and not counted", units::time(call.idle))));
+    parts.extend(other_times(call));
     parts.join(", ")
 }
 
-fn system(os: Os) -> String {
+/// How the time of a span or an async call divides, and what was taken off the cost.
+pub(super) fn other_times(call: &WorstCall) -> Vec<String> {
+    let mut parts = gaps::split(call);
+    parts.extend(call.busy.map(|busy| format!("busy {}", units::time(busy))));
+    parts.extend(call.polls.map(|polls| units::counted(polls, "poll")));
+    parts.extend((call.idle > 0).then(|| format!("{} idle and not counted", units::time(call.idle))));
+    parts
+}
+
+pub(super) fn system(os: Os) -> String {
     let counts = [
         (os.voluntary_switches, "wait"),
         (os.involuntary_switches, "preemption"),
@@ -97,16 +102,4 @@ fn system(os: Os) -> String {
     ];
     let counts = counts.into_iter().filter(|&(count, _)| count > 0).map(|(count, noun)| units::counted(count, noun));
     std::iter::once(format!("{} on CPU", units::time(os.cpu))).chain(counts).collect::<Vec<_>>().join(", ")
-}
-
-fn stack(report: &Report, frames: &[StackFrame]) -> String {
-    let shown = report.limit(USUAL_FRAMES);
-    let described = frames.iter().take(shown).map(|frame| {
-        let name = shorten(&frame.function, WIDEST_NAME);
-        match (frame.file.as_deref().and_then(|path| path.rsplit('/').next()), frame.line) {
-            (Some(file), Some(line)) => format!("{name} ({file}:{line})"),
-            _ => name,
-        }
-    });
-    described.chain((frames.len() > shown).then(|| "...".to_owned())).collect::<Vec<_>>().join(" < ")
 }

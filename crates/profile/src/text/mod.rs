@@ -1,6 +1,8 @@
 //! The report for people: the causes of late calls, a table of functions, their worst calls, calls in flight, the tree,
 //! and what to beware of.
 
+mod bars;
+mod callers;
 mod calls;
 mod causes;
 mod caveats;
@@ -8,16 +10,21 @@ mod facts;
 mod functions;
 mod gaps;
 mod groups;
+mod one_call;
 mod overhead;
 mod page;
 mod reasons;
+mod source;
 mod stacks;
+mod stacks_in_full;
 mod tree;
 
 use std::collections::HashSet;
 use std::fmt;
 
+pub use self::callers::callers_line;
 pub use self::causes::cause_figures;
+pub use self::one_call::{OneCall, call_in_full};
 use self::page::{Page, Style};
 pub use self::stacks::{StackLine, inside_lines, stuck_lines};
 use crate::model::{Function, Kind, Profile};

@@ -85,7 +85,16 @@ pub(super) struct Page {
 
 impl Page {
     pub(super) fn new(options: &Options) -> Self {
-        let width = options.width.map_or(usize::MAX, |width| width.max(NARROWEST_PAGE));
+        Self::at_least(NARROWEST_PAGE, options)
+    }
+
+    /// For text with no wide table, which a pane of `top` may have to hold.
+    pub(super) fn narrow(options: &Options) -> Self {
+        Self::at_least(NARROWEST_TEXT + GAP, options)
+    }
+
+    fn at_least(narrowest: usize, options: &Options) -> Self {
+        let width = options.width.map_or(usize::MAX, |width| width.max(narrowest));
         Self { text: String::new(), color: options.color, width, column: 0, pending: 0 }
     }
 

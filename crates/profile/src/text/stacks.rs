@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::units;
 use crate::model::{InFlight, Inside, InsideStack, Relation, StackFrame, ThreadState, WaitedFor, WorstCall};
-use crate::shorten::{shorten, without_generics};
+use crate::shorten::shorten;
 
 const MOST_STACKS: usize = 3;
 const MOST_STACKS_OF_OTHER_THREAD: usize = 2;
@@ -19,7 +19,7 @@ const USUAL_FRAMES: usize = 3;
 const FRAMES_IN_FLIGHT: usize = 6;
 const WIDEST_NAME: usize = 48;
 const ELIDED: &str = "...";
-const CUT: &str = "[stack cut]";
+pub(super) const CUT: &str = "[stack cut]";
 
 /// A line under a call. Its text is not escaped yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,13 +97,7 @@ fn other_thread(waited_for: &WaitedFor, pid: u32, frames: usize) -> Vec<StackLin
         Relation::Waker => "waker",
         Relation::Rival => "rival",
     };
-    let mut thread = format!("thread {}", waited_for.tid);
-    if !waited_for.thread.is_empty() {
-        thread += &format!(" \"{}\"", waited_for.thread);
-    }
-    if waited_for.pid != pid {
-        thread += &format!(" of process {}", waited_for.pid);
-    }
+    let mut thread = thread_name(waited_for, pid);
     let extent = Extent { frames, hooked: None };
     let stacks = heaviest(&waited_for.stacks, waited_for.time, MOST_STACKS_OF_OTHER_THREAD, extent);
     if !stacks.is_empty() {
@@ -112,12 +106,21 @@ fn other_thread(waited_for: &WaitedFor, pid: u32, frames: usize) -> Vec<StackLin
     [StackLine { label, ..timed(waited_for.time, thread) }].into_iter().chain(stacks).collect()
 }
 
+pub(super) fn thread_name(waited_for: &WaitedFor, pid: u32) -> String {
+    let mut thread = format!("thread {}", waited_for.tid);
+    if !waited_for.thread.is_empty() {
+        thread += &format!(" \"{}\"", waited_for.thread);
+    }
+    if waited_for.pid != pid {
+        thread += &format!(" of process {}", waited_for.pid);
+    }
+    thread
+}
+
 /// A line for each of the heaviest stacks, and one for all others. Stacks that would read the same count as one.
 fn heaviest(stacks: &[InsideStack], whole: u64, most: usize, extent: Extent) -> Vec<StackLine> {
     let mut times = BTreeMap::<String, u64>::new();
-    // Such a stack stands for many light ones.
-    let is_remainder = |stack: &InsideStack| stack.cut && stack.frames.is_empty() && stack.syscall.is_empty();
-    for stack in stacks.iter().filter(|stack| !is_remainder(stack)) {
+    for stack in stacks.iter().filter(|stack| !stack.is_remainder()) {
         let time = times.entry(describe(stack, extent)).or_default();
         *time = time.saturating_add(stack.time);
     }
@@ -133,23 +136,14 @@ fn heaviest(stacks: &[InsideStack], whole: u64, most: usize, extent: Extent) -> 
 }
 
 fn describe(stack: &InsideStack, extent: Extent) -> String {
-    let state = match stack.state {
-        ThreadState::Runnable => return "waiting for a CPU".to_owned(),
-        ThreadState::Running if stack.page_faults => "page faults".to_owned(),
-        ThreadState::Running => "running".to_owned(),
-        ThreadState::Blocked => match (stack.syscall.as_str(), stack.on.as_str()) {
-            ("", _) => "blocked".to_owned(),
-            (syscall, "") => format!("blocked in {syscall}"),
-            (syscall, on) => format!("blocked in {syscall} on {on}"),
-        },
-    };
-    let frames = frames(stack, extent);
+    let frames = if stack.state == ThreadState::Runnable { Vec::new() } else { frames(stack, extent) };
+    let state = stack.state_in_words();
     if frames.is_empty() { state } else { format!("{state}: {}", frames.join(" < ")) }
 }
 
 /// The leaf, the library function that the program called, and the program's own frames from there.
 fn frames(stack: &InsideStack, extent: Extent) -> Vec<String> {
-    let hooked = stack.frames.iter().rposition(|frame| Some(frame.function.as_str()) == extent.hooked);
+    let hooked = extent.hooked.and_then(|function| stack.position_of(function));
     let inside = hooked.map_or(&stack.frames[..], |hooked| &stack.frames[..=hooked]);
     let has_own_line = inside.iter().position(|frame| frame.own && frame.line.is_some());
     let own = has_own_line.or_else(|| inside.iter().position(|frame| frame.own && frame.is_named()));
@@ -174,18 +168,19 @@ fn frames(stack: &InsideStack, extent: Extent) -> Vec<String> {
 }
 
 fn name(frame: &StackFrame) -> String {
-    if frame.is_named() {
-        return shorten(&without_generics(&frame.function), WIDEST_NAME);
-    }
-    format!("{}+{}", frame.module, frame.function)
+    shorten(&frame.short_name(), WIDEST_NAME)
 }
 
-fn located(frame: &StackFrame) -> String {
-    let file = frame.file.as_deref().and_then(|path| path.rsplit('/').next());
+pub(super) fn located(frame: &StackFrame) -> String {
+    name(frame) + &location(frame)
+}
+
+/// What follows a frame's name: its file and line, and whether it was inlined.
+pub(super) fn location(frame: &StackFrame) -> String {
     let start = if frame.line_is_start { "defined at " } else { "" };
-    let location = file.zip(frame.line).map(|(file, line)| format!(" ({start}{file}:{line})"));
+    let location = frame.file_and_line().map(|location| format!(" ({start}{location})"));
     let mark = if frame.inlined { " [inlined]" } else { "" };
-    format!("{}{}{mark}", name(frame), location.unwrap_or_default())
+    format!("{}{mark}", location.unwrap_or_default())
 }
 
 #[cfg(test)]
@@ -205,6 +200,14 @@ mod tests {
     fn the_callers_of_the_hooked_function_are_left_out() {
         let expected = ["spent 100 ms running: f (shop.c:1) < handle (shop.c:2)"];
         assert_eq!(inside(vec![running(100, "f:1 handle:2 main:3")]), expected);
+    }
+
+    #[test]
+    fn the_callers_of_a_python_function_are_left_out_too() {
+        let mut stack = running(100, "handle:2 serve:3");
+        stack.frames[0].module = StackFrame::PYTHON.to_owned();
+        let call = WorstCall { path: vec!["app.handle".to_owned()], ..call(vec![stack]) };
+        assert_eq!(texts(inside_lines(&call)), ["spent 100 ms running: handle (shop.c:2)"]);
     }
 
     #[test]

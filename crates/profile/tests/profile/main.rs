@@ -4,6 +4,7 @@ mod fixtures;
 mod histogram;
 mod hostile;
 mod json;
+mod one_call;
 #[cfg(unix)]
 mod save;
 mod select;
