@@ -94,6 +94,7 @@ ALONE = [
     "test_explanations.py::test_planted_*",
     "test_explanations.py::test_each_sampler_agrees_with_the_programs_own_measure*",
     "test_run.py::test_a_signalled_slowcall_*",
+    "test_slices.py",
     "test_stock_programs.py::*preset*",
     "test_stock_programs.py::test_sqlite_table_scan_comes_first",
 ]

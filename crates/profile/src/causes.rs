@@ -4,12 +4,20 @@ use std::cmp::Reverse;
 
 pub use crate::explain::Explainer;
 use crate::explain::{Diagnosis, Precision};
-use crate::model::{Cause, Function, WorstCall};
+use crate::model::{Cause, Function, Moment, WorstCall};
+use crate::{cause_stacks, moments};
 
 /// Any further causes of one function are counted together.
 const MOST_CAUSES: usize = 32;
 pub(crate) const OTHERS: &str = "other causes, too many to list";
 const UNEXAMINED: &str = "not examined: late calls came faster than they could be";
+
+/// Once the costliest causes have this many frames, the others keep only their heaviest stacks. After as many again,
+/// they keep only the time in each state.
+const MOST_FRAMES: usize = 25_000;
+const FEWEST_STACKS: usize = 3;
+/// Over all causes.
+const MOST_MOMENTS: usize = 20_000;
 
 /// The causes of one function so far.
 #[derive(Clone, Debug, Default)]
@@ -28,15 +36,21 @@ impl Tally {
             child.id = None;
         }
         let diagnosis = explainer.diagnose(function, &call);
-        let cause = Cause { calls: 1, total: call.cost, max: call.cost, worst: Some(call), ..Cause::default() };
+        let mut cause = Cause { calls: 1, total: call.cost, max: call.cost, ..Cause::default() };
+        cause_stacks::add(&mut cause.inside, call.inside.as_ref(), call.cost);
+        cause.moments.push(Moment::of(&call));
+        cause.worst = Some(call);
         self.add_known(cause, diagnosis);
     }
 
-    /// Counts late calls of which only the costs are known.
-    pub fn add_unexamined(&mut self, calls: u64, total: u64, max: u64) {
-        if calls > 0 {
-            self.add_nameless(Cause { why: UNEXAMINED.to_owned(), calls, total, max, ..Cause::default() });
-        }
+    /// Forgets the moments of the calls that ended before this time, in Unix nanoseconds. They are still counted.
+    pub fn expire(&mut self, before: u64) {
+        self.sums_mut().for_each(|cause| cause.moments.retain(|moment| moment.ended() >= before));
+    }
+
+    /// Each cause as it is so far, for [`lighten`].
+    pub fn sums_mut(&mut self) -> impl Iterator<Item = &mut Cause> {
+        self.known.iter_mut().map(|(cause, _)| cause).chain(&mut self.nameless)
     }
 
     /// The total time of each cause that has an example.
@@ -97,12 +111,45 @@ impl Tally {
 
     /// The costliest first. No two have the same words.
     pub fn causes(&self) -> Vec<Cause> {
+        self.causes_with(None)
+    }
+
+    /// The same, with one more that the tally does not count.
+    pub fn causes_with(&self, more: Option<Cause>) -> Vec<Cause> {
         let mut causes = self.nameless.clone();
+        causes.extend(more);
         for (cause, diagnosis) in &self.known {
             add_by_words(&mut causes, Cause { why: diagnosis.summary(cause.varied), ..cause.clone() });
         }
+        for cause in &mut causes {
+            cause_stacks::settle(&mut cause.inside, cause.total);
+        }
         causes.sort_by_key(|cause| Reverse(cause.total));
         causes
+    }
+}
+
+/// The cause of late calls of which only the costs are known, if there are any.
+pub fn unexamined(calls: u64, total: u64, max: u64) -> Option<Cause> {
+    (calls > 0).then(|| Cause { why: UNEXAMINED.to_owned(), calls, total, max, ..Cause::default() })
+}
+
+/// Bounds the stacks and the moments that the causes of all functions have between them.
+pub fn lighten<'a>(causes: impl Iterator<Item = &'a mut Cause>) {
+    let mut causes: Vec<_> = causes.collect();
+    causes.sort_by_key(|cause| Reverse(cause.total));
+    let mut frames = 0;
+    let mut room_for_moments = MOST_MOMENTS;
+    for cause in causes {
+        if let Some(inside) = &mut cause.inside {
+            if frames > MOST_FRAMES {
+                cause_stacks::fold_lighter(inside, if frames > 2 * MOST_FRAMES { 0 } else { FEWEST_STACKS });
+            }
+            frames += inside.stacks.iter().map(|stack| stack.frames.len()).sum::<usize>();
+        }
+        // Each takes only a part of the room that is left, so that the cheaper ones get some too.
+        moments::keep_costliest(&mut cause.moments, room_for_moments.div_ceil(20));
+        room_for_moments -= cause.moments.len();
     }
 }
 
@@ -120,6 +167,8 @@ fn add_by_words(causes: &mut Vec<Cause>, cause: Cause) {
 fn add_up(sum: &mut Cause, more: Cause) {
     sum.calls = sum.calls.saturating_add(more.calls);
     sum.total = sum.total.saturating_add(more.total);
+    cause_stacks::add(&mut sum.inside, more.inside.as_ref(), more.total);
+    moments::add(&mut sum.moments, more.moments);
     if more.max > sum.max {
         sum.max = more.max;
         sum.worst = more.worst;
@@ -203,5 +252,61 @@ mod tests {
         }
         let causes: Vec<_> = tally.causes().into_iter().map(|cause| (cause.why, cause.calls)).collect();
         assert_eq!(causes, [("between ask and reply".to_owned(), 2)]);
+    }
+
+    fn seen_and_unseen(cause: &Cause) -> [u64; 2] {
+        let inside = cause.inside.as_ref().unwrap();
+        [inside.stacks.iter().map(|stack| stack.time).sum::<u64>() / MS, inside.unseen / MS]
+    }
+
+    #[test]
+    fn a_cause_has_the_stacks_of_all_its_calls() {
+        let causes = tally(vec![call(vec![running(90, "f:1"), running(5, "g:2")]), call(vec![running(99, "f:1")])]);
+        let inside = causes[0].inside.as_ref().unwrap();
+        assert_eq!((&inside.stacks, inside.unseen), (&vec![running(189, "f:1"), running(5, "g:2")], 6 * MS));
+    }
+
+    #[test]
+    fn a_cause_has_a_moment_for_each_call_in_order_of_time() {
+        let at =
+            |started: u64| WorstCall { started, description: format!("#{started}"), ..call(vec![running(99, "f:1")]) };
+        let cause = tally(vec![at(3), at(1), at(2)]).remove(0);
+        assert!(cause.moments.iter().map(|moment| &moment.description).eq(["#1", "#2", "#3"]));
+    }
+
+    #[test]
+    fn causes_that_are_counted_together_bring_their_stacks_and_moments() {
+        let causes = tally((1..=40).map(|line| call(vec![running(99, &format!("f:{line}"))])).collect());
+        assert_eq!((causes[0].why.as_str(), causes[0].moments.len()), (OTHERS, 8));
+        assert_eq!(seen_and_unseen(&causes[0]), [8 * 99, 8]);
+    }
+
+    #[test]
+    fn an_expired_call_loses_its_moment_and_is_still_counted() {
+        let profile = profile(10_000, Vec::new());
+        let mut tally = Tally::default();
+        for started in [0, 1000 * MS] {
+            let call = WorstCall { started, ..call(vec![running(99, "f:1")]) };
+            tally.add_call(&Explainer::new(&profile), &profile.functions[0], call);
+        }
+        tally.expire(500 * MS);
+        let cause = tally.causes().remove(0);
+        assert_eq!((cause.calls, cause.moments.len(), cause.moments[0].started), (2, 1, 1000 * MS));
+    }
+
+    #[test]
+    fn many_causes_share_a_bound_on_moments() {
+        let mut causes = vec![Cause { moments: vec![Moment::default(); 500], ..Cause::default() }; 100];
+        lighten(causes.iter_mut());
+        assert!(causes.iter().map(|cause| cause.moments.len()).sum::<usize>() <= MOST_MOMENTS);
+        assert_eq!([causes[0].moments.len(), causes[99].moments.len().min(1)], [500, 1]);
+    }
+
+    #[test]
+    fn many_causes_share_a_bound_on_frames_and_keep_their_time() {
+        let mut causes = vec![tally(vec![call(vec![running(99, &"f:1 ".repeat(1000))])]).remove(0); 100];
+        lighten(causes.iter_mut());
+        assert_eq!(causes[99].inside.as_ref().unwrap().stacks[0].frames, []);
+        assert_eq!(seen_and_unseen(&causes[99]), [99, 1]);
     }
 }

@@ -4,7 +4,8 @@
 //!
 //! 1. `model` is the data. `escape`, `shorten`, `wrap`, `units` and `quantity` deal in text and know no profile.
 //! 2. `tree`, `timeline`, `names`, `own_code`, `comparable`, `validate` and `select` are views of one profile.
-//! 3. `explain` finds causes, and `causes` counts them. `json`, `load` and `save` read and write files.
+//! 3. `explain` finds causes, and `causes` counts them with `cause_stacks` and `moments`. `json`, `load` and `save`
+//!    read and write files.
 //! 4. `since`, `merge`, `diff`, `budget` and `text` build on those, and `export` on `text` too.
 //!
 //! ```
@@ -18,6 +19,7 @@
 #![forbid(unsafe_code)]
 
 mod budget;
+mod cause_stacks;
 pub mod causes;
 mod comparable;
 mod diff;
@@ -32,6 +34,7 @@ mod json;
 mod load;
 mod merge;
 mod model;
+mod moments;
 mod names;
 mod own_code;
 pub mod quantity;

@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
-use crate::model::{Inside, InsideStack, Profile, WaitedFor};
+use crate::model::{Inside, InsideStack, Profile, Slice, WaitedFor};
 
 // Causes and stacks are compared in pairs. These are more than slowcall ever writes.
 const MOST_CAUSES: usize = 256;
 const MOST_STACKS: usize = 1024;
 const MOST_FRAMES: usize = 65_536;
+const MOST_SLICES: usize = 4096;
+const MOST_MOMENTS: usize = 4096;
 
 /// The error says which row is wrong.
 pub(crate) fn ids(profile: &Profile) -> Result<(), String> {
@@ -41,11 +43,18 @@ pub(crate) fn ids(profile: &Profile) -> Result<(), String> {
     Ok(())
 }
 
-/// The error says which row is too long.
+/// The error says which row is too long, or has a slice without a stack.
 pub(crate) fn lengths(profile: &Profile) -> Result<(), String> {
     for (row, function) in profile.functions.iter().enumerate() {
         if function.causes.len() > MOST_CAUSES {
             return Err(format!("functions[{row}] has over {MOST_CAUSES} causes"));
+        }
+        for cause in &function.causes {
+            if cause.moments.len() > MOST_MOMENTS {
+                return Err(format!("a cause in functions[{row}] has over {MOST_MOMENTS} moments"));
+            }
+            let checked = inside_lengths(cause.inside.as_ref(), None);
+            checked.map_err(|excess| format!("a cause in functions[{row}] has {excess}"))?;
         }
         for call in function.kept_calls() {
             let checked = inside_lengths(call.inside.as_ref(), call.waited_for.as_ref());
@@ -61,8 +70,18 @@ pub(crate) fn lengths(profile: &Profile) -> Result<(), String> {
 }
 
 fn inside_lengths(inside: Option<&Inside>, waited_for: Option<&WaitedFor>) -> Result<(), String> {
-    inside.map_or(Ok(()), |inside| stack_lengths(&inside.stacks))?;
-    waited_for.map_or(Ok(()), |waited_for| stack_lengths(&waited_for.stacks))
+    inside.map_or(Ok(()), |inside| sliced_stacks(&inside.stacks, &inside.slices))?;
+    waited_for.map_or(Ok(()), |waited_for| sliced_stacks(&waited_for.stacks, &waited_for.slices))
+}
+
+fn sliced_stacks(stacks: &[InsideStack], slices: &[Slice]) -> Result<(), String> {
+    if slices.len() > MOST_SLICES {
+        return Err(format!("over {MOST_SLICES} slices"));
+    }
+    if let Some(slice) = slices.iter().find(|slice| slice.stack as usize >= stacks.len()) {
+        return Err(format!("a slice of stacks[{}], which is not there", slice.stack));
+    }
+    stack_lengths(stacks)
 }
 
 fn stack_lengths(stacks: &[InsideStack]) -> Result<(), String> {

@@ -8,7 +8,7 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use self::function::FunctionSum;
-use crate::causes::{Explainer, Tally};
+use crate::causes::{self, Explainer, Tally};
 use crate::comparable::{Identity, Incomparable, Samplers};
 use crate::model::{CallOverhead, CallPath, Function, Profile, Sampling};
 use crate::units;
@@ -151,6 +151,7 @@ impl Merger {
         for (id, tally) in self.tallies {
             merged.functions[id as usize].causes = tally.causes();
         }
+        causes::lighten(merged.functions.iter_mut().flat_map(|function| &mut function.causes));
         keep_distinct(&mut merged.notes);
         keep_distinct(&mut merged.skipped);
         keep_distinct(&mut self.hosts);

@@ -195,3 +195,19 @@ fn the_report_says_how_many_calls_nobody_watched() {
 fn runs_that_nobody_watched_have_no_late_calls() {
     assert_eq!(merged_function(run(&[1]), run(&[2])).late, None);
 }
+
+#[test]
+fn a_merged_cause_has_the_stacks_and_moments_of_both_runs() {
+    let cause = merged_function(watched(calls_in("f:1", 3, 100)), watched(calls_in("f:1", 1, 200))).causes.remove(0);
+    let inside = cause.inside.unwrap();
+    assert_eq!((inside.stacks.len(), inside.stacks[0].time, inside.unseen), (1, 496 * MS, 4 * MS));
+    assert_eq!(cause.moments.len(), 4);
+}
+
+#[test]
+fn a_run_whose_causes_have_no_stacks_adds_unseen_time() {
+    let mut old = watched(calls_in("f:1", 1, 200));
+    old.functions[0].causes[0].inside = None;
+    let cause = merged_function(old, watched(calls_in("f:1", 3, 100))).causes.remove(0);
+    assert_eq!(cause.inside.unwrap().unseen, 203 * MS);
+}

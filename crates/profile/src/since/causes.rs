@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::subtract;
+use crate::cause_stacks;
 use crate::causes::OTHERS;
 use crate::explain::{Explainer, Precision};
 use crate::model::{Cause, Function};
@@ -26,9 +27,13 @@ pub(super) fn since<'a, 'profile: 'a>(
         if let Some(row) = by_words(&before.why).or_else(by_diagnosis).or_else(|| by_words(OTHERS)) {
             subtract(&mut causes[row].calls, before.calls);
             subtract(&mut causes[row].total, before.total);
+            cause_stacks::subtract(&mut causes[row].inside, before.inside.as_ref());
         }
     }
     causes.retain(|cause| cause.calls > 0);
+    for cause in &mut causes {
+        cause_stacks::settle(&mut cause.inside, cause.total);
+    }
     causes.sort_by_key(|cause| Reverse(cause.total));
     causes
 }
@@ -36,7 +41,7 @@ pub(super) fn since<'a, 'profile: 'a>(
 #[cfg(test)]
 mod tests {
     use crate::example_runs::{calls_in, cause_rows, watched};
-    use crate::examples::{MS, blocked, call};
+    use crate::examples::{MS, blocked, call, running};
     use crate::model::{Profile, WorstCall};
 
     /// The first calls ended within the run's first second, and the others came after.
@@ -80,5 +85,18 @@ mod tests {
             cause_rows(&between(read("/a"), read("/b"))),
             [("waiting in load (shop.c:3), blocked in read", 1, 100)]
         );
+    }
+
+    #[test]
+    fn only_the_later_calls_have_their_stacks_in_a_cause() {
+        let window = between(calls_in("f:1", 3, 100), calls_in("f:1", 2, 50));
+        let inside = window.functions[0].causes[0].inside.as_ref().unwrap();
+        assert_eq!((&inside.stacks, inside.unseen), (&vec![running(98, "f:1")], 2 * MS));
+    }
+
+    #[test]
+    fn only_the_later_calls_have_moments() {
+        let window = between(calls_in("f:1", 3, 100), calls_in("f:1", 2, 50));
+        assert!(window.functions[0].causes[0].moments.iter().map(|moment| moment.cost).eq([50 * MS; 2]));
     }
 }

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use crate::explain::Explainer;
 use crate::model::{Bucket, Function, Histogram, Profile, WorstCall};
+use crate::moments;
 
 impl Profile {
     /// What has been recorded since an earlier snapshot of the same recording. The least and greatest costs are those
@@ -71,6 +72,8 @@ impl Function {
     /// Its causes must already be without the calls that ended before `moment`.
     fn confine_late_calls(&mut self, moment: u64) {
         for cause in &mut self.causes {
+            cause.moments.retain(|kept| kept.ended() >= moment);
+            moments::keep_costliest(&mut cause.moments, usize::try_from(cause.calls).unwrap_or(usize::MAX));
             cause.worst.take_if(|call| ended(call) < moment);
             if cause.worst.is_none() {
                 cause.max = cause.max.min(cause.total).min(self.max);

@@ -194,3 +194,27 @@ fn an_unknown_id_in_a_causes_example_is_refused() {
     });
     assert!(error.contains("a call in functions[1] uses the id 99"), "{error}");
 }
+
+#[test]
+fn a_slice_of_a_stack_that_is_not_there_is_refused() {
+    let error = damage_to_late_sample(|profile| {
+        let slice = crate::fixtures::build(|slice: &mut slowcall_profile::Slice| slice.stack = 99);
+        profile.functions[0].worst[0].waited_for.as_mut().unwrap().slices.push(slice);
+    });
+    assert!(error.contains("a call in functions[0] has a slice of stacks[99], which is not there"), "{error}");
+}
+
+#[test]
+fn too_many_slices_are_refused() {
+    let error = damage_to_late_sample(|profile| {
+        profile.functions[0].worst[0].inside.as_mut().unwrap().slices = vec![Default::default(); 4097];
+    });
+    assert!(error.contains("a call in functions[0] has over 4096 slices"), "{error}");
+}
+
+#[test]
+fn too_many_moments_are_refused() {
+    let error =
+        damage_to_late_sample(|profile| profile.functions[1].causes[0].moments = vec![Default::default(); 4097]);
+    assert!(error.contains("a cause in functions[1] has over 4096 moments"), "{error}");
+}

@@ -1,11 +1,12 @@
 //! Remembers the insides of the worst calls, and the causes of all late ones, from one profile to the next.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
 use slowcall_control::Hooker;
-use slowcall_profile::causes::{Explainer, Tally};
+use slowcall_profile::causes::{self, Explainer, Tally};
 use slowcall_profile::{Function, Inside, Kind, Late, Profile, Role, WaitedFor, WorstCall};
 use slowcall_read::{Options, Snapshot, Timebase, snapshot_with};
 use slowcall_record::layout::FunctionRecord;
@@ -13,6 +14,7 @@ use slowcall_record::{Offset, Owner, Recorder, Ticks};
 
 use super::lighten::{lighten_calls, lighten_in_order};
 use super::naming::{frames, name};
+use super::slices::confine;
 use super::tail_calls::Hook;
 use crate::stacks::Stack;
 use crate::threshold::{self, SETTLED_CALLS};
@@ -86,13 +88,20 @@ impl Casebook {
                 self.tallies.entry(record).or_default().add_call(&explainer, function, call);
             }
         }
-        let mut tallies = self.tallies.clone();
+        // Moments expire with the worst calls, which leaves their room to recent ones.
+        let expiry = Ticks(reading.recorder.header().expire_before.get());
+        if expiry != Ticks(0) {
+            self.tallies.values_mut().for_each(|tally| tally.expire(reading.timebase.unix(expiry).0));
+        }
+        causes::lighten(self.tallies.values_mut().flat_map(Tally::sums_mut));
+        let mut tallies: HashMap<_, _> =
+            self.tallies.iter().map(|(&record, tally)| (record, Cow::Borrowed(tally))).collect();
         for (record, call) in provisional {
-            tallies.entry(record).or_default().add_call(&explainer, functions[&record], call);
+            tallies.entry(record).or_default().to_mut().add_call(&explainer, functions[&record], call);
         }
 
         for (function, record) in profile.functions.iter_mut().zip(records) {
-            self.add_causes(function, tallies.remove(&record).unwrap_or_default(), record, reading);
+            self.add_causes(function, &tallies.remove(&record).unwrap_or_default(), record, reading);
         }
         self.add_insides(&mut profile, reading.timebase);
         self.forget_the_cheapest();
@@ -108,15 +117,15 @@ impl Casebook {
         is_watched.then(|| u64::try_from(threshold.as_nanos()).unwrap_or(u64::MAX))
     }
 
-    fn add_causes(&self, function: &mut Function, mut tally: Tally, record: Offset, reading: Reading) {
+    fn add_causes(&self, function: &mut Function, tally: &Tally, record: Offset, reading: Reading) {
         // Such a loop may be no more than a wait of the start-up.
         let has_no_stalls = function.background && function.calls < SETTLED_CALLS;
         let Some(threshold) = self.threshold(function).filter(|_| !has_no_stalls) else { return };
         let record: &FunctionRecord = reading.recorder.region.at(record);
         let [total, max] = [&record.unlogged_total, &record.unlogged_max].map(|cost| Ticks(cost.get()));
         let nanoseconds = |ticks| reading.timebase.nanoseconds(ticks);
-        tally.add_unexamined(record.unlogged_calls.get(), nanoseconds(total), nanoseconds(max));
-        function.causes = tally.causes();
+        let unexamined = causes::unexamined(record.unlogged_calls.get(), nanoseconds(total), nanoseconds(max));
+        function.causes = tally.causes_with(unexamined);
         let mut late = Late::default();
         late.threshold = threshold;
         late.calls = function.causes.iter().map(|cause| cause.calls).fold(0, u64::saturating_add);
@@ -169,8 +178,12 @@ fn set_inside(call: &mut WorstCall, (inside, waited_for): &Named) {
     }
     inside.unseen = elapsed.saturating_sub(seen);
     inside.in_kernel = inside.in_kernel.min(inside.unseen);
+    confine(&mut inside.slices, elapsed);
     call.inside = Some(inside);
     call.waited_for = waited_for.clone();
+    if let Some(waited_for) = &mut call.waited_for {
+        confine(&mut waited_for.slices, elapsed);
+    }
 }
 
 /// The greatest value but for the first `count`.

@@ -2,13 +2,16 @@
 
 use std::cmp::Reverse;
 
-use slowcall_profile::{Inside, Profile, WaitedFor, WorstCall};
+use slowcall_profile::{Inside, Profile, WaitedFor, WorstCall, causes};
 
-use super::naming::fold_lighter;
+use super::slices::reduce;
 
 /// Once the costliest calls have this many frames, the others keep only their heaviest stacks.
 const MOST_FRAMES: usize = 100_000;
 const FEWEST_STACKS: usize = 3;
+/// The same for slices, which the others have thinned.
+const MOST_SLICES: usize = 50_000;
+const FEWEST_SLICES: usize = 16;
 
 /// For a profile that has been explained.
 pub fn lighten(profile: &mut Profile) {
@@ -19,6 +22,7 @@ pub fn lighten(profile: &mut Profile) {
         calls.extend(function.worst.iter_mut().chain(examples));
     }
     lighten_calls(calls);
+    causes::lighten(profile.functions.iter_mut().flat_map(|function| &mut function.causes));
 }
 
 pub(super) fn lighten_calls(mut calls: Vec<&mut WorstCall>) {
@@ -29,12 +33,17 @@ pub(super) fn lighten_calls(mut calls: Vec<&mut WorstCall>) {
 /// The costliest call must come first.
 pub(super) fn lighten_in_order<'a>(calls: impl Iterator<Item = (Option<&'a mut Inside>, Option<&'a mut WaitedFor>)>) {
     let mut frames = 0;
+    let mut all_slices = 0;
     for (inside, waited_for) in calls {
-        let own = inside.map(|inside| &mut inside.stacks);
-        for stacks in own.into_iter().chain(waited_for.map(|waited_for| &mut waited_for.stacks)) {
-            if frames > MOST_FRAMES {
-                fold_lighter(stacks, FEWEST_STACKS);
+        let own = inside.map(|inside| (&mut inside.stacks, &mut inside.slices));
+        let others = waited_for.map(|waited_for| (&mut waited_for.stacks, &mut waited_for.slices));
+        for (stacks, slices) in own.into_iter().chain(others) {
+            let most_stacks = if frames > MOST_FRAMES { FEWEST_STACKS } else { usize::MAX };
+            let most_slices = if all_slices > MOST_SLICES { FEWEST_SLICES } else { usize::MAX };
+            if stacks.len() > most_stacks || slices.len() > most_slices {
+                reduce(stacks, most_stacks, slices, most_slices);
             }
+            all_slices += slices.len();
             frames += stacks.iter().map(|stack| stack.frames.len()).sum::<usize>();
         }
     }

@@ -7,6 +7,7 @@ mod lighten;
 mod naming;
 mod notes;
 mod python_names;
+mod slices;
 mod tail_calls;
 mod unseen_waits;
 

@@ -1,21 +1,22 @@
 //! From addresses to the stacks of a profile.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use slowcall_control::frames_at;
-use slowcall_profile::{InFlight, Inside, InsideStack, Lock, StackFrame, ThreadState, WaitedFor};
+use slowcall_profile::{InFlight, Inside, InsideStack, Lock, Slice, StackFrame, ThreadState, WaitedFor};
 
 use super::jit_names::{generated_frame, tidy_builtin};
 use super::python_names::{collector_frame, is_glue, python_frame};
+use super::slices::{confine, fold_lighter, slices};
 use super::tail_calls::Hook;
 use crate::stacks::{Frame, Place, Runtime, Stack};
-use crate::trace::{Activity, Share, State};
-use crate::watch::{Seen, Stuck, Waits};
+use crate::trace::{Activity, Piece, State};
+use crate::watch::{Activities, Seen, Stuck, Waits};
 
 /// The lighter stacks of a call are counted together, without frames.
 const MOST_STACKS: usize = 256;
+/// The slices of a call are thinned to this many, and so are those of the thread that it waited for.
+const MOST_SLICES: usize = 400;
 /// The name of any code of the agent's.
 pub const AGENT: &str = "slowcall's hook";
 
@@ -34,9 +35,10 @@ const LOCK_NAMES: [(&str, Lock); 8] = [
 /// The inside of a call that took `elapsed` nanoseconds, and the thread that it waited for.
 pub fn name(seen: &Seen, hook: &Hook, elapsed: u64) -> (Inside, Option<WaitedFor>) {
     let mut inside = Inside::default();
-    inside.stacks = stacks(&seen.own, hook, &seen.waits, elapsed);
+    (inside.stacks, inside.slices) = stacks(&seen.own, hook, &seen.waits, elapsed);
+    confine(&mut inside.slices, elapsed);
     inside.unseen = elapsed - inside.stacks.iter().map(|stack| stack.time).sum::<u64>();
-    let in_kernel = seen.own.iter().filter(|share| share.what.state == State::InKernel);
+    let in_kernel = seen.own.shares.iter().filter(|share| share.what.state == State::InKernel);
     inside.in_kernel = in_kernel.map(|share| share.time.as_nanos() as u64).sum::<u64>().min(inside.unseen);
     let waited_for = seen.other.as_ref().map(|(other, meanwhile)| {
         let mut waited_for = WaitedFor::default();
@@ -45,7 +47,9 @@ pub fn name(seen: &Seen, hook: &Hook, elapsed: u64) -> (Inside, Option<WaitedFor
         waited_for.thread = other.what.name.clone();
         waited_for.relation = other.what.relation;
         waited_for.time = (other.time.as_nanos() as u64).min(elapsed);
-        waited_for.stacks = stacks(meanwhile, &Hook::default(), &Waits::default(), waited_for.time);
+        (waited_for.stacks, waited_for.slices) =
+            stacks(meanwhile, &Hook::default(), &Waits::default(), waited_for.time);
+        confine(&mut waited_for.slices, elapsed);
         waited_for
     });
     (inside, waited_for)
@@ -61,20 +65,23 @@ pub fn add_stuck(call: &mut InFlight, hook: &Hook, stuck: &Stuck) {
 }
 
 /// The longest first. Samples round at the edges of a call, so they are shrunk if they come to more than `most`.
-fn stacks(shares: &[Share<Arc<Activity>>], hook: &Hook, waits: &Waits, most: u64) -> Vec<InsideStack> {
+fn stacks(activities: &Activities, hook: &Hook, waits: &Waits, most: u64) -> (Vec<InsideStack>, Vec<Slice>) {
     #[derive(Default)]
     struct Sum {
         time: u64,
         waited: u64,
         samples: u64,
+        /// The indexes of its shares.
+        shares: Vec<usize>,
     }
     let mut sums = HashMap::<InsideStack, Sum>::new();
     let mut unshared = waits.for_other.clone();
-    for share in shares {
+    for (index, share) in activities.shares.iter().enumerate() {
         let Some(stack) = describe(&share.what, hook, &waits.locks) else { continue };
         let sum = sums.entry(stack).or_default();
         sum.time += share.time.as_nanos() as u64;
         sum.samples += share.samples;
+        sum.shares.push(index);
         if let Some(left) = share.what.state.awaited().and_then(|awaited| unshared.get_mut(&awaited)) {
             let waited = share.time.min(*left);
             *left -= waited;
@@ -84,29 +91,18 @@ fn stacks(shares: &[Share<Arc<Activity>>], hook: &Hook, waits: &Waits, most: u64
     let total = sums.values().map(|sum| sum.time).sum::<u64>().max(most).max(1);
     let shrunk = |time| (u128::from(time) * u128::from(most) / u128::from(total)) as u64;
     let mut stacks = Vec::new();
+    let mut stack_of_share = vec![None; activities.shares.len()];
     for (mut stack, sum) in sums {
+        sum.shares.iter().for_each(|&share| stack_of_share[share] = Some(stacks.len()));
         stack.time = shrunk(sum.time);
         stack.waited = shrunk(sum.waited);
         stack.samples = sum.samples;
         stacks.push(stack);
     }
-    stacks.sort_by_key(|stack| Reverse(stack.time));
-    fold_lighter(&mut stacks, MOST_STACKS);
-    stacks
-}
-
-/// Keeps the first `most` stacks, and one without frames for each state among the others.
-pub fn fold_lighter(stacks: &mut Vec<InsideStack>, most: usize) {
-    let mut by_state = std::collections::BTreeMap::<_, InsideStack>::new();
-    for stack in stacks.drain(most.min(stacks.len())..) {
-        let rest = by_state.entry(stack.state).or_default();
-        rest.state = stack.state;
-        rest.time += stack.time;
-        rest.samples += stack.samples;
-        rest.cut = stack.state != ThreadState::Runnable;
-    }
-    stacks.extend(by_state.into_values());
-    stacks.sort_by_key(|stack| Reverse(stack.time));
+    let new_indexes = fold_lighter(&mut stacks, MOST_STACKS);
+    let named =
+        |piece: &Piece<usize>| Some(Piece { span: piece.span.clone(), what: new_indexes[stack_of_share[piece.what]?] });
+    (stacks, slices(activities.timeline.pieces().iter().filter_map(named), MOST_SLICES))
 }
 
 /// A stack without its time. `None` for time that counts as unseen.
@@ -216,6 +212,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::trace::Share;
 
     fn lock(names: &[&str]) -> Option<Lock> {
         let frame = |name: &&str| {
@@ -232,12 +229,13 @@ mod tests {
             time: Duration::from_nanos(*time),
             samples: 1,
         };
-        name(
-            &Seen { own: shares.iter().map(share).collect(), other: None, waits: Waits::default() },
-            &Hook::default(),
-            elapsed,
-        )
-        .0
+        let mut own = Activities { shares: shares.iter().map(share).collect(), ..Activities::default() };
+        let mut start = Duration::ZERO;
+        for (what, share) in own.shares.iter().enumerate() {
+            own.timeline.fill(Piece { span: start..start + share.time, what });
+            start += share.time;
+        }
+        name(&Seen { own, other: None, waits: Waits::default() }, &Hook::default(), elapsed).0
     }
 
     #[test]
@@ -260,5 +258,14 @@ mod tests {
     fn stacks_never_come_to_more_than_the_call() {
         let inside = inside(&[(State::Running, 90), (State::Runnable, 30)], 100);
         assert_eq!([inside.stacks[0].time, inside.stacks[1].time, inside.unseen], [75, 25, 0]);
+    }
+
+    #[test]
+    fn slices_follow_their_stacks_as_those_are_joined_and_sorted() {
+        let shares = [(State::Running, 10), (State::Running, 10), (State::InKernel, 5), (State::Runnable, 70)];
+        let inside = inside(&shares, 100);
+        let row = |slice: &Slice| (inside.stacks[slice.stack as usize].state, slice.start, slice.duration);
+        let rows: Vec<_> = inside.slices.iter().map(row).collect();
+        assert_eq!(rows, [(ThreadState::Running, 0, 20), (ThreadState::Runnable, 25, 70)]);
     }
 }

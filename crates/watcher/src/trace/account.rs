@@ -279,7 +279,8 @@ impl Account {
                 let unfound = sampled.short_sleeps.min(interval.saturating_sub(at.saturating_sub(self.until)));
                 sampled.short_sleeps -= unfound;
                 self.trace.add_span(self.until..at, sleep.clone(), 0);
-                self.trace.add_sample(at, unfound, sleep.clone());
+                // There is no telling when those were.
+                self.trace.add_spread(at..at, Share { what: sleep.clone(), time: unfound, samples: 1 });
                 self.sleep = Some(sleep);
             }
             Sight::StillBlocked if let Some(sleep) = &self.sleep => {

@@ -5,7 +5,9 @@
 mod account;
 mod activity;
 mod slices;
+mod timeline;
 
 pub use account::{Account, Event, Look, Sight};
 pub use activity::{Activity, Awaited, Blame, Other, State, Wait};
 pub use slices::{Share, Trace};
+pub use timeline::{Piece, Timeline};

@@ -14,7 +14,7 @@ use super::threads::Threads;
 use super::waits::{FutexWait, Hold, Wake};
 use crate::kernel::ThreadId;
 use crate::stacks::Stack;
-use crate::trace::{Activity, Awaited, Blame, Share};
+use crate::trace::{Activity, Awaited, Blame, Piece, Share};
 
 /// Other threads are sampled only for so much of a wait. A longer one is most likely a wait for work.
 const LONGEST_SOUGHT_WAIT: Duration = Duration::from_secs(10);
@@ -149,28 +149,45 @@ fn bring_others_up_to_date(threads: &mut Threads, holds: &[(ThreadId, Hold)], no
 
 /// Adds a hold to the waiter's trace, with what the other thread did meanwhile.
 fn blame(threads: &mut Threads, waiter: ThreadId, hold: &Hold) {
-    let shares = inherited_blame(threads, waiter, hold).unwrap_or_else(|| direct_blame(threads, hold));
+    // The other thread's first sample in this hold stands for the end of the one before, too.
+    let previous = threads.watched.get(&waiter).and_then(|waiter| waiter.last_hold.as_ref());
+    let previous = previous.filter(|previous| previous.thread == hold.thread && previous.span.end == hold.span.start);
+    let since = previous.unwrap_or(hold).span.start;
+    let (shares, pieces) = inherited_blame(threads, waiter, hold).unwrap_or_else(|| direct_blame(threads, hold, since));
     let Some(waiter) = threads.watched.get_mut(&waiter) else { return };
     for share in shares {
         waiter.blame.add_spread(hold.span.clone(), share);
     }
+    for piece in pieces {
+        waiter.blame.timeline.fill(piece);
+    }
+    waiter.last_hold = Some(hold.clone());
 }
 
-fn direct_blame(threads: &Threads, hold: &Hold) -> Vec<Share<Blame>> {
+/// How a hold's time was spent, and when.
+type Blames = (Vec<Share<Blame>>, Vec<Piece<Blame>>);
+
+fn direct_blame(threads: &Threads, hold: &Hold, since: Duration) -> Blames {
     let other = threads.other(hold.thread, hold.relation);
-    let meanwhile = threads.watched.get(&hold.thread).map(|thread| thread.account.trace.within(&hold.span));
+    let meanwhile = |activity| Blame::Meanwhile { other: other.clone(), activity };
     let mut shares = Vec::new();
-    for Share { what: activity, time, samples } in meanwhile.unwrap_or_default() {
-        shares.push(Share { what: Blame::Meanwhile { other: other.clone(), activity }, time, samples });
+    let mut pieces = Vec::new();
+    if let Some(trace) = threads.watched.get(&hold.thread).map(|thread| &thread.account.trace) {
+        for Share { what, time, samples } in trace.continuing(&hold.span, since) {
+            shares.push(Share { what: meanwhile(what), time, samples });
+        }
+        for Piece { span, what } in trace.timeline.within(&(since..hold.span.end)) {
+            pieces.push(Piece { span, what: meanwhile(what.clone()) });
+        }
     }
     let what = Blame::Wait { other, awaited: Awaited::Futex(hold.futex), woken_as: hold.woken_as };
     shares.push(Share { what, time: hold.span.end.saturating_sub(hold.span.start), samples: 0 });
-    shares
+    (shares, pieces)
 }
 
 /// A lock that is handed down a queue is passed on by a thread that waited for it too. Then the wait is down to
 /// whoever kept that one waiting. `None` if the waker was not in the same queue.
-fn inherited_blame(threads: &Threads, waiter: ThreadId, hold: &Hold) -> Option<Vec<Share<Blame>>> {
+fn inherited_blame(threads: &Threads, waiter: ThreadId, hold: &Hold) -> Option<Blames> {
     let waker = threads.watched.get(&hold.thread).filter(|_| hold.relation == Relation::Waker)?;
     let awaited = Awaited::Futex(hold.futex);
     let own = threads.watched.get(&waiter)?.account.trace.within(&hold.span);
@@ -187,7 +204,8 @@ fn inherited_blame(threads: &Threads, waiter: ThreadId, hold: &Hold) -> Option<V
         Blame::Wait { awaited: its, .. } => std::mem::replace(its, awaited) == queued_on,
         Blame::Meanwhile { .. } => true,
     });
-    Some(shares)
+    let pieces = waker.blame.timeline.within(&hold.span).map(|Piece { span, what }| Piece { span, what: what.clone() });
+    Some((shares, pieces.collect()))
 }
 
 /// Whether two threads came to wait by the same calls, from the hooked function on.

@@ -207,7 +207,8 @@ impl Lookout {
         for call in ended {
             let thread = self.ids.get(&call.owner()).and_then(|id| self.threads.watched.get(id));
             let window = call.unbroken_part().map(|[start, end]| clock.moment(start)..clock.moment(end));
-            let seen = thread.zip(window).and_then(|(thread, window)| Seen::of(thread, &window));
+            let start = clock.moment(call.start());
+            let seen = thread.zip(window).and_then(|(thread, window)| Seen::of(thread, &window, start));
             // Writers learn a function's threshold only once it has been asked for.
             let is_late = call.is_counted
                 && clock.length(Ticks(call.cost())) > self.thresholds.of(recorder, clock, call.function);

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 pub use self::clock::Clock;
 pub use self::lookout::{Examined, Lookout, Next};
-pub use self::seen::{Seen, Stuck, Waits};
+pub use self::seen::{Activities, Seen, Stuck, Waits};
 pub use self::tools::Shortfalls;
 
 /// How running threads are sampled.

@@ -8,10 +8,37 @@ use std::time::Duration;
 use slowcall_profile::{Lock, Relation};
 
 use super::thread::WatchedThread;
-use crate::trace::{Activity, Awaited, Blame, Other, Share};
+use crate::trace::{Activity, Awaited, Blame, Other, Piece, Share, Timeline};
 
-/// How a thread spent some time, the longest first.
-pub type Activities = Vec<Share<Arc<Activity>>>;
+/// More than a call keeps, since many addresses turn out to be one line.
+const MOST_PIECES: usize = 1024;
+
+/// How a thread spent some of a call's time.
+#[derive(Clone, Debug, Default)]
+pub struct Activities {
+    /// The longest first.
+    pub shares: Vec<Share<Arc<Activity>>>,
+    /// Of indexes into `shares`, and from the start of the call.
+    pub timeline: Timeline<usize>,
+}
+
+impl Activities {
+    /// A piece that has no share is that of a sample from after the call, and is left out.
+    fn new<'a>(
+        shares: Vec<Share<Arc<Activity>>>,
+        pieces: impl Iterator<Item = Piece<&'a Arc<Activity>>>,
+        call_start: Duration,
+    ) -> Self {
+        let indexes: HashMap<_, _> = shares.iter().map(|share| &share.what).zip(0..).collect();
+        let in_call = |Piece { span, what }| {
+            let span = span.start.saturating_sub(call_start)..span.end.saturating_sub(call_start);
+            Some(Piece { span, what: *indexes.get(what)? })
+        };
+        let mut timeline: Timeline<_> = pieces.filter_map(in_call).collect();
+        timeline.thin(MOST_PIECES);
+        Self { shares, timeline }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Seen {
@@ -38,19 +65,21 @@ pub struct Stuck {
 }
 
 impl Seen {
-    /// `None` if nothing was.
-    pub fn of(thread: &WatchedThread, window: &Range<Duration>) -> Option<Self> {
-        let own = thread.account.trace.within(window);
-        (!own.is_empty()).then(|| Self::with_blame(own, thread.blame.within(window)))
+    /// `None` if nothing was. The window is all or part of the call.
+    pub fn of(thread: &WatchedThread, window: &Range<Duration>, call_start: Duration) -> Option<Self> {
+        let trace = &thread.account.trace;
+        let own = Activities::new(trace.within(window), trace.timeline.within(window), call_start);
+        (!own.shares.is_empty()).then(|| Self::with_blame(own, thread, window, call_start))
     }
 
     /// How many frames all its stacks have.
     pub fn frames(&self) -> usize {
-        let meanwhile = self.other.iter().flat_map(|(_, meanwhile)| meanwhile);
-        self.own.iter().chain(meanwhile).map(|share| share.what.stack.frames.len()).sum()
+        let meanwhile = self.other.iter().flat_map(|(_, meanwhile)| &meanwhile.shares);
+        self.own.shares.iter().chain(meanwhile).map(|share| share.what.stack.frames.len()).sum()
     }
 
-    fn with_blame(own: Activities, blame: Vec<Share<Blame>>) -> Self {
+    fn with_blame(own: Activities, thread: &WatchedThread, window: &Range<Duration>, call_start: Duration) -> Self {
+        let blame = thread.blame.within(window);
         let mut waits = Waits::default();
         let mut times = HashMap::<_, HashMap<Awaited, Duration>>::new();
         for share in &blame {
@@ -72,7 +101,11 @@ impl Seen {
                 }
                 _ => None,
             });
-            (Share { what: chosen.clone(), time, samples: 0 }, meanwhile.collect())
+            let pieces = thread.blame.timeline.within(window).filter_map(|Piece { span, what }| match what {
+                Blame::Meanwhile { other, activity } if other == chosen => Some(Piece { span, what: activity }),
+                _ => None,
+            });
+            (Share { what: chosen.clone(), time, samples: 0 }, Activities::new(meanwhile.collect(), pieces, call_start))
         });
         Self { own, other, waits }
     }
@@ -81,14 +114,14 @@ impl Seen {
 impl Stuck {
     /// `is_live` says that the call is still going on, rather than cut off by the end of its process.
     pub fn of(thread: &WatchedThread, window: &Range<Duration>, is_live: bool) -> Option<Self> {
-        let so_far = Seen::of(thread, window)?;
+        let so_far = Seen::of(thread, window, window.start)?;
         // A dying thread wakes, and may be seen awake. An old sight says nothing in any case.
         let recent = window.end.min(thread.last_look).saturating_sub((window.end - window.start) / 5);
         let latest = thread.latest.as_ref().filter(|(_, span)| span.end >= recent && !(is_live && thread.has_moved_on));
         let now = latest.map(|(activity, span)| {
             let span = span.start.max(window.start)..span.end;
             let own = Share { what: activity.clone(), time: span.end.saturating_sub(span.start), samples: 1 };
-            Seen::with_blame(vec![own], thread.blame.within(&span))
+            Seen::with_blame(Activities { shares: vec![own], ..Activities::default() }, thread, &span, window.start)
         });
         Some(Self { so_far, now })
     }

@@ -35,6 +35,8 @@ pub struct WatchedThread {
     pub account: Account,
     /// The time in which other threads kept it waiting.
     pub blame: Trace<Blame>,
+    /// The latest part of that time.
+    pub last_hold: Option<Hold>,
     /// What it was last seen to do, and from when to when.
     pub latest: Option<(Arc<Activity>, Range<Duration>)>,
     /// The last look found it awake, and nothing since has said where.
@@ -73,6 +75,7 @@ impl WatchedThread {
             name: id.name(),
             account: Account::default(),
             blame: Trace::default(),
+            last_hold: None,
             latest: None,
             has_moved_on: false,
             wait: None,
