@@ -11,6 +11,7 @@ mod speedscope;
 mod stacks;
 mod svg;
 mod trace;
+mod trace_samples;
 mod weight;
 mod xml;
 
