@@ -3,9 +3,10 @@
 //! Modules import in one direction, and by their own paths rather than through this file's exports:
 //!
 //! 1. `model` is the data. `escape`, `shorten`, `wrap`, `units` and `quantity` deal in text and know no profile.
-//! 2. `tree`, `timeline`, `names`, `own_code`, `comparable`, `validate` and `select` are views of one profile.
-//! 3. `explain` finds causes, and `causes` counts them with `cause_stacks` and `moments`. `json`, `load` and `save`
-//!    read and write files.
+//! 2. `tree`, `timeline`, `names`, `own_code` and `comparable` are views of one profile.
+//! 3. `explain` finds causes, and `causes` counts them with `cause_stacks` and `moments`. `sources` keeps the lines
+//!    that they name. `select` and `validate` filter and check all that, and `json`, `load` and `save` read and
+//!    write files.
 //! 4. `since`, `merge`, `diff`, `budget` and `text` build on those, and `export` on `text` too.
 //!
 //! ```
@@ -42,6 +43,7 @@ mod save;
 mod select;
 mod shorten;
 mod since;
+pub mod sources;
 pub mod text;
 mod timeline;
 mod tree;

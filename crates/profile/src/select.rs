@@ -93,6 +93,7 @@ impl Profile {
         let names: HashSet<&String> = self.functions.iter().map(|function| &function.name).collect();
         self.in_flight.retain(|call| call.path.iter().any(|name| names.contains(name)));
         self.renumber();
+        crate::sources::prune(self);
     }
 
     fn renumber(&mut self) {

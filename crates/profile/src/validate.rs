@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::model::{Inside, InsideStack, Profile, Slice, WaitedFor};
+use crate::sources::MOST_PIECES;
 
 // Causes and stacks are compared in pairs. These are more than slowcall ever writes.
 const MOST_CAUSES: usize = 256;
@@ -60,6 +61,9 @@ pub(crate) fn lengths(profile: &Profile) -> Result<(), String> {
             let checked = inside_lengths(call.inside.as_ref(), call.waited_for.as_ref());
             checked.map_err(|excess| format!("a call in functions[{row}] has {excess}"))?;
         }
+    }
+    if profile.sources.len() > MOST_PIECES {
+        return Err(format!("it has over {MOST_PIECES} sources"));
     }
     for (row, call) in profile.in_flight.iter().enumerate() {
         let checked = inside_lengths(call.inside.as_ref(), call.waited_for.as_ref());

@@ -27,10 +27,15 @@ const OVERDUE: Duration = Duration::from_secs(1);
 const STUCK: &str =
     "The thread that samples late calls got stuck or failed, so the latest ones have no stacks or causes.";
 
+const SOURCES_STUCK: &str =
+    "Reading a source file took too long, so some source lines are missing. --no-source skips them.";
+
 /// Samples the late calls of one recording.
 pub struct Watcher {
     shared: Arc<Shared>,
     casebook: Mutex<Casebook>,
+    /// Set for good once a source file has not been read in time, since each try would leave a thread behind.
+    are_sources_stuck: AtomicBool,
     /// With a channel that closes when the thread ends.
     thread: Mutex<Option<(JoinHandle<()>, Receiver<()>)>>,
 }
@@ -80,7 +85,12 @@ impl Watcher {
             findings: Mutex::default(),
             is_stopped: AtomicBool::new(false),
         };
-        Self { shared: Arc::new(shared), casebook: Mutex::new(Casebook::new(settings.late)), thread: Mutex::default() }
+        Self {
+            shared: Arc::new(shared),
+            casebook: Mutex::new(Casebook::new(settings.late)),
+            are_sources_stuck: AtomicBool::new(false),
+            thread: Mutex::default(),
+        }
     }
 
     /// Starts to look.
@@ -159,6 +169,18 @@ impl Watcher {
         profile.explain();
         report::lighten(&mut profile);
         profile
+    }
+
+    /// Adds the source lines around those that the causes of one of its profiles name, if the settings ask for them.
+    pub fn add_sources(&self, profile: &mut Profile) {
+        if self.shared.between_looks().is_none_or(|lookout| lookout.viewpoints.is_none()) {
+            return;
+        }
+        let sight_of = |pid| self.shared.between_looks()?.viewpoints.as_ref()?.of(pid);
+        if self.are_sources_stuck.load(Ordering::Relaxed) || report::add_sources(profile, sight_of).is_err() {
+            self.are_sources_stuck.store(true, Ordering::Relaxed);
+            profile.notes.push(SOURCES_STUCK.to_owned());
+        }
     }
 
     fn notes(&self) -> Vec<String> {

@@ -11,6 +11,7 @@ mod merge;
 mod peek;
 mod report;
 mod run;
+mod source_root;
 mod top;
 
 use anyhow::{Context, Result};

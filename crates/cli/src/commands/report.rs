@@ -9,6 +9,7 @@ use clap::Args;
 use slowcall_profile::{Format, Function, Profile, RenderOptions, Sort, Weight};
 use slowcall_symbols::Pattern;
 
+use super::source_root::SourceRoot;
 use crate::shell::failure::usage;
 use crate::shell::output;
 
@@ -44,9 +45,12 @@ pub struct Report {
     /// What gives a stack its width: samples or self [default: samples if there are any]
     #[arg(long, value_name = "FIGURE")]
     weight: Option<Weight>,
+    /// Read source lines that the profile lacks from this folder, and from nowhere else
+    #[arg(long, value_name = "DIR")]
+    source_root: Option<PathBuf>,
 }
 
-pub fn report(Report { file, format, output, functions, sort, top, weight }: Report) -> Result<u8> {
+pub fn report(Report { file, format, output, functions, sort, top, weight, source_root }: Report) -> Result<u8> {
     let format = format.or_else(|| Format::of_path(output.as_ref()?)).unwrap_or_default();
     if format.is_binary() && output.is_none() && io::stdout().is_terminal() {
         return Err(usage(format!("{format} is binary; write it to a file with -o")));
@@ -62,6 +66,9 @@ pub fn report(Report { file, format, output, functions, sort, top, weight }: Rep
     // The text report sorts and cuts its own table.
     if format != Format::Text && (sort.is_some() || top.is_some()) {
         keep_first(&mut profile, sort.unwrap_or_default(), top.unwrap_or(usize::MAX));
+    }
+    if let Some(folder) = source_root {
+        SourceRoot::open(&folder)?.supply(&mut profile);
     }
     let mut options = RenderOptions::default();
     if output.is_none() {

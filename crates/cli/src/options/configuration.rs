@@ -96,7 +96,12 @@ impl Options {
             Inside::Off if late.is_some() => return Err(usage("--late means nothing with --inside off; drop one")),
             Inside::Off => return Ok(None),
         };
-        Ok(Some(slowcall_watcher::Settings { method, late, names_objects: !self.no_args }))
+        Ok(Some(slowcall_watcher::Settings {
+            method,
+            late,
+            names_objects: !self.no_args,
+            reads_sources: !self.no_source,
+        }))
     }
 
     fn settings(&self, spec: &Spec) -> Result<Settings> {

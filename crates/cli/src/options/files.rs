@@ -73,7 +73,7 @@ impl Options {
         combine!(
             lists: functions skip idle begin step end describe describe_after by sampler require,
             values: depth keep max_string cut_after sample late inside after every window metrics memory,
-            switches: waits stalls no_args metrics_args no_syscalls any_caller children
+            switches: waits stalls no_args no_source metrics_args no_syscalls any_caller children
         );
     }
 }

@@ -76,6 +76,9 @@ pub struct Options {
     /// Record no argument values
     #[arg(long, help_heading = "What to record")]
     pub no_args: bool,
+    /// Don't save the source lines around each cause
+    #[arg(long, help_heading = "What to record")]
+    pub no_source: bool,
     /// Also photograph the active paths at this interval, such as 2ms
     #[arg(long, value_name = "TIME", help_heading = "What to record")]
     pub sample: Option<String>,

@@ -46,6 +46,7 @@ impl Session {
         if let Some(search) = lock(&self.unmatched_search).take() {
             let _ = search.join();
         }
+        self.add_sources(&mut profile);
         // An agent may have had more to say as it was withdrawn.
         let python = self.hooker.labelled_functions(self.recording.recorder());
         self.hooker.annotate(&mut profile);

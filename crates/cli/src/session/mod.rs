@@ -226,8 +226,21 @@ impl Session {
             return;
         }
         *last_saved = Instant::now();
-        if let Err(error) = self.profile().export(path) {
+        if let Err(error) = self.profile_with_sources().export(path) {
             self.note(format!("A periodic save failed: {error}."));
+        }
+    }
+
+    /// A profile to save.
+    pub fn profile_with_sources(&self) -> Profile {
+        let mut profile = self.profile();
+        self.add_sources(&mut profile);
+        profile
+    }
+
+    fn add_sources(&self, profile: &mut Profile) {
+        if let Some(watcher) = &self.watcher {
+            watcher.add_sources(profile);
         }
     }
 

@@ -71,7 +71,7 @@ fn watch(terminal: &mut DefaultTerminal, attached: &Attached, output: &Path) -> 
                 view.reset(session.profile());
             }
             Action::Save => {
-                view.message = match session.profile().export(output) {
+                view.message = match session.profile_with_sources().export(output) {
                     Ok(()) => format!("Saved {}", output.display()),
                     Err(error) => error.to_string(),
                 };

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
+use std::time::SystemTime;
 
 use slowcall_cpython::Unreadable;
 use slowcall_planner::{self as planner, Planner, Refusal};
@@ -25,13 +26,15 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 /// How the names of compilers' libraries start, which programs often bring copies of.
 const RUNTIME_LIBRARIES: [&str; 4] = ["libstdc++.", "libc++", "libgcc_s.", "libstd-"];
 
+static KNOWN: LazyLock<Mutex<HashMap<Identity, &Object>>> = LazyLock::new(Mutex::default);
+
 /// Tells a file from others, and from itself after a change.
 #[derive(PartialEq, Eq, Hash)]
 struct Identity {
     device: u64,
     inode: u64,
     size: u64,
-    modified: (i64, i64),
+    modified: SystemTime,
     loaded_as: PathBuf,
 }
 
@@ -77,13 +80,12 @@ pub fn is_installed_for_python(path: &str) -> bool {
 impl Object {
     /// The object for a file that was loaded as `path`.
     pub fn of(file: File, path: &Path) -> Result<&'static Self, Error> {
-        static KNOWN: LazyLock<Mutex<HashMap<Identity, &Object>>> = LazyLock::new(Mutex::default);
         let about = file.metadata()?;
         let identity = Identity {
             device: about.dev(),
             inode: about.ino(),
             size: about.len(),
-            modified: (about.mtime(), about.mtime_nsec()),
+            modified: about.modified()?,
             loaded_as: path.file_name().unwrap_or_default().into(),
         };
         let mut known = lock(&KNOWN);
@@ -92,6 +94,12 @@ impl Object {
         }
         let object = Self::new(Module::from_file(file, path)?, known.len(), path);
         Ok(*known.entry(identity).or_insert(Box::leak(Box::new(object))))
+    }
+
+    /// When the oldest of the modules with this name was written. `None` if there is none.
+    pub fn earliest_modified(name: &str) -> Option<SystemTime> {
+        let known = lock(&KNOWN);
+        known.iter().filter(|(_, object)| object.module.name() == name).map(|(identity, _)| identity.modified).min()
     }
 
     /// The code that the kernel maps into every process. It is never hooked, but samples land in it.

@@ -11,7 +11,7 @@ use self::function::FunctionSum;
 use crate::causes::{self, Explainer, Tally};
 use crate::comparable::{Identity, Incomparable, Samplers};
 use crate::model::{CallOverhead, CallPath, Function, Profile, Sampling};
-use crate::units;
+use crate::{sources, units};
 
 impl Profile {
     /// Joins profiles, each given with a name such as its file's. They are taken one at a time, so they need not all be
@@ -77,6 +77,7 @@ impl Merger {
         merged.notes.append(&mut profile.notes);
         merged.skipped.append(&mut profile.skipped);
         merged.in_flight.append(&mut profile.in_flight);
+        merged.sources.append(&mut profile.sources);
         merged.threads.append(&mut profile.threads);
         self.hosts.extend(profile.host.split(", ").filter(|host| !host.is_empty()).map(str::to_owned));
         Ok(())
@@ -152,6 +153,8 @@ impl Merger {
             merged.functions[id as usize].causes = tally.causes();
         }
         causes::lighten(merged.functions.iter_mut().flat_map(|function| &mut function.causes));
+        merged.sources = sources::joined(merged.sources);
+        sources::prune(&mut merged);
         keep_distinct(&mut merged.notes);
         keep_distinct(&mut merged.skipped);
         keep_distinct(&mut self.hosts);

@@ -5,6 +5,7 @@ use slowcall_profile::{CallOverhead, CallPath, Function, Profile, WorstCall, tex
 
 pub const SAMPLE: &str = include_str!("../data/format-1.json");
 pub const LATE_SAMPLE: &str = include_str!("../data/late-calls.json");
+pub const SLICED_SAMPLE: &str = include_str!("../data/slices-and-sources.json");
 pub const START: u64 = 1_767_225_600_000_000_000;
 
 pub fn seeded(cases: u32) -> Config {

@@ -2,10 +2,10 @@
 
 use proptest::prelude::*;
 use serde_json::Value;
-use slowcall_profile::{Child, Os, Profile, Sort, Span, escape, text};
+use slowcall_profile::{Child, Format, Os, Profile, RenderOptions, Sort, Span, escape, text};
 use unicode_width::UnicodeWidthStr;
 
-use crate::fixtures::{LATE_SAMPLE, SAMPLE, at_width, build, late_sample, seeded};
+use crate::fixtures::{LATE_SAMPLE, SAMPLE, SLICED_SAMPLE, at_width, build, late_sample, seeded};
 
 const NASTY: &str = "\0\x07\x1b[2J\r\n\t\x7f\u{85}\u{9b}\u{61c}\u{200f}\u{2028}\u{202e}\u{2066}";
 
@@ -15,11 +15,12 @@ fn is_safe(text: &str) -> bool {
 
 /// Replaces every string and number that a file is free to choose.
 fn rewrite(json: &mut Value, string: &mut impl FnMut(&str) -> String, number: &mut impl FnMut() -> u64) {
-    const FIXED: [&str; 14] = [
+    const FIXED: [&str; 15] = [
         "state",
         "lock",
         "relation",
         "line",
+        "first_line",
         "format",
         "depth",
         "id",
@@ -39,6 +40,7 @@ fn rewrite(json: &mut Value, string: &mut impl FnMut(&str) -> String, number: &m
             for (name, value) in fields.iter_mut().filter(|(name, _)| !FIXED.contains(&name.as_str())) {
                 match name.as_str() {
                     "misuse" | "untimed_reasons" => *value = Value::from_iter([(string(""), number())]),
+                    "stack" if value.is_number() => {}
                     "unit" if number().is_multiple_of(2) => {}
                     _ => rewrite(value, string, number),
                 }
@@ -160,6 +162,20 @@ proptest! {
         prop_assert!(is_safe(&merged.since(&profile).to_string()));
         prop_assert!(is_safe(&late_sample().diff(&profile).unwrap().to_string()));
         prop_assert_eq!(profile.diff(&profile).unwrap().causes, []);
+    }
+
+    #[test]
+    fn slices_and_sums_with_any_numbers_can_be_merged_subtracted_and_traced(
+        numbers in prop::collection::vec(number(), 1..24),
+    ) {
+        let sample = Profile::from_json(SLICED_SAMPLE).unwrap();
+        let profile = with_numbers(&sample, &numbers);
+        let merged = Profile::merge([("a", profile.clone()), ("b", sample)]).unwrap();
+        prop_assert!(merged.render(Format::Trace, &RenderOptions::default()).is_ok());
+        for cause in merged.since(&profile).functions[0].causes.iter().chain(&merged.functions[0].causes) {
+            let Some(inside) = &cause.inside else { continue };
+            prop_assert_eq!(inside.unseen + inside.stacks.iter().map(|stack| stack.time).sum::<u64>(), cause.total);
+        }
     }
 
     #[test]

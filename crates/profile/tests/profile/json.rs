@@ -3,7 +3,7 @@ use std::fs::{self, File};
 use serde_json::{Value, json};
 use slowcall_profile::{Kind, LoadError, MAX_SIZE, Outcome, ParseError, Profile};
 
-use crate::fixtures::{SAMPLE, sample};
+use crate::fixtures::{SAMPLE, SLICED_SAMPLE, sample};
 
 fn refusal(json: impl AsRef<[u8]>) -> ParseError {
     Profile::from_json(json).unwrap_err()
@@ -27,6 +27,16 @@ fn the_saved_sample_of_format_2_is_read_and_written_whole() {
     assert_eq!(kinds, [(Kind::Span, 4000), (Kind::Stall, 4000)]);
     let parse = |json| serde_json::from_str::<Value>(json).unwrap();
     assert_eq!(parse(&profile.to_json()), parse(saved));
+}
+
+#[test]
+fn the_saved_sample_with_slices_and_sources_is_read_and_written_whole() {
+    let profile = Profile::from_json(SLICED_SAMPLE).unwrap();
+    let cause = &profile.functions[0].causes[0];
+    let holder = cause.worst.as_ref().unwrap().waited_for.as_ref().unwrap();
+    assert_eq!((cause.moments.len(), holder.slices.len(), profile.sources[0].first_line), (3, 18, 40));
+    let parse = |json| serde_json::from_str::<Value>(json).unwrap();
+    assert_eq!(parse(&profile.to_json()), parse(SLICED_SAMPLE));
 }
 
 #[test]
@@ -217,4 +227,10 @@ fn too_many_moments_are_refused() {
     let error =
         damage_to_late_sample(|profile| profile.functions[1].causes[0].moments = vec![Default::default(); 4097]);
     assert!(error.contains("a cause in functions[1] has over 4096 moments"), "{error}");
+}
+
+#[test]
+fn too_many_sources_are_refused() {
+    let error = damage_to_late_sample(|profile| profile.sources = vec![Default::default(); 4097]);
+    assert!(error.contains("it has over 4096 sources"), "{error}");
 }

@@ -13,6 +13,8 @@ mod ring;
 mod rivals;
 mod sockets;
 mod thread;
+mod user;
+mod viewpoint;
 
 pub use confinement::Privileged;
 pub use events::{Access, FAULTS_PER_SAMPLE, Record, StackCopy, ThreadEvents};
@@ -23,3 +25,4 @@ pub use pages::Pages;
 pub use rest::{monotonic, own_cpu_time, prefer_prompt_wake_ups, rest, rouse};
 pub use rivals::{Occupant, Rivals};
 pub use thread::{Sleep, Status, SystemCall};
+pub use viewpoint::{TimedOut, Viewpoint};

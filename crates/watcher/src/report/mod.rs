@@ -8,6 +8,7 @@ mod naming;
 mod notes;
 mod python_names;
 mod slices;
+mod sources;
 mod tail_calls;
 mod unseen_waits;
 
@@ -17,4 +18,5 @@ pub use casebook::{Casebook, Reading};
 pub use lighten::lighten;
 pub use naming::add_stuck;
 pub use notes::{interpreter_note, kernel_time_note, notes};
+pub use sources::add_sources;
 pub use tail_calls::Hook;

@@ -8,7 +8,7 @@ mod unwinder;
 
 use std::sync::Arc;
 
-pub use self::jit::{MapProblem, Runtime, Unnamed};
+pub use self::jit::{MapProblem, Runtime, Unnamed, start_of};
 pub use self::place::Place;
 pub use self::python::{PythonFrame, Reading, Witness};
 pub use self::unwinder::Unwinder;

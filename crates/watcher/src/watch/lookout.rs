@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use slowcall_control::Recording;
+use slowcall_process::Process;
 use slowcall_read::{LateCall, RecordedThread, take_late_calls};
 use slowcall_record::layout::{FunctionRecord, Watch};
 use slowcall_record::{Offset, Owner, Recorder, Ticks};
@@ -22,6 +23,7 @@ use super::survey::Survey;
 use super::thread::WatchedThread;
 use super::threads::{Late, MOST_THREADS, Threads};
 use super::tools::{Shortfalls, Tools};
+use super::viewpoints::Viewpoints;
 use crate::kernel::{Status, ThreadId};
 
 /// How many threads with late calls are sampled in one look. Those that have waited longest go first.
@@ -56,10 +58,14 @@ pub struct Lookout {
     pub examined: Vec<Examined>,
     pub survey: Survey,
     pub homes: Homes,
+    /// `None` if no sources are to be read.
+    pub viewpoints: Option<Viewpoints>,
     thresholds: Thresholds,
     threads: Threads,
     /// The threads that have had late calls, by the ids that they know.
     ids: HashMap<Owner, ThreadId>,
+    /// What the processes of the late threads call themselves, where that is not their real id.
+    foreign_pids: HashMap<u32, u32>,
     /// The threads that ended in a late call, the earliest first.
     cut_off: Vec<WatchedThread>,
     holders: Holders,
@@ -79,9 +85,11 @@ impl Lookout {
             examined: Vec::new(),
             survey: Survey::default(),
             homes: Homes::default(),
+            viewpoints: settings.reads_sources.then(Viewpoints::default),
             thresholds: Thresholds::new(settings.late),
             threads: Threads::new(tools, Pace::new(settings.late, now)),
             ids: HashMap::new(),
+            foreign_pids: HashMap::new(),
             cut_off: Vec::new(),
             holders: Holders::default(),
             rivalry: Rivalry::default(),
@@ -124,6 +132,7 @@ impl Lookout {
             }
             self.holders.follow(&mut self.threads, &due, recorder, watch, &clock);
             self.rivalry.follow(&mut self.threads, &due, clock.now);
+            self.note_viewpoints(clock.now);
         }
         if self.survey.is_due(clock.now) {
             self.threads.tools.unwinder.begin_look(clock.now, watch.module_changes.get());
@@ -150,6 +159,7 @@ impl Lookout {
         let mut late = HashMap::new();
         let mut recorded = HashSet::new();
         let mut pulse = 0u64;
+        self.foreign_pids.clear();
         let has_time_to_spare = self.threads.pace.has_time_to_spare();
         for thread in RecordedThread::all(recorder) {
             pulse = pulse.wrapping_add(thread.pulse());
@@ -168,6 +178,7 @@ impl Lookout {
             };
             let Some(id) = self.threads.tools.namespaces.locate(owner, thread.has_foreign_ids()) else { continue };
             self.ids.insert(owner, id);
+            self.foreign_pids.extend((owner.pid != id.pid).then_some((id.pid, owner.pid)));
             late.insert(id, Late { starts: calls.iter().map(|call| clock.moment(call.start)).collect(), standing });
         }
         if std::mem::replace(&mut self.pulse, pulse) != pulse {
@@ -200,6 +211,19 @@ impl Lookout {
         due.sort_unstable();
         due.dedup();
         due
+    }
+
+    /// A call has the id that its process knows itself by, and a thread that it waited for has the real one.
+    fn note_viewpoints(&mut self, now: Duration) {
+        let Some(viewpoints) = &mut self.viewpoints else { return };
+        let sampled = self.threads.watched.values().filter(|thread| thread.is_active && thread.last_look >= now);
+        let mut pids = HashSet::new();
+        for pid in sampled.map(|thread| thread.id.pid) {
+            pids.extend([(pid, pid), (pid, self.foreign_pids.get(&pid).copied().unwrap_or(pid))]);
+        }
+        for (pid, known_as) in pids {
+            viewpoints.note(Process { pid }, known_as, now);
+        }
     }
 
     fn examine(&mut self, ended: Vec<LateCall>, recorder: &Recorder, clock: &Clock) {

@@ -15,6 +15,7 @@ mod survey;
 mod thread;
 mod threads;
 mod tools;
+mod viewpoints;
 mod waits;
 
 use std::time::Duration;
@@ -23,6 +24,7 @@ pub use self::clock::Clock;
 pub use self::lookout::{Examined, Lookout, Next};
 pub use self::seen::{Activities, Seen, Stuck, Waits};
 pub use self::tools::Shortfalls;
+pub use self::viewpoints::Sight;
 
 /// How running threads are sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,4 +44,6 @@ pub struct Settings {
     pub late: Option<Duration>,
     /// Whether to name the files, peers and locks that calls are blocked on.
     pub names_objects: bool,
+    /// Whether to read the source lines around each cause.
+    pub reads_sources: bool,
 }
