@@ -24,21 +24,12 @@ fn call_of(session: &Session, frame: Frame) -> Option<(Subject<'_>, &SteppedCall
     Some((Subject { session, frame, code, timing }, session.stepped.find(frame)?))
 }
 
-/// The calls that wait for `frame`, innermost first.
-fn calls_above(
-    session: &Session,
-    frame: Frame,
-    caller: Option<Frame>,
-) -> impl Iterator<Item = (Subject<'_>, &SteppedCall)> {
-    awaiters(&session.api, frame, caller).filter_map(|awaiter| call_of(session, awaiter))
-}
-
 /// A throw reaches `frame`. Says whether any call now depends on hearing it [`stop`]. An exception may be pending.
 #[inline(never)]
 pub fn reach(session: &Session, frame: Frame, caller: Option<Frame>, is_cancelled: bool) -> bool {
     let mut is_followed = false;
     let mut next = frame;
-    for (subject, call) in calls_above(session, frame, caller) {
+    for (subject, call) in awaiters(&session.api, frame, caller).filter_map(|awaiter| call_of(session, awaiter)) {
         match call.state.get() {
             State::Suspended => call.inner.set(core::mem::replace(&mut next, subject.frame)),
             State::Delegating(runner) if runner == frame => {}
@@ -60,12 +51,13 @@ pub fn reach(session: &Session, frame: Frame, caller: Option<Frame>, is_cancelle
 /// A frame stops, after its own step has ended. Unless it yields, the throw goes on to the frame that awaits it.
 #[inline(never)]
 pub fn stop(session: &Session, frame: Frame, caller: Option<Frame>, stop: Stop) {
-    let Some(awaiter) = awaiters(&session.api, frame, caller).next() else { return };
-    let calls = calls_above(session, frame, caller);
+    let mut awaiters = awaiters(&session.api, frame, caller).peekable();
+    let Some(&nearest) = awaiters.peek() else { return };
+    let calls = awaiters.filter_map(|awaiter| call_of(session, awaiter));
     for (subject, call) in calls.take_while(|(_, call)| call.state.get() == State::Delegating(frame)) {
         match stop {
             Stop::Yielded(_) => calls::stop_step(&subject, frame, stop),
-            _ => call.state.set(State::Delegating(awaiter)),
+            _ => call.state.set(State::Delegating(nearest)),
         }
     }
 }
