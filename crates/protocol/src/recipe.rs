@@ -65,9 +65,15 @@ numbered! {
         NoteTextWithoutDigits,
         /// Notes what the [`crate::Callback`] at this address writes.
         NoteCallback,
-        /// Notes the texts that the arguments lead to, each after a number that is its [`Trail`]. After this many
-        /// calls, it pauses the recording.
+        /// Notes the texts that the arguments lead to, each after three numbers: its [`Trail`], and the words before and
+        /// after its pointer. After this many calls, it pauses the recording.
         Explore,
+        /// Replaces the address of a libc++ string by that of its characters. The operand is 1 for the alternate layout.
+        LibcxxCharacters,
+        /// Replaces it by the string's length.
+        LibcxxLength,
+        /// Replaces the address of two pointers by the number of items between them. The operand is an item's size.
+        CountBetween,
     }
 }
 

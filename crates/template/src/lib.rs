@@ -31,7 +31,7 @@ pub use bind::{Found, Parameters, Shown};
 pub use error::TemplateError;
 pub use objects::{ObjectHole, ObjectRoot, ObjectTemplate};
 pub use quote::{quote, quote_binary, unquoted};
-pub use read::{Base, Read, Shape, Step, Transform, Value};
+pub use read::{Base, LibcxxLayout, Read, Shape, Step, Transform, Value};
 pub use render::{Captured, Format};
 pub use rule::split_rule;
 pub use template::Template;

@@ -144,4 +144,22 @@ pub enum Step {
         /// 1, 2, 4 or 8.
         bytes: u8,
     },
+    /// Replace the address of a libc++ string by that of its characters.
+    LibcxxCharacters(LibcxxLayout),
+    /// Replace the address of a libc++ string by its length.
+    LibcxxLength(LibcxxLayout),
+    /// Replace the address of two pointers by the number of items between them.
+    CountBetween {
+        /// An item's size in bytes.
+        item_size: u64,
+    },
+}
+
+/// The order of the words of a libc++ string that is too long to hold its characters itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LibcxxLayout {
+    /// Capacity, length, pointer.
+    Standard,
+    /// Pointer, length, capacity.
+    Alternate,
 }

@@ -8,14 +8,11 @@ use slowcall_record::layout::Call;
 use slowcall_record::notes::{self, Kind, NoteWriter};
 
 use super::memory::Memory;
-use super::text::{bad_pointer, copy_text, copy_without_digits, cut_after};
-use super::{callbacks, explore};
+use super::text::{copy_text, copy_without_digits, cut_after};
+use super::value::{MISSING, load};
+use super::{callbacks, containers, explore};
 use crate::os;
 use crate::state::writers::WriteContext;
-
-/// A number, or the note that says why there is none.
-type Value = Result<u64, (Kind, u64)>;
-const MISSING: Value = Err((Kind::Missing, 0));
 
 /// What a program can see of a call.
 #[derive(Clone, Copy)]
@@ -48,6 +45,9 @@ pub fn run(context: &WriteContext, program: Program, moment: &Moment, memory: &m
             Op::HighestBit => value = value.map(|value| value.checked_ilog2().map_or(0, |bit| 1 << bit)),
             Op::Load => value = value.and_then(|address| load(memory, address as usize, operand.min(8) as usize)),
             Op::LoadGlobal => value = value.map(|address| load_global(address as usize, operand.min(8) as usize)),
+            Op::LibcxxCharacters | Op::LibcxxLength | Op::CountBetween => {
+                value = value.and_then(|address| containers::read(memory, op, operand, address as usize));
+            }
             Op::Length => length = Some(value),
             Op::CutAfter => last_word = operand,
             Op::NoteCallback => note_callback(context, operand, moment, notes),
@@ -122,14 +122,6 @@ fn note_callback(context: &WriteContext, callback: u64, moment: &Moment, notes: 
     match callbacks::ask(context, callback, invocation) {
         Some(len) => notes.commit(Kind::Text, len as usize),
         None => notes.value(Kind::Missing, 0),
-    }
-}
-
-#[inline(always)]
-fn load(memory: &mut Memory, address: usize, bytes: usize) -> Value {
-    match memory.read(address, bytes) {
-        (word, read) if read == bytes => Ok(word),
-        _ => Err(bad_pointer(memory, address)),
     }
 }
 

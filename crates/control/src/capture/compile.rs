@@ -1,7 +1,7 @@
 //! Compiles a capture into the programs of a recipe, by which the agent takes its notes.
 
 use slowcall_protocol::recipe::{Op, Recipe};
-use slowcall_template::{Base, Read, Shape, Step, Transform, Value};
+use slowcall_template::{Base, LibcxxLayout, Read, Shape, Step, Transform, Value};
 
 use super::reads::{Capture, Source};
 use crate::modules::Global;
@@ -142,17 +142,21 @@ impl Compiler<'_> {
             },
         }
         for &step in &value.steps {
-            match step {
-                Step::Add(offset) => {
-                    safe = safe.start - i128::from(offset)..safe.end - i128::from(offset);
-                    self.emit(Op::Add, offset.cast_unsigned());
+            let (op, operand) = match step {
+                Step::Add(offset) => (Op::Add, offset.cast_unsigned()),
+                Step::Load { bytes } if safe.start <= 0 && i128::from(bytes) <= safe.end => {
+                    (Op::LoadGlobal, bytes.into())
                 }
-                Step::Load { bytes } => {
-                    let is_safe = safe.start <= 0 && i128::from(bytes) <= safe.end;
-                    safe = 0..0;
-                    self.emit(if is_safe { Op::LoadGlobal } else { Op::Load }, bytes.into());
-                }
-            }
+                Step::Load { bytes } => (Op::Load, bytes.into()),
+                Step::LibcxxCharacters(layout) => (Op::LibcxxCharacters, (layout == LibcxxLayout::Alternate).into()),
+                Step::LibcxxLength(layout) => (Op::LibcxxLength, (layout == LibcxxLayout::Alternate).into()),
+                Step::CountBetween { item_size } => (Op::CountBetween, item_size),
+            };
+            self.emit(op, operand);
+            safe = match step {
+                Step::Add(offset) => safe.start - i128::from(offset)..safe.end - i128::from(offset),
+                _ => 0..0,
+            };
         }
     }
 }

@@ -1,9 +1,11 @@
 //! What is captured from a call: chosen for each entry, compiled into a recipe, and formatted when a report is made.
 //!
-//! `place`, `locate`, `signature` and `shown` use debug information to give parameters' names their meaning.
+//! `place`, `locate`, `signature`, `shown` and `containers` use debug information to give parameters' names their meaning.
+//! `summary` describes a call by them where there is no template.
 
 mod choose;
 mod compile;
+mod containers;
 mod explored;
 mod format;
 mod locate;
@@ -14,6 +16,7 @@ mod results;
 mod shown;
 mod signature;
 mod study;
+mod summary;
 #[cfg(test)]
 mod tests;
 

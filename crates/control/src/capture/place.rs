@@ -66,6 +66,11 @@ impl Place {
         self.scalar(8).map(|(value, _)| value)
     }
 
+    /// Where it starts, if all of it is in memory.
+    pub fn address(&self) -> Option<Value> {
+        if let Self::Memory(address) = self.offset(0) { Some(address) } else { None }
+    }
+
     /// What it points at.
     pub fn pointee(&self) -> Self {
         self.as_word().map_or(Self::UNKNOWN, Self::Memory)

@@ -127,7 +127,7 @@ impl Capture {
 }
 
 pub(crate) fn reads_memory(read: &Read) -> bool {
-    read.shape != Shape::Scalar || read.value.steps.iter().any(|step| matches!(step, Step::Load { .. }))
+    read.shape != Shape::Scalar || read.value.steps.iter().any(|step| !matches!(step, Step::Add(_)))
 }
 
 pub(super) fn uses_arguments(read: &Read) -> bool {

@@ -1,30 +1,35 @@
 //! How a parameter of each type is shown, and how a template reaches its fields.
 
 use slowcall_symbols::{Field, Type, TypeId};
-use slowcall_template::{Format, Found, Parameters, Read, Shape, Shown, Template, Value};
+use slowcall_template::{Format, Found, Parameters, Read, Shape, Shown, Value};
 
 use super::Signature;
 use super::place::Place;
 
 /// Bounds the search through base classes and wrappers, which corrupt information can make circular.
-const DEEPEST: usize = 8;
+pub(super) const DEEPEST: usize = 8;
 const MOST_FIELDS_SEARCHED: usize = 10_000;
 const MOST_FIELDS_LISTED: usize = 12;
-const UNKNOWN: &str = "?";
-const RECORD: &str = "{...}";
+pub(super) const RECORD: &str = "{...}";
 
 /// A value of some type in some place.
 #[derive(Clone)]
-struct Typed {
-    kind: TypeId,
-    place: Place,
+pub(super) struct Typed {
+    pub kind: TypeId,
+    pub place: Place,
     /// The first bit and the width of a bit-field.
-    bits: Option<(u64, u64)>,
+    pub bits: Option<(u64, u64)>,
 }
 
 impl Typed {
-    fn new(kind: TypeId, place: Place) -> Self {
+    pub fn new(kind: TypeId, place: Place) -> Self {
         Self { kind, place, bits: None }
+    }
+
+    /// A field that starts this many bits into it.
+    pub fn part(&self, field: &Field, start: u64) -> Self {
+        let bits = field.bits.map(|width| (start % 8, width));
+        Self { kind: field.kind, place: self.place.offset(start / 8), bits }
     }
 
     /// It as a number of this many bytes, or of its own width if it is a bit-field.
@@ -43,7 +48,7 @@ impl Typed {
 
 /// Which fields of a record are searched.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reach {
+pub(super) enum Reach {
     /// Its own, and those of its base classes and anonymous members.
     Members,
     /// Also the fields of its fields.
@@ -51,38 +56,8 @@ enum Reach {
 }
 
 impl Signature {
-    /// The description of a call that has no template: `parse(path="a.csv", rows=3)`.
-    pub(super) fn call_template(&self, function: &str) -> Template {
-        self.call_pieces(function).into_iter().collect()
-    }
-
-    /// The same with ` = -1` after it, if the result can be read.
-    pub(super) fn template_with_result(&self, function: &str) -> Option<Template> {
-        let (kind, place) = self.result.clone()?;
-        let mut pieces = self.call_pieces(function);
-        pieces.push(Shown::Text(" = ".into()));
-        pieces.push(self.show(&Typed::new(kind, place), DEEPEST)?);
-        let template: Template = pieces.into_iter().collect();
-        // A template drops the reads that are past its limit.
-        template.reads().last()?.at_return().then_some(template)
-    }
-
-    fn call_pieces(&self, function: &str) -> Vec<Shown> {
-        let name = function.rsplit("::").next().unwrap_or(function);
-        let mut pieces = vec![Shown::Text(format!("{name}("))];
-        for (index, parameter) in self.parameters.iter().enumerate() {
-            let comma = if index == 0 { "" } else { ", " };
-            let equals = if parameter.name.is_empty() { "" } else { "=" };
-            pieces.push(Shown::Text(format!("{comma}{}{equals}", parameter.name)));
-            let shown = self.show(&Typed::new(parameter.kind, parameter.place.clone()), DEEPEST);
-            pieces.push(shown.unwrap_or_else(|| Shown::Text(UNKNOWN.into())));
-        }
-        pieces.push(Shown::Text(")".into()));
-        pieces
-    }
-
     /// How a value is shown, if it can be read. Up to `depth` references are followed.
-    fn show(&self, value: &Typed, depth: usize) -> Option<Shown> {
+    pub(super) fn show(&self, value: &Typed, depth: usize) -> Option<Shown> {
         match &self.types[value.kind] {
             Type::Opaque => None,
             &Type::Integer { size, signed: true } => value.number(size, Format::Signed),
@@ -109,41 +84,16 @@ impl Signature {
                 }
                 _ => Some(Shown::Text(RECORD.into())),
             },
-            Type::Record { name, .. } => self.show_record(name, value),
+            Type::Record { name, .. } => self.show_container(name, value),
         }
     }
 
-    /// The strings and slices of libstdc++ and of Rust are known by their names.
-    fn show_record(&self, name: &str, value: &Typed) -> Option<Shown> {
-        let find = |test: &dyn Fn(&Field) -> bool| self.search(value, Reach::Nested, test).map(|field| field.place);
-        let field = |names: &[&str]| find(&|field| names.contains(&field.name.as_str()));
-        let length = || field(&["length", "len", "_M_string_length", "_M_len", "__size_", "__size"])?.as_word();
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-        let is_string = ["&str", "&mut str", "&std::path::Path"].contains(&name)
-            || starts(&["basic_string_view<char,", "alloc::boxed::Box<str,"])
-            || (name == "String" && field(&["vec"]).is_some());
-        let is_cpp_string = starts(&["basic_string<char,"]);
-        if is_string {
-            let pointer = find(&|field| matches!(self.types[field.kind], Type::Pointer { .. }))?;
-            Some(text(pointer.as_word()?, Some(length()?)))
-        } else if is_cpp_string && let Some(length) = field(&["_M_string_length"]) {
-            // clang may only declare the type of the field that holds the pointer.
-            Some(text(field(&["_M_dataplus"])?.as_word()?, Some(length.as_word()?)))
-        } else if starts(&["&[", "&mut [", "alloc::boxed::Box<["]) || (starts(&["Vec<"]) && field(&["buf"]).is_some()) {
-            Some(Shown::Read(Read::new(length()?, Shape::Scalar), Format::Length))
-        } else if is_cpp_string && self.fields(value.kind).is_none() && self.uses_libstdcxx_strings {
-            Some(text(value.place.as_word()?, Some(value.place.offset(8).as_word()?)))
-        } else {
-            Some(Shown::Text(RECORD.into()))
-        }
-    }
-
-    fn fields(&self, kind: TypeId) -> Option<&[Field]> {
+    pub(super) fn fields(&self, kind: TypeId) -> Option<&[Field]> {
         if let Type::Record { fields, .. } = &self.types[kind] { fields.as_deref() } else { None }
     }
 
     /// The nearest field that passes a test.
-    fn search(&self, record: &Typed, reach: Reach, test: &dyn Fn(&Field) -> bool) -> Option<Typed> {
+    pub(super) fn search(&self, record: &Typed, reach: Reach, test: &dyn Fn(&Field) -> bool) -> Option<Typed> {
         let mut level = vec![(record.kind, 0u64)];
         for _ in 0..DEEPEST {
             let members = level.iter().flat_map(|&(kind, start)| {
@@ -151,8 +101,7 @@ impl Signature {
             });
             let members: Vec<_> = members.take(MOST_FIELDS_SEARCHED).collect();
             if let Some(&(field, start)) = members.iter().find(|(field, _)| test(field)) {
-                let bits = field.bits.map(|width| (start % 8, width));
-                return Some(Typed { kind: field.kind, place: record.place.offset(start / 8), bits });
+                return Some(record.part(field, start));
             }
             let nested = members.into_iter().filter(|(field, _)| reach == Reach::Nested || field.name.is_empty());
             level = nested.map(|(field, start)| (field.kind, start)).collect();
@@ -192,7 +141,7 @@ impl Signature {
     }
 }
 
-fn text(pointer: Value, length: Option<Value>) -> Shown {
+pub(super) fn text(pointer: Value, length: Option<Value>) -> Shown {
     Shown::Read(Read::new(pointer, Shape::Text { length }), Format::Str)
 }
 

@@ -9,6 +9,7 @@ use gimli::{
     UnitType, constants as dw,
 };
 
+use super::definitions::Definitions;
 use super::nesting::{self, NestingGuard};
 use crate::files::SplitUnit;
 use crate::files::units::{headers, open_unit};
@@ -40,6 +41,7 @@ pub struct DebugInfo {
     packaged_types: HashMap<DebugTypeSignature, FileId>,
     /// Whether a unit describes any types, by the key of its root.
     pub(super) typed_units: HashMap<DieKey, bool>,
+    pub(super) definitions: Definitions,
 }
 
 /// A set of sections within which offsets are valid.
@@ -75,6 +77,7 @@ impl Module {
             split_units: HashMap::new(),
             packaged_types: HashMap::new(),
             typed_units: HashMap::new(),
+            definitions: Definitions::default(),
         })
     }
 }
@@ -142,6 +145,13 @@ impl DebugInfo {
         }
         self.split_units.insert(id, root.clone());
         root
+    }
+
+    /// The roots of the main file's units that start within its first `bytes`.
+    pub(super) fn first_units(&mut self, bytes: usize) -> Vec<Die> {
+        let headers = self.files[MAIN].headers.clone();
+        let first = headers.into_iter().take_while(|header| header.offset().0 < bytes);
+        first.filter_map(|header| self.root_of(MAIN, header)).collect()
     }
 
     fn add_file(&mut self, dwarf: Dwarf<Reader>) -> FileId {

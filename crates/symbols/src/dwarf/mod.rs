@@ -1,5 +1,6 @@
 //! What DWARF says: where a function went when it was inlined, its parameters, and the source lines of its code.
 
+mod definitions;
 mod frames;
 mod index;
 mod info;

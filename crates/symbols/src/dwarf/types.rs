@@ -62,6 +62,10 @@ pub enum Type {
         name: String,
         /// Its fields, or `None` if it is only declared.
         fields: Option<Vec<Field>>,
+        /// Its size, if that is known.
+        size: Option<u64>,
+        /// Whether its fields share their bytes.
+        is_union: bool,
     },
 }
 
@@ -101,7 +105,10 @@ impl TypeReader {
             die.tag().is_some_and(|tag| tags.contains(&tag))
         };
         let mut chain = std::iter::successors(Some(die.clone()), |die| info.type_of(die)).skip(1).take(LONGEST_CHAIN);
-        let Some(die) = chain.find(|die| !is_transparent(die)) else { return OPAQUE };
+        chain.find(|die| !is_transparent(die)).map_or(OPAQUE, |die| self.id_of(die))
+    }
+
+    fn id_of(&mut self, die: Die) -> TypeId {
         *self.ids.entry(die.key()).or_insert_with(|| {
             self.unread.push_back((self.types.len(), die));
             self.types.push(Type::Opaque);
@@ -149,14 +156,31 @@ impl TypeReader {
                 let len = range.number(dw::DW_AT_count).or_else(|| range.number(dw::DW_AT_upper_bound)?.checked_add(1));
                 Type::Array { of: self.type_of(info, die), len }
             }
-            dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type => {
-                let members = size.map(|_| die.children(MOST_MEMBERS));
-                let fields =
-                    members.map(|members| members.iter().filter_map(|member| self.field(info, member)).collect());
-                Type::Record { name: info.name_of(die).unwrap_or_default(), fields }
-            }
+            dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type => self.record(info, die),
             _ => return None,
         })
+    }
+
+    fn record(&mut self, info: &mut DebugInfo, die: &Die) -> Type {
+        let name = info.name_of(die).unwrap_or_default();
+        let is_union = die.tag() == Some(dw::DW_TAG_union_type);
+        let is_defined = die.attribute(dw::DW_AT_byte_size).is_some();
+        let definition = if is_defined { Some(die.clone()) } else { info.definition_of(die, "") };
+        let size = definition.as_ref().and_then(|die| die.number(dw::DW_AT_byte_size));
+        let fields = match definition {
+            Some(die) => {
+                Some(die.children(MOST_MEMBERS).iter().filter_map(|member| self.field(info, member)).collect())
+            }
+            None if name.starts_with("basic_string<") => self.libcxx_string_fields(info, die),
+            None => None,
+        };
+        Type::Record { name, fields, size, is_union }
+    }
+
+    /// clang only declares libc++'s string, but defines the type of its first field wherever inline code uses that.
+    fn libcxx_string_fields(&mut self, info: &mut DebugInfo, string: &Die) -> Option<Vec<Field>> {
+        let kind = self.id_of(info.definition_of(string, "::__rep")?);
+        Some(vec![Field { name: "__rep_".into(), bit_offset: 0, bits: None, kind }])
     }
 
     fn field(&mut self, info: &mut DebugInfo, die: &Die) -> Option<Field> {
