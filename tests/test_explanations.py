@@ -268,6 +268,13 @@ def test_peek_finds_the_redis_command(shop):
     assert "{[[[arg0+80]]+8]:str}" in found.stdout, found.stdout + found.stderr
 
 
+def test_peek_finds_a_counted_path_deep_in_a_record_and_nothing_else(shop):
+    found = shop.slowcall("peek", "-f", "handle", "--", shop.build("counted_path.c"))
+    lines = found.stderr.splitlines()
+    assert lines[1].split()[:4] == ["{[arg0+1024]:str([arg0+1016])}", "20", "calls", '"/item/19",'], found.stderr
+    assert lines[2:] == ["Try: --describe 'handle: {[arg0+1024]:str([arg0+1016])}'"]
+
+
 def test_an_assembly_function_shows_its_registers(shop):
     code = ".globl bare; .type bare, @function; bare: .cfi_startproc; mov $100000, %eax; ret; .cfi_endproc"
     bare = shop.write("bare.s", code + '\n.size bare, . - bare\n.section .note.GNU-stack, "", @progbits\n')

@@ -82,12 +82,10 @@ numbered! {
 pub struct Trail(pub u64);
 
 impl Trail {
-    /// The trail of this argument itself.
-    pub fn argument(index: usize) -> Self {
-        Self(index as u64 + 1)
-    }
+    /// The way to the arguments themselves.
+    pub const START: Self = Self(0);
 
-    /// This trail, and then the pointer in this word of what it leads to.
+    /// This trail, and then the pointer in this word of what it leads to. The word's index is below 255.
     #[must_use]
     pub fn then(self, word: usize) -> Self {
         Self(self.0 << 8 | (word as u64 + 1))
@@ -176,6 +174,6 @@ mod tests {
 
     #[test]
     fn a_trail_keeps_steps_of_zero() {
-        assert_eq!(Trail::argument(0).then(0).then(63).steps().collect::<Vec<_>>(), [0, 0, 63]);
+        assert_eq!(Trail::START.then(0).then(0).then(63).steps().collect::<Vec<_>>(), [0, 0, 63]);
     }
 }

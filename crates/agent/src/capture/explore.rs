@@ -13,7 +13,9 @@ use slowcall_record::notes::{Kind, NoteWriter};
 use crate::os::process;
 use crate::state::writers::WriteContext;
 
-/// How many words are looked at after each pointer on the way.
+/// How many words of an argument's own record are looked at for pointers to text.
+const NEAR_WIDTH: usize = 160;
+/// How many are looked at after each pointer on a longer way.
 const WIDTHS: [usize; 3] = [64, 16, 4];
 const WORD: usize = size_of::<usize>();
 const SHOWN_BYTES: usize = 64;
@@ -24,30 +26,43 @@ pub fn from_arguments(context: &WriteContext, entry: &Entry, most_calls: u64, no
     if u64::from(context.recording.explored.fetch_add(1, Relaxed)) + 1 >= most_calls {
         context.recording.recorder.header().paused.set(1);
     }
+    if process::avoids_syscalls() {
+        return;
+    }
     // The nearest texts come first, so that those are the ones that fit.
-    for loads in (0..=WIDTHS.len()).filter(|_| !process::avoids_syscalls()) {
-        for (index, &argument) in entry.registers.arguments.iter().enumerate() {
-            follow(argument, Trail::argument(index), &WIDTHS[..loads], notes);
+    let arguments = &entry.registers.arguments.map(usize::to_ne_bytes);
+    follow_each::<NEAR_WIDTH>(arguments, Trail::START, &[], notes);
+    follow_each::<NEAR_WIDTH>(arguments, Trail::START, &[NEAR_WIDTH], notes);
+    for loads in 2..=WIDTHS.len() {
+        follow_each::<{ WIDTHS[0] }>(arguments, Trail::START, &WIDTHS[..loads], notes);
+    }
+}
+
+/// `ROOM` is the greatest of the widths, which each load takes from the program's stack.
+#[inline(never)]
+fn follow_each<const ROOM: usize>(words: &[[u8; WORD]], from: Trail, widths: &[usize], notes: &mut NoteWriter) {
+    let word = |index| words.get(index).copied().map_or(0, usize::from_ne_bytes);
+    for index in 0..words.len() {
+        let address = word(index);
+        if !(1 << 16..1 << 47).contains(&address) || notes.text_room().len() < 2 * SHOWN_BYTES {
+            continue;
+        }
+        let Some((&width, rest)) = widths.split_first() else {
+            let beside = [word(index.wrapping_sub(1)), word(index + 1)];
+            note_if_text(address, from.then(index), beside, notes);
+            continue;
+        };
+        if address.is_multiple_of(WORD) {
+            let mut record = [[0; WORD]; ROOM];
+            let room = record.get_mut(..width).unwrap_or_default().as_flattened_mut();
+            let len = sys::read_own_memory(process::pid(), address, room);
+            follow_each::<ROOM>(record.get(..len / WORD).unwrap_or_default(), from.then(index), rest, notes);
         }
     }
 }
 
-fn follow(address: usize, trail: Trail, widths: &[usize], notes: &mut NoteWriter) {
-    if !(1 << 16..1 << 47).contains(&address) || notes.text_room().len() < 2 * SHOWN_BYTES {
-        return;
-    }
-    let Some((&width, rest)) = widths.split_first() else { return note_if_text(address, trail, notes) };
-    if !address.is_multiple_of(WORD) {
-        return;
-    }
-    let mut bytes = [0; WIDTHS[0] * WORD];
-    let len = sys::read_own_memory(process::pid(), address, bytes.get_mut(..width * WORD).unwrap_or_default());
-    for (index, &word) in bytes.as_chunks().0.iter().take(len / WORD).enumerate() {
-        follow(usize::from_ne_bytes(word), trail.then(index), rest, notes);
-    }
-}
-
-fn note_if_text(address: usize, trail: Trail, notes: &mut NoteWriter) {
+/// `beside` has the words before and after the pointer, one of which may be the text's length.
+fn note_if_text(address: usize, trail: Trail, beside: [usize; 2], notes: &mut NoteWriter) {
     let mut bytes = [0; SHOWN_BYTES + 1];
     let read = sys::read_own_memory(process::pid(), address, &mut bytes);
     let is_printable = |byte: &&u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
@@ -57,7 +72,9 @@ fn note_if_text(address: usize, trail: Trail, notes: &mut NoteWriter) {
         return;
     }
     bytes.iter_mut().skip(len).for_each(|byte| *byte = 0);
-    notes.value(Kind::Scalar, trail.0);
+    for number in [trail.0, beside[0] as u64, beside[1] as u64] {
+        notes.value(Kind::Scalar, number);
+    }
     for (field, &word) in notes.text_room().iter().zip(bytes.as_chunks().0) {
         field.set(u64::from_ne_bytes(word));
     }

@@ -27,7 +27,7 @@ impl Capture {
             // What was noted at entry is only for the second callback to read.
             Describer::TwoStep { .. } => Description { entry_notes: Vec::new(), ..description.clone() }.text(),
             Describer::Explore(_) => {
-                FoundText::list(noted_values(&description.entry_notes)).iter().map(FoundText::line).collect()
+                FoundText::list(noted_values(&description.entry_notes)).iter().map(FoundText::lines).collect()
             }
         }
     }

@@ -1,6 +1,7 @@
 //! `slowcall peek`.
 
 mod advice;
+mod findings;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
