@@ -72,3 +72,21 @@ def new_shop(tmp_path_factory):
     """Makes a workshop for a module's fixture, so that several tests can look at one run."""
     with contextlib.ExitStack() as stack:
         yield lambda: stack.enter_context(contextlib.closing(Workshop(tmp_path_factory.mktemp("shared"))))
+
+
+# Playwright runs an event loop, which must be gone before another module's tests start their own.
+@pytest.fixture(scope="module")
+def chromium():
+    # The quick tier has no Playwright.
+    import page
+
+    with page.chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(chromium, tmp_path_factory):
+    import page
+
+    with page.visits(chromium, tmp_path_factory) as opener:
+        yield opener

@@ -14,50 +14,19 @@ const browser = await require("playwright-core").chromium.launch({
   args: ["--allow-file-access-from-files"],
 });
 const page = await browser.newPage({ viewport: { width: 1200, height: 900 }, acceptDownloads: true });
-const [errors, requests] = [[], []];
+const errors = [];
 page.on("pageerror", (error) => errors.push(String(error)));
 page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
-page.on("request", (request) => requests.push(request.url()));
-const texts = (selector) => page.locator(selector).allTextContents();
 
 const actions = {
+  // The time until the HTML report has loaded, sorted its table and opened a function.
   async open() {
     const start = performance.now();
     await page.goto(`file://${file}`);
     await page.locator("#sort-calls").click();
+    await page.locator("#functions tbody a").first().click();
+    await page.locator(".box.marked").first().waitFor();
     return { seconds: (performance.now() - start) / 1000, errors };
-  },
-
-  async report() {
-    await page.goto(`file://${file}`);
-    const rows = () => texts("#functions tbody .link");
-    const found = { headlines: await texts(".headline"), byMax: await rows(), text: await page.textContent("main") };
-    await page.locator("#sort-calls").press("Enter");
-    found.byCalls = await rows();
-    await page.keyboard.press("/");
-    await page.keyboard.type("PAR");
-    found.searched = await rows();
-    await page.locator("#functions tbody .link").click();
-    await page.locator("#detail summary").nth(1).press("Enter");
-    found.opened = await texts("#detail details[open] summary");
-    await page.locator("#flame button", { hasText: "parse" }).click();
-    found.zoomed = await texts("#flame button");
-    await page.setViewportSize({ width: 360, height: 700 });
-    found.overflows = await page.evaluate(() => document.documentElement.scrollWidth > window.innerWidth);
-    return { ...found, foreign: await page.locator("img, iframe").count(), errors, requests };
-  },
-
-  async causes() {
-    await page.goto(`file://${file}`);
-    const found = {
-      first: await page.locator("main > section:visible").first().getAttribute("id"),
-      causes: await texts("#causes article > p"),
-      worst: await page.locator("#detail").textContent(),
-      inFlight: await page.locator("#in-flight").textContent(),
-    };
-    await page.setViewportSize({ width: 360, height: 700 });
-    found.overflows = await page.evaluate(() => document.documentElement.scrollWidth > window.innerWidth);
-    return { ...found, foreign: await page.locator("img, iframe").count(), errors };
   },
 
   // Imports the file, and has speedscope export what it understood.

@@ -75,6 +75,11 @@ pub(crate) fn caveats(profile: &Profile) -> String {
     page.finish()
 }
 
+/// Such as `200 calls of 3 functions`, for other reports to quote.
+pub(crate) fn counted(profile: &Profile) -> String {
+    what_was_counted(&Report::new(profile, &Options::default()))
+}
+
 /// The ids of the functions whose times are rivalled by the cost of timing them.
 pub(crate) fn rivalled(profile: &Profile) -> HashSet<u32> {
     overhead::rivalled(&Report::new(profile, &Options::default()))

@@ -1,96 +1,64 @@
 //! One self-contained page. The profile goes in as JSON, and the script builds every element with text nodes alone.
 
-use serde::Serialize;
+mod data;
 
 use super::Weight;
 use super::markup::Text;
-use super::stacks::Frames;
-use crate::model::{Function, InFlight, Profile};
-use crate::names::Names;
+use crate::json;
+use crate::model::Profile;
 use crate::select::Sort;
-use crate::{json, text, tree};
 
-const STYLE: &str = include_str!("report.css");
 const BODY: &str = include_str!("body.html");
-/// They are joined into one module, so their top-level names must differ, and each `import` must fit on one line.
-const MODULES: [&str; 11] = [
-    include_str!("dom.js"),
-    include_str!("units.js"),
-    include_str!("charts.js"),
-    include_str!("growth.js"),
-    include_str!("stacks.js"),
-    include_str!("call.js"),
-    include_str!("causes.js"),
-    include_str!("function.js"),
-    include_str!("table.js"),
-    include_str!("flame.js"),
-    include_str!("main.js"),
-];
+const STYLE: &str =
+    concat!(include_str!("style/base.css"), include_str!("style/parts.css"), include_str!("style/charts.css"));
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
 
-#[derive(Serialize)]
-struct Data<'a> {
-    title: &'a str,
-    host: &'a str,
-    started: u64,
-    duration: u64,
-    window: Option<u64>,
-    exit_status: Option<i32>,
-    sort: &'a str,
-    caveats: String,
-    in_flight: &'a [InFlight],
-    functions: Vec<Row<'a>>,
-    flame: Flame,
+macro_rules! modules {
+    ($($name:literal,)*) => { [$(include_str!(concat!("script/", $name, ".js")),)*] };
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    label: String,
-    measured: bool,
-    rivalled: bool,
-    #[serde(flatten)]
-    function: &'a Function,
-}
-
-/// The tree in columns, which load far faster than an object for each node. A node comes after its parent.
-#[derive(Default, Serialize)]
-struct Flame {
-    sampled: bool,
-    names: Vec<String>,
-    name: Vec<usize>,
-    id: Vec<Option<u32>>,
-    parent: Vec<usize>,
-    weight: Vec<u64>,
-    calls: Vec<u64>,
-}
+/// They are joined into one, so their top-level names must differ, and each comes after those that it imports.
+const MODULES: &[&str] = &modules![
+    "base/dom",
+    "base/units",
+    "base/address",
+    "base/navigation",
+    "base/keys",
+    "base/profile",
+    "base/frames",
+    "charts/axis",
+    "charts/markers",
+    "charts/histogram",
+    "charts/growth",
+    "charts/moments",
+    "charts/flame",
+    "charts/call-tree",
+    "charts/stack-tree",
+    "charts/lanes",
+    "parts/table",
+    "parts/stacks",
+    "parts/timeline",
+    "parts/source",
+    "parts/calls",
+    "parts/causes",
+    "parts/usual",
+    "parts/groups",
+    "parts/functions",
+    "parts/heading",
+    "parts/one-call",
+    "views/overview",
+    "views/function",
+    "views/cause",
+    "views/call",
+    "views/in-flight",
+    "main",
+];
 
 pub(super) fn render(profile: &Profile, weight: Weight, sort: Sort) -> String {
-    let names = Names::new(profile);
-    let rivalled = text::rivalled(profile);
-    let title = profile.title();
-    let row = |function| Row {
-        label: names.of(function),
-        measured: function.is_measured(),
-        rivalled: rivalled.contains(&function.id),
-        function,
-    };
-    let data = json::to_string(&Data {
-        title: &title,
-        host: &profile.host,
-        started: profile.started,
-        duration: profile.duration,
-        window: profile.window,
-        exit_status: profile.exit_status,
-        sort: sort.name(),
-        caveats: text::caveats(profile),
-        in_flight: &profile.in_flight,
-        functions: profile.functions.iter().map(row).collect(),
-        flame: flame(profile, weight),
-    });
+    let data = json::to_string(&data::Page::new(profile, weight, sort));
     // Only a `<` can end a script element or change how it is parsed, and in JSON one is always inside a string.
     let data = data.replace('<', "\\u003c");
-    let lines = MODULES.iter().flat_map(|module| module.split_inclusive('\n'));
-    let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
+    let script: String = MODULES.iter().map(|module| without_imports(module)).collect();
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
@@ -98,19 +66,23 @@ pub(super) fn render(profile: &Profile, weight: Weight, sort: Sort) -> String {
          <title>{} · slowcall</title>\n<link rel=\"icon\" href=\"data:,\">\n<style>\n{STYLE}</style>\n</head>\n\
          <body>\n{BODY}<script type=\"application/json\" id=\"data\">\n{data}</script>\n\
          <script type=\"module\">\n{script}</script>\n</body>\n</html>\n",
-        Text(&title)
+        Text(&profile.title())
     )
 }
 
-fn flame(profile: &Profile, weight: Weight) -> Flame {
-    let mut frames = Frames::new(profile);
-    let mut flame = Flame { sampled: weight == Weight::Samples, ..Flame::default() };
-    for node in tree::build(profile) {
-        flame.name.push(frames.index(node.name, node.id));
-        flame.id.push(node.id);
-        flame.parent.push(node.parent);
-        flame.weight.push(weight.under(&node));
-        flame.calls.push(node.calls);
+/// A module's imports come before all of its code.
+fn without_imports(module: &str) -> &str {
+    let Some(last) = module.rfind("\nimport ") else { return module };
+    module[last..].split_once(";\n").map_or(module, |(_, code)| code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn imports_of_one_line_or_several_are_dropped() {
+        let module = "// Words.\nimport { a } from \"./a.js\";\nimport {\n  b,\n} from \"./b.js\";\nconst c = a + b;\n";
+        assert_eq!(without_imports(module), "const c = a + b;\n");
     }
-    Flame { names: frames.all.into_iter().map(|frame| frame.name).collect(), ..flame }
 }
