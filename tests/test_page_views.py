@@ -150,7 +150,7 @@ def test_the_table_sorts_by_a_column(visit):
 def test_a_tilde_has_its_legend(visit):
     tab = visit(profiles.released)
     expect(tab.locator("#functions tbody")).to_contain_text("~")
-    expect(tab.locator("#functions")).to_contain_text("~ The cost of timing rivals")
+    expect(tab.locator("#functions")).to_contain_text("A ~ marks a time that the cost of timing rivals")
 
 
 def test_groups_have_labelled_columns(visit):

@@ -138,6 +138,16 @@ fn a_hooked_library_is_blamed_before_callers_without_lines() {
 }
 
 #[test]
+fn a_hooked_library_that_was_loaded_through_a_link_is_blamed_too() {
+    let mut stack = running(99, "memcpy scan handle evaluate: main:");
+    stack.frames[1..3].iter_mut().for_each(|frame| frame.module = "libstore.so.1.4".to_owned());
+    let mut profile = profile(10_000, vec![call(vec![stack])]);
+    profile.functions[0].module = "libstore.so.1".to_owned();
+    profile.explain();
+    assert_eq!(profile.functions[0].worst[0].cause(), Some("99.0 ms running in scan, mostly in memcpy"));
+}
+
+#[test]
 fn a_holder_with_part_of_a_wait_is_given_that_part() {
     let waited_for = other(Relation::Owner, 55, Vec::new());
     let call = WorstCall { waited_for, ..call(vec![down_to_other(55, locked(99, Lock::Mutex, "put:41"))]) };

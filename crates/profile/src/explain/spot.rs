@@ -71,7 +71,10 @@ impl<'a> Spot<'a> {
 /// A library in which the user has hooked a function counts as own code without lines. The names of that function's
 /// callers would say nothing about where its time went.
 fn blamable<'a>(stack: &'a InsideStack, hooked: Hooked<'a>) -> impl Iterator<Item = &'a StackFrame> {
-    let is_hooked_module = move |frame: &StackFrame| !frame.module.is_empty() && frame.module == hooked.module;
+    // A function's module is named as it was loaded, and a frame's by the file that such a link leads to.
+    let native_hook = stack.frames.iter().find(|frame| !frame.is_python() && frame.is_of(hooked.function));
+    let module = native_hook.map_or(hooked.module, |frame| &frame.module);
+    let is_hooked_module = move |frame: &StackFrame| !frame.module.is_empty() && frame.module == module;
     let is_library = !stack.frames.iter().any(|frame| frame.own && is_hooked_module(frame));
     let rank = move |frame: &StackFrame| match frame {
         StackFrame { own: true, line: Some(_), .. } => 3,

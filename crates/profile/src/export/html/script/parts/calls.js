@@ -19,7 +19,8 @@ export const callRemarks = ({ entry, call }) => [
 /** @param {Kept} kept */
 function lackOfCause({ entry, call }) {
   if (entry.calls - entry.untimed <= 1) return `The only ${entry.noun}, so there is none to compare it with.`;
-  return entry.p50 > 0 && !overMedian(call.cost, entry.p50) ? "It cost about as much as usual." : "No cause was seen.";
+  if (entry.p50 > 0 && !overMedian(call.cost, entry.p50)) return "It cost about as much as usual.";
+  return call.cause === undefined ? "The profile gives no cause." : "No cause was seen.";
 }
 
 /** @type {(kept: Kept, isNamed: boolean) => HTMLElement} */

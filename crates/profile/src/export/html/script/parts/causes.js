@@ -28,6 +28,9 @@ const lateSummary = (entry, isNamed) => {
   return html("p", {}, isNamed && [link(entryAddress(entry), entry.label), ": "], `${late}. ${usual}`);
 };
 
+/** @param {Entry} entry */
+const isEverNested = (entry) => entry.worst.some((call) => call.path.length > 1);
+
 /** @type {(entry: Entry, cause: Cause, isNamed: boolean) => HTMLElement} */
 const causeRow = (entry, cause, isNamed) => {
   const calls = joined([counted(cause.calls, entry.late_noun), isNamed && entry.label], " of ");
@@ -67,6 +70,9 @@ export function causesSection(entries, { isNamed }) {
     late.slice(0, MOST_SUMMARIES).map((entry) => lateSummary(entry, isNamed)),
     html("div", { class: hasMoments ? "card causes timed" : "card causes" }, head, list),
     more,
+    late.some(isEverNested) &&
+      late.length > 1 &&
+      remark("Where one profiled function calls another, a delay counts under both."),
     profile.window !== null && remark(`These ${plural(noun)} are of the whole run. Only worst calls expire.`),
   );
 }

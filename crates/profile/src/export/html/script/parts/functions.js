@@ -178,7 +178,8 @@ export function functionsSection() {
     capital(plural(noun)),
     search,
     card(html("table", { class: "sortable" }, html("thead", {}, head), body), foot, status),
-    isRivalled && remark("~ The cost of timing rivals this time. For a truer one, profile fewer tiny functions."),
+    isRivalled &&
+      remark("A ~ marks a time that the cost of timing rivals. For a truer one, profile fewer tiny functions."),
     neverCalled(),
   );
 }

@@ -1,7 +1,7 @@
 // A function's calls by the key of `--by`.
 
 /** @import { Entry, Group } from "../model.js" */
-import { card, code, link, quiet, remark, section } from "../base/dom.js";
+import { card, code, html, link, quiet, remark, section } from "../base/dom.js";
 import { callAddress, keptAs } from "../base/profile.js";
 import { cost, count, plural } from "../base/units.js";
 import { growth } from "../charts/growth.js";
@@ -18,8 +18,10 @@ export function groupsSection(entry) {
     const bound = group.complete || group === entry.ungrouped ? "" : "≥ ";
     const kept = keptAs(entry, group.worst);
     const worst = bound + cost(group.max, entry.unit);
+    const key = group === entry.ungrouped ? quiet("(keys that found no room)") : code(group.key) || quiet("(empty)");
+    const example = group.worst?.description;
     return [
-      group === entry.ungrouped ? quiet("(keys that found no room)") : code(group.key) || quiet("(empty)"),
+      html("div", {}, key, example && example !== group.key && remark("worst: ", code(example))),
       bound + count(group.calls),
       bound + cost(group.total, entry.unit),
       group.calls > 0 ? cost(group.total / group.calls, entry.unit) : "–",
@@ -28,7 +30,7 @@ export function groupsSection(entry) {
   };
   const headings = ["key", plural(entry.noun), "total", "mean", `worst ${entry.noun}`];
   const isPartial = groups.some((group) => !group.complete);
-  const key =
+  const sign =
     isPartial && remark("≥ Some calls of this key may be missing: they were untimed, or the table had no room.");
-  return section("groups", "Groups", card(table(headings, [...groups, ...rest], cells), key), growth(entry));
+  return section("groups", "Groups", card(table(headings, [...groups, ...rest], cells), sign), growth(entry));
 }

@@ -2,15 +2,15 @@
 
 /** @import { Frame, Stack } from "../model.js" */
 import { code, figure, fillInPages, html, quiet } from "../base/dom.js";
-import { frameName, nameAndLine, stateWords, tellingFrame, withLibrariesFolded } from "../base/frames.js";
+import { baseName, frameName, nameAndLine, stateWords, tellingFrame, withLibrariesFolded } from "../base/frames.js";
 import { counted, time } from "../base/units.js";
 
 const FIRST_STACKS = 5;
 
 /** @param {Frame} frame */
 function frameRow(frame) {
-  const place = frame.file ? `${frame.file}${frame.line ? `:${frame.line}` : ""}` : frame.module;
-  const attributes = { class: frame.own ? "line own-frame" : "line" };
+  const place = frame.file ? baseName(frame.file) + (frame.line ? `:${frame.line}` : "") : frame.module;
+  const attributes = { class: frame.own ? "line own-frame" : "line", title: frame.file };
   return html("li", attributes, code(frameName(frame)), quiet(frame.inlined && "inlined"), quiet(place));
 }
 
@@ -43,7 +43,17 @@ export const frameList = (frames, isCut = false) =>
 export const stackRow = (stack, isOpen) => {
   const frame = tellingFrame(stack);
   const place = frame ? code(nameAndLine(frame)) : quiet(stack.cut && "in other stacks");
-  const words = html("span", { class: "line" }, figure(time(stack.time)), html("span", {}, stateWords(stack)), place);
+  const [leaf] = stack.frames;
+  const isInLeaf = stack.state === "running" && leaf !== frame;
+  const state = html("span", {}, stateWords(stack));
+  const words = html(
+    "span",
+    { class: "line" },
+    figure(time(stack.time)),
+    state,
+    place,
+    isInLeaf && quiet(`in ${frameName(leaf)}`),
+  );
   if (!frame) return html("div", { class: "frameless" }, words);
   return html("details", { open: isOpen && "" }, html("summary", {}, words), frameList(stack.frames, stack.cut));
 };

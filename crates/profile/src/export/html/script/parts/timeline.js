@@ -7,6 +7,8 @@ import { mostOf, time } from "../base/units.js";
 import { asPercent, axisAcross, legend, linearScale, rules } from "../charts/axis.js";
 import { stackRows } from "./stacks.js";
 
+/** A bar with less of the axis is drawn wider than it is, and over its neighbours. */
+const SLIVER = 0.01;
 /** @type {Record<string, string>} */
 const BAR_MEANINGS = {
   callee: "a profiled callee",
@@ -45,7 +47,7 @@ export const timelineSection = (lanes, whole) => {
       refill(details, barInFull(bar));
     };
     const attributes = {
-      class: `box ${bar.kind}`,
+      class: `box ${bar.kind}${width < SLIVER ? " sliver" : ""}`,
       style: `--left:${asPercent(left)};--width:${asPercent(width)};--row:${bar.row}`,
       role: "option",
       tabindex: tabStop(index),

@@ -28,6 +28,17 @@ function headlines() {
   return section("worst", `Worst ${plural(noun)}`, callCards(calls.slice(0, HEADLINES), { isNamed: true }));
 }
 
+/** They come as in the text report: headings, and indented lines under those. */
+function caveatsSection() {
+  const lines = profile.caveats.split("\n").filter((text) => text !== "");
+  const paragraphs = lines.map((text, index) => {
+    const indent = text.length - text.trimStart().length;
+    const isHeading = indent === 0 && lines[index + 1]?.startsWith(" ");
+    return isHeading ? html("h3", {}, text) : html("p", { style: `margin-left:${indent}ch` }, text.trimStart());
+  });
+  return section("caveats", "What the figures leave out", paragraphs.length > 0 && card(paragraphs));
+}
+
 /** @param {HTMLElement[]} sections */
 function contents(sections) {
   const jumps = sections.map((part) => {
@@ -53,7 +64,6 @@ export function overview(notice) {
     profile.window !== null && `worst calls of the last ${time(profile.window)}`,
   ]);
   const command = profile.next_command && html("pre", { class: "command" }, profile.next_command);
-  const caveats = profile.caveats.trim();
   const sections = [
     causesSection(calledEntries, { isNamed: true }),
     headlines(),
@@ -61,7 +71,7 @@ export function overview(notice) {
     functionsSection(),
     treeWithMatches(searchText),
     section("next", "Next step", profile.next_step && card(html("p", {}, profile.next_step), command)),
-    section("caveats", "What the figures leave out", caveats && card(html("pre", {}, caveats))),
+    caveatsSection(),
   ].filter((part) => part !== undefined);
   const parts = [
     notice && html("p", { class: "notice", role: "alert" }, notice),
