@@ -80,7 +80,7 @@ const sliceBars = ({ stacks, slices = [] }, whole) => {
   for (const { stack: index, start, duration } of slices) {
     const stack = stacks[index];
     const frame = tellingFrame(stack);
-    const name = joined([frame && frameName(frame), stateWords(stack)], ": ");
+    const name = joined([stateWords(stack), frame && frameName(frame)], ", in ");
     const last = bars.at(-1);
     if (last?.stacks && last.name === name && start - (last.start + last.duration) <= whole * UNSEEABLE) {
       last.duration = start + duration - last.start;

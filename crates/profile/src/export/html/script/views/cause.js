@@ -12,7 +12,7 @@ import { shareOfCalls } from "../parts/causes.js";
 import { viewHeading } from "../parts/heading.js";
 import { sourceSection } from "../parts/source.js";
 import { table } from "../parts/table.js";
-import { besideTheUsual } from "../parts/usual.js";
+import { besideTheUsual, calleeTable } from "../parts/usual.js";
 
 /**
  * Those of which only the time, the cost and the description are known.
@@ -61,6 +61,7 @@ export const causeView = (entry, cause) => {
     section("calls", `Its ${plural(entry.late_noun)}`, callCards(kept, { isNamed: false }), otherCalls(entry, cause)),
     section("when", "When they came", chart && card(chart)),
     causeStacks(entry, cause),
+    section("callees", "Callees of the costliest, beside the usual", cause.worst && calleeTable(entry, cause.worst)),
   ];
   return { title: cause.why, parts };
 };
