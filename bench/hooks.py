@@ -57,6 +57,8 @@ def calls() -> None:
         ("a string on the heap", under(*work, "--describe", text), ["heap"]),
         ("the same, `--describe-after`", under(*work, "--describe-after", text), ["heap"]),
         ("the same, `--by`", under(*work, "--by", text), ["heap"]),
+        ("`--by` with four strings", under(*work, "--by", text), ["keys"]),
+        ("`--by` where every key is new", under(*work, "--by", "work: {arg0:i64}"), ["plain"]),
         ("1,000 functions in random order", under("-f", "many_*", "-f", "dispatch"), ["many"]),
         ("two hooked calls", under(*work, "-f", "finish@target"), ["pair"]),
         ("a span between them", under(*span), ["pair"]),

@@ -7,6 +7,7 @@ import tempfile
 import frames
 import hooks
 import inside
+import instructions
 import outliers
 import python_hooks
 import reports
@@ -17,6 +18,7 @@ from common import ROOT, output
 
 PARTS = {
     "calls": hooks.calls,
+    "instructions": instructions.counts,
     "start": hooks.start,
     "large": hooks.large,
     "memory": hooks.memory,

@@ -133,6 +133,7 @@ static void outside(long first, long step) {
 static void *measure(void *out) {
     char text[] = "select * from orders";
     char *label = strcmp(mode, "heap") ? text : strdup(text);
+    char *keys[] = {strdup(text), strdup("select * from offers"), strdup("delete from sessions"), strdup("commit")};
     double *best = out;
     long count = calls / ROUNDS;
     long sum = 0;
@@ -149,6 +150,10 @@ static void *measure(void *out) {
         } else if (!strcmp(mode, "pair")) {
             for (long n = 0; n < count; n++) {
                 sum += work(n, label) + finish(n);
+            }
+        } else if (!strcmp(mode, "keys")) {
+            for (long n = 0; n < count; n++) {
+                sum += work(n, keys[order[n & 0xffff] % 4]);
             }
         } else if (!strcmp(mode, "many")) {
             sum += dispatch(count);
