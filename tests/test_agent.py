@@ -55,10 +55,14 @@ def test_the_command_holds_one_copy_of_it(agent):
     assert SLOWCALL.read_bytes().count(agent.read_bytes()) == 1
 
 
+# The last has too many values for the table of groups.
+KEYS = {"f2": "{arg3:str}", "f3": "{arg0:u16|pow2} {arg3:str}", "f4": "{arg2:i32}", "f5": "{arg0:u8} {arg2:i8}"}
+
+
 class Run(NamedTuple):
     profile: Profile
     own_counts: list[int]
-    # The shares of the entries and of the returns that took the hand-written path.
+    # For each function, the shares of its entries and of its returns that took the hand-written path.
     fast_shares: list[float]
 
 
@@ -68,6 +72,7 @@ def runs(request, new_shop):
     shop = new_shop()
     program = shop.build("random_calls.c")
     options = ["-f", "f[0-5]@random_calls", "--describe", "f[0-2]: {arg0:i64} {arg1:str}", "--max-string", "24"]
+    options += [word for name, key in KEYS.items() for word in ("--by", f"{name}: {key}")]
 
     def run(env):
         outcome = shop.run_unchanged(options, program, request.param, env=env)
@@ -83,8 +88,9 @@ def timed(function):
 
 @needs_counter
 def test_the_clock_chooses_the_path(runs):
-    assert min(runs["fast"].fast_shares) > 0.25
-    assert runs["plain"].fast_shares == [0, 0]
+    *shares, _returns_with_new_keys = runs["fast"].fast_shares
+    assert min(shares) > 0.25
+    assert set(runs["plain"].fast_shares) == {0}
 
 
 @needs_counter
@@ -98,6 +104,36 @@ def test_both_paths_record_the_same_counts(runs):
         return [(f["calls"], f["unwound"], f["untimed"], timed(f)) for f in run.profile["functions"]]
 
     assert counts(runs["fast"]) == counts(runs["plain"])
+
+
+@needs_counter
+@pytest.mark.parametrize("name", ["f2", "f3", "f4"])
+def test_both_paths_record_the_same_groups(runs, name):
+    def groups(run):
+        return {group["key"]: (group["calls"], group["complete"]) for group in run.profile.function(name)["groups"]}
+
+    assert len(groups(runs["plain"])) >= 6
+    assert groups(runs["fast"]) == groups(runs["plain"])
+
+
+def all_groups(function):
+    return function["groups"] + ([function["ungrouped"]] if "ungrouped" in function else [])
+
+
+@needs_counter
+@pytest.mark.parametrize("name", KEYS)
+def test_each_timed_call_is_in_one_group(runs, name):
+    function = runs["fast"].profile.function(name)
+    assert sum(group["calls"] for group in all_groups(function)) == timed(function)
+
+
+@needs_counter
+@pytest.mark.parametrize("name", KEYS)
+def test_the_groups_totals_agree_with_the_histogram(runs, name):
+    function = runs["fast"].profile.function(name)
+    least = sum((low - 1) * calls for low, _, calls in function["histogram"])
+    most = sum((high + 1) * calls for _, high, calls in function["histogram"])
+    assert least <= sum(group["total"] for group in all_groups(function)) <= most
 
 
 @needs_counter

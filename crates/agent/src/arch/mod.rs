@@ -1,5 +1,6 @@
 //! Everything that knows the CPU. Each CPU's folder offers the same items.
 
+pub mod fast_notes;
 mod x86_64;
 
 use slowcall_intercept::stubs::Handler;
@@ -34,6 +35,6 @@ pub struct ThreadOffsets {
 /// The same for `state::site::Site`.
 pub struct SiteOffsets {
     pub fast: usize,
-    pub text: usize,
+    pub notes: usize,
     pub body: usize,
 }

@@ -167,6 +167,10 @@ fn take_notes(context: &mut WriteContext, call: &Call, entry: &Entry) {
                 recipe::run(context, program, &Moment::Entry(entry), &mut memory, notes);
             }
             call.key_words.set((notes.used() - key_start) as u64);
+            if notes.used() == key_start && recipe.has_key() {
+                // Nothing else in the record says that the call has a group.
+                call.flags.set(call.flags.get() | UNUSUAL);
+            }
         })
     };
     context.writer.surcharged(call, Side::Outside, || context.recording.now(), annotate);

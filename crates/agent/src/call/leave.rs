@@ -2,6 +2,7 @@
 
 use slowcall_intercept::gates::Gate;
 use slowcall_intercept::stubs::Return;
+use slowcall_protocol::recipe::Program;
 use slowcall_protocol::recording_options;
 use slowcall_record::layout::Untimed;
 use slowcall_record::layout::call_flags::{DEAD, FRAME, SAMPLED, TAIL, UNUSUAL};
@@ -93,15 +94,16 @@ pub fn close(context: &mut WriteContext, mut now: u64, frame: Option<&mut Return
         return now;
     }
     let flags = context.writer.top().flags.get();
+    let takes_more = flags & UNUSUAL != 0 || context.writer.top().has_entry_key();
     let frame = frame.map(|frame| &*frame);
     let measure = if flags & SAMPLED == 0 { Ok(Measure::Wall) } else { sampled_cost(context, &mut now) };
     let outcome = if frame.is_some() { Outcome::Returned } else { Outcome::Unwound };
     match measure {
         Ok(measure) => {
             let closed = context.writer.close(now, outcome, measure);
-            if let Some(closed) = closed.filter(|closed| closed.is_notable() || flags & UNUSUAL != 0) {
+            if let Some(closed) = closed.filter(|closed| closed.is_notable() || takes_more) {
                 group_and_keep(context, &closed, frame);
-                if flags & UNUSUAL != 0 && context.writer.is_surcharge_measured(closed.call) {
+                if takes_more && context.writer.is_surcharge_measured(closed.call) {
                     context.writer.add_surcharge(Side::Outside, context.recording.now().saturating_sub(now));
                 }
             }
@@ -133,7 +135,10 @@ fn group_and_keep(context: &mut WriteContext, closed: &Closed<'static>, frame: O
     // The record's own slot is in shared memory, and so proves nothing about the stack.
     let mut memory = Memory::new(context, frame.map_or(&raw const recipe as usize, Return::return_slot));
     let moment = Moment::End { call, entry_notes: context.writer.notes_of(call), frame, cost: closed.cost };
-    let mut note = |context: &WriteContext, program| {
+    let mut note = |context: &WriteContext, program: Program| {
+        if program.is_empty() {
+            return &[][..];
+        }
         context.writer.note_return(closed, |notes| recipe::run(context, program, &moment, &mut memory, notes))
     };
     let costliest_of_group = recipe.filter(|recipe| recipe.has_key()).and_then(|recipe| {

@@ -5,13 +5,11 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize};
 
 use slowcall_intercept::placement::Placement;
-use slowcall_protocol::recipe::Op;
 use slowcall_protocol::{Attachment, Hook, Probe, RECORDING_SLOTS, Timed, WaitCall};
-use slowcall_record::layout::ARGUMENTS;
 use slowcall_record::layout::call_flags::{COUNTED_ONLY, NOTED, PART, SAMPLED};
 
 use super::recording::{RecordingHandle, supervised_slot};
-use crate::arch::{self, SiteOffsets};
+use crate::arch::{self, SiteOffsets, fast_notes};
 use crate::os::process::ControlLock;
 
 /// A [`Site::fast`] whose function is in no call tree, so that the fast path's lookup fails.
@@ -25,8 +23,8 @@ pub struct Site {
     stub: AtomicUsize,
     /// Recording slot zero's [`Timed`], if that is all there is to do at entry.
     fast: AtomicU64,
-    /// If all that its recipe notes is one string: the index of that argument, and above it the most bytes to keep.
-    text: AtomicU64,
+    /// The [`fast_notes`] of that recording's recipe, or zero.
+    notes: AtomicU64,
     /// The code that behaves as the unhooked function.
     pub body: usize,
     /// A mask of the recording slots that time it.
@@ -49,7 +47,7 @@ pub struct Site {
 
 impl Site {
     pub const OFFSETS: SiteOffsets =
-        SiteOffsets { fast: offset_of!(Self, fast), text: offset_of!(Self, text), body: offset_of!(Self, body) };
+        SiteOffsets { fast: offset_of!(Self, fast), notes: offset_of!(Self, notes), body: offset_of!(Self, body) };
 
     /// A site with no role, to be stored at `placement.data`.
     pub fn new(entry: u64, placement: Placement, plan: &'static [u8]) -> Self {
@@ -57,7 +55,7 @@ impl Site {
             own_address: placement.data as usize,
             stub: AtomicUsize::new(arch::entry_stub()),
             fast: AtomicU64::new(NOT_FAST),
-            text: AtomicU64::new(0),
+            notes: AtomicU64::new(0),
             body: placement.start() as usize,
             recording_slots: AtomicU8::new(0),
             probe: AtomicU8::new(Probe::None as u8),
@@ -174,11 +172,11 @@ impl Site {
 
     fn choose_path(&self) {
         let first = Timed(self.timed[0].load(Acquire));
-        let text = (first.flags() & NOTED != 0).then(|| only_text(first));
-        self.text.store(text.flatten().unwrap_or(0), Release);
+        let notes = (first.flags() & NOTED != 0).then(|| packed_notes(first));
+        self.notes.store(notes.flatten().unwrap_or(0), Release);
         let is_plain = self.recording_slots.load(Acquire) == 1
             && first.flags() & (COUNTED_ONLY | PART | SAMPLED) == 0
-            && text != Some(None)
+            && notes != Some(None)
             && self.marks() == 0
             && self.probe().is_none()
             && self.counters() == 0;
@@ -204,11 +202,7 @@ impl Site {
     }
 }
 
-/// The value for [`Site::text`], if recording slot zero's recipe is that simple.
-fn only_text(timed: Timed) -> Option<u64> {
-    let handle = RecordingHandle::of(0)?;
-    let recipe = handle.recipes.recipe(timed.flags())?;
-    let &[[first, index], [second, limit]] = recipe.entry else { return None };
-    let is_simple = [first, second] == [Op::Argument as u64, Op::NoteText as u64] && index < ARGUMENTS as u64;
-    (is_simple && recipe.entry_key.is_empty()).then_some(index | limit << 32)
+/// The value for [`Site::notes`], if recording slot zero's recipe is that simple.
+fn packed_notes(timed: Timed) -> Option<u64> {
+    fast_notes::pack(&RecordingHandle::of(0)?.recipes.recipe(timed.flags())?)
 }

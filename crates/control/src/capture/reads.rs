@@ -102,13 +102,19 @@ impl Capture {
         if self.takes_entry_notes() {
             flags |= NOTED;
         }
-        if self.key.is_some() {
+        if self.key.is_some() && !self.has_whole_key_at_entry() {
             flags |= UNUSUAL;
         }
         if self.sampler != Sampler::Wall {
             flags |= SAMPLED | UNUSUAL;
         }
         flags
+    }
+
+    /// Such a key shows in the call's record, and the fast path can find its group.
+    fn has_whole_key_at_entry(&self) -> bool {
+        let has_part_in = |wanted| self.key_reads().any(|(_, source)| source == wanted);
+        has_part_in(Source::EntryNotes) && !has_part_in(Source::ReturnNotes)
     }
 
     fn takes_entry_notes(&self) -> bool {

@@ -66,7 +66,7 @@ impl Figures {
     pub(super) fn read(recorder: &Recorder, offset: Offset, allowance: &Allowance) -> Self {
         let stats: &Stats = recorder.region.at(offset);
         // The histogram is read before the figures that its writer updates earlier, so that they cover it.
-        let histogram = stats.histogram.iter().map(Word::get).enumerate().filter(|&(_, count)| count > 0).collect();
+        let histogram = read_histogram(stats);
         let mut worst: Vec<_> =
             recorder.worst(offset).iter().filter_map(|entry| WorstCopy::read(recorder, entry, allowance)).collect();
         worst.sort_by_key(WorstCopy::rank);
@@ -122,4 +122,23 @@ impl Figures {
             self.outliers_callees.entry(callee).or_default().add(tally);
         }
     }
+}
+
+/// The calls in each bucket that has any. None is seen twice, and one that an earlier reading had is not missed.
+fn read_histogram(stats: &Stats) -> BTreeMap<usize, u64> {
+    let read_counts = || -> BTreeMap<_, _> {
+        stats.counts[1..].iter().map(Word::get).enumerate().filter(|&(_, count)| count > 0).collect()
+    };
+    let pending_before = stats.pending_bucket();
+    let mut histogram = read_counts();
+    let mut pending = stats.pending_bucket();
+    if pending != pending_before {
+        // The call that was pending may have been counted just after its bucket was read.
+        histogram = read_counts();
+        pending = stats.pending_bucket();
+    }
+    if let Some(bucket) = pending {
+        add(histogram.entry(bucket).or_default(), 1);
+    }
+    histogram
 }

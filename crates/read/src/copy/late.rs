@@ -163,9 +163,7 @@ impl<'a> RecordedThread<'a> {
 pub fn median_cost(recorder: &Recorder, function: Offset) -> (u64, Option<u64>) {
     let mut counts = BTreeMap::<usize, u64>::new();
     for stats in recorder.stats_in_all_blocks(function) {
-        let first = histogram::bucket(stats.min.get());
-        let used = stats.histogram.get(first..=histogram::bucket(stats.max.get())).unwrap_or_default();
-        for (bucket, count) in (first..).zip(used.iter().map(|count| count.get())).filter(|&(_, count)| count > 0) {
+        for (bucket, count) in stats.histogram().filter(|&(_, count)| count > 0) {
             let sum = counts.entry(bucket).or_default();
             *sum = sum.saturating_add(count);
         }

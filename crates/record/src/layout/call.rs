@@ -93,6 +93,12 @@ impl Call {
         }
     }
 
+    /// Whether its notes end in a key. Unless it is [`call_flags::UNUSUAL`], that is the whole key of its group.
+    #[inline(always)]
+    pub fn has_entry_key(&self) -> bool {
+        self.flags.get() & call_flags::NOTED != 0 && self.key_words.get() != 0
+    }
+
     /// Its words as a hooked call's.
     #[inline(always)]
     pub fn as_hooked(&self) -> HookedView<'_> {

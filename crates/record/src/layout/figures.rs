@@ -104,8 +104,13 @@ impl Node {
 pub struct Stats {
     /// How this record is found, and where calls go that have no node.
     pub home: Node,
-    /// The highest cost that needs neither a place among the worst nor one in a timeline.
+    /// The highest cost that needs neither a place among the worst nor one in a timeline. It is always below
+    /// [`histogram::SHORT_COSTS`].
     pub ordinary: Word,
+    /// The place in `counts` of the latest short call, which is not counted there until the next one ends.
+    ///
+    /// A store whose address depends on the clock holds up the loads that follow it, which costs a third of a floor.
+    pub pending_place: Word,
     /// The cost that a call must exceed to be among the worst.
     pub threshold: Word,
     /// The lowest cost.
@@ -144,8 +149,45 @@ pub struct Stats {
     pub ungrouped_max: Word,
     /// Calls that were not timed, opened or not, by [`Untimed`] reason.
     pub untimed: [Word; Untimed::ALL.len()],
-    /// Timed calls by cost.
-    pub histogram: [Word; histogram::BUCKETS],
+    /// A place that stands for no call, and then the timed calls in each bucket. It lacks the pending call.
+    pub counts: [Word; 1 + histogram::BUCKETS],
+}
+
+impl Stats {
+    /// Adds a timed call to the histogram.
+    #[inline(always)]
+    pub(crate) fn count(&self, cost: u64) {
+        if cost < histogram::SHORT_COSTS as u64 {
+            self.count_short(cost);
+        } else if let Some(count) = self.counts.get(1 + histogram::bucket(cost)) {
+            count.add(1);
+        }
+    }
+
+    /// The same for a cost below [`histogram::SHORT_COSTS`]. Whoever reads the counts first and the pending place
+    /// afterwards can't see a call twice.
+    #[inline(always)]
+    pub(crate) fn count_short(&self, cost: u64) {
+        let previous = self.pending_place.get() as u8;
+        self.pending_place.set(histogram::SHORT_PLACES[cost as usize % histogram::SHORT_COSTS].into());
+        self.counts[usize::from(previous)].add(1);
+    }
+
+    /// The bucket of the call that is pending, if there is one.
+    pub fn pending_bucket(&self) -> Option<usize> {
+        usize::from(self.pending_place.get() as u8).checked_sub(1)
+    }
+
+    /// Each bucket from that of the lowest cost to that of the highest, and its calls. While the owner is writing, a
+    /// count may be off by one.
+    pub fn histogram(&self) -> impl Iterator<Item = (usize, u64)> + Clone {
+        let first = histogram::bucket(self.min.get());
+        let used = self.counts.get(1 + first..=1 + histogram::bucket(self.max.get())).unwrap_or_default();
+        let pending = self.pending_bucket();
+        let with_pending =
+            move |(bucket, count): (usize, &Word)| (bucket, count.get().wrapping_add((Some(bucket) == pending).into()));
+        (first..).zip(used).map(with_pending)
+    }
 }
 
 /// One of a function's worst calls.
@@ -204,12 +246,30 @@ pub const GROUP_WAYS: usize = 16;
 pub struct Groups {
     /// The hash of each group's key, or zero for a free place.
     pub hashes: [[Word; GROUP_WAYS]; GROUP_SETS],
+    /// Each group's total on top of the weight that it started from, or zero for a free place. They lie side by side,
+    /// so that a newcomer finds the lightest in two cache lines.
+    pub weights: [[Word; GROUP_WAYS]; GROUP_SETS],
     /// The groups.
     pub groups: [[Group; GROUP_WAYS]; GROUP_SETS],
     /// The figures of the groups that were displaced. It has no key.
     pub rest: Group,
     /// Nonzero once there was no memory for a key, after which any newcomer may have had calls before.
     pub refused: Word,
+}
+
+impl Groups {
+    /// The hash so far is rotated left by this many bits before each word of a key is mixed in.
+    pub const HASH_ROTATION: u32 = 23;
+    /// The bits of a hash from this one up pick its set.
+    pub const SET_SHIFT: u32 = u64::BITS - GROUP_SETS.ilog2();
+
+    /// The hash of the key of a call with these flags. It is never zero.
+    #[inline(always)]
+    pub(crate) fn hash(key: &[Word], flags: u32) -> u64 {
+        let mix =
+            |hash: u64, word: &Word| (hash.rotate_left(Self::HASH_ROTATION) ^ word.get()).wrapping_mul(KEY_MULTIPLIER);
+        key.iter().fold(u64::from(flags >> 16), mix) | 1
+    }
 }
 
 /// The calls that share a key.

@@ -5,7 +5,7 @@ use crate::clock::Ticks;
 use crate::memory::{Half, TickWord, Word};
 
 /// Marks a region of this layout. Change it with any change to this folder.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"slowcal\x04");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"slowcal\x05");
 /// How many threads can record at once.
 pub const THREAD_SLOTS: usize = 16384;
 /// Buckets in the table of frame names.

@@ -12,6 +12,21 @@ pub const fn bucket(cost: u64) -> usize {
     ((shift << OCTAVE_BITS) as u64 + (cost >> shift)) as usize
 }
 
+/// How many costs [`SHORT_PLACES`] covers. It is a power of two, so that a mask keeps any index within it.
+pub const SHORT_COSTS: usize = 1 << 14;
+
+/// The place of each low cost in [`super::Stats::counts`], which is its [`bucket`] plus one.
+pub static SHORT_PLACES: [u8; SHORT_COSTS] = {
+    assert!(bucket(SHORT_COSTS as u64) < u8::MAX as usize);
+    let mut places = [0; SHORT_COSTS];
+    let mut cost = 0;
+    while cost < SHORT_COSTS {
+        places[cost] = bucket(cost as u64) as u8 + 1;
+        cost += 1;
+    }
+    places
+};
+
 /// The lowest and highest cost in a bucket.
 pub const fn bounds(bucket: usize) -> (u64, u64) {
     let shift = (bucket >> OCTAVE_BITS).saturating_sub(1);

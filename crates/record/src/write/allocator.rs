@@ -52,7 +52,16 @@ impl<'a> Recorder<'a> {
 
     /// All of a room's words, after trying to make them at least `words`. It grows by doubling, so that all it ever
     /// takes is twice what it needs.
+    #[inline(always)]
     pub(super) fn make_room(&self, room: &Room, words: usize, need: Need) -> &'a [Word] {
+        if (room.capacity.get() as usize) < words.max(1) {
+            self.grow_room(room, words, need);
+        }
+        self.region.array(room.start.get(), room.capacity.get() as usize)
+    }
+
+    #[cold]
+    fn grow_room(&self, room: &Room, words: usize, need: Need) {
         let wanted = words.min(Region::SLACK / size_of::<Word>()).next_power_of_two();
         if (room.capacity.get() as usize) < wanted
             && let Some(offset) = self.allocate(wanted * size_of::<Word>(), need)
@@ -60,7 +69,6 @@ impl<'a> Recorder<'a> {
             room.start.set(offset);
             room.capacity.set(wanted as u32);
         }
-        self.region.array(room.start.get(), room.capacity.get() as usize)
     }
 }
 

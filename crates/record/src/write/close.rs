@@ -3,7 +3,7 @@
 use super::writer::{CALL, Writer};
 use crate::clock::Ticks;
 use crate::layout::call_flags::{DEAD, FOLDED, FOLDED_RECURSION, IDLED, UNUSUAL};
-use crate::layout::{Call, FunctionRecord, Node, ROOT, Stats, Untimed, function_flags, histogram};
+use crate::layout::{Call, FunctionRecord, Node, ROOT, Stats, Untimed, function_flags};
 
 /// How a timed call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -195,9 +195,7 @@ pub(super) fn count_cost(stats: &Stats, cost: u64) -> bool {
     if is_worst && cost > stats.max.get() {
         stats.max.set(cost);
     }
-    if let Some(bucket) = stats.histogram.get(histogram::bucket(cost)) {
-        bucket.add(1);
-    }
+    stats.count(cost);
     is_worst
 }
 
@@ -219,6 +217,17 @@ mod tests {
         writer.return_at(140);
         let outer = writer.return_at(200);
         assert_eq!(writer.node(outer.call.node.get()).self_time.get(), Ticks(70));
+    }
+
+    #[test]
+    fn the_histogram_has_short_calls_and_long_ones_up_to_the_latest() {
+        let (mut writer, function) = writer(Settings::default());
+        for cost in [7, 1 << 20, 0, 7, 9] {
+            writer.open_at(function, 100);
+            writer.return_at(100 + cost);
+        }
+        let used: Vec<_> = writer.stats(function).histogram().filter(|&(_, count)| count > 0).collect();
+        assert_eq!(used, [(0, 1), (7, 2), (9, 1), (crate::histogram::bucket(1 << 20), 1)]);
     }
 
     #[test]

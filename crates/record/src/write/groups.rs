@@ -7,7 +7,7 @@ use super::allocator::Need;
 use super::close::Closed;
 use super::writer::Writer;
 use crate::layout::call_flags::NOTED;
-use crate::layout::{GROUP_SETS, Group, Groups, KEY_MULTIPLIER, Worst};
+use crate::layout::{GROUP_WAYS, Group, Groups, Worst};
 use crate::memory::{Word, fill, with_sequence};
 
 impl<'a> Writer<'a> {
@@ -36,7 +36,14 @@ impl<'a> Writer<'a> {
             stats.groups.set(offset);
         }
         let table: &Groups = self.recorder.region.at(stats.groups.get());
-        let group = self.find_group(table, key, closed.call.flags.get());
+        let flags = closed.call.flags.get();
+        let hash = Groups::hash(key, flags);
+        let set = (hash >> Groups::SET_SHIFT) as usize;
+        let way = self.known_way(table, set, hash, key).or_else(|| self.take_way(table, set, hash, key, flags));
+        let group = way.map(|way| {
+            table.weights[set][way % GROUP_WAYS].add(closed.cost);
+            &table.groups[set][way % GROUP_WAYS]
+        });
         let counted = group.unwrap_or(&table.rest);
         counted.calls.add(1);
         counted.total.add(closed.cost);
@@ -44,25 +51,28 @@ impl<'a> Writer<'a> {
         group.map(|group| &group.worst).filter(|worst| closed.cost > worst.cost.get())
     }
 
-    /// The group of `key`, which displaces the lightest of its set if it is new.
-    fn find_group(&self, table: &'a Groups, key: &[Word], flags: u32) -> Option<&'a Group> {
-        let mix = |hash: u64, word: &Word| (hash.rotate_left(23) ^ word.get()).wrapping_mul(KEY_MULTIPLIER);
-        let hash = key.iter().fold(u64::from(flags >> 16), mix) | 1;
-        let set = (hash >> 56) as usize % GROUP_SETS;
-        let places = || table.hashes[set].iter().zip(&table.groups[set]);
-        let has_key =
-            |group: &Group| self.recorder.words(&group.key).iter().map(Word::get).eq(key.iter().map(Word::get));
-        if let Some((_, group)) = places().find(|(known, group)| known.get() == hash && has_key(group)) {
-            return Some(group);
-        }
-        let weight = |group: &Group| group.total.get().saturating_add(group.head_start.get());
-        let (known, group) = places().min_by_key(|(known, group)| (known.get() != 0, weight(group)))?;
+    /// The place of `key` in its set, if it has one.
+    #[inline(always)]
+    fn known_way(&self, table: &Groups, set: usize, hash: u64, key: &[Word]) -> Option<usize> {
+        let has_key = |group: &Group| {
+            let own = self.recorder.words(&group.key);
+            own.len() == key.len() && own.iter().zip(key).all(|(own, word)| own.get() == word.get())
+        };
+        (0..GROUP_WAYS).find(|&way| table.hashes[set][way].get() == hash && has_key(&table.groups[set][way]))
+    }
+
+    /// Gives a new key the place of the lightest in its set, unless there is no memory for the key.
+    #[inline(always)]
+    fn take_way(&self, table: &Groups, set: usize, hash: u64, key: &[Word], flags: u32) -> Option<usize> {
+        let (way, weight) = lightest(&table.weights[set]);
+        let group = &table.groups[set][way];
+        let head_start = if weight == 0 { table.refused.get() } else { weight };
         let mut fits = false;
         with_sequence(&group.sequence, || {
             table.rest.calls.add(group.calls.get());
             table.rest.total.add(group.total.get());
             table.rest.max.set(table.rest.max.get().max(group.max.get()));
-            group.head_start.set(if known.get() == 0 { table.refused.get() } else { weight(group).max(1) });
+            group.head_start.set(head_start);
             group.calls.set(0);
             group.total.set(0);
             group.max.set(0);
@@ -72,11 +82,21 @@ impl<'a> Writer<'a> {
             fits = room.len() >= key.len();
             fill(room, key.iter().map(Word::get));
             group.key.used.set(if fits { key.len() as u32 } else { 0 });
-            known.set(if fits { hash } else { 0 });
+            table.hashes[set][way].set(if fits { hash } else { 0 });
+            table.weights[set][way].set(if fits { head_start.max(1) } else { 0 });
         });
         if !fits {
             table.refused.set(1);
         }
-        fits.then_some(group)
+        fits.then_some(way)
     }
+}
+
+/// The first way with the least weight, and that weight. Which one it is can't be predicted, so this has no branch.
+#[inline(always)]
+fn lightest(weights: &[Word; GROUP_WAYS]) -> (usize, u64) {
+    const WAYS: u64 = GROUP_WAYS as u64;
+    let with_way = |way: usize| weights[way].get().wrapping_mul(WAYS) + way as u64;
+    let least = (0..GROUP_WAYS).map(with_way).fold(u64::MAX, u64::min);
+    ((least % WAYS) as usize, least / WAYS)
 }

@@ -2,7 +2,6 @@
 
 use super::writer::Writer;
 use crate::layout::{Call, Stats, histogram};
-use crate::memory::Word;
 
 /// A call is an outlier if it costs more than this many times its function's median.
 pub const OUTLIER_FACTOR: u64 = 3;
@@ -43,11 +42,8 @@ fn update_median(stats: &Stats) {
     const UPDATES_PER_DOUBLING: u64 = 4;
     stats.medians.add(1);
     stats.next_median.set((1 << (stats.medians.get() / UPDATES_PER_DOUBLING).min(16)) - 1);
-    let first = histogram::bucket(stats.min.get());
-    let used = stats.histogram.get(first..=histogram::bucket(stats.max.get())).unwrap_or_default();
-    let counts = used.iter().map(Word::get);
-    if counts.clone().fold(0, u64::saturating_add) >= FEWEST_FOR_MEDIAN
-        && let Some(median) = histogram::median((first..).zip(counts))
+    if stats.histogram().map(|(_, count)| count).fold(0, u64::saturating_add) >= FEWEST_FOR_MEDIAN
+        && let Some(median) = histogram::median(stats.histogram())
     {
         stats.outlier_cost.set(median.saturating_mul(OUTLIER_FACTOR));
     }

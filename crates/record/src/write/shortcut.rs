@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 use super::writer::{CALL, Writer};
 use crate::clock::Ticks;
 use crate::layout::call_flags::{FRAME, NO_ARGUMENTS, SCOPED, UNUSUAL};
-use crate::layout::{Block, Call, Node, Stats, Untimed, histogram};
+use crate::layout::{Block, Call, Node, Stats, Untimed};
 use crate::memory::{Half, Offset, Shared, Word};
 
 /// A copy of what those steps need from a writer. When the writer's table has grown, the copy just finds fewer paths.
@@ -122,9 +122,7 @@ impl<'a> Shortcut<'a> {
         node.total.add(elapsed);
         node.self_time.add(elapsed.wrapping_sub(children));
         parent.children.add(elapsed);
-        if let Some(bucket) = stats.histogram.get(histogram::bucket(elapsed.0)) {
-            bucket.add(1);
-        }
+        stats.count_short(elapsed.0);
         Closing::Done
     }
 

@@ -6,11 +6,6 @@ use super::writer::Writer;
 use crate::clock::{Microseconds, Ticks};
 use crate::layout::{Call, KEY_MULTIPLIER};
 
-/// One call in two to this power is measured, since measuring costs a reading of the clock.
-const SAMPLE_BITS: u32 = 5;
-/// Work that seems to take longer than this was interrupted, and counts as this long.
-const LONGEST_WORK: Microseconds = Microseconds(10);
-
 /// Where the work falls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -21,6 +16,11 @@ pub enum Side {
 }
 
 impl Writer<'_> {
+    /// One call in two to this power is measured, since measuring costs a reading of the clock.
+    pub const SURCHARGE_SAMPLE_BITS: u32 = 5;
+    /// Work that seems to take more microseconds than this was interrupted, and counts as this long.
+    pub const LONGEST_SURCHARGE: u64 = 10;
+
     /// Runs `work`, which an ordinary call would not need, and measures it for a sample of the calls.
     #[inline(always)]
     pub fn surcharged<T>(&self, call: &Call, side: Side, now: impl Fn() -> u64, work: impl FnOnce() -> T) -> T {
@@ -35,13 +35,13 @@ impl Writer<'_> {
     /// Whether a call is in the sample. Hashing keeps the sample out of step with the program's own cycles.
     #[inline(always)]
     pub fn is_surcharge_measured(&self, call: &Call) -> bool {
-        call.serial.get().wrapping_mul(KEY_MULTIPLIER) >> (u64::BITS - SAMPLE_BITS) == 0
+        call.serial.get().wrapping_mul(KEY_MULTIPLIER) >> (u64::BITS - Self::SURCHARGE_SAMPLE_BITS) == 0
     }
 
     /// Adds ticks of work for a call in the sample.
     pub fn add_surcharge(&self, side: Side, ticks: u64) {
-        let ticks = Ticks(ticks).min(self.recorder.ticks(LONGEST_WORK));
-        self.history().surcharge[side as usize].add(Ticks(ticks.0 << SAMPLE_BITS));
+        let ticks = Ticks(ticks).min(self.recorder.ticks(Microseconds(Self::LONGEST_SURCHARGE)));
+        self.history().surcharge[side as usize].add(Ticks(ticks.0 << Self::SURCHARGE_SAMPLE_BITS));
     }
 }
 

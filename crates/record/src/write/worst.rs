@@ -9,7 +9,7 @@ use super::writer::Writer;
 use crate::clock::Ticks;
 use crate::layout::call_flags::NOTED;
 use crate::layout::notes::{DescriptionHead, NoteWriter};
-use crate::layout::{Call, FunctionRecord, Stats, Worst, function_flags};
+use crate::layout::{Call, FunctionRecord, Stats, Worst, function_flags, histogram};
 use crate::memory::{Offset, Word, fill, with_sequence};
 
 /// How many of the described calls above a worst call are kept with it: the innermost ones and the outermost.
@@ -71,7 +71,7 @@ impl<'a> Writer<'a> {
         let stats: &Stats = self.recorder.region.at(offset);
         let threshold = self.recorder.worst(offset).iter().map(|entry| entry.cost.get()).min().unwrap_or(0);
         stats.threshold.set(threshold);
-        stats.ordinary.set(threshold.min(self.long_call().0));
+        stats.ordinary.set(threshold.min(self.long_call().0).min(histogram::SHORT_COSTS as u64 - 1));
     }
 
     /// Fills in an entry, such as the one that [`Writer::group`] gave.
@@ -124,23 +124,29 @@ impl<'a> Writer<'a> {
     #[inline(never)]
     fn write_descriptions(&self, entry: &Worst, closed: &Closed, return_notes: &[Word]) {
         let call = closed.call;
-        let context = || self.context().filter(|_| closed.depth != DETACHED);
+        let has_callers = closed.depth != DETACHED && self.depth() > 0;
         let size = |call: &Call| DescriptionHead::WORDS + self.notes_of(call).len();
-        let words = size(call) + return_notes.len() + context().map(size).sum::<usize>();
+        let mut words = size(call) + return_notes.len();
+        if has_callers {
+            self.visit_context(|above| words += size(above));
+        }
         let room = self.recorder.make_room(&entry.descriptions, words, Need::Figures);
         let head = DescriptionHead { return_words: return_notes.len() as u32, ..self.describe(call) };
         let mut used = append(room, head, self.notes_of(call), return_notes);
-        if used > 0 {
-            for above in context() {
+        if has_callers && used > 0 {
+            self.visit_context(|above| {
                 used += append(room.get(used..).unwrap_or_default(), self.describe(above), self.notes_of(above), &[]);
-            }
+            });
         }
         entry.descriptions.used.set(used as u32);
     }
 
-    fn context(&self) -> impl Iterator<Item = &'a Call> {
-        let described = || self.open_calls().filter(|call| self.is_described(call));
-        described().take(CONTEXT_CALLS - 1).chain(described().skip(CONTEXT_CALLS - 1).last())
+    /// Shows `visit` the open calls that are kept as context, innermost first.
+    #[inline(never)]
+    fn visit_context(&self, mut visit: impl FnMut(&'a Call)) {
+        let mut described = self.open_calls().filter(|call| self.is_described(call));
+        described.by_ref().take(CONTEXT_CALLS - 1).for_each(&mut visit);
+        described.last().into_iter().for_each(visit);
     }
 }
 
@@ -152,10 +158,14 @@ fn start_of(closed: &Closed) -> Ticks {
 }
 
 /// Writes one description if all of it fits, and gives the number of words written.
+#[inline(always)]
 pub(super) fn append(room: &[Word], head: DescriptionHead, entry_notes: &[Word], return_notes: &[Word]) -> usize {
     let Some(room) = room.get(..DescriptionHead::WORDS + entry_notes.len() + return_notes.len()) else { return 0 };
-    let words = head.to_words().into_iter().chain(entry_notes.iter().chain(return_notes).map(Word::get));
-    fill(room, words)
+    let mut used = fill(room, head.to_words());
+    for notes in [entry_notes, return_notes] {
+        used += fill(room.get(used..).unwrap_or_default(), notes.iter().map(Word::get));
+    }
+    used
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ pub(super) const CALL: u32 = size_of::<Call>() as u32;
 pub struct Writer<'a> {
     pub(super) recorder: Recorder<'a>,
     block: &'a Block,
+    history: &'a History,
     first_call: &'a Call,
     pub(super) calls: &'a [Call],
     /// The start of `buckets`, whose own layout is not defined.
@@ -39,6 +40,10 @@ impl Writer<'_> {
     pub const MASK_AT: usize = offset_of!(Self, recorder.region) + Region::MASK_AT;
     /// The address of the [`Block`], which its calls follow.
     pub const BLOCK_AT: usize = offset_of!(Self, block);
+    /// The address of the block's [`History`].
+    pub const HISTORY_AT: usize = offset_of!(Self, history);
+    /// [`crate::Settings::ticks_per_microsecond`].
+    pub const TICKS_PER_MICROSECOND_AT: usize = offset_of!(Self, recorder.settings.ticks_per_microsecond);
     /// The address of the hash table of nodes.
     pub const BUCKETS_AT: usize = offset_of!(Self, first_bucket);
     /// That table's size, less one.
@@ -54,6 +59,7 @@ impl<'a> Writer<'a> {
         let mut writer = Self {
             recorder,
             block: recorder.region.at(block_offset),
+            history: recorder.history(block_offset),
             first_call: recorder.region.at(block_offset.wrapping_add(size_of::<Block>() as u32)),
             calls: recorder.calls(block_offset),
             first_bucket: 0,
@@ -111,7 +117,7 @@ impl<'a> Writer<'a> {
 
     #[inline(always)]
     pub(super) fn history(&self) -> &'a History {
-        self.recorder.history(self.block_offset)
+        self.history
     }
 
     /// The index of its thread slot.

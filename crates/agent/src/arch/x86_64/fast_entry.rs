@@ -2,17 +2,16 @@
 //!
 //! It does what `call::enter` would, and changes nothing until it knows that it can finish. Otherwise it restores every
 //! register and hands the call on to the stub that calls Rust. Registers are saved in the red zone and the stack
-//! pointer stays put, so one unwind rule holds throughout.
+//! pointer stays put until the end, so one unwind rule holds for all the work.
 //!
 //! ```text
 //! rsp +  8   the return slot                        r11  the offset of the thread's storage from fs
 //! rsp        the site, and later the code to run    r10  the new record
-//! rsp -  8   the route: a gate, or `undiverted`     rsi  its node
+//! rsp -  8   the route: a gate, or `undiverted`     rcx  its node
 //! rsp - 16   rax
 //! rsp - 24   the flags
-//! rsp - 32   r10, and below it r11, rdx, rcx and rsi
-//! rsp - 72   the code to run
-//! rsp - 80   rdi, and below it r8 and the node, while a text is noted
+//! rsp - 32   r10, and below it r11, rdx and rcx
+//! rsp - 64   from here down, what the rarer cases and `fast_note_taking` save
 //! ```
 
 use core::arch::naked_asm;
@@ -25,8 +24,8 @@ use slowcall_record::layout::{Block, Call, Node, Stats};
 use slowcall_record::notes::Kind;
 use slowcall_record::{KEY_MULTIPLIER, Writer};
 
-use super::fast_text::{BYTE_MASKS, note_text};
-use crate::arch::FastPath;
+use super::fast_note_taking::{BYTE_MASKS, NUMBER_MASKS};
+use crate::arch::{FastPath, fast_notes};
 use crate::os::known_pages;
 use crate::os::process::WIPED;
 
@@ -43,8 +42,7 @@ macro_rules! save_registers {
          mov [rsp - 32], r10
          mov [rsp - 40], r11
          mov [rsp - 48], rdx
-         mov [rsp - 56], rcx
-         mov [rsp - 64], rsi"
+         mov [rsp - 56], rcx"
     };
 }
 
@@ -77,35 +75,30 @@ macro_rules! start_record {
     };
 }
 
-/// Looks up the node for the site's function under the innermost call. Sets rsi.
+/// Looks up the node for the site's function under the innermost call. Sets rcx.
 macro_rules! find_node {
     () => {
-        "mov rcx, [rsp]
-         mov rax, [rcx + {body}]
-         mov [rsp - 72], rax
-         mov rcx, [rcx + {fast}]
-         mov [r10 + {node}], rcx
+        "mov rdx, [rsp]
+         mov rdx, [rdx + {fast}]
+         mov [r10 + {node}], rdx
          mov eax, [r10 - {call_size} + {node}]
          shl rax, 32
-         mov ecx, ecx
+         mov ecx, edx
          or rax, rcx
-         movabs rdx, {key_multiplier}
-         imul rdx, rax
-         shr rdx, 48
-         and edx, fs:[r11 + {bucket_mask}]
-         mov rsi, fs:[r11 + {buckets}]
-         mov edx, [rsi + 4 * rdx]
+         movabs rcx, {key_multiplier}
+         imul rcx, rax
+         shr rcx, 48
+         and ecx, fs:[r11 + {bucket_mask}]
+         mov rdx, fs:[r11 + {buckets}]
+         mov ecx, [rdx + 4 * rcx]
          .Lcompare_node:
-         mov esi, fs:[r11 + {mask}]
-         and esi, edx
-         add rsi, fs:[r11 + {base}]
-         cmp [rsi + {key}], rax
+         mov [r10 + {node}], ecx
+         and ecx, fs:[r11 + {mask}]
+         add rcx, fs:[r11 + {base}]
+         cmp [rcx + {key}], rax
          jne .Lnext_node
-         mov [r10 + {node}], edx
-         // The return needs the function's figures, which with many functions are in a cold page.
-         mov eax, [rsi + {stats}]
-         add rax, fs:[r11 + {base}]
-         prefetcht0 [rax + {ordinary}]"
+         // The return needs the function's figures, which follow its first node.
+         prefetcht0 [rcx + {node_size} + {ordinary}]"
     };
 }
 
@@ -128,54 +121,48 @@ macro_rules! check_nesting {
 macro_rules! find_gate {
     () => {
         ".Lfind_gate:
-         mov rax, [rsp + 8]
-         imul edx, eax, {hash_multiplier}
-         shr edx, {hash_shift}
-         .Ltry_gate:
-         lea rcx, [rip + {gates}]
-         movzx eax, word ptr [rcx + 2 * rdx + {index}]
+         imul eax, [rsp + 8], {hash_multiplier}
+         shr eax, {hash_shift}
+         lea rdx, [rip + {gates}]
+         movzx eax, word ptr [rdx + 2 * rax + {index}]
          shl eax, 4
-         add rcx, rax
+         cmp dword ptr [rdx + rax + {blocked}], 0
+         jne .Lsearch_gates
+         mov rdx, [rdx + rax + {return_address}]
+         cmp rdx, [rsp + 8]
+         jne .Lsearch_gates
+         .Luse_gate:
          add rax, [rip + {first_gate}]
          mov [rsp - 8], rax
          add rax, {stub_call_end}
-         mov [r10 + {token}], rax
-         mov rax, [rcx + {return_address}]
-         cmp rax, [rsp + 8]
-         jne .Lnext_gate
-         cmp dword ptr [rcx + {blocked}], 0
-         jne .Lunlock_and_hand_on_entry"
+         mov [r10 + {token}], rax"
     };
 }
 
 /// Takes any notes, reads the clock, counts the call and opens its record.
 macro_rules! begin_call {
     () => {
-        ".Ltake_notes:
+        ".Lcheck_for_notes:
          test byte ptr [r10 + {flags}], {noted}
-         jnz .Lnote_text
+         jnz .Ltake_notes
          .Lbegin:
          mov qword ptr [r10 + {children}], 0
-         mov rcx, fs:[r11 + {block}]
          rdtsc
          shl rdx, 32
          or rax, rdx
-         cmp rax, [rcx + {upkeep_due}]
+         mov rdx, fs:[r11 + {block}]
+         cmp rax, [rdx + {upkeep_due}]
          jae .Lunlock_and_hand_on_entry
          mov [r10 + {start}], rax
-         mov rax, [rsi + {calls}]
-         mov rdx, [r10 - {call_size} + {serial}]
-         cmp [rsi + {parent_serial}], rdx
-         je .Lcount_call
-         mov [rsi + {parent_serial}], rdx
-         mov [rsi + {calls_before}], rax
-         mov rdx, [rsi + {total}]
-         mov [rsi + {total_before}], rdx
+         mov rax, [r10 - {call_size} + {serial}]
+         cmp [rcx + {parent_serial}], rax
+         jne .Lstart_under_parent
+         mov rax, [rcx + {calls}]
          .Lcount_call:
          inc rax
-         mov [rsi + {calls}], rax
+         mov [rcx + {calls}], rax
          mov [r10 + {serial}], rax
-         add dword ptr [rcx + {top}], {call_size}"
+         add dword ptr [rdx + {top}], {call_size}"
     };
 }
 
@@ -184,8 +171,23 @@ macro_rules! unlock_writer {
     () => {
         ".Lrun_function:
          mov qword ptr fs:[r11 + {busy}], 0
-         mov rax, [rsp - 72]
-         mov [rsp], rax"
+         pop rax
+         .cfi_def_cfa_offset 8
+         push qword ptr [rax + {body}]
+         .cfi_def_cfa_offset 16"
+    };
+}
+
+/// Remembers the node's figures so far, at its first call under the innermost one.
+macro_rules! start_under_parent {
+    () => {
+        ".Lstart_under_parent:
+         mov [rcx + {parent_serial}], rax
+         mov rax, [rcx + {total}]
+         mov [rcx + {total_before}], rax
+         mov rax, [rcx + {calls}]
+         mov [rcx + {calls_before}], rax
+         jmp .Lcount_call"
     };
 }
 
@@ -193,9 +195,10 @@ macro_rules! unlock_writer {
 macro_rules! try_next_node {
     () => {
         ".Lnext_node:
-         mov ecx, [rsi + {chain}]
+         mov rdx, rcx
+         sub rdx, fs:[r11 + {base}]
+         mov ecx, [rcx + {chain}]
          cmp ecx, edx
-         mov edx, ecx
          jb .Lcompare_node
          // There is no such node. A scoped function outside any chosen one just runs.
          shr rax, 32
@@ -232,23 +235,36 @@ macro_rules! check_tail_call {
          add rax, {stub_call_end} - {call_end}
          cmp rax, [r10 - {call_size} + {token}]
          jne .Lunlock_and_hand_on_entry
-         cmp dword ptr [rsi + {recursive}], 0
+         cmp dword ptr [rcx + {recursive}], 0
          jne .Lunlock_and_hand_on_entry
          mov [r10 + {token}], rax
          or dword ptr [r10 + {flags}], {tail}
          lea rax, [rip + {undiverted}]
          mov [rsp - 8], rax
-         jmp .Ltake_notes"
+         jmp .Lcheck_for_notes"
     };
 }
 
-/// Another call site has this place in the index of gates, unless it is empty.
-macro_rules! try_next_gate {
+/// Goes through the index of gates from the call site's first place, which another may have, to an empty one.
+macro_rules! search_gates {
     () => {
-        ".Lnext_gate:
-         inc edx
-         test rax, rax
-         jnz .Ltry_gate
+        ".Lsearch_gates:
+         mov [rsp - 64], rcx
+         imul ecx, [rsp + 8], {hash_multiplier}
+         shr ecx, {hash_shift}
+         .Ltry_gate:
+         lea rdx, [rip + {gates}]
+         movzx eax, word ptr [rdx + 2 * rcx + {index}]
+         shl eax, 4
+         jz .Lunlock_and_hand_on_entry
+         inc ecx
+         mov rdx, [rdx + rax + {return_address}]
+         cmp rdx, [rsp + 8]
+         jne .Ltry_gate
+         mov rcx, [rsp - 64]
+         lea rdx, [rip + {gates}]
+         cmp dword ptr [rdx + rax + {blocked}], 0
+         je .Luse_gate
          jmp .Lunlock_and_hand_on_entry"
     };
 }
@@ -258,7 +274,6 @@ macro_rules! restore_entry {
     () => {
         "mov rdx, [rsp - 48]
          mov rcx, [rsp - 56]
-         mov rsi, [rsp - 64]
          mov r10, [rsp - 32]
          mov r11, [rsp - 40]
          mov eax, [rsp - 24]
@@ -293,11 +308,12 @@ pub unsafe extern "C" fn enter<H: FastPath>() {
         "jmp [rsp - 24]",
         ".cfi_restore_state",
         // The rarer cases, each of which goes back above or on below.
+        start_under_parent!(),
         try_next_node!(),
         check_far_nesting!(),
         check_tail_call!(),
-        try_next_gate!(),
-        note_text!(),
+        search_gates!(),
+        take_notes!(),
         ".Lunlock_and_hand_on_entry:",
         "mov qword ptr fs:[r11 + {busy}], 0",
         ".Lhand_on_entry:",
@@ -335,7 +351,7 @@ pub unsafe extern "C" fn enter<H: FastPath>() {
         serial = const offset_of!(Call, serial),
         arguments = const offset_of!(Call, arguments),
         key = const offset_of!(Node, key),
-        stats = const offset_of!(Node, stats),
+        node_size = const size_of::<Node>(),
         ordinary = const offset_of!(Stats, ordinary),
         chain = const offset_of!(Node, chain),
         calls = const offset_of!(Node, calls),
@@ -354,7 +370,15 @@ pub unsafe extern "C" fn enter<H: FastPath>() {
         stub_call_end = const STUB_CALL_END,
         near = const H::NEAR,
         noted = const NOTED,
-        text = const H::SITE.text,
+        notes = const H::SITE.notes,
+        limit_bits = const fast_notes::LIMIT_BITS,
+        argument_field = const fast_notes::ARGUMENT,
+        width_field = const fast_notes::WIDTH,
+        is_number = const fast_notes::IS_NUMBER,
+        is_text_or_pow2 = const fast_notes::IS_TEXT_OR_POW2,
+        is_key = const fast_notes::IS_KEY,
+        number_masks = sym NUMBER_MASKS,
+        scalar_kind = const Kind::Scalar as u8,
         text_kind = const Kind::Text as u8,
         notes_start = const offset_of!(Call, notes_start),
         notes_end = const offset_of!(Call, notes_end),

@@ -3,9 +3,13 @@
 mod caller;
 pub mod cells;
 mod constructor;
+#[macro_use]
+mod fast_group;
+#[macro_use]
+mod fast_note_taking;
+// These two use the macros of those above.
 mod fast_entry;
 mod fast_return;
-mod fast_text;
 mod runtime;
 pub mod tls;
 mod transfer_entry;
