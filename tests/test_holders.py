@@ -30,7 +30,7 @@ def test_a_crowd_of_waiters_has_one_cause(handle):
 
 
 def test_the_waker_of_a_usual_wait_is_not_blamed_for_one_that_timed_out(handle):
-    timed_out, *_ = handle("time-out")["worst"][0]["why"].split(", and ")
+    timed_out, *_ = handle("time-out")["worst"][0]["why"].split(". Also ")
     assert "in time_out" in timed_out
     assert "database" not in timed_out
 

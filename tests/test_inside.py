@@ -36,7 +36,7 @@ def test_a_calls_time_is_split_as_it_was_spent(shop, program, method):
         require_perf_events()
     call = shop.run([*HANDLE, "--inside", method], program, "split").profile.worst("handle")
     assert 2 < time_in(call, "larger_part") / time_in(call, "smaller_part") < 4
-    assert re.search("running in larger_part .*, and .* running in smaller_part", call["why"]), call["why"]
+    assert re.search("running in larger_part .*Also .* running in smaller_part", call["why"]), call["why"]
 
 
 def test_the_stacks_and_the_unseen_time_add_up_to_the_call(shop, program):

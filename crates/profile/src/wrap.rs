@@ -34,11 +34,18 @@ pub(crate) fn first_line(text: &str, room: usize) -> (&str, &str) {
     let locations = locations(&text[..text.floor_char_boundary(fits + LONGEST_LOCATION)]);
     let around = |offset: usize| locations.iter().find(|location| location.start < offset && offset < location.end);
     let mut spaces = text.bytes().enumerate().take(fits + 1).filter(|&(_, byte)| byte == b' ');
-    if let Some((space, _)) = spaces.rfind(|&(offset, _)| around(offset).is_none()) {
+    if let Some((space, _)) = spaces.rfind(|&(offset, _)| around(offset).is_none() && !is_before_unit(text, offset)) {
         return (&text[..space], &text[space + 1..]);
     }
     let end = around(fits).map_or(fits, |location| if location.start > 0 { location.start } else { location.end });
     (&text[..end], text[end..].strip_prefix(' ').unwrap_or(&text[end..]))
+}
+
+/// Whether the space at this offset is the one in a time, such as `57.4 ms`.
+fn is_before_unit(text: &str, offset: usize) -> bool {
+    let (before, after) = text.split_at(offset);
+    let is_unit = |unit| after.strip_prefix(unit).is_some_and(|rest: &str| !rest.starts_with(char::is_alphanumeric));
+    before.ends_with(|last: char| last.is_ascii_digit()) && [" ns", " µs", " ms", " s"].into_iter().any(is_unit)
 }
 
 /// Where the text has a `FILE:LINE`, with its punctuation. Reports write them as `(a.c:1)` or `(a.c:1, b c.c:2)`.
@@ -56,7 +63,7 @@ fn locations(text: &str) -> Vec<Range<usize>> {
             is_bracketed && text.get(start..offset).is_some_and(is_file_and_line)
         };
         let Some(found) = start.take().filter(is_location) else { continue };
-        locations.push(found..text.len() - text[offset..].trim_start_matches([',', ')', ';']).len());
+        locations.push(found..text.len() - text[offset..].trim_start_matches([',', ')', ';', '.']).len());
         start = text[offset..].starts_with(", ").then_some(offset + 2);
     }
     locations
@@ -79,6 +86,11 @@ mod tests {
     #[test]
     fn text_breaks_at_spaces() {
         assert_eq!(wrap("running in parse (a.c:1)", 16), ["running in parse", "(a.c:1)"]);
+    }
+
+    #[test]
+    fn a_time_keeps_its_unit() {
+        assert_eq!(wrap("Also 57.4 ms running", 11), ["Also", "57.4 ms", "running"]);
     }
 
     #[test]

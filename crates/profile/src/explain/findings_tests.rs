@@ -2,7 +2,7 @@
 //! 10 µs.
 
 use crate::examples::{MS, blocked, call, locked, other, profile, runnable, running};
-use crate::model::{InFlight, InsideStack, Lock, Profile, Relation, WorstCall};
+use crate::model::{Child, InFlight, InsideStack, Lock, Os, Profile, Relation, WorstCall};
 
 fn down_to_other(milliseconds: u64, stack: InsideStack) -> InsideStack {
     InsideStack { waited: milliseconds * MS, ..stack }
@@ -27,13 +27,13 @@ fn the_innermost_own_line_is_named_with_the_leaf_beside_it() {
 #[test]
 fn two_causes_are_given_with_their_times() {
     let stacks = vec![running(72, "a:1 handle:30"), running(24, "b:2 handle:31")];
-    assert_eq!(cause(call(stacks)), "72.0 ms running in a (shop.c:1), and 24.0 ms running in b (shop.c:2)");
+    assert_eq!(cause(call(stacks)), "72.0 ms running in a (shop.c:1). Also 24.0 ms running in b (shop.c:2)");
 }
 
 #[test]
 fn time_that_is_spread_over_callees_goes_to_the_line_that_called_them() {
     let stacks = ["a:1", "b:2", "c:3", "d:4"].map(|leaf| running(24, &format!("{leaf} parse:9 handle:30"))).to_vec();
-    assert_eq!(cause(call(stacks)), "96.0 ms running in parse (shop.c:9), partly in a + b + c");
+    assert_eq!(cause(call(stacks)), "96.0 ms running in parse (shop.c:9), partly in a, b and c");
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_preemption_does_not_blame_the_code_that_it_struck() {
 #[test]
 fn work_comes_before_the_preemptions_that_it_invites() {
     let stacks = vec![running(30, "a:1"), runnable(68)];
-    assert_eq!(cause(call(stacks)), "30.0 ms running in a (shop.c:1), and 68.0 ms preempted, waiting for a CPU");
+    assert_eq!(cause(call(stacks)), "30.0 ms running in a (shop.c:1). Also 68.0 ms preempted, waiting for a CPU");
 }
 
 #[test]
@@ -124,7 +124,8 @@ fn a_call_in_flight_says_where_it_is_stuck() {
 #[test]
 fn callees_that_share_the_time_are_named_past_those_without_names() {
     let stacks = vec![running(50, "sort 0x20 run:7"), running(30, "spill 0x20 run:7"), running(8, "scan 0x20 run:7")];
-    assert_eq!(cause(call(stacks)), "88.0 ms running in run (shop.c:7), mostly in shop+0x20, partly in sort + spill");
+    let expected = "88.0 ms running in run (shop.c:7), mostly in unnamed code of shop, partly in sort and spill";
+    assert_eq!(cause(call(stacks)), expected);
 }
 
 #[test]
@@ -165,7 +166,7 @@ fn a_waker_that_waited_for_a_mutex_too_is_not_said_to_hold_it() {
 fn time_in_the_kernel_comes_before_the_preemptions_that_it_invites() {
     let mut call = call(vec![runnable(68)]);
     call.inside.as_mut().unwrap().in_kernel = 30 * MS;
-    assert_eq!(cause(call), "30.0 ms running in the kernel, and 68.0 ms preempted, waiting for a CPU");
+    assert_eq!(cause(call), "30.0 ms running in the kernel. Also 68.0 ms preempted, waiting for a CPU");
 }
 
 #[test]
@@ -178,4 +179,45 @@ fn the_caller_of_an_own_hooked_function_is_not_blamed() {
 fn a_library_whose_callers_are_cut_off_says_so() {
     let stacks = vec![InsideStack { cut: true, ..running(99, "search search") }];
     assert_eq!(cause(call(stacks)), "99.0 ms running in search, under callers that could not be unwound");
+}
+
+#[test]
+fn a_second_cause_at_the_same_line_does_not_name_it_again() {
+    let stacks = vec![running(70, "a:1"), InsideStack { page_faults: true, ..running(28, "a:1") }];
+    assert_eq!(cause(call(stacks)), "70.0 ms running in a (shop.c:1). Also 28.0 ms taking page faults there");
+}
+
+#[test]
+fn a_second_cause_does_not_repeat_the_callers_of_the_first() {
+    let stacks = vec![running(60, "x: c: b: a: handle:"), blocked(38, "read", "", "y: c: b: a: handle:")];
+    assert_eq!(cause(call(stacks)), "60.0 ms running in a > b > c > x. Also 38.0 ms waiting in c > y, blocked in read");
+}
+
+#[test]
+fn a_librarys_functions_are_named_as_source_code_calls_them() {
+    let mostly_in = |frames| cause(call(vec![running(99, frames)])).split_once("mostly in ").unwrap().1.to_owned();
+    assert_eq!(mostly_in("__memcpy_avx_unaligned_erms std::__cxx11::stol a:1"), "std::stol > memcpy");
+    assert_eq!(mostly_in("std::__find_if<int*> std::find<int*> a:1"), "std::find");
+}
+
+fn with_callee(calls: u64, stacks: Vec<InsideStack>) -> WorstCall {
+    let child = Child { name: "parse".to_owned(), calls, total: 99 * MS, usual_calls: 1.0, ..Child::default() };
+    WorstCall { children: vec![child], ..call(stacks) }
+}
+
+#[test]
+fn a_callee_that_the_samples_name_is_not_named_again() {
+    assert_eq!(cause(with_callee(1, vec![running(99, "parse:1")])), "99.0 ms running in parse (shop.c:1)");
+}
+
+#[test]
+fn a_callee_that_was_called_unusually_often_is_the_second_sentence() {
+    let expected = "99.0 ms running in parse (shop.c:1). The call spent 99.0 ms in parse (500 calls, usually 1)";
+    assert_eq!(cause(with_callee(500, vec![running(99, "parse:1")])), expected);
+}
+
+#[test]
+fn a_preemption_is_told_once() {
+    let os = Some(Os { involuntary_switches: 1, ..Os::default() });
+    assert_eq!(cause(WorstCall { os, ..call(vec![runnable(40)]) }), "100 ms of it off CPU, preempted once");
 }

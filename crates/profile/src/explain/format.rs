@@ -1,7 +1,8 @@
 //! Turns an explanation into a sentence.
 
 use super::cause::{
-    Activity, Basis, CallCount, Callee, CalleeKind, Cause, Comparison, Explanation, Place, Site, State,
+    Activity, Basis, CallCount, Callee, CalleeKind, Cause, Comparison, Doing, Explanation, Finding, Findings, Place,
+    Site, State,
 };
 use super::format_findings::{self, Detail};
 use super::gaps;
@@ -25,28 +26,70 @@ pub(super) fn sentence(explanation: &Explanation) -> String {
 }
 
 /// The cause alone, for reports that show the cost by itself. Empty if there is none.
+///
+/// The first sentence has the main cause. A second has whatever else is worth knowing.
 pub(super) fn cause(explanation: &Explanation) -> String {
-    let mut clauses = Vec::new();
-    let is_traced = explanation.leading_finding().is_some();
-    if is_traced {
-        clauses.extend(explanation.findings.as_ref().map(format_findings::timed));
-    }
-    match &explanation.cause {
-        // Samples can't tell how often a callee was called, so that is still worth saying.
-        Some(Cause::Delay { sites, .. }) if is_traced && sites.iter().all(|site| site.place == Place::OwnCode) => {}
-        Some(Cause::Delay { sites, activities, coincide }) => clauses.push(delay(sites, activities, *coincide)),
-        Some(Cause::Awaited(waits)) => clauses.push(waits.iter().map(awaited).collect::<Vec<_>>().join(", and ")),
-        Some(Cause::RepeatedCalls { callee, calls }) => clauses.push(format!("it called {callee} {}", count(*calls))),
-        Some(Cause::Gaps(gaps)) => clauses.extend(gaps.iter().map(gaps::timed)),
-        None => {}
-    }
-    if !is_traced {
-        clauses.extend(explanation.findings.as_ref().map(format_findings::timed));
-    }
+    let mut clauses = match &explanation.findings {
+        Some(findings) if explanation.leading_finding().is_some() => traced(findings, explanation.cause.as_ref()),
+        findings => untraced(findings.as_ref(), explanation.cause.as_ref()),
+    };
     if explanation.is_first_call {
-        clauses.push("the first call in its process".to_owned());
+        let subject = if clauses.is_empty() { "" } else { "it was " };
+        clauses.push(format!("{subject}the first call in its process"));
     }
-    clauses.join("; ")
+    let Some((main, others)) = clauses.split_first() else { return String::new() };
+    let second = others.join("; ");
+    match second.split_at_checked(1) {
+        Some((initial, rest)) => format!("{main}. {}{rest}", initial.to_uppercase()),
+        None => main.clone(),
+    }
+}
+
+/// The samples account for the delay, so the counts add only what samples can't tell.
+fn traced(findings: &Findings, cause: Option<&Cause>) -> Vec<String> {
+    let mut told = format_findings::timed(findings);
+    let counted = match cause {
+        Some(Cause::Delay { sites, .. }) => {
+            let sites: Vec<_> = sites.iter().filter(|site| adds_to(site, &told)).cloned().collect();
+            (!sites.is_empty()).then(|| format!("the call spent {}", timed_places(&sites, "")))
+        }
+        Some(cause @ Cause::RepeatedCalls { .. }) => Some(counted(cause)),
+        Some(cause) => Some(format!("the call spent {}", counted(cause))),
+        None => None,
+    };
+    let others = told.split_off(told.len().min(1));
+    let others = (!others.is_empty()).then(|| format!("also {}", others.join(", and ")));
+    told.into_iter().chain(others).chain(counted).collect()
+}
+
+/// Whether a site says more than the findings have: that a callee was called unusually often, or which one it was.
+fn adds_to(site: &Site, told: &[String]) -> bool {
+    let Place::Callee(callee) = &site.place else { return false };
+    let is_repeated = callee.calls.map_or(callee.is_unusual, |calls| calls.calls > 1 && calls.is_unusual());
+    let is_in = |text: &String| text.split([' ', ',']).any(|word| word == callee.name);
+    is_repeated || !(site.place.blocks() || told.iter().any(is_in))
+}
+
+fn untraced(findings: Option<&Findings>, cause: Option<&Cause>) -> Vec<String> {
+    let is_preempted = |activity: &Activity| matches!(activity.state, State::Preempted { .. });
+    let tells_preemption =
+        matches!(cause, Some(Cause::Delay { activities, .. }) if activities.iter().any(is_preempted));
+    let repeats = |finding: &Finding| {
+        tells_preemption && matches!(finding.doing, Doing::Runnable { .. }) && finding.blocker.is_none()
+    };
+    let partial = findings.filter(|findings| !findings.list.iter().all(repeats)).map(format_findings::timed);
+    let partial = partial.map(|clauses| format!("under half of the delay is traced: {}", clauses.join(", and ")));
+    cause.map(counted).into_iter().chain(partial).collect()
+}
+
+/// What the profiled callees and the system's counts show.
+fn counted(cause: &Cause) -> String {
+    match cause {
+        Cause::Delay { sites, activities, coincide } => delay(sites, activities, *coincide),
+        Cause::Awaited(waits) => waits.iter().map(awaited).collect::<Vec<_>>().join(", and "),
+        Cause::RepeatedCalls { callee, calls } => format!("it called {callee} {}", count(*calls)),
+        Cause::Gaps(gaps) => gaps.iter().map(gaps::timed).collect::<Vec<_>>().join(", and "),
+    }
 }
 
 /// A cause without figures, for all the calls that share it.
@@ -95,9 +138,7 @@ fn delay(sites: &[Site], activities: &[Activity], coincide: bool) -> String {
         return timed_activities(activities, " of it");
     }
     let time = Site::total(sites);
-    let at_least = if sites.iter().any(|site| site.is_lower_bound) { "at least " } else { "" };
-    let places: Vec<_> = sites.iter().map(|site| place(&site.place)).collect();
-    let places = format!("{at_least}{} of it in {}", units::time(time), places.join(" and "));
+    let places = timed_places(sites, " of it");
     match activities {
         [] => places,
         _ if !coincide => format!("{places}; in the whole call, {}", timed_activities(activities, "")),
@@ -111,6 +152,12 @@ fn delay(sites: &[Site], activities: &[Activity], coincide: bool) -> String {
         }
         _ => format!("{places}, {}", timed_activities(activities, "")),
     }
+}
+
+fn timed_places(sites: &[Site], after_time: &str) -> String {
+    let at_least = if sites.iter().any(|site| site.is_lower_bound) { "at least " } else { "" };
+    let places: Vec<_> = sites.iter().map(|site| place(&site.place)).collect();
+    format!("{at_least}{}{after_time} in {}", units::time(Site::total(sites)), places.join(" and "))
 }
 
 /// Each activity after its time. `after_first_time` follows the first time only.

@@ -18,19 +18,27 @@ pub(super) enum Detail {
     VariedCalls,
 }
 
-/// Each finding after its time.
-pub(super) fn timed(findings: &Findings) -> String {
-    let clause = |finding: &Finding| format!("{} {}", units::time(finding.time), untimed(finding, Detail::Call));
-    let clauses: Vec<_> = findings.list.iter().map(clause).collect();
-    let text = clauses.join(", and ");
-    if findings.is_whole { text } else { format!("under half of the delay is traced: {text}") }
+/// Each finding after its time. Those after the first leave out what that has said of their place.
+pub(super) fn timed(findings: &Findings) -> Vec<String> {
+    let first = findings.list.first().and_then(|finding| finding.code.as_ref());
+    let clause = |(index, finding): (usize, &Finding)| {
+        format!("{} {}", units::time(finding.time), describe(finding, Detail::Call, first.filter(|_| index > 0)))
+    };
+    findings.list.iter().enumerate().map(clause).collect()
 }
 
 pub(super) fn untimed(finding: &Finding, detail: Detail) -> String {
+    describe(finding, detail, None)
+}
+
+/// `told` is code that has just been named.
+fn describe(finding: &Finding, detail: Detail, told: Option<&Code>) -> String {
     let on = if detail == Detail::VariedCalls { "" } else { &finding.on };
     let mut text = action(&finding.doing, on);
-    if let Some(code) = &finding.code {
-        text += &format!(" in {}", place(code));
+    match (&finding.code, told) {
+        (Some(code), Some(told)) if is_same_place(code, told) => text += " there",
+        (Some(code), _) => text += &format!(" in {}", place(code, told)),
+        (None, _) => {}
     }
     match &finding.doing {
         Doing::Blocked { syscall, lock: None } => text += &format!(", {}", blocked(syscall, on)),
@@ -92,12 +100,20 @@ fn blocked(syscall: &str, on: &str) -> String {
     }
 }
 
-fn place(code: &Code) -> String {
-    let function = chain(code.callers.iter().chain([&code.function]));
+fn is_same_place(one: &Code, other: &Code) -> bool {
+    (&one.function, &one.lines, &one.called_from) == (&other.function, &other.lines, &other.called_from)
+}
+
+fn place(code: &Code, told: Option<&Code>) -> String {
+    let is_told = |name: &String| told.is_some_and(|told| told.callers.contains(name));
+    // The nearest caller that was named shows where the two places part.
+    let first = code.callers.iter().rposition(is_told).unwrap_or(0);
+    let first = if is_told(&code.function) { code.callers.len() } else { first };
+    let function = chain(code.callers[first..].iter().chain([&code.function]));
     let lines: Vec<_> = code.lines.iter().map(line).collect();
     let place = if lines.is_empty() { function } else { format!("{function} ({})", lines.join(", ")) };
     match &code.called_from {
-        Some((caller, at)) => format!("{place} from {} ({})", without_generics(caller), line(at)),
+        Some((caller, at)) => format!("{place}, called from {} ({})", plain_name(caller), line(at)),
         None => place,
     }
 }
@@ -110,18 +126,36 @@ fn line(line: &Line) -> String {
 fn callees(code: &Code) -> String {
     let Callees { mostly, partly } = &code.callees;
     let mut text = String::new();
+    // The helper that a function of std hands its work to says nothing new.
+    let is_helper = |name: &str| name.starts_with("std::__") && !name.contains("_M_");
+    let mostly = mostly.iter().enumerate().filter(|(depth, name)| *depth == 0 || !is_helper(&plain_name(name)));
+    let mostly = chain(mostly.map(|(_, name)| name));
     if !mostly.is_empty() {
-        text += &format!(", mostly in {}", chain(mostly.iter()));
+        text += &format!(", mostly in {mostly}");
     }
-    if !partly.is_empty() {
-        let names: Vec<_> = partly.iter().map(|function| without_generics(function)).collect();
-        text += &format!(", partly in {}", names.join(" + "));
+    let names: Vec<_> = partly.iter().map(|function| plain_name(function)).collect();
+    match names.split_last() {
+        Some((only, [])) => text += &format!(", partly in {only}"),
+        Some((last, others)) => text += &format!(", partly in {} and {last}", others.join(", ")),
+        None => {}
     }
     text
 }
 
 fn chain<'a>(functions: impl Iterator<Item = &'a String>) -> String {
-    functions.map(|function| without_generics(function)).collect::<Vec<_>>().join(" > ")
+    functions.map(|function| plain_name(function)).collect::<Vec<_>>().join(" > ")
+}
+
+/// A function as source code calls it: without generics, std's inline namespaces, or the CPU that glibc chose it for.
+fn plain_name(function: &str) -> String {
+    const VARIANTS: [&str; 5] = ["_sse", "_ssse", "_avx", "_evex", "_erms"];
+    const FAMILIES: [&str; 5] = ["mem", "str", "stp", "wcs", "wmem"];
+    if let Some(name) = function.strip_prefix("__").filter(|name| FAMILIES.iter().any(|start| name.starts_with(start)))
+        && let Some(end) = VARIANTS.iter().filter_map(|variant| name.find(variant)).min()
+    {
+        return name[..end].to_owned();
+    }
+    without_generics(function).replace("std::__cxx11::", "std::").replace("std::__1::", "std::")
 }
 
 fn other_thread(blocker: &Blocker, doing: &Doing, detail: Detail) -> String {
@@ -139,7 +173,9 @@ fn other_thread(blocker: &Blocker, doing: &Doing, detail: Detail) -> String {
     };
     let mut text = format!("{relation} {thread}");
     if let (Detail::Call, Some(part)) = (detail, blocker.part) {
-        text = format!("at least {} of that {text}", units::time(part));
+        let is_rival = matches!(doing, Doing::Runnable { .. });
+        text =
+            if is_rival { format!("partly {text}") } else { format!("at least {} of that {text}", units::time(part)) };
     }
     if let Some(meanwhile) = &blocker.meanwhile {
         text += &format!(", which was {}", untimed(meanwhile, detail));

@@ -39,6 +39,12 @@ impl<'a> Spot<'a> {
         Self { function: &frame.function, module: &frame.module, line: None, line_is_start: false }
     }
 
+    /// An address in a library is nothing that the user can look up, so all of them are one.
+    fn callee_of(frame: &'a StackFrame) -> Self {
+        let function = if frame.own || frame.is_named() { &frame.function } else { "" };
+        Self { function, ..Self::function_of(frame) }
+    }
+
     fn line_of(frame: &'a StackFrame) -> Option<Self> {
         let line = frame.file.as_deref().zip(frame.line)?;
         Some(Self { line: Some(line), line_is_start: frame.line_is_start, ..Self::function_of(frame) })
@@ -55,6 +61,9 @@ impl<'a> Spot<'a> {
 
     /// The function's name, or its module and offset.
     pub(super) fn name(self) -> String {
+        if self.function.is_empty() {
+            return format!("unnamed code of {}", self.module);
+        }
         if self.function.starts_with("0x") {
             return format!("{}+{}", self.module, self.function);
         }
@@ -233,7 +242,7 @@ fn callees<'a>(spot: Spot<'a>, stacks: &[&'a InsideStack]) -> Callees {
         let leaf = innermost(stacks, MOSTLY, named_below).filter(|&leaf| leaf != callee);
         return Callees { mostly: [callee].into_iter().chain(leaf).map(Spot::name).collect(), partly: Vec::new() };
     }
-    let nameless = inclusive(stacks, |stack| below(stack).last().map(Spot::function_of).into_iter());
+    let nameless = inclusive(stacks, |stack| below(stack).last().map(Spot::callee_of).into_iter());
     Callees {
         mostly: nameless.into_iter().filter(|&(_, time)| time >= most).map(|(callee, _)| callee.name()).collect(),
         partly: called.iter().take(MOST_PARTS).map(|(callee, _)| callee.name()).collect(),
