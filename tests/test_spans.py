@@ -36,7 +36,7 @@ def test_a_span_runs_from_one_function_to_another(shop):
 
 def test_the_report_speaks_of_spans(shop):
     report = shop.run([*SPAN, "--late", "80ms"], shop.build("spans.c", "-pthread"), "sleep").stderr
-    for words in [": 200 spans in ", "Cause of 1 late span,", "1 span of job", "Worst spans of job"]:
+    for words in [": 200 spans in ", "Cause of 1 late span,", "job: 1 of 200 spans was late", "Worst spans of job"]:
         assert words in report
     assert ["span", "count", "total", "p50", "p99", "max"] in [line.split() for line in report.splitlines()]
 

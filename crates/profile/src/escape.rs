@@ -1,4 +1,4 @@
-//! Keeps a program's strings from acting on the terminal.
+//! Keeps a program's strings from acting on the terminal, or on a shell that they are pasted into.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -30,4 +30,26 @@ pub fn escape(text: &str) -> Cow<'_, str> {
 
 pub(crate) fn escape_path(path: &Path) -> String {
     escape(&path.to_string_lossy()).into_owned()
+}
+
+/// One word for a shell.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-./:=@,+".contains(character);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_cannot_act_on_the_shell() {
+        assert_eq!(shell_word("Store::put"), "Store::put");
+        assert_eq!(shell_word("a b; it's $HOME"), r"'a b; it'\''s $HOME'");
+        assert_eq!(shell_word(""), "''");
+    }
 }

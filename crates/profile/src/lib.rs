@@ -3,11 +3,12 @@
 //! Modules import in one direction, and by their own paths rather than through this file's exports:
 //!
 //! 1. `model` is the data. `escape`, `shorten`, `wrap`, `units` and `quantity` deal in text and know no profile.
-//! 2. `tree`, `timeline`, `names`, `own_code` and `comparable` are views of one profile.
+//! 2. `tree`, `timeline`, `names`, `own_code` and `comparable` are views of one profile. So are `period`,
+//!    `late_calls` and `flame`.
 //! 3. `explain` finds causes, and `causes` counts them with `cause_stacks` and `moments`. `sources` keeps the lines
 //!    that they name. `select` and `validate` filter and check all that, and `json`, `load` and `save` read and
 //!    write files.
-//! 4. `since`, `merge`, `diff`, `budget` and `text` build on those, and `export` on `text` too.
+//! 4. `since`, `merge`, `diff`, `budget`, `call_names` and `text` build on those, and `export` on `text` too.
 //!
 //! ```
 //! use slowcall_profile::{Profile, text};
@@ -20,6 +21,7 @@
 #![forbid(unsafe_code)]
 
 mod budget;
+mod call_names;
 mod cause_stacks;
 pub mod causes;
 mod comparable;
@@ -31,13 +33,16 @@ mod example_runs;
 mod examples;
 mod explain;
 mod export;
+mod flame;
 mod json;
+mod late_calls;
 mod load;
 mod merge;
 mod model;
 mod moments;
 mod names;
 mod own_code;
+mod period;
 pub mod quantity;
 mod save;
 mod select;
@@ -52,10 +57,11 @@ mod validate;
 mod wrap;
 
 pub use budget::{Breach, Budget, BudgetError, Verdict};
+pub use call_names::{NoSuchCall, find_call};
 pub use comparable::Incomparable;
 pub use diff::{CauseChange, Change, Diff, Shift};
-pub use escape::escape;
-pub use export::{Format, MissingWeight, RenderOptions, UnknownFormat, UnknownWeight, Weight};
+pub use escape::{escape, shell_word};
+pub use export::{Format, MissingWeight, RenderOptions, UnknownFormat, UnknownWeight, Weight, render_call};
 pub use json::{MAX_SIZE, ParseError};
 pub use load::LoadError;
 pub use model::{

@@ -17,7 +17,7 @@ impl Moment {
         } else {
             whole.clone()
         };
-        Self { started: call.started, cost: call.cost, description }
+        Self { started: call.started, cost: call.cost, tid: call.tid, description }
     }
 
     /// In Unix nanoseconds.

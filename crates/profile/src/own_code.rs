@@ -102,6 +102,12 @@ pub(crate) fn runtime_frames(frames: &[StackFrame]) -> Vec<bool> {
     frames.iter().zip(callees).map(judge).collect()
 }
 
+/// A stack without the frames of the runtime that started its thread, unless it has no others.
+pub(crate) fn without_start(frames: &[StackFrame]) -> &[StackFrame] {
+    let outermost = runtime_frames(frames).iter().rposition(|is_runtime| !is_runtime);
+    outermost.map_or(frames, |outermost| &frames[..=outermost])
+}
+
 fn is_of_runtime(frame: &StackFrame) -> bool {
     let file = frame.file.as_deref();
     frame.is_generated()

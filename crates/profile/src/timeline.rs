@@ -2,6 +2,9 @@
 
 use crate::model::{Function, WorstCall};
 
+/// More than slowcall ever writes. It bounds the views that compare spans in pairs.
+pub(crate) const MOST_SPANS: usize = 1024;
+
 /// A span that lies within its parent and after its elder siblings.
 pub(crate) struct NestedSpan<'a> {
     pub(crate) name: &'a str,

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::Args;
-use slowcall_profile::{Format, Function, Profile, RenderOptions, Sort, Weight};
+use slowcall_profile::{Format, Function, NoSuchCall, Profile, RenderOptions, Sort, Weight, WorstCall, escape};
 use slowcall_symbols::Pattern;
 
 use super::source_root::SourceRoot;
@@ -20,6 +20,8 @@ const MOST_NAMES: usize = 8;
 #[derive(Args)]
 #[command(after_help = "Examples:
   slowcall report --sort p99 --top 30
+  slowcall report --call handle:2
+  slowcall report --weight inside -o late.svg
   slowcall report -f 'sqlite3_*' -o report.html
   slowcall report --format folded | flamegraph.pl > flame.svg")]
 pub struct Report {
@@ -42,7 +44,11 @@ pub struct Report {
     /// Show this many functions
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
-    /// What gives a stack its width: samples or self [default: samples if there are any]
+    /// Show one call alone: that function's Nth worst [default: 1], or with cN the costliest of its Nth cause
+    #[arg(long, value_name = "FUNCTION:N", conflicts_with_all = ["sort", "top"])]
+    call: Option<String>,
+    /// What gives a stack its width: samples, self, or inside for the stacks of the late calls alone [default: the first
+    /// of those that the profile has]
     #[arg(long, value_name = "FIGURE")]
     weight: Option<Weight>,
     /// Read source lines that the profile lacks from this folder, and from nowhere else
@@ -50,7 +56,7 @@ pub struct Report {
     source_root: Option<PathBuf>,
 }
 
-pub fn report(Report { file, format, output, functions, sort, top, weight, source_root }: Report) -> Result<u8> {
+pub fn report(Report { file, format, output, functions, sort, top, call, weight, source_root }: Report) -> Result<u8> {
     let format = format.or_else(|| Format::of_path(output.as_ref()?)).unwrap_or_default();
     if format.is_binary() && output.is_none() && io::stdout().is_terminal() {
         return Err(usage(format!("{format} is binary; write it to a file with -o")));
@@ -77,12 +83,35 @@ pub fn report(Report { file, format, output, functions, sort, top, weight, sourc
     options.text.sort = sort.unwrap_or_default();
     options.text.top = top;
     options.weight = weight;
-    let rendered = profile.render(format, &options)?;
+    options.text.file = output::file_to_name(&file);
+    let rendered = match call {
+        Some(name) => {
+            let (function, call) = find_call(&profile, &name, &file)?;
+            slowcall_profile::render_call(&profile, function, call, format, &options)
+        }
+        None => profile.render(format, &options)?,
+    };
     match output {
         Some(path) => slowcall_profile::write_whole(path, rendered)?,
         None => output::print(rendered)?,
     }
     Ok(0)
+}
+
+/// An unknown function gets near names, or else the first names that there are.
+fn find_call<'a>(profile: &'a Profile, name: &str, file: &Path) -> Result<(&'a Function, &'a WorstCall)> {
+    slowcall_profile::find_call(profile, name).map_err(|error| {
+        let NoSuchCall::Function(asked) = &error else { return error.into() };
+        let with_calls = profile.functions.iter().filter(|function| !function.worst.is_empty());
+        let names = with_calls.map(|function| function.name.as_str());
+        let near = asked.parse::<Pattern>().map(|asked| asked.nearest_names(names.clone(), MOST_NAMES));
+        let advice = match (near.unwrap_or_default(), Vec::from_iter(names.take(MOST_NAMES))) {
+            (near, _) if !near.is_empty() => format!("did you mean {}?", near.join(", ")),
+            (_, first) if !first.is_empty() => format!("it has such names as {}", first.join(", ")),
+            _ => "it has no worst calls at all".to_owned(),
+        };
+        anyhow!("{error} in {}; {}", file.display(), escape(&advice))
+    })
 }
 
 /// Drops the functions that no pattern matches. A pattern that matches no function is an error.
@@ -137,6 +166,14 @@ mod tests {
     fn a_pattern_that_matches_nothing_is_shown_what_there_is() {
         let error = keep_matching(&mut profile(), &["open".parse().unwrap()], Path::new("p.json")).unwrap_err();
         assert_eq!(error.to_string(), "no function in p.json matches `open`; it has such names as read, write");
+    }
+
+    #[test]
+    fn a_call_of_an_unknown_function_is_given_near_names() {
+        let mut profile = profile();
+        profile.functions.iter_mut().for_each(|function| function.worst.push(WorstCall::default()));
+        let error = find_call(&profile, "wirte:1", Path::new("p.json")).unwrap_err();
+        assert_eq!(error.to_string(), "no function is named `wirte` in p.json; did you mean write?");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use slowcall_process::{LocalAgent, Process};
-use slowcall_profile::{Kind, Profile, escape, text};
+use slowcall_profile::{Format, Kind, Profile, escape, text};
 use slowcall_read::Catalog;
 use slowcall_watcher::Watcher;
 
@@ -118,7 +118,11 @@ impl Finished {
     pub fn deliver(self) -> Result<()> {
         self.check()?;
         let saved = self.output.as_ref().map(|path| self.profile.export(path).map(|()| path)).transpose();
-        let _ = write!(io::stderr(), "\n{}", text::render(&self.profile, &output::text_options(io::stderr())));
+        let mut options = output::text_options(io::stderr());
+        let is_profile = |path: &&PathBuf| Format::of_path(path).is_none_or(|format| format == Format::Json);
+        options.file =
+            self.output.as_ref().filter(is_profile).map(|path| output::file_to_name(path)).unwrap_or_default();
+        let _ = write!(io::stderr(), "\n{}", text::render(&self.profile, &options));
         if let Some(path) = saved? {
             let _ = writeln!(io::stderr(), "\nSaved {}", escape(&path.display().to_string()));
         }

@@ -1,6 +1,6 @@
 //! What to do after a report of stalls: the command that goes further.
 
-use slowcall_profile::{Function, Kind, Profile, StackFrame, WorstCall};
+use slowcall_profile::{Function, Kind, Profile, StackFrame, WorstCall, shell_word};
 
 /// A function is suggested if it holds this many tenths of what was seen of a stall.
 const TENTHS_HELD: u64 = 8;
@@ -42,7 +42,7 @@ pub fn advise(profile: &mut Profile, target: &Target, busiest: &[String]) {
         None => match target {
             Target::Run => (
                 "The program never waited for work, so it has no stalls. To find functions to time with -f:",
-                format!("slowcall list {}", quote(profile.command.first().map_or("", String::as_str))),
+                format!("slowcall list {}", shell_word(profile.command.first().map_or("", String::as_str))),
             ),
             Target::Attach { .. } => {
                 ("No thread came back to a wait for work. Try again while it has some:", command(profile, target, ""))
@@ -72,7 +72,7 @@ fn worth_hooking(function: &Function, call: &WorstCall) -> Vec<String> {
 }
 
 fn hooking(profile: &Profile, target: &Target, functions: &[String]) -> String {
-    let options: Vec<_> = functions.iter().map(|name| format!("-f {}", quote(name))).collect();
+    let options: Vec<_> = functions.iter().map(|name| format!("-f {}", shell_word(name))).collect();
     command(profile, target, &options.join(" "))
 }
 
@@ -81,7 +81,7 @@ fn command(profile: &Profile, target: &Target, options: &str) -> String {
     match target {
         Target::Run => {
             words.extend(["run", options, "--"].map(str::to_owned));
-            words.extend(profile.command.iter().map(|word| quote(word)));
+            words.extend(profile.command.iter().map(|word| shell_word(word)));
         }
         Target::Attach { pid, has_children } => {
             let children = if *has_children { "--children" } else { "" };
@@ -90,26 +90,4 @@ fn command(profile: &Profile, target: &Target, options: &str) -> String {
     }
     words.retain(|word| !word.is_empty());
     words.join(" ")
-}
-
-/// One word for a shell.
-fn quote(word: &str) -> String {
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-./:=@,+".contains(character);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_word_cannot_act_on_the_shell() {
-        assert_eq!(quote("Store::put"), "Store::put");
-        assert_eq!(quote("a b; it's $HOME"), r"'a b; it'\''s $HOME'");
-        assert_eq!(quote(""), "''");
-    }
 }

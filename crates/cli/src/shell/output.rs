@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -44,6 +45,11 @@ pub fn unless_reader_left(written: io::Result<()>) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }
+}
+
+/// How a suggested `slowcall report` must name a profile's file. It need not name the default.
+pub fn file_to_name(path: &Path) -> String {
+    if path == Path::new("slowcall.json") { String::new() } else { path.display().to_string() }
 }
 
 /// The layout of text for a stream.

@@ -23,7 +23,7 @@ impl Definition {
 /// Says that a pattern matches none of these functions, and what to try instead.
 pub fn no_python_match(pattern: &Pattern, definitions: &[Definition]) -> String {
     let names = definitions.iter().map(|definition| definition.name.as_str());
-    let near = pattern.near_python_names(names, MOST_SUGGESTIONS);
+    let near = pattern.nearest_names(names, MOST_SUGGESTIONS);
     let near: Vec<_> = near.iter().map(|name| format!("py:{name}")).collect();
     let suggestion = if near.is_empty() { String::new() } else { format!(" Did you mean {}?", near.join(", ")) };
     format!(

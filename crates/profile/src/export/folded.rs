@@ -5,7 +5,12 @@ use std::collections::HashMap;
 use super::Weight;
 use super::stacks::Frames;
 use crate::escape::escape;
+use crate::flame::Flame;
 use crate::model::Profile;
+
+pub(super) fn render_flame(run: &Profile, flame: &Flame) -> String {
+    render(&flame.as_profile(run), Weight::Inside)
+}
 
 pub(super) fn render(profile: &Profile, weight: Weight) -> String {
     let mut frames = Frames::new(profile);
@@ -24,7 +29,7 @@ pub(super) fn render(profile: &Profile, weight: Weight) -> String {
     }
     let mut lines: Vec<_> = lines.into_iter().collect();
     lines.sort_unstable_by_key(|&(_, (row, _))| row);
-    let divisor = if weight == Weight::SelfTime { 1000 } else { 1 };
+    let divisor = if weight == Weight::Samples { 1 } else { 1000 };
     lines.into_iter().map(|(stack, (_, sum))| format!("{stack} {}\n", sum.div_ceil(divisor))).collect()
 }
 

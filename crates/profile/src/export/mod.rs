@@ -5,6 +5,7 @@ mod format;
 mod html;
 mod markup;
 mod metrics;
+mod one_call;
 #[cfg(feature = "pprof")]
 mod pprof;
 mod speedscope;
@@ -18,7 +19,9 @@ mod xml;
 use std::path::Path;
 
 pub use self::format::{Format, UnknownFormat};
+pub use self::one_call::render_call;
 pub use self::weight::{MissingWeight, UnknownWeight, Weight};
+use crate::flame::Flame;
 use crate::model::Profile;
 use crate::save::{SaveError, write_whole};
 use crate::text;
@@ -29,7 +32,8 @@ use crate::text;
 pub struct RenderOptions {
     /// The layout of the text report. Its `sort` also orders the HTML report's table at first.
     pub text: text::Options,
-    /// What gives a stack its width. With `None`, samples if there are any, and otherwise self time.
+    /// What gives a stack its width. With `None`, samples if there are any, and otherwise self time. A profile
+    /// of stalls or spans alone has neither, and gets [`Weight::Inside`].
     pub weight: Option<Weight>,
     /// Put descriptions, which hold argument values, in OpenMetrics exemplars.
     pub exemplar_descriptions: bool,
@@ -41,7 +45,16 @@ impl Profile {
     /// It fails only when the options ask for a weight that the profile lacks.
     pub fn render(&self, format: Format, options: &RenderOptions) -> Result<Vec<u8>, MissingWeight> {
         let weight = || Weight::choose(self, options.weight);
+        let flame = || self.flame(options.weight);
         Ok(match format {
+            Format::Text if options.weight == Some(Weight::Inside) => {
+                text::render_late_stacks(self, &self.late_flame()?, &options.text).into()
+            }
+            Format::Folded if let Some(flame) = flame()? => folded::render_flame(self, &flame).into(),
+            Format::Speedscope if let Some(flame) = flame()? => speedscope::render_flames(self, &[flame], false).into(),
+            #[cfg(feature = "pprof")]
+            Format::Pprof if let Some(flame) = flame()? => pprof::render_flame(self, &flame),
+            Format::Svg if let Some(flame) = flame()? => svg::render_flame(self, &flame).into(),
             Format::Text => text::render(self, &options.text).into(),
             Format::Json => self.to_json().into(),
             Format::Xml => self.to_xml().into(),
@@ -64,6 +77,24 @@ impl Profile {
 
     /// Folded stacks for flame graph tools: samples if there are any, and otherwise self time in microseconds.
     pub fn to_folded(&self) -> String {
-        folded::render(self, Weight::natural(self))
+        match self.flame(None) {
+            Ok(Some(flame)) => folded::render_flame(self, &flame),
+            _ => folded::render(self, Weight::natural(self)),
+        }
+    }
+
+    /// The stacks that take the place of the call tree for this weight, if any do.
+    fn flame(&self, weight: Option<Weight>) -> Result<Option<Flame>, MissingWeight> {
+        match weight {
+            Some(Weight::Inside) => self.late_flame().map(Some),
+            None if !Weight::natural(self).is_in(self) => {
+                Ok(Flame::of_late_calls(self).or_else(|| Flame::of_worst_calls(self)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn late_flame(&self) -> Result<Flame, MissingWeight> {
+        Flame::of_late_calls(self).ok_or(MissingWeight(Weight::Inside))
     }
 }

@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::Weight;
 use super::stacks::Frames;
 use crate::escape::escape;
-use crate::model::{Function, Profile};
+use crate::flame::Flame;
+use crate::model::{CallPath, Function, Profile};
 use crate::{json, units};
 
 #[derive(Serialize)]
@@ -58,8 +59,27 @@ struct Event {
 
 pub(super) fn render(profile: &Profile, weight: Weight) -> String {
     let mut frames = Frames::new(profile);
-    let mut profiles = vec![tree(profile, weight, &mut frames)];
-    profiles.extend(profile.functions.iter().filter_map(|function| timeline(function, &mut frames)));
+    let name = if weight == Weight::Samples { "All calls, by samples" } else { "All calls, by time" };
+    let mut views = vec![tree(name, &profile.paths, weight, &mut frames)];
+    views.extend(profile.functions.iter().filter_map(|function| timeline(function, &mut frames)));
+    file(profile, &frames, views)
+}
+
+/// A view for each flame, and then the timelines if they are wanted.
+pub(super) fn render_flames(profile: &Profile, flames: &[Flame], with_timelines: bool) -> String {
+    let paths: Vec<_> = flames.iter().map(Flame::paths).collect();
+    let mut frames = Frames::new(profile);
+    let mut views = Vec::new();
+    for (flame, paths) in flames.iter().zip(&paths) {
+        views.push(tree(&escape(&flame.title), paths, Weight::Inside, &mut frames));
+    }
+    if with_timelines {
+        views.extend(profile.functions.iter().filter_map(|function| timeline(function, &mut frames)));
+    }
+    file(profile, &frames, views)
+}
+
+fn file(profile: &Profile, frames: &Frames, profiles: Vec<View>) -> String {
     json::to_string(&File {
         schema: "https://www.speedscope.app/file-format-schema.json",
         name: &profile.title(),
@@ -71,16 +91,13 @@ pub(super) fn render(profile: &Profile, weight: Weight) -> String {
     })
 }
 
-fn tree<'a>(profile: &'a Profile, weight: Weight, frames: &mut Frames<'a>) -> View {
-    let paths = profile.paths.iter().filter(|path| weight.of(path) > 0);
+fn tree<'a>(name: &str, paths: &'a [CallPath], weight: Weight, frames: &mut Frames<'a>) -> View {
+    let paths = paths.iter().filter(|path| weight.of(path) > 0);
     let mut stacks: Vec<_> = paths.map(|path| (frames.stack(path), weight.of(path))).collect();
     // The first view draws samples in file order, so paths with one caller must be neighbours.
     stacks.sort_unstable();
     let (samples, weights): (Vec<_>, Vec<_>) = stacks.into_iter().unzip();
-    let (name, unit) = match weight {
-        Weight::Samples => ("All calls, by samples", "none"),
-        Weight::SelfTime => ("All calls, by time", "nanoseconds"),
-    };
+    let unit = if weight == Weight::Samples { "none" } else { "nanoseconds" };
     let end_value = weights.iter().copied().fold(0, u64::saturating_add);
     View { name: name.into(), unit, start_value: 0, end_value, data: Data::Sampled { samples, weights } }
 }

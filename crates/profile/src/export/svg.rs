@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::Weight;
 use super::markup::Text;
+use crate::flame::Flame;
 use crate::model::Profile;
 use crate::names::Names;
 use crate::shorten::shorten;
@@ -20,8 +21,28 @@ const PADDING: f64 = 4.0;
 /// A narrower frame would not be seen, and is left out with all that is above it.
 const NARROWEST: f64 = 0.2;
 const LONGEST_TITLE: usize = 120;
+const LONGEST_LEGEND: usize = 112;
+/// For a step in square brackets, such as a wait.
+const COOL: &str = "#a5c8f0";
 
 pub(super) fn render(profile: &Profile, weight: Weight) -> String {
+    let has_other_calls =
+        profile.functions.iter().any(|function| !function.kind.is_in_tree() && function.is_measured());
+    let legend = match weight {
+        Weight::Samples if weight.is_in(profile) => "Width is samples. Callers are below their callees.",
+        _ if weight.is_in(profile) => "Width is wall time. Callers are below their callees.",
+        _ if has_other_calls => "Spans and stalls have no place in the call tree. Use --weight inside.",
+        _ => "No call was measured.",
+    };
+    draw(profile, weight, legend)
+}
+
+pub(super) fn render_flame(run: &Profile, flame: &Flame) -> String {
+    let legend = format!("{}. Width is wall time; blue is a state, not code.", shorten(&flame.title, LONGEST_LEGEND));
+    draw(&flame.as_profile(run), Weight::Inside, &legend)
+}
+
+fn draw(profile: &Profile, weight: Weight, legend: &str) -> String {
     let nodes = tree::build(profile);
     let names = Names::new(profile);
     let all = weight.under(&nodes[TOP]);
@@ -43,26 +64,20 @@ pub(super) fn render(profile: &Profile, weight: Weight) -> String {
     }
     let deepest = frames.iter().map(|&(_, depth, _)| depth).max().unwrap_or(0);
     let height = HEADER + (deepest + 1) * ROW + MARGIN as usize;
-    let legend = match (all, weight) {
-        (0, _) if profile.functions.iter().any(|function| !function.kind.is_in_tree() && function.is_measured()) => {
-            "Spans and stalls have no place in the call tree. The text and HTML reports show them."
-        }
-        (0, _) => "No call was measured.",
-        (_, Weight::Samples) => "Width is samples. Callers are below their callees.",
-        (_, Weight::SelfTime) => "Width is wall time. Callers are below their callees.",
-    };
     let mut svg = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" viewBox=\"0 0 {WIDTH} {height}\" \
          font-family=\"ui-monospace, Menlo, Consolas, monospace\" font-size=\"12\" fill=\"#1c1917\">\n\
          <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n\
          <text x=\"{MARGIN}\" y=\"22\" font-size=\"15\" font-weight=\"bold\">{}</text>\n\
-         <text x=\"{MARGIN}\" y=\"40\" fill=\"#57534e\">{legend}</text>\n",
-        Text(&shorten(&profile.title(), LONGEST_TITLE))
+         <text x=\"{MARGIN}\" y=\"40\" fill=\"#57534e\">{}</text>\n",
+        Text(&shorten(&profile.title(), LONGEST_TITLE)),
+        Text(legend)
     );
     for (index, depth, x) in frames.into_iter().filter(|_| all > 0) {
         let node = &nodes[index];
         let (name, calls) = match index {
             TOP => ("all".to_owned(), String::new()),
+            _ if weight == Weight::Inside => (node.name.to_owned(), String::new()),
             _ => (names.of_step(node.name, node.id), format!(", {}", units::counted(node.calls, "call"))),
         };
         let y = HEADER + (deepest - depth) * ROW;
@@ -74,7 +89,7 @@ pub(super) fn render(profile: &Profile, weight: Weight) -> String {
             Text(&name),
             amount(weight.under(node)),
             ROW - 1,
-            colour(&name)
+            if weight == Weight::Inside && name.starts_with('[') { COOL.to_owned() } else { colour(&name) }
         );
         let room = ((width - 2.0 * PADDING) / CHARACTER) as usize;
         if room >= 3 {

@@ -6,7 +6,7 @@ use crate::escape::escape;
 use crate::model::{CallPath, Profile};
 use crate::tree::Node;
 
-/// What gives a stack its width in a flame graph. It parses from `samples` or `self`.
+/// What gives a stack its width in a flame graph. It parses from `samples`, `self` or `inside`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Weight {
@@ -14,11 +14,13 @@ pub enum Weight {
     Samples,
     /// Wall time outside profiled callees.
     SelfTime,
+    /// The time of the late calls, by the stacks that were sampled inside them.
+    Inside,
 }
 
 /// The name is not that of a [`Weight`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("there is no weight `{}`; use samples or self", escape(.0))]
+#[error("there is no weight `{}`; use samples, self or inside", escape(.0))]
 pub struct UnknownWeight(String);
 
 /// The profile does not have the weight that was asked for.
@@ -26,8 +28,10 @@ pub struct UnknownWeight(String);
 #[error("{}", match .0 {
     Weight::Samples => "the profile has no samples; record it with --sample, or use --weight self",
     Weight::SelfTime => "the profile was only sampled, so it has no times; use --weight samples",
+    Weight::Inside => "the profile has no late calls; record one with `slowcall run` or `slowcall attach` and \
+                       without `--inside off`, or lower --late if no call was slow enough",
 })]
-pub struct MissingWeight(Weight);
+pub struct MissingWeight(pub(super) Weight);
 
 impl FromStr for Weight {
     type Err = UnknownWeight;
@@ -36,6 +40,7 @@ impl FromStr for Weight {
         match name {
             "samples" => Ok(Self::Samples),
             "self" => Ok(Self::SelfTime),
+            "inside" => Ok(Self::Inside),
             _ => Err(UnknownWeight(name.to_owned())),
         }
     }
@@ -46,22 +51,24 @@ impl Weight {
         if Self::Samples.is_in(profile) { Self::Samples } else { Self::SelfTime }
     }
 
+    /// The weight of the call tree. [`Self::Inside`] is of other stacks, so it leaves the tree its natural one.
     pub(super) fn choose(profile: &Profile, wanted: Option<Self>) -> Result<Self, MissingWeight> {
         let natural = Self::natural(profile);
         match wanted {
+            Some(Self::Inside) => Ok(natural),
             Some(wanted) if wanted != natural && !wanted.is_in(profile) => Err(MissingWeight(wanted)),
             _ => Ok(wanted.unwrap_or(natural)),
         }
     }
 
-    fn is_in(self, profile: &Profile) -> bool {
+    pub(super) fn is_in(self, profile: &Profile) -> bool {
         profile.paths.iter().any(|path| self.of(path) > 0)
     }
 
     pub(super) fn of(self, path: &CallPath) -> u64 {
         match self {
             Self::Samples => path.samples,
-            Self::SelfTime => path.self_time,
+            Self::SelfTime | Self::Inside => path.self_time,
         }
     }
 
@@ -69,7 +76,7 @@ impl Weight {
     pub(super) fn under(self, node: &Node) -> u64 {
         match self {
             Self::Samples => node.all_samples(),
-            Self::SelfTime => node.all_self_time,
+            Self::SelfTime | Self::Inside => node.all_self_time,
         }
     }
 }

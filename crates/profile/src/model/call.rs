@@ -100,6 +100,13 @@ impl WorstCall {
         numbers(self) == numbers(other) && self.origin == other.origin && self.description == other.description
     }
 
+    /// Whether another call made it, directly or not.
+    pub(crate) fn is_inside(&self, outer: &Self) -> bool {
+        let is_same_thread = (outer.pid, outer.tid, &outer.origin) == (self.pid, self.tid, &self.origin);
+        let began_during = self.started.checked_sub(outer.started).is_some_and(|offset| offset < outer.cost);
+        is_same_thread && began_during && self.path.len() > outer.path.len() && self.path.starts_with(&outer.path)
+    }
+
     /// Its cause, for reports that show the cost by itself.
     pub(crate) fn cause(&self) -> Option<&str> {
         self.cause.as_deref().filter(|cause| !cause.is_empty())

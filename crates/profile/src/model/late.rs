@@ -56,6 +56,9 @@ pub struct Moment {
     pub started: u64,
     /// What it cost.
     pub cost: u64,
+    /// The thread that made it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tid: u32,
     /// What it was working on. Empty if nothing describes it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,

@@ -5,12 +5,11 @@ use std::ops::Range;
 
 use super::page::{self, GAP, Page, Style};
 use super::units;
-use crate::shorten::shorten;
 
 const MOST_ROWS: usize = 12;
-const MOST_CELLS: usize = 60;
-/// The label of a row gets at least half of the page.
-const LABEL_SHARE: usize = 2;
+const MOST_CELLS: usize = 50;
+/// The bars take this fraction of the page, and their labels the rest.
+const BAR_SHARE: usize = 3;
 
 /// When one thing went on during a call.
 pub(super) struct Row {
@@ -51,15 +50,18 @@ pub(super) fn write(page: &mut Page, length: u64, rows: Vec<Row>) {
     rows.truncate(MOST_ROWS);
     rows.sort_by_key(|&(index, _)| index);
 
-    let cells = (page.room_after(2 * GAP) / LABEL_SHARE).min(MOST_CELLS);
+    let cells = (page.room_after(2 * GAP) / BAR_SHARE).min(MOST_CELLS);
     let end = units::time(length);
     page.heading("Timeline");
     page.unbroken_line(GAP, Style::Dim, &format!("0{}{end}", " ".repeat(cells.saturating_sub(page::width(&end) + 1))));
-    let room = page.room_after(2 * GAP + cells);
     for (_, row) in rows {
-        page.unbroken_line(GAP, Style::Plain, &format!("{}  {}", row.bar(length, cells), shorten(&row.label, room)));
+        page.advance(GAP);
+        page.flow(GAP, Style::Plain, &row.bar(length, cells));
+        page.advance(GAP);
+        page.flow(2 * GAP + cells, Style::Plain, &row.label);
+        page.end_line();
     }
-    let mut legend = "█ is half of that time or more, and ░ less.".to_owned();
+    let mut legend = "█ fills half of its column or more, and ░ less.".to_owned();
     if left_out > 0 {
         legend += &format!(" This leaves out {}.", units::counted(left_out, "shorter row"));
     }

@@ -3,8 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use super::facts::Extent;
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, facts, functions, groups, left_out, units};
+use crate::call_names::name_for;
+use crate::escape::{escape, shell_word};
+use crate::explain::Certainty;
 use crate::model::{Function, Kind, Outcome, Role, WorstCall};
 use crate::shorten::shorten;
 
@@ -24,6 +28,8 @@ struct Entry {
     cells: Vec<Cell>,
     unwound: bool,
     text: (Style, String),
+    /// It follows the text.
+    remark: Option<String>,
     details: Vec<String>,
     /// Lines that start under the columns, each after a label.
     facts: Vec<facts::Line>,
@@ -31,14 +37,14 @@ struct Entry {
 
 pub(super) fn write(report: &Report, page: &mut Page) {
     let threads = Threads::new(report);
-    let modules: HashSet<_> = report.called.iter().map(|function| &function.module).collect();
+    let chosen = || report.called.iter().filter(|function| function.role == Role::Chosen);
+    let modules: HashSet<_> = chosen().map(|function| &function.module).collect();
     let several_modules = modules.iter().filter(|module| !module.is_empty()).count() > 1;
 
-    let in_table = functions::shown(report);
+    let in_table = functions::leading(report);
     // A chosen function has its section even when costlier callees and waits have pushed it out of the table.
     let has_calls = |function: &&&Function| function.kept_calls().next().is_some() || !function.groups.is_empty();
-    let chosen = report.called.iter().filter(|function| function.role == Role::Chosen).take(in_table.len());
-    let mut with_calls: Vec<_> = chosen.filter(has_calls).collect();
+    let mut with_calls: Vec<_> = chosen().take(in_table.len()).filter(has_calls).collect();
     if report.options.top.is_none() {
         let is_loop_without_stalls = |function: &Function| function.kind == Kind::Stall && !has_stalls(function);
         let first = with_calls.first().map(|function| function.id);
@@ -48,18 +54,68 @@ pub(super) fn write(report: &Report, page: &mut Page) {
     let usual = if with_calls.is_empty() { USUAL_FUNCTIONS } else { USUAL_FUNCTIONS.min(with_calls.len()) };
     with_calls.extend(in_table.iter().filter(|function| function.role != Role::Chosen).filter(has_calls));
     let shown = report.options.top.unwrap_or(usual);
+    let mut told: Vec<&WorstCall> = Vec::new();
     for function in with_calls.iter().take(shown) {
-        if !function.worst.is_empty() {
-            worst(report, page, &threads, function, several_modules);
+        if let Some(call) = function.worst.first() {
+            let is_most_of = |outer: &&WorstCall| call.is_inside(outer) && call.cost >= outer.cost / 5 * 4;
+            let is_told = report.options.top.is_none() && call.inside.is_some() && told.iter().any(is_most_of);
+            let extent = if is_told { Extent::Callees } else { Extent::All };
+            worst(report, page, &threads, function, several_modules || function.role != Role::Chosen, extent);
+            told.push(call);
         }
         groups::write(report, page, function);
     }
-    if with_calls.len() > shown {
-        page.end_line();
-        let how = format!("`slowcall report --top {}` shows the worst calls of the others.", in_table.len());
-        page.paragraph(0, Style::Dim, &how);
-    }
+    let first = with_calls.iter().take(shown).find(|function| !function.worst.is_empty());
+    further(report, page, first.map(|function| **function), (with_calls.len() > shown).then_some(in_table.len()));
     in_flight(report, page, &threads);
+}
+
+/// The commands that go further. `top` is given if some functions' worst calls were left out.
+fn further(report: &Report, page: &mut Page, first: Option<&Function>, top: Option<usize>) {
+    let mut ways = Vec::new();
+    if let Some(function) = first {
+        let name = name_for(report.profile, &report.names, function);
+        let option = if name.starts_with('-') { "--call=" } else { "--call " };
+        let call = shell_word(&format!("{}:1", escape(&name)));
+        ways.push((format!("{option}{call}"), format!("{} #1 in full", function.noun())));
+    }
+    let causes = || report.called.iter().flat_map(|function| &function.causes);
+    if causes().filter_map(|cause| cause.inside.as_ref()).any(|inside| !inside.stacks.is_empty()) {
+        ways.push(("--weight inside".to_owned(), "the stacks of all that were late".to_owned()));
+    }
+    ways.extend(top.map(|top| (format!("--top {top}"), "the worst calls of the others".to_owned())));
+    if !ways.is_empty() {
+        page.end_line();
+    }
+    for (options, what) in ways {
+        page.paragraph(0, Style::Dim, &format!("`{}` shows {what}.", page.command(&options)));
+    }
+}
+
+/// For each worst call, the rank of an earlier one whose `why` names the same code in the same words.
+fn repeated_causes(report: &Report, function: &Function) -> Vec<Option<usize>> {
+    let mut told = Vec::new();
+    let mut repeats = Vec::new();
+    for (rank, call) in function.worst.iter().enumerate() {
+        let is_sampled =
+            report.options.top.is_none() && call.cause().is_some() && (call.inside.is_some() || !call.gaps.is_empty());
+        let diagnosis = is_sampled.then(|| report.explainer().diagnose(function, call));
+        let Some(diagnosis) = diagnosis.filter(|diagnosis| diagnosis.certainty() == Certainty::Placed) else {
+            repeats.push(None);
+            continue;
+        };
+        let words = diagnosis.summary(false);
+        let lines = report.explainer().lines(function, call);
+        let is_same = |(_, known_words, known_lines): &&(usize, String, Vec<_>)| {
+            *known_words == words && lines.iter().all(|line| known_lines.contains(line))
+        };
+        let earlier = told.iter().find(is_same).map(|&(rank, ..)| rank);
+        if earlier.is_none() {
+            told.push((rank, words, lines));
+        }
+        repeats.push(earlier);
+    }
+    repeats
 }
 
 /// A loop that nobody watched may have had some.
@@ -67,7 +123,7 @@ fn has_stalls(function: &Function) -> bool {
     !function.background && function.late.is_none_or(|late| late.calls > 0)
 }
 
-fn worst(report: &Report, page: &mut Page, threads: &Threads, function: &Function, name_module: bool) {
+fn worst(report: &Report, page: &mut Page, threads: &Threads, function: &Function, name_module: bool, extent: Extent) {
     let noun = function.noun();
     let label = if name_module && !function.module.is_empty() && function.kind != Kind::Stall {
         format!("{}@{}", function.name, function.module)
@@ -100,6 +156,7 @@ fn worst(report: &Report, page: &mut Page, threads: &Threads, function: &Functio
     if same_callers && let Some(callers) = function.worst.first().and_then(|call| callers(report, &call.path)) {
         page.paragraph(GAP, Style::Dim, &callers);
     }
+    let repeats = repeated_causes(report, function);
     let entry = |(rank, call): (usize, &WorstCall)| {
         let ratio = has_median.then(|| call.cost as f64 / function.p50 as f64);
         let ratio_style = if ratio.is_some_and(|ratio| ratio >= OUTLIER) { Style::Outlier } else { Style::Plain };
@@ -113,6 +170,7 @@ fn worst(report: &Report, page: &mut Page, threads: &Threads, function: &Functio
         let own_callers = if same_callers { None } else { callers(report, &call.path) };
         Entry {
             cells: vec![
+                Cell::right(Style::Dim, &format!("#{}", rank + 1)),
                 Cell::right(Style::Strong, &units::cost(call.cost, &function.unit)),
                 Cell::right(ratio_style, &ratio.map(units::multiple).unwrap_or_default()),
                 Cell::left(Style::Dim, &place),
@@ -121,7 +179,12 @@ fn worst(report: &Report, page: &mut Page, threads: &Threads, function: &Functio
             unwound: call.outcome == Outcome::Unwound,
             text: description(&call.description, &call.arguments),
             details: own_callers.into_iter().chain(context(&call.context)).collect(),
-            facts: facts::lines(report, call, rank == 0),
+            remark: repeats[rank].map(|earlier| format!("(same cause as #{})", earlier + 1)),
+            facts: if repeats[rank].is_some() {
+                Vec::new()
+            } else {
+                facts::lines(report, call, if rank == 0 { extent } else { Extent::Why })
+            },
         }
     };
     entries(page, &function.worst.iter().enumerate().map(entry).collect::<Vec<_>>());
@@ -146,6 +209,7 @@ fn in_flight(report: &Report, page: &mut Page, threads: &Threads) {
             unwound: false,
             text: description(&call.description, &call.arguments),
             details: callers(report, &call.path).into_iter().chain(context(&call.context)).collect(),
+            remark: None,
             facts: facts::lines_in_flight(call),
         }
     });
@@ -163,8 +227,12 @@ fn entries(page: &mut Page, entries: &[Entry]) {
             page.advance(GAP);
         }
         page.flow(hang, entry.text.0, &entry.text.1);
+        if let Some(remark) = &entry.remark {
+            page.advance(if entry.text.1.is_empty() { 0 } else { GAP });
+            page.flow(hang, Style::Dim, remark);
+        }
         for (index, detail) in entry.details.iter().enumerate() {
-            if index > 0 || !entry.text.1.is_empty() {
+            if index > 0 || !entry.text.1.is_empty() || entry.remark.is_some() {
                 page.end_line();
                 page.advance(hang);
             }

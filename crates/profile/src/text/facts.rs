@@ -7,6 +7,8 @@ use crate::model::{InFlight, Os, WorstCall};
 use crate::shorten::shorten;
 
 const USUAL_CHILDREN: usize = 3;
+/// A callee is named if it has this fraction of the call's time.
+const LEAST_SHARE: u64 = 100;
 const WIDEST_NAME: usize = 48;
 const LABEL_WIDTH: usize = 5;
 
@@ -30,12 +32,25 @@ impl From<StackLine> for Line {
     }
 }
 
-pub(super) fn lines(report: &Report, call: &WorstCall, in_full: bool) -> Vec<Line> {
+/// How much is said of a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    Why,
+    /// Its callees too. The rest has been said of the call that made it.
+    Callees,
+    All,
+}
+
+pub(super) fn lines(report: &Report, call: &WorstCall, extent: Extent) -> Vec<Line> {
     let mut lines = vec![Line::new("why", Style::Warning, call.cause().unwrap_or_default().to_owned())];
-    if in_full {
+    if extent == Extent::All {
         lines.extend(stacks::inside_lines(call).into_iter().map(Line::from));
         lines.extend(gaps::lines(call).map(Line::from));
+    }
+    if extent != Extent::Why {
         lines.push(Line::new("time", Style::Dim, breakdown(report, call)));
+    }
+    if extent == Extent::All {
         lines.push(Line::new("os", Style::Dim, call.os.map(system).unwrap_or_default()));
         lines.push(Line::new("from", Style::Dim, callers::line(&call.stack, report.limit(callers::USUAL_FRAMES))));
     }
@@ -67,16 +82,18 @@ pub(super) fn write(page: &mut Page, lines: &[Line]) {
 }
 
 fn breakdown(report: &Report, call: &WorstCall) -> String {
-    let shown = report.limit(USUAL_CHILDREN);
+    let least = if report.options.top.is_some() { 0 } else { call.elapsed.unwrap_or(call.cost) / LEAST_SHARE };
+    let telling = call.children.iter().filter(|child| child.total >= least).count();
+    let shown = report.limit(USUAL_CHILDREN).min(telling);
     let mut parts: Vec<_> = call.elapsed.map(|wall| format!("wall {}", units::time(wall))).into_iter().collect();
     parts.extend(call.children.iter().take(shown).map(|child| {
         let calls = if child.calls == 1 { String::new() } else { format!(" x{}", units::count(child.calls)) };
         let total = units::time(child.total);
-        let usual = units::time(child.usual_total);
+        let usual = if child.usual_total == 0 { "none".to_owned() } else { units::time(child.usual_total) };
         format!("{}{calls} {total} (usually {usual})", shorten(&child.name, WIDEST_NAME))
     }));
     if call.children.len() > shown {
-        parts.push(format!("{} more", call.children.len() - shown));
+        parts.push(units::counted(call.children.len() - shown, "shorter callee"));
     }
     let own = call.self_time.filter(|_| !call.children.is_empty());
     parts.extend(own.map(|own| format!("self {}", units::time(own))));

@@ -3,21 +3,45 @@
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, overhead, units, was_called};
 use crate::model::{Function, Kind, Role};
+use crate::select::Sort;
 use crate::shorten::shorten;
 
 const USUAL_ROWS: usize = 15;
 /// Up to this many functions that were never called are named. More are only counted.
 const USUAL_NEVER_CALLED: usize = 6;
+/// A callee or a wait has a row if its total or its maximum is this fraction of a chosen function's.
+const LEAST_SHARE: u64 = 100;
+/// Fewer rows than this take hardly more room than saying that they are left out.
+const FEWEST_LEFT_OUT: usize = 3;
 const NARROWEST_NAME: usize = 16;
 const WIDEST_NAME: usize = 72;
 
-/// The functions that have a row.
-pub(super) fn shown<'a>(report: &'a Report) -> &'a [&'a Function] {
+/// The functions that there is room for.
+pub(super) fn leading<'a>(report: &'a Report) -> &'a [&'a Function] {
     &report.called[..report.options.top.unwrap_or(USUAL_ROWS).min(report.called.len())]
 }
 
+/// The functions that have a row. Callees and waits that can explain nothing have none, unless the user has ranked them.
+fn shown<'a>(report: &'a Report) -> Vec<&'a Function> {
+    let leading = leading(report);
+    if report.options.top.is_some() || report.options.sort != Sort::default() {
+        return leading.to_vec();
+    }
+    let chosen = || leading.iter().filter(|function| function.role == Role::Chosen && function.unit == "ns");
+    let least_max = chosen().map(|function| function.max).min().unwrap_or(0) / LEAST_SHARE;
+    let least_total = chosen().map(|function| function.total).min().unwrap_or(0) / LEAST_SHARE;
+    let is_slight = |function: &Function| {
+        function.role != Role::Chosen
+            && function.is_measured()
+            && function.max < least_max
+            && function.total < least_total
+    };
+    let telling: Vec<_> = leading.iter().copied().filter(|function| !is_slight(function)).collect();
+    if leading.len() - telling.len() < FEWEST_LEFT_OUT { leading.to_vec() } else { telling }
+}
+
 pub(super) fn write(report: &Report, page: &mut Page) {
-    let shown = shown(report);
+    let shown = &shown(report);
     let rivalled = overhead::rivalled(report);
     let is_rivalled = |function: &Function| rivalled.contains(&function.id);
     if !shown.is_empty() {
@@ -124,7 +148,8 @@ fn never_called(report: &Report, page: &mut Page) {
     let which = if uncalled.len() <= report.limit(USUAL_NEVER_CALLED) {
         uncalled.iter().map(|function| report.label(function)).collect::<Vec<_>>().join(", ")
     } else {
-        format!("{} functions (`slowcall report --top {}` names them)", units::count(uncalled.len()), uncalled.len())
+        let command = page.command(&format!("--top {}", uncalled.len()));
+        format!("{} functions (`{command}` names them)", units::count(uncalled.len()))
     };
     page.paragraph(2, Style::Dim, &format!("Never called: {which}"));
 }

@@ -2,6 +2,8 @@
 //! and what to beware of.
 
 mod bars;
+#[cfg(test)]
+mod brevity_tests;
 mod callers;
 mod calls;
 mod causes;
@@ -10,6 +12,7 @@ mod facts;
 mod functions;
 mod gaps;
 mod groups;
+mod late_stacks;
 mod one_call;
 mod overhead;
 mod page;
@@ -19,14 +22,18 @@ mod stacks;
 mod stacks_in_full;
 mod tree;
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fmt;
 
 pub use self::callers::callers_line;
 pub use self::causes::cause_figures;
+pub(crate) use self::late_stacks::render as render_late_stacks;
 pub use self::one_call::{OneCall, call_in_full};
 use self::page::{Page, Style};
 pub use self::stacks::{StackLine, inside_lines, stuck_lines};
+use crate::escape::shell_word;
+use crate::explain::Explainer;
 use crate::model::{Function, Kind, Profile};
 use crate::names::Names;
 use crate::select::Sort;
@@ -46,6 +53,20 @@ pub struct Options {
     /// How many functions to show, each with its worst calls; other lists grow to this length too. With `None`, the
     /// table has 15 functions and the first 5 have their worst calls shown.
     pub top: Option<usize>,
+    /// The file that the profile is in, for the commands that the report suggests. Empty if they need name none.
+    #[doc(hidden)]
+    pub file: String,
+}
+
+impl Options {
+    /// A command line for this profile, up to its options.
+    fn report_command(&self) -> String {
+        match self.file.as_str() {
+            "" => "slowcall report".to_owned(),
+            file if file.starts_with('-') => format!("slowcall report {}", shell_word(&format!("./{file}"))),
+            file => format!("slowcall report {}", shell_word(file)),
+        }
+    }
 }
 
 /// Renders the report. No string from the profile can act on a terminal.
@@ -99,6 +120,7 @@ struct Report<'a> {
     /// The functions that were called, in the order of the table.
     called: Vec<&'a Function>,
     names: Names<'a>,
+    explainer: OnceCell<Explainer<'a>>,
 }
 
 impl<'a> Report<'a> {
@@ -106,7 +128,11 @@ impl<'a> Report<'a> {
         let functions = &profile.functions;
         let mut called: Vec<_> = functions.iter().filter(|function| was_called(function)).collect();
         called.sort_by_key(|function| options.sort.key(function));
-        Self { profile, options, called, names: Names::new(profile) }
+        Self { profile, options, called, names: Names::new(profile), explainer: OnceCell::new() }
+    }
+
+    fn explainer(&self) -> &Explainer<'a> {
+        self.explainer.get_or_init(|| Explainer::new(self.profile))
     }
 
     /// The kind of all that were called, if they have the same.
@@ -129,7 +155,14 @@ impl<'a> Report<'a> {
         let all = names.len();
         let shown = self.limit(usual);
         let list = names.take(shown).collect::<Vec<_>>().join(", ");
-        if all <= shown { list } else { format!("{list} and {} more ({})", units::count(all - shown), show_all(all)) }
+        if all <= shown {
+            return list;
+        }
+        format!(
+            "{list} and {} more (`{} --top {all}` shows all)",
+            units::count(all - shown),
+            self.options.report_command()
+        )
     }
 }
 
@@ -137,15 +170,12 @@ fn was_called(function: &Function) -> bool {
     function.calls > 0 || function.is_measured()
 }
 
-fn show_all(all: usize) -> String {
-    format!("`slowcall report --top {all}` shows all")
-}
-
 /// Says that a list of `all` entries stopped after `shown`, if it did.
 fn left_out(page: &mut Page, all: usize, shown: usize, noun: &str) {
     if all > shown {
         let more = units::counted(all - shown, &format!("more {noun}"));
-        page.paragraph(2, Style::Dim, &format!("... and {more} ({})", show_all(all)));
+        let command = page.command(&format!("--top {all}"));
+        page.paragraph(2, Style::Dim, &format!("... and {more} (`{command}` shows all)"));
     }
 }
 

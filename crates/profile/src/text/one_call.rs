@@ -4,9 +4,11 @@ use super::bars::{self, Row};
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::stacks_in_full::{Sampled, frames_in_full};
 use super::{Options, callers, facts, source, stacks, units};
+use crate::call_names::number_of;
 use crate::explain::{self, Explainer};
 use crate::model::{Function, InFlight, Inside, Outcome, Profile, ThreadState, WaitedFor, WorstCall};
 use crate::names::Names;
+use crate::timeline::MOST_SPANS;
 
 /// The room for a fact's label, with the gap after it.
 const LABEL_WIDTH: usize = 8;
@@ -33,13 +35,12 @@ pub fn call_in_full(profile: &Profile, call: OneCall, options: &Options) -> Stri
 }
 
 fn ended(page: &mut Page, profile: &Profile, function: &Function, call: &WorstCall) {
-    let rank = function.worst.iter().position(|worst| worst.is_same_call(call));
-    let which = match rank {
-        Some(rank) => format!("Worst {} #{}", function.noun(), rank + 1),
-        None => format!("A {}", function.noun()),
+    let which = match number_of(function, call) {
+        Some(number) => format!("{} #{number}", function.noun()),
+        None => format!("a {}", function.noun()),
     };
     let cost = units::cost(call.cost, &function.unit);
-    page.paragraph(0, Style::Strong, &format!("{which} of {}: {cost}", Names::new(profile).of(function)));
+    page.paragraph(0, Style::Strong, &format!("{}, {which}: {cost}", Names::new(profile).of(function)));
     description(page, &call.description, &call.arguments);
     fact(page, "why", Style::Warning, &call.why);
     if call.outcome == Outcome::Unwound {
@@ -172,7 +173,7 @@ fn usual(function: &Function) -> String {
 fn nested_rows(call: &WorstCall, length: u64) -> Vec<Row> {
     let mut rows: Vec<(Option<usize>, Row)> = Vec::new();
     let mut row_of_span = Vec::new();
-    for span in call.nested(length) {
+    for span in call.nested(length).into_iter().take(MOST_SPANS) {
         let parent = span.parent.map(|parent| row_of_span[parent]);
         let label = if parent.is_some() { format!("└ {}", span.name) } else { span.name.to_owned() };
         let known = rows.iter().position(|(above, row)| *above == parent && row.label == label);

@@ -81,6 +81,7 @@ pub(super) struct Page {
     column: usize,
     /// Spaces that are written only if text follows them.
     pending: usize,
+    report_command: String,
 }
 
 impl Page {
@@ -95,7 +96,19 @@ impl Page {
 
     fn at_least(narrowest: usize, options: &Options) -> Self {
         let width = options.width.map_or(usize::MAX, |width| width.max(narrowest));
-        Self { text: String::new(), color: options.color, width, column: 0, pending: 0 }
+        Self {
+            text: String::new(),
+            color: options.color,
+            width,
+            column: 0,
+            pending: 0,
+            report_command: options.report_command(),
+        }
+    }
+
+    /// The command line that reports on the same profile with these options.
+    pub(super) fn command(&self, options: &str) -> String {
+        format!("{} {options}", self.report_command)
     }
 
     pub(super) fn finish(self) -> String {

@@ -11,6 +11,8 @@ const MOST_STACKS: usize = 3;
 const MOST_STACKS_OF_OTHER_THREAD: usize = 2;
 /// A stack has a line if it has at least this fraction of the time.
 const LEAST_SHARE: u64 = 20;
+/// A thread that took the call's CPU has a line if it did for this fraction. Any long work meets some.
+const LEAST_RIVALS_SHARE: u64 = 3;
 /// Unseen time is mentioned if it is at least this fraction.
 const LEAST_UNSEEN_SHARE: u64 = 100;
 /// How many frames are shown from the program's innermost own one outwards.
@@ -45,7 +47,8 @@ pub fn inside_lines(call: &WorstCall) -> Vec<StackLine> {
     let extent = Extent { frames: USUAL_FRAMES, hooked: call.path.last().map(String::as_str) };
     let mut lines = call.inside.as_ref().map(|inside| spent(inside, extent)).unwrap_or_default();
     if let Some(waited_for) = &call.waited_for {
-        let is_worth_saying = waited_for.time >= call.elapsed.unwrap_or(call.cost) / LEAST_SHARE;
+        let share = if waited_for.relation == Relation::Rival { LEAST_RIVALS_SHARE } else { LEAST_SHARE };
+        let is_worth_saying = waited_for.time >= call.elapsed.unwrap_or(call.cost) / share;
         lines.extend(is_worth_saying.then(|| other_thread(waited_for, call.pid, USUAL_FRAMES)).into_iter().flatten());
     }
     lines

@@ -1,24 +1,29 @@
 //! Every stack that was sampled during one call, with all its frames.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::bars::Row;
 use super::page::{Cell, Columns, GAP, Page, Style};
 use super::{stacks, units};
 use crate::model::{Inside, InsideStack, Relation, Slice, StackFrame, WaitedFor};
+use crate::own_code::without_start;
 
-/// The stacks of one thread, the longest first. Those that read the same are one.
+/// The stacks of one thread, the longest first.
 pub(super) struct Sampled {
     entries: Vec<Entry>,
 }
 
+/// The stacks that share a state and the program's own frames.
 #[derive(Default)]
 struct Entry {
     state: String,
-    frames: String,
-    /// The line or the name of its innermost frame of the program's own, or else its innermost.
+    /// From the innermost own frame outwards.
+    outer: String,
+    /// The line or the name of the first of those.
     place: String,
+    /// What that frame was in, each with its time.
+    inner: BTreeMap<String, u64>,
     time: u64,
     samples: u64,
     times: Vec<std::ops::Range<u64>>,
@@ -39,13 +44,15 @@ impl Sampled {
         let mut known = HashMap::new();
         let mut entry_of_stack = Vec::new();
         for stack in stacks {
-            let new = Entry::of(stack, function);
-            let index = *known.entry((new.state.clone(), new.frames.clone())).or_insert(entries.len());
+            let (new, inner) = Entry::of(stack, function);
+            let index = *known.entry((new.state.clone(), new.outer.clone())).or_insert(entries.len());
             if index == entries.len() {
                 entries.push(new);
             }
             entries[index].time = entries[index].time.saturating_add(stack.time);
             entries[index].samples = entries[index].samples.saturating_add(stack.samples);
+            let time = entries[index].inner.entry(inner).or_default();
+            *time = time.saturating_add(stack.time);
             entry_of_stack.push(index);
         }
         for slice in slices {
@@ -117,9 +124,7 @@ impl Sampled {
                 page.flow(hang, Style::Dim, &format!(", {}", units::counted(entry.samples, "sample")));
             }
             page.end_line();
-            if !entry.frames.is_empty() {
-                page.paragraph(2 * GAP, Style::Dim, &entry.frames);
-            }
+            entry.write_frames(page);
         }
         if unseen > 0 {
             let hang = page.cells(GAP, &columns, &cells(unseen));
@@ -130,24 +135,76 @@ impl Sampled {
 }
 
 impl Entry {
-    fn of(stack: &InsideStack, function: Option<&str>) -> Self {
+    /// The entry that a stack belongs to, and its frames further in.
+    fn of(stack: &InsideStack, function: Option<&str>) -> (Self, String) {
         let hooked = function.and_then(|function| stack.position_of(function));
-        let frames = hooked.map_or(&stack.frames[..], |hooked| &stack.frames[..=hooked]);
-        let own = frames.iter().find(|frame| frame.own && frame.is_named());
-        let mut text = frames_in_full(frames);
+        let frames = hooked.map_or_else(|| without_start(&stack.frames), |hooked| &stack.frames[..=hooked]);
+        let own_line = frames.iter().position(|frame| frame.own && frame.line.is_some());
+        let own = own_line.or_else(|| frames.iter().position(|frame| frame.own && frame.is_named()));
+        let (inner, outer) = frames.split_at(own.unwrap_or(0));
+        let mut text = frames_in_full(outer);
         if stack.cut && hooked.is_none() {
             text = if text.is_empty() { "stacks that were not kept".to_owned() } else { text + " < " + stacks::CUT };
         }
-        let place = own.or(frames.first()).map(|frame| frame.file_and_line().unwrap_or_else(|| frame.short_name()));
-        Self { state: stack.state_in_words(), frames: text, place: place.unwrap_or_default(), ..Self::default() }
+        let place = outer.first().map(|frame| frame.file_and_line().unwrap_or_else(|| frame.short_name()));
+        let entry =
+            Self { state: stack.state_in_words(), outer: text, place: place.unwrap_or_default(), ..Self::default() };
+        (entry, frames_in_full(inner))
+    }
+
+    fn write_frames(&self, page: &mut Page) {
+        let mut inner: Vec<_> = self.inner.iter().collect();
+        if let [(only, _)] = inner[..] {
+            let text = if only.is_empty() { self.outer.clone() } else { format!("{only} < {}", self.outer) };
+            if !text.is_empty() {
+                page.paragraph(2 * GAP, Style::Dim, &text);
+            }
+            return;
+        }
+        inner.sort_by_key(|&(_, time)| Reverse(time));
+        page.paragraph(2 * GAP, Style::Dim, &format!("{}, which was in", self.outer));
+        let times: Vec<_> = inner.iter().map(|&(_, &time)| [Cell::right(Style::Plain, &units::time(time))]).collect();
+        let columns = Columns::fitting(times.iter().map(|cells| &cells[..]));
+        for ((frames, _), time) in inner.into_iter().zip(&times) {
+            let hang = page.cells(3 * GAP, &columns, time);
+            page.flow(hang, Style::Dim, if frames.is_empty() { "its own code" } else { frames });
+            page.end_line();
+        }
     }
 }
 
-/// A native library's lines are not the user's to fix, and would split one stack into many.
+/// A native library's lines and the depth of a recursion are left out, since they would split one stack into many.
 pub(super) fn frames_in_full(frames: &[StackFrame]) -> String {
     let text = |frame: &StackFrame| {
         let has_location = frame.own || frame.is_python();
         frame.short_name() + &if has_location { stacks::location(frame) } else { String::new() }
     };
-    frames.iter().map(text).collect::<Vec<_>>().join(" < ")
+    let texts: Vec<_> = frames.iter().map(text).collect();
+    let runs = texts.chunk_by(|inner, outer| inner == outer);
+    let once = runs.map(|run| if run.len() == 1 { run[0].clone() } else { format!("{} [repeated]", run[0]) });
+    once.collect::<Vec<_>>().join(" < ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::examples::running;
+    use crate::text::Options;
+
+    #[test]
+    fn the_stacks_under_one_line_are_listed_together_whatever_their_depth() {
+        let stacks =
+            ["cmp sort sort", "cmp sort sort sort", "swap", ""].map(|inner| running(25, &format!("{inner} f:1")));
+        let inside = Inside { stacks: stacks.to_vec(), ..Inside::default() };
+        let mut page = Page::new(&Options::default());
+        Sampled::of_call(&inside, "f").write_for_call(&mut page, &inside);
+        let expected = [
+            "  100 ms  100%  running, 500 samples",
+            "    f (shop.c:1), which was in",
+            "      50.0 ms  cmp < sort [repeated]",
+            "      25.0 ms  its own code",
+            "      25.0 ms  swap",
+        ];
+        assert_eq!(page.finish().lines().skip(2).collect::<Vec<_>>(), expected);
+    }
 }

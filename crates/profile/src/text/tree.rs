@@ -5,24 +5,37 @@ use std::collections::BinaryHeap;
 
 use super::page::{self, Cell, Columns, GAP, Page, Style};
 use super::{Report, left_out, units};
-use crate::model::OVERFLOW;
+use crate::model::{OVERFLOW, Role};
 use crate::shorten::shorten;
 use crate::tree::{self, Node, TOP};
 
 const USUAL_ROWS: usize = 20;
 /// Below this many levels a row gives its depth as a number, so that indentation is bounded.
 const DRAWN_LEVELS: usize = 12;
+/// A path to a callee or a wait has a row if it has this fraction of its root's time.
+const LEAST_SHARE: u64 = 100;
 const NARROWEST_NAME: usize = 16;
 
 pub(super) fn write(report: &Report, page: &mut Page) {
     let nodes = tree::build(report.profile);
     let sampled = nodes[TOP].all_samples() > 0;
-    let flat = nodes[TOP].children.len() == nodes.len() - 1;
-    if flat && !sampled && !nodes.iter().any(Node::is_overflow) {
+    let is_brief = report.options.top.is_none() && !sampled;
+    let is_chosen =
+        |node: &Node| node.id.and_then(|id| report.names.function(id)).is_none_or(|f| f.role == Role::Chosen);
+    let roots = &nodes[TOP].children;
+    let flat = roots.len() == nodes.len() - 1;
+    // The table has the same figures, and there is only one function that these can be under.
+    let repeats_table =
+        is_brief && roots.len() == 1 && nodes[2..].iter().all(|node| node.parent == 1 && !is_chosen(node));
+    if (flat && !sampled || repeats_table) && !nodes.iter().any(Node::is_overflow) {
         return;
     }
-    let shown = report.limit(USUAL_ROWS);
-    let rows = outline(&nodes, &choose(&nodes, shown));
+    let mut least_times = vec![0; nodes.len()];
+    for (index, node) in nodes.iter().enumerate().skip(1) {
+        least_times[index] = if node.parent == TOP { node.time() / LEAST_SHARE } else { least_times[node.parent] };
+    }
+    let is_telling = |node: usize| !is_brief || is_chosen(&nodes[node]) || nodes[node].time() >= least_times[node];
+    let rows = outline(&nodes, &choose(&nodes, report.limit(USUAL_ROWS), is_telling));
 
     let timed = nodes[TOP].time() > 0;
     let wanted = [timed, timed, true, sampled];
@@ -50,7 +63,7 @@ pub(super) fn write(report: &Report, page: &mut Page) {
         }
         page.end_line();
     }
-    left_out(page, nodes.len() - 1, shown, "path");
+    left_out(page, nodes.len() - 1, rows.len(), "path");
     let folded: u128 = nodes.iter().filter(|node| node.is_overflow()).map(|node| u128::from(node.calls)).sum();
     if folded > 0 {
         let calls = units::counted(folded, "call");
@@ -66,13 +79,14 @@ fn figures(node: &Node) -> [String; 4] {
 }
 
 /// Marks the heaviest `count` nodes as shown, never a child before its parent.
-fn choose(nodes: &[Node], count: usize) -> Vec<bool> {
+fn choose(nodes: &[Node], count: usize, is_telling: impl Fn(usize) -> bool) -> Vec<bool> {
     let mut shown = vec![false; nodes.len()];
     let mut candidates = BinaryHeap::from([(nodes[TOP].weight(), Reverse(TOP))]);
     for _ in 0..=count {
         let Some((_, Reverse(heaviest))) = candidates.pop() else { break };
         shown[heaviest] = true;
-        candidates.extend(nodes[heaviest].children.iter().map(|&child| (nodes[child].weight(), Reverse(child))));
+        let children = nodes[heaviest].children.iter().filter(|&&child| is_telling(child));
+        candidates.extend(children.map(|&child| (nodes[child].weight(), Reverse(child))));
     }
     shown
 }

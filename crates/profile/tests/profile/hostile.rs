@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use serde_json::Value;
-use slowcall_profile::{Child, Format, Os, Profile, RenderOptions, Sort, Span, escape, text};
+use slowcall_profile::{Child, Format, Os, Profile, RenderOptions, Sort, Span, Weight, escape, render_call, text};
 use unicode_width::UnicodeWidthStr;
 
 use crate::fixtures::{LATE_SAMPLE, SAMPLE, SLICED_SAMPLE, at_width, build, late_sample, seeded};
@@ -130,6 +130,25 @@ proptest! {
         options.top = top;
         prop_assert!(is_safe(&text::render(&profile, &options)));
         prop_assert!(is_safe(&profile.to_string()));
+    }
+
+    #[test]
+    fn one_call_and_the_late_stacks_are_safe_to_print(
+        strings in prop::collection::vec(string(), 1..12),
+        numbers in prop::collection::vec(number(), 1..24),
+        width in 0..140usize,
+        format in prop::sample::select(vec![Format::Text, Format::Folded, Format::Speedscope, Format::Svg]),
+    ) {
+        let profile = profile_of(SLICED_SAMPLE, &strings, &numbers);
+        let function = &profile.functions[0];
+        let options = build(|options: &mut RenderOptions| {
+            options.text = at_width(width);
+            options.weight = Some(Weight::Inside);
+        });
+        let one_call = render_call(&profile, function, &function.worst[0], format, &options);
+        for output in [one_call, profile.render(format, &options).unwrap_or_default()] {
+            prop_assert!(is_safe(&String::from_utf8(output).unwrap()));
+        }
     }
 
     #[test]

@@ -9,3 +9,4 @@ mod one_call;
 mod save;
 mod select;
 mod text;
+mod views;

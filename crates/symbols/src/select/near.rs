@@ -42,8 +42,8 @@ impl Module {
 }
 
 impl Pattern {
-    /// The dotted names that are most like a pattern for Python functions, the likest first.
-    pub fn near_python_names<'a>(&self, names: impl Iterator<Item = &'a str>, limit: usize) -> Vec<&'a str> {
+    /// The names that are most like it, the likest first. Their parts may be joined by dots, as Python's are.
+    pub fn nearest_names<'a>(&self, names: impl Iterator<Item = &'a str>, limit: usize) -> Vec<&'a str> {
         let glob = self.name.strip_prefix("py:").unwrap_or(&self.name);
         let text = glob.replace(['*', '?', '\\'], "").replace('.', "::").to_lowercase();
         let asked = Asked { text, is_prefix: glob.ends_with('*') };
