@@ -108,3 +108,10 @@ def test_a_window_lets_moments_expire_and_leaves_their_calls_counted(shop, progr
     found = causes(shop, program, "--window", "100ms")
     assert "request 200" not in [moment["description"] for moment in moments(found)]
     assert sum(cause["calls"] for cause in found) >= 3
+
+
+def test_a_spans_cause_has_moments_and_no_stacks(shop):
+    span = ["--begin", "job: submit {arg0:i64}", "--end", "job: finish {arg0:i64}"]
+    cause = shop.run(span, shop.build("spans.c", "-pthread"), "sleep").profile.function("job")["causes"][0]
+    assert max(moment["cost"] for moment in cause["moments"]) == cause["max"]
+    assert "inside" not in cause

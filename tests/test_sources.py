@@ -72,6 +72,12 @@ def test_an_attach_saves_them_at_each_interval(shop):
     assert around_nap(shop.load("slowcall.json")) == AROUND_NAP
 
 
+def test_a_periodic_save_has_the_moments_too(shop):
+    shop.start(SLOWCALL, "run", *OPTIONS, "--every", "200ms", "--", build(shop), "attached")
+    causes = wait_until(lambda: (found := shop.load("slowcall.json")) and found.function("handle").get("causes"))
+    assert len(causes[0]["moments"]) == causes[0]["calls"]
+
+
 def test_a_call_in_flight_has_its_line_and_its_holders(shop):
     profile = shop.run(OPTIONS, shop.build("phases.c", "-g", "-pthread"), "hangs").profile
     text = "\n".join(line for piece in profile["sources"] for line in piece["lines"])
@@ -127,7 +133,10 @@ def test_a_volume_of_a_container_that_has_ended_is_read(shop):
     require_root("a mount namespace")
     program = build(shop, place(shop.folder / "src/napper.c", "the host's\n" * 40))
     place(shop.folder / "volume/napper.c")
-    assert saved(shop, "unshare", "-m", "sh", "-c", f"mount --bind volume src && exec {program}") == AROUND_NAP
+    assert (
+        saved(shop, "unshare", "--mount", "--pid", "--fork", "sh", "-c", f"mount --bind volume src && exec {program}")
+        == AROUND_NAP
+    )
 
 
 @pytest.fixture

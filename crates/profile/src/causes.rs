@@ -19,6 +19,15 @@ const FEWEST_STACKS: usize = 3;
 /// Over all causes.
 const MOST_MOMENTS: usize = 20_000;
 
+/// How much of each cause a profile gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// All but the stacks and moments of its calls, which take longer to copy than the rest of a profile takes to make.
+    Brief,
+    /// Everything.
+    Whole,
+}
+
 /// The causes of one function so far.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
@@ -111,15 +120,25 @@ impl Tally {
 
     /// The costliest first. No two have the same words.
     pub fn causes(&self) -> Vec<Cause> {
-        self.causes_with(None)
+        self.causes_with(None, Extent::Whole)
     }
 
     /// The same, with one more that the tally does not count.
-    pub fn causes_with(&self, more: Option<Cause>) -> Vec<Cause> {
-        let mut causes = self.nameless.clone();
+    pub fn causes_with(&self, more: Option<Cause>, extent: Extent) -> Vec<Cause> {
+        let copy = |cause: &Cause| match extent {
+            Extent::Brief => Cause {
+                why: cause.why.clone(),
+                worst: cause.worst.clone(),
+                inside: None,
+                moments: Vec::new(),
+                ..*cause
+            },
+            Extent::Whole => cause.clone(),
+        };
+        let mut causes: Vec<_> = self.nameless.iter().map(copy).collect();
         causes.extend(more);
         for (cause, diagnosis) in &self.known {
-            add_by_words(&mut causes, Cause { why: diagnosis.summary(cause.varied), ..cause.clone() });
+            add_by_words(&mut causes, Cause { why: diagnosis.summary(cause.varied), ..copy(cause) });
         }
         for cause in &mut causes {
             cause_stacks::settle(&mut cause.inside, cause.total);
@@ -308,5 +327,14 @@ mod tests {
         lighten(causes.iter_mut());
         assert_eq!(causes[99].inside.as_ref().unwrap().stacks[0].frames, []);
         assert_eq!(seen_and_unseen(&causes[99]), [99, 1]);
+    }
+
+    #[test]
+    fn a_brief_cause_lacks_only_its_stacks_and_moments() {
+        let profile = profile(10_000, Vec::new());
+        let mut tally = Tally::default();
+        tally.add_call(&Explainer::new(&profile), &profile.functions[0], call(vec![running(99, "f:1")]));
+        let expected = Cause { inside: None, moments: Vec::new(), ..tally.causes().remove(0) };
+        assert_eq!(tally.causes_with(None, Extent::Brief), [expected]);
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use slowcall_control::{Hooker, Recording, lock};
 use slowcall_profile::Profile;
+use slowcall_profile::causes::Extent;
 use slowcall_read::{Nanoseconds, Options, Timebase};
 use slowcall_record::layout::Watch;
 use slowcall_record::{Owner, Ticks};
@@ -145,21 +146,26 @@ impl Watcher {
         lock(&self.shared.findings).examined.len() >= BACKLOG
     }
 
-    /// Counts the causes of the calls that have ended. The profile that this takes has no explanations yet.
-    pub fn catch_up(&self, hooker: &Hooker, options: Options) -> (Profile, Timebase) {
+    /// Counts the causes of the calls that have ended.
+    pub fn catch_up(&self, hooker: &Hooker, options: Options) {
+        self.unexplained_profile(hooker, options, Extent::Brief);
+    }
+
+    fn unexplained_profile(&self, hooker: &Hooker, options: Options, extent: Extent) -> (Profile, Timebase) {
         let mut casebook = lock(&self.casebook);
         let recording = &self.shared.recording;
         let examined = self.shared.take_examined();
         let timebase = recording.timebase();
         let homes = self.shared.between_looks().map(|lookout| lookout.homes.confirmed(recording.recorder()));
         let homes = homes.unwrap_or_default();
-        let reading = Reading { recorder: recording.recorder(), timebase: &timebase, hooker, options, homes: &homes };
+        let reading =
+            Reading { recorder: recording.recorder(), timebase: &timebase, hooker, options, extent, homes: &homes };
         (casebook.profile(examined, reading), timebase)
     }
 
     /// The profile of what has been recorded and seen so far.
-    pub fn profile(&self, hooker: &Hooker, options: Options) -> Profile {
-        let (mut profile, timebase) = self.catch_up(hooker, options);
+    pub fn profile(&self, hooker: &Hooker, options: Options, extent: Extent) -> Profile {
+        let (mut profile, timebase) = self.unexplained_profile(hooker, options, extent);
         let clock = Clock::read(&self.shared.recording);
         self.add_stuck(&mut profile, hooker, &timebase, &clock);
         report::drop_loops_with_unseen_waits(&mut profile);

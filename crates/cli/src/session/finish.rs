@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use slowcall_process::{LocalAgent, Process};
+use slowcall_profile::causes::Extent;
 use slowcall_profile::{Format, Kind, Profile, escape, text};
 use slowcall_read::Catalog;
 use slowcall_watcher::Watcher;
@@ -40,7 +41,7 @@ impl Session {
         }
         self.stop_watcher();
         lock(&self.reaper).reap_at_end(&self.recording);
-        let mut profile = self.profile();
+        let mut profile = self.profile_to(Extent::Whole);
         stop(&self);
         // A late warning must not cut into the report.
         if let Some(search) = lock(&self.unmatched_search).take() {

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use slowcall_control::{Hooker, Recording, lock};
+use slowcall_profile::causes::Extent;
 use slowcall_profile::{Format, Profile, RenderOptions};
 use slowcall_protocol::recording_options;
 use slowcall_read::SamplerThread;
@@ -233,7 +234,7 @@ impl Session {
 
     /// A profile to save.
     pub fn profile_with_sources(&self) -> Profile {
-        let mut profile = self.profile();
+        let mut profile = self.profile_to(Extent::Whole);
         self.add_sources(&mut profile);
         profile
     }
@@ -244,8 +245,12 @@ impl Session {
         }
     }
 
-    /// What has been recorded so far.
+    /// What has been recorded so far, for views that ask often. Its causes are [brief](Extent::Brief).
     pub fn profile(&self) -> Profile {
+        self.profile_to(Extent::Brief)
+    }
+
+    fn profile_to(&self, extent: Extent) -> Profile {
         let keeps_arguments = self.configuration.spec.arguments;
         let unfinished = lock(&self.reaper).unfinished.clone();
         let window = self.configuration.window;
@@ -253,7 +258,7 @@ impl Session {
         let recorder = self.recording.recorder();
         stalls::give_way_to_frames(&self.configuration, recorder);
         let mut profile = match &self.watcher {
-            Some(watcher) => watcher.profile(&self.hooker, options),
+            Some(watcher) => watcher.profile(&self.hooker, options, extent),
             None => slowcall_read::snapshot(recorder, &self.recording.timebase(), &self.hooker, options),
         };
         stalls::annotate(recorder, &mut profile);

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use slowcall_control::Hooker;
-use slowcall_profile::causes::{self, Explainer, Tally};
+use slowcall_profile::causes::{self, Explainer, Extent, Tally};
 use slowcall_profile::{Function, Inside, Kind, Late, Profile, Role, WaitedFor, WorstCall};
 use slowcall_read::{Options, Snapshot, Timebase, snapshot_with};
 use slowcall_record::layout::FunctionRecord;
@@ -32,6 +32,7 @@ pub struct Reading<'a> {
     pub timebase: &'a Timebase,
     pub hooker: &'a Hooker,
     pub options: Options<'a>,
+    pub extent: Extent,
     /// Where Python's loops wait, by their records.
     pub homes: &'a [(Offset, Stack)],
 }
@@ -125,7 +126,7 @@ impl Casebook {
         let [total, max] = [&record.unlogged_total, &record.unlogged_max].map(|cost| Ticks(cost.get()));
         let nanoseconds = |ticks| reading.timebase.nanoseconds(ticks);
         let unexamined = causes::unexamined(record.unlogged_calls.get(), nanoseconds(total), nanoseconds(max));
-        function.causes = tally.causes_with(unexamined);
+        function.causes = tally.causes_with(unexamined, reading.extent);
         let mut late = Late::default();
         late.threshold = threshold;
         late.calls = function.causes.iter().map(|cause| cause.calls).fold(0, u64::saturating_add);

@@ -217,8 +217,10 @@ impl Lookout {
     fn note_viewpoints(&mut self, now: Duration) {
         let Some(viewpoints) = &mut self.viewpoints else { return };
         let sampled = self.threads.watched.values().filter(|thread| thread.is_active && thread.last_look >= now);
+        // A sleep that goes on names no new file.
+        let has_new_stack = |thread: &&WatchedThread| thread.latest.as_ref().is_some_and(|(_, span)| span.is_empty());
         let mut pids = HashSet::new();
-        for pid in sampled.map(|thread| thread.id.pid) {
+        for pid in sampled.filter(has_new_stack).map(|thread| thread.id.pid) {
             pids.extend([(pid, pid), (pid, self.foreign_pids.get(&pid).copied().unwrap_or(pid))]);
         }
         for (pid, known_as) in pids {

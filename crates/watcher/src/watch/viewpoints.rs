@@ -11,7 +11,7 @@ use slowcall_process::Process;
 use crate::kernel::Viewpoint;
 use crate::stacks::start_of;
 
-/// A change of user is noticed at the next look, and any other change after so long.
+/// A change of user is noticed with the next new stack, and any other change after so long.
 const RENEW_AFTER: Duration = Duration::from_secs(1);
 const MOST_PROCESSES: usize = 16_384;
 const MOST_VIEWPOINTS: usize = 256;
