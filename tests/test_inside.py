@@ -77,7 +77,7 @@ def test_a_wait_names_its_file(shop, program):
 
 @pytest.mark.parametrize(("mode", "secret"), [("tcp", "127.0.0.1"), ("fifo", "secret")])
 def test_no_args_leaves_out_files_and_peers(shop, program, mode, secret):
-    outcome = shop.run([*HANDLE, "--no-args"], program, mode)
+    outcome = shop.run([*HANDLE, "--no-args", "--no-source"], program, mode)
     assert "blocked in" in outcome.profile.worst("handle")["why"]
     assert secret not in outcome.stderr + (shop.folder / "slowcall.json").read_text()
 

@@ -410,6 +410,6 @@ def test_the_command_samples_frames(imported):
 
 
 def test_no_args_drops_a_frames_description(shop):
-    profile = shop.run(["--no-args"], sys.executable, PROGRAMS / "import_orders.py").profile
+    profile = shop.run(["--no-args", "--no-source"], sys.executable, PROGRAMS / "import_orders.py").profile
     assert profile.function("insert")["calls"] == 1000
     assert "orders.csv" not in str(profile)

@@ -167,7 +167,7 @@ def test_a_callers_arguments_are_context(shop):
 @each_python()
 def test_no_args_leaves_no_value(shop, version):
     rules = ["--describe", "py:rebinds: {secret}", "--by", "py:serve: {path}"]
-    outcome = run(shop, version, "values.py", "-f", "py:*", *rules, "--no-args")
+    outcome = run(shop, version, "values.py", "-f", "py:*", *rules, "--no-args", "--no-source")
     assert outcome.profile.function("__main__.serve")["calls"] == 100
     assert not re.search("/item/9|x{100}|len 99", (shop.folder / "slowcall.json").read_text() + outcome.stderr)
 

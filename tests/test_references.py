@@ -98,7 +98,7 @@ def test_in_a_hole_a_reference_to_a_record_is_its_address(shop, cpp):
 
 
 def test_no_args_reads_no_reference(shop, cpp):
-    profile = shop.run(["-f", "take_*", "--no-args"], cpp.program).profile
+    profile = shop.run(["-f", "take_*", "--no-args", "--no-source"], cpp.program).profile
     assert profile.descriptions("take_records") == [""]
     assert b"/orders" not in (shop.folder / "slowcall.json").read_bytes()
 
