@@ -114,12 +114,30 @@ def test_top_shows_causes_and_where_a_call_hangs(shop):
     try:
         shop.wait_for_screen("None yet")
         print(file=process.stdin, flush=True)
-        shop.wait_for_screen("cause  ", line("RETRY"), line("FLUSH"))
+        shop.wait_for_screen("Causes of", line("RETRY"), line("FLUSH"))
         shop.tmux("send-keys", "Tab")
         shop.wait_for_screen("stuck", line("STUCK"), "reloader", line("HOLDER"))
         shop.tmux("send-keys", "Tab", "Tab")
         shop.wait_for_screen("calls of handle", line("RETRY"), line("FLUSH"))
         shop.tmux("send-keys", "r")
         shop.wait_for_screen("None yet")
+    finally:
+        shop.tmux("kill-server")
+
+
+@pytest.mark.needs("tmux")
+def test_top_opens_a_call_in_full_and_goes_back(shop):
+    process = shop.start(build(shop), 10, "hang")
+    pid = process.stdout.readline().strip()
+
+    shop.tmux("new-session", "-d", "-x", "80", "-y", "24", SLOWCALL, "top", *OPTIONS, pid)
+    try:
+        shop.wait_for_screen("None yet")
+        print(file=process.stdin, flush=True)
+        shop.wait_for_screen("Causes of", line("RETRY"))
+        shop.tmux("send-keys", "Enter", "Enter")
+        shop.wait_for_screen("As it was at", "of handle: ", "thread")
+        shop.tmux("send-keys", "Escape")
+        shop.wait_for_screen("Causes of")
     finally:
         shop.tmux("kill-server")

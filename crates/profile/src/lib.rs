@@ -72,4 +72,5 @@ pub use model::{
 pub use own_code::is_own_source;
 pub use save::{SaveError, check_writable, write_whole};
 pub use select::{Sort, UnknownSort};
+pub use shorten::shorten;
 pub use wrap::wrap;

@@ -11,7 +11,7 @@ pub(crate) fn quote(text: &str) -> String {
 }
 
 /// Cuts the middle out of text that is wider than `room`, since names differ at either end.
-pub(crate) fn shorten(text: &str, room: usize) -> String {
+pub fn shorten(text: &str, room: usize) -> String {
     let text = escape(text);
     if text.width() <= room {
         return text.into_owned();

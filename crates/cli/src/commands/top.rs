@@ -10,7 +10,7 @@ use crate::attach::{Attached, Reach};
 use crate::options::Options;
 use crate::shell::failure::usage;
 
-/// Watch a running process live: rates, worst calls, and calls in flight
+/// Watch a running process live: what is slow, why, and the calls in flight
 #[derive(Args)]
 #[command(after_help = "Example:\n  slowcall top --preset postgres --children 4242")]
 pub struct Top {

@@ -1,8 +1,15 @@
-//! The live view.
+//! The live view: what is slow and how often in a table, why in a pane below it, and then one call in full.
 
 mod draw;
-mod panes;
+mod entries;
+mod list;
+mod listing;
+mod opened;
 mod state;
+mod table;
+#[cfg(test)]
+mod tests;
+mod words;
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
@@ -51,13 +58,13 @@ fn watch(terminal: &mut DefaultTerminal, attached: &Attached, output: &Path) -> 
                 hint = attached.hint_at_children(&profile).unwrap_or_default();
                 view.message.clone_from(&hint);
             }
-            view.update(profile);
+            view.listing.update(profile);
             refreshed = Some(Instant::now());
         }
         if view.message.is_empty() && !view.is_typing {
             view.message = warnings.try_recv().unwrap_or_default();
         }
-        terminal.draw(|frame| draw::draw(frame, &view))?;
+        terminal.draw(|frame| draw::draw(frame, &mut view))?;
         // crossterm would read from a terminal that has hung up for ever, so it is asked only when there is input.
         if has_hung_up(TICK) {
             break;
