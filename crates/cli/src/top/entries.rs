@@ -55,6 +55,20 @@ pub enum EntryKey {
     Path(Vec<String>),
 }
 
+impl EntryKey {
+    /// How far apart they are, if they could be one entry. Each profile measures the clock anew, which moves a start.
+    pub fn distance(&self, other: &Self) -> Option<u64> {
+        const MOST_DRIFT_NS: u64 = 100_000;
+        match (self, other) {
+            (&Self::Call(tid, start, depth), &Self::Call(other_tid, other_start, other_depth)) => {
+                let drift = start.abs_diff(other_start);
+                ((tid, depth) == (other_tid, other_depth) && drift <= MOST_DRIFT_NS).then_some(drift)
+            }
+            _ => (self == other).then_some(0),
+        }
+    }
+}
+
 /// What the cursor can be on.
 pub struct Entry<'a> {
     pub key: EntryKey,
@@ -78,8 +92,8 @@ pub struct Part {
 pub enum Form {
     /// It takes one line, and loses its middle if it has to.
     Line,
-    /// It is wrapped, and shown whole or not at all.
-    Cause,
+    /// It is wrapped, and shown whole or not at all, as a cause must be.
+    Whole,
     /// It is wrapped, and is left out where there is no room.
     Stack,
 }
@@ -140,7 +154,7 @@ fn cause<'a>((function, cause): (&'a Function, &'a Cause)) -> Entry<'a> {
         key: EntryKey::Cause(FunctionKey::of(function), cause.why.clone()),
         heading: None,
         parts: vec![
-            Part::new(units::cost(cause.total, &function.unit), &cause.why, Form::Cause),
+            Part::new(units::cost(cause.total, &function.unit), &cause.why, Form::Whole),
             Part { example, ..Part::new("", figures, Form::Line) },
         ],
         call: cause.worst.as_ref().map(|call| OneCall::Ended(function, call)),
@@ -154,7 +168,7 @@ fn worst_call<'a>(function: &'a Function, call: &'a WorstCall) -> Entry<'a> {
     Entry {
         key: EntryKey::Call(call.tid, call.started, call.path.len()),
         heading: None,
-        parts: vec![Part::new(cost, description, Form::Line), Part::new("why", &call.why, Form::Cause)],
+        parts: vec![Part::new(cost, description, Form::Line), Part::new("why", &call.why, Form::Whole)],
         call: Some(OneCall::Ended(function, call)),
     }
 }
@@ -166,12 +180,13 @@ fn in_flight(listing: &Listing) -> Vec<Entry<'_>> {
 }
 
 fn open_call(call: &InFlight, with_stacks: bool) -> Entry<'_> {
-    let description = described(&call.description, &call.arguments);
+    // The call around it says more than raw registers do.
+    let description = described(&call.description, if call.context.is_empty() { &call.arguments } else { &[] });
     let mut facts = vec![call.path.join(" > "), description, call.context.join(" > "), format!("thread {}", call.tid)];
     facts.retain(|fact| !fact.is_empty());
     let mut parts = vec![
-        Part::new(units::cost(call.elapsed, "ns"), facts.join("  "), Form::Line),
-        Part::new("why", &call.why, Form::Cause),
+        Part::new(units::cost(call.elapsed, "ns"), facts.join("  "), Form::Whole),
+        Part::new("why", &call.why, Form::Whole),
     ];
     if with_stacks {
         parts.extend(text::stuck_lines(call).into_iter().map(stack));

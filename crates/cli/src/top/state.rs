@@ -49,7 +49,11 @@ impl View {
     /// The pane's entries, and the one that the cursor is on.
     pub fn entries(&self) -> (Vec<Entry<'_>>, Option<usize>) {
         let entries = self.pane.entries(&self.listing);
-        let follow = |cursor: &Cursor| entries.iter().position(|entry| entry.key == cursor.key).unwrap_or(cursor.index);
+        let follow = |cursor: &Cursor| {
+            let near =
+                entries.iter().enumerate().filter_map(|(index, entry)| Some((entry.key.distance(&cursor.key)?, index)));
+            near.min().map_or(cursor.index, |(_, index)| index)
+        };
         let index = self.cursor.as_ref().map_or(0, follow);
         let last = entries.len().checked_sub(1).filter(|_| !self.is_in_table());
         (entries, last.map(|last| index.min(last)))

@@ -135,9 +135,11 @@ fn an_opened_call_stays_put_while_the_profile_changes() {
 }
 
 #[test]
-fn the_cursor_follows_its_call_when_a_worse_one_comes() {
+fn the_cursor_follows_its_call_when_a_worse_one_comes_and_the_clock_is_measured_anew() {
     let mut view = after(&[Enter, Down, Down]);
-    view.listing.update(with_a_worse_call());
+    let mut later = with_a_worse_call();
+    later.functions[0].worst[1].started += 40;
+    view.listing.update(later);
     assert!(usual_screen(&mut view).contains("▸ 5.00 ms  GET /a"));
 }
 
