@@ -57,7 +57,7 @@ impl Finding<'_> {
 
     /// Whether it tells nothing that `better` does not.
     fn repeats(&self, better: &Self) -> bool {
-        self.pointer() == better.pointer() || self.mostly_copies(better) || self.is_implied_by(better)
+        self.pointer() == better.pointer() || self.mostly_copies(better)
     }
 
     /// A copy may be only a tail of the text, or a buffer of several lines that holds it.
@@ -118,7 +118,9 @@ pub fn best<'a>(descriptions: &[&'a str]) -> Vec<Finding<'a>> {
     while best.len() < MOST_FINDINGS
         && let Some(finding) = take_next(&mut scored)
     {
-        scored.retain(|(_, other)| !other.repeats(&finding));
+        let implied: Vec<_> = scored.extract_if(.., |(_, other)| other.is_implied_by(&finding)).collect();
+        let told = || implied.iter().map(|(_, implied)| implied).chain([&finding]);
+        scored.retain(|(_, other)| !told().any(|told| other.repeats(told)));
         best.push(finding);
     }
     best
@@ -198,6 +200,13 @@ mod tests {
     fn a_names_help_is_dropped() {
         let columns =
             [("[[arg0]]", ["get", "set", "get", "set"]), ("[[arg0]+8]", ["reads", "writes", "reads", "writes"])];
+        assert_eq!(ranked(&columns), ["[[arg0]]"]);
+    }
+
+    #[test]
+    fn a_names_help_is_dropped_by_any_way_to_it() {
+        let help = ["reads", "writes", "reads", "writes"];
+        let columns = [("[[arg0]]", ["get", "set", "get", "set"]), ("[[arg0]+8]", help), ("[[arg0+8]+8]", help)];
         assert_eq!(ranked(&columns), ["[[arg0]]"]);
     }
 
