@@ -114,6 +114,20 @@ def test_a_clang_string_that_no_inline_code_touches_has_the_stable_layout(shop):
     assert described == [f'take(text="{"n" * 30}")', 'take(text="short")']
 
 
+def test_a_class_by_clang_is_not_taken_for_another_instance_of_its_template(shop):
+    box = "template <class T> struct Box { Box(T value); T value; };\n"
+    maker = """template <class T> Box<T>::Box(T value) : value(value) {}
+        template struct Box<char>;
+        template struct Box<double>;"""
+    taker = """const void *volatile sink;
+        __attribute__((noinline, weak)) void take(const Box<double> &box) { sink = &box; }
+        int main() { take(Box<double>(0.5)); }"""
+    flags = ["-g", "-gsimple-template-names", "-Xclang", "-fuse-ctor-homing", shop.write("maker.cpp", box + maker)]
+    program = shop.build(shop.write("taker.cpp", box + taker), *flags, compiler=["clang++", "-O2"])
+    described = shop.run(["-f", "take"], program).profile.worst("take")["description"]
+    assert re.fullmatch(r"take\(box=(0x7f\w{10}|\{value=0.5\})\)", described)
+
+
 @pytest.fixture(scope="module", params=["0", "3"])
 def rust(request, new_shop):
     shop = new_shop()

@@ -13,12 +13,17 @@ use super::language::{Language, language_of};
 /// Searching more of `.debug_info` would delay the start. A unit that has a declaration is searched wherever it lies.
 const MOST_BYTES_SEARCHED: usize = 32 << 20;
 
+const TEMPLATE_PARAMETERS: [gimli::DwTag; 3] =
+    [dw::DW_TAG_template_type_parameter, dw::DW_TAG_template_value_parameter, dw::DW_TAG_GNU_template_parameter_pack];
+
 /// The classes of the units that have been searched. Names are qualified.
 #[derive(Default)]
 pub(super) struct Definitions {
     /// By the keys of their roots.
     searched_units: HashSet<DieKey>,
     has_searched_module: bool,
+    /// With `-gsimple-template-names`, all instances of a template have one name, which so proves nothing.
+    are_names_ambiguous: bool,
     declared: HashMap<DieKey, String>,
     defined: HashMap<String, Die>,
 }
@@ -34,7 +39,7 @@ impl DebugInfo {
                 self.search_unit(&unit);
             }
         }
-        self.definitions.defined.get(&name).cloned()
+        self.definitions.defined.get(&name).filter(|_| !self.definitions.are_names_ambiguous).cloned()
     }
 
     fn search_unit(&mut self, root: &Die) {
@@ -59,6 +64,8 @@ impl DebugInfo {
             let Some(outer) = usize::try_from(depth - 1).ok().filter(|&outer| outer <= scopes.len()) else { continue };
             name.truncate(scopes.get(outer).copied().unwrap_or(name.len()));
             scopes.truncate(outer);
+            self.definitions.are_names_ambiguous |=
+                TEMPLATE_PARAMETERS.contains(&abbreviation.tag()) && !name.ends_with('>');
             let is_class =
                 matches!(abbreviation.tag(), dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type);
             if !is_class && abbreviation.tag() != dw::DW_TAG_namespace {
