@@ -35,7 +35,7 @@ pub use {
         TypeId, Validity,
     },
     elf::{Error, Segment},
-    module::{Module, Target},
+    module::{Memo, Module, Target},
     program::{Credentials, Program, Refusal},
     select::{Entry, Function, Variable, VariableError},
     unwind::{

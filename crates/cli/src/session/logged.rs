@@ -39,6 +39,13 @@ impl<A: Agent> Agent for Logged<'_, A> {
         }
         reply
     }
+
+    fn post(&mut self, command: &Command) -> io::Result<()> {
+        if log::is_on() {
+            log::step(format_args!("process {} is sent {}", self.pid, describe(command)));
+        }
+        self.agent.post(command)
+    }
 }
 
 impl<P: Agent + RunningProcess> RunningProcess for Logged<'_, P> {

@@ -16,4 +16,10 @@ pub use system::check_preloading;
 pub trait Agent {
     /// Has the agent carry out a command, and gives its reply.
     fn execute(&mut self, command: &Command, file: Option<BorrowedFd>) -> io::Result<Vec<u64>>;
+
+    /// The same for a command that has no reply and needs no lock of the program's. It may wait for the next
+    /// [`Self::execute`], which then reports any failure.
+    fn post(&mut self, command: &Command) -> io::Result<()> {
+        self.execute(command, None).map(drop)
+    }
 }

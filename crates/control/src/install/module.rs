@@ -197,15 +197,11 @@ impl ModuleInstaller<'_> {
         let Installation { image, recording_slot, .. } = self.installation;
         for (&number, capture) in &batch.captures {
             let words = capture.compile(&|name| image.global(name, self.module).ok().flatten());
-            occasion
-                .agent()
-                .execute(&Command::Recipe { recording_slot, number: number.into(), words: &words }, None)?;
+            occasion.agent().post(&Command::Recipe { recording_slot, number: number.into(), words: &words })?;
         }
         for marks in batch.sent.iter().filter_map(|candidate| candidate.marks) {
             let words = lock(self.ledger).spans.compile(marks, &|name| image.global(name, self.module).ok().flatten());
-            occasion
-                .agent()
-                .execute(&Command::Recipe { recording_slot, number: marks.number(), words: &words }, None)?;
+            occasion.agent().post(&Command::Recipe { recording_slot, number: marks.number(), words: &words })?;
         }
         let loaded = self.loaded();
         let patch = !matches!(occasion, Occasion::Running(_));

@@ -97,7 +97,7 @@ impl Image {
     pub(crate) fn global(&self, name: &str, from: usize) -> Result<Option<Global>, VariableError> {
         let mut found = Vec::new();
         for (index, loaded) in self.0.iter().enumerate() {
-            match loaded.module().variable(name) {
+            match loaded.object.variable(name) {
                 Ok(variable) => found.extend(variable.map(|variable| (index, variable))),
                 Err(error) if index == from => return Err(error),
                 Err(_) => {}

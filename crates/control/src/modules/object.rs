@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use slowcall_cpython::Unreadable;
 use slowcall_planner::{self as planner, Planner, Refusal};
 use slowcall_protocol::AllocatorKind;
-use slowcall_symbols::{DebugInfo, Error, Module, SourceFrame};
+use slowcall_symbols::{DebugInfo, Error, Memo, Module, SourceFrame, Variable, VariableError};
 
 use super::managed_code::ManagedCode;
 use super::python::Python;
@@ -61,6 +61,7 @@ pub struct Object {
     /// Where the C library's `syscall` starts.
     syscall_function: OnceLock<Option<u64>>,
     managed_code: OnceLock<ManagedCode>,
+    variables: Memo<String, Result<Option<Variable>, VariableError>>,
     python: OnceLock<Option<Result<Python, Unreadable>>>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
     /// The source frames at the addresses that have been asked about.
@@ -121,6 +122,7 @@ impl Object {
             is_agent: OnceLock::new(),
             syscall_function: OnceLock::new(),
             managed_code: OnceLock::new(),
+            variables: Memo::default(),
             python: OnceLock::new(),
             debug_info: OnceLock::new(),
             source_frames: Mutex::default(),
@@ -178,6 +180,11 @@ impl Object {
             frames
         };
         lock(&self.source_frames).entry(address).or_insert_with(look_up).clone()
+    }
+
+    /// As [`Module::variable`], which it asks once for each name.
+    pub(crate) fn variable(&self, name: &str) -> Result<Option<Variable>, VariableError> {
+        self.variables.answer(name.to_owned(), || self.module.variable(name))
     }
 
     /// Why the code at `address` must be left alone, if it belongs to a runtime with a garbage collector.

@@ -1,5 +1,7 @@
 //! Another process's agent, reached by borrowing one of its threads for each command.
 
+use std::collections::VecDeque;
+
 use anyhow::Result;
 use slowcall_control::Image;
 
@@ -19,13 +21,23 @@ pub struct Remote {
     pub(super) target: Target,
     /// The agent's entry point, once it is loaded.
     pub(super) entry: u64,
+    /// The words of the commands that wait for the next borrowed thread.
+    pub(super) posted: VecDeque<Vec<u64>>,
 }
 
 impl Remote {
     pub fn open(process: Process, trusts_seccomp: bool) -> Result<Self> {
         let target = Target::open(process, checks::open_memory(process)?, trusts_seccomp)?;
         let program = checks::program_of(process);
-        Ok(Self { process, program, trusts_seccomp, hooks_make_calls: false, target, entry: 0 })
+        Ok(Self {
+            process,
+            program,
+            trusts_seccomp,
+            hooks_make_calls: false,
+            target,
+            entry: 0,
+            posted: VecDeque::new(),
+        })
     }
 
     /// For one of many processes, which must not keep the rest waiting while it sleeps in an unfit place.

@@ -17,6 +17,8 @@ const REQUEST_WORDS: usize = size_of::<Injected>() / WORD;
 const NO_ANSWER: u64 = u64::MAX;
 /// Room for the records of some hundred sites. Pages that are not touched cost nothing.
 const USUAL_REPLY_WORDS: usize = 16 << 10;
+/// Posted commands share one borrowing, and this keeps that short.
+const MOST_POSTED: usize = 4;
 
 /// What came of a command.
 enum Reply {
@@ -33,8 +35,16 @@ impl Agent for Remote {
         };
         let words = words_of(command);
         let mut room = words.len().max(USUAL_REPLY_WORDS);
+        let mut posted = std::mem::take(&mut self.posted);
+        let longest = posted.iter().map(Vec::len).fold(words.len(), usize::max);
         loop {
-            let reply = self.target.with_thread(need, (REQUEST_WORDS + words.len() + room) * WORD, |thread| {
+            let reply = self.target.with_thread(need, (REQUEST_WORDS + longest + room) * WORD, |thread| {
+                while let Some(earlier) = posted.front() {
+                    if self.run(thread, earlier, Need::Agent, 0)?.is_none() {
+                        return Ok(None);
+                    }
+                    posted.pop_front();
+                }
                 let sent = file.map_or(Ok(()), |file| self.send(thread, file));
                 // The command closes the sockets, whether or not anything came through.
                 let reply = self.run(thread, &words, need, room);
@@ -45,6 +55,14 @@ impl Agent for Remote {
                 Reply::TooLong(needed) => room = needed,
             }
         }
+    }
+
+    fn post(&mut self, command: &Command) -> io::Result<()> {
+        if self.posted.len() == MOST_POSTED {
+            return self.execute(command, None).map(drop);
+        }
+        self.posted.push_back(words_of(command));
+        Ok(())
     }
 }
 

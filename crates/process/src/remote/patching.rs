@@ -34,9 +34,9 @@ impl Remote {
 
     /// Restores the code that a recording slot had patched, and closes the recording slot.
     pub fn withdraw(&mut self, recording_slot: u64) -> io::Result<()> {
-        self.execute(&Command::Withdraw { recording_slot }, None)?;
+        self.post(&Command::Withdraw { recording_slot })?;
         self.update_sites(Unwanted::Restore)?;
-        self.execute(&Command::Supervise { contact: [0; 5], image: 0 }, None)?;
+        self.post(&Command::Supervise { contact: [0; 5], image: 0 })?;
         self.execute(&Command::CloseRecording { recording_slot }, None).map(drop)
     }
 

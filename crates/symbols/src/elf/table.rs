@@ -119,6 +119,12 @@ impl<'a> Symbol<'a> {
         name_at(self.strings, self.name_offset)
     }
 
+    /// Whether that is its raw name. It is quick to say no.
+    #[inline]
+    pub fn is_named(&self, name: &str) -> bool {
+        matches!(self.name_onwards().get(name.len()), Some(0 | b'@')) && self.name() == Some(name)
+    }
+
     /// Whether `address` is among its bytes. A symbol without a size covers its own address.
     pub fn covers(&self, address: u64) -> bool {
         address.wrapping_sub(self.address) < self.size.max(1)

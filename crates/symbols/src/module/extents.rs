@@ -11,10 +11,9 @@ impl Module {
     /// A function that starts inside another splits it, and one of unknown size extends to the next start.
     pub fn function_ranges(&self) -> &[Range<u64>] {
         self.function_ranges.get_or_init(|| {
-            let mut extents: Vec<_> = self.fdes().extents().collect();
             let symbols = self.function_symbols();
-            extents.extend(symbols.map(|symbol| symbol.address..symbol.address.saturating_add(symbol.size)));
-            make_disjoint(extents, &self.code)
+            let of_symbols = symbols.map(|symbol| symbol.address..symbol.address.saturating_add(symbol.size));
+            make_disjoint(with_others(self.fdes().extents().collect(), of_symbols), &self.code)
         })
     }
 
@@ -44,9 +43,29 @@ impl Module {
     }
 }
 
+/// Adds `others` to `extents`, but for most of those that are there already. Nearly every symbol repeats what the unwind
+/// information says, and the repeats would be most of the work of sorting.
+fn with_others(mut extents: Vec<Range<u64>>, others: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    // The index of one extent for each hash of a start.
+    let mut indices = vec![0_u32; (4 * extents.len()).next_power_of_two()];
+    let mask = indices.len() - 1;
+    let hash = |extent: &Range<u64>| (extent.start.wrapping_mul(GOLDEN_RATIO) >> 32) as usize & mask;
+    for (index, extent) in (0..).zip(&extents) {
+        indices[hash(extent)] = index;
+    }
+    others.for_each(|other| {
+        if extents.get(indices[hash(&other)] as usize) != Some(&other) {
+            extents.push(other);
+        }
+    });
+    extents
+}
+
 /// One range for each distinct start among `extents` that is in one of the `sections`.
 fn make_disjoint(mut extents: Vec<Range<u64>>, sections: &[Range<u64>]) -> Vec<Range<u64>> {
-    extents.sort_unstable_by_key(|extent| extent.start);
+    // Those from unwind information are in order already, which only the stable sort makes use of.
+    extents.sort_by_key(|extent| extent.start);
     let mut ranges: Vec<Range<u64>> = Vec::new();
     let mut covered_until = 0;
     for same_start in extents.chunk_by(|left, right| left.start == right.start) {
@@ -75,6 +94,11 @@ mod tests {
     use super::*;
 
     const SECTIONS: [Range<u64>; 2] = [0..100, 200..300];
+
+    #[test]
+    fn only_an_exact_repeat_is_left_out() {
+        assert_eq!(with_others(vec![10..20, 30..40], [10..20, 30..50].into_iter()), [10..20, 30..40, 30..50]);
+    }
 
     #[test]
     fn a_function_inside_another_splits_it() {

@@ -14,26 +14,34 @@ pub(crate) enum Effort {
     Thorough,
 }
 
+fn owned(names: &[&str]) -> Vec<String> {
+    names.iter().copied().map(str::to_owned).collect()
+}
+
 impl Module {
     /// Every function with one of these raw names in the file's own tables, as sorted pairs of an index into `names`
     /// and an address. For an IFUNC that is the address of its resolver.
     pub fn raw_functions(&self, names: &[&str]) -> Vec<(usize, u64)> {
+        self.raw_functions.answer(owned(names), || self.find_raw_functions(names))
+    }
+
+    fn find_raw_functions(&self, names: &[&str]) -> Vec<(usize, u64)> {
         // Two bytes reject nearly every symbol, the mangled ones above all, before its length is known.
         let bucket = |name: &[u8]| match name {
             [first, second, ..] if *second != b'@' => usize::from(first.wrapping_mul(31) ^ second),
             [first, ..] => usize::from(first.wrapping_mul(31)),
             [] => 0,
         };
-        let mut occupied = [false; 256];
-        for name in names {
-            occupied[bucket(name.as_bytes())] = true;
+        let mut by_bucket: [Vec<usize>; 256] = [const { Vec::new() }; 256];
+        for (index, name) in names.iter().enumerate() {
+            by_bucket[bucket(name.as_bytes())].push(index);
         }
         let mut found = Vec::new();
         for symbol in self.own_tables().flat_map(Table::symbols) {
-            if occupied[bucket(symbol.name_onwards())] && self.is_function(&symbol) {
-                let raw = symbol.name();
-                let indices = (0..names.len()).filter(|&index| raw == Some(names[index]));
-                found.extend(indices.map(|index| (index, symbol.address)));
+            for &index in &by_bucket[bucket(symbol.name_onwards())] {
+                if symbol.is_named(names[index]) && self.is_function(&symbol) {
+                    found.push((index, symbol.address));
+                }
             }
         }
         found.sort_unstable();
@@ -58,6 +66,10 @@ impl Module {
 
     /// The addresses of the functions that it exports under these raw names, each with the index of its name.
     pub fn exported(&self, names: &[&str]) -> Vec<(usize, u64)> {
+        self.exports.answer(owned(names), || self.find_exported(names))
+    }
+
+    fn find_exported(&self, names: &[&str]) -> Vec<(usize, u64)> {
         let wanted: HashMap<_, _> = names.iter().enumerate().map(|(index, &name)| (name, index)).collect();
         let symbols = Table::dynsym(self.elf()).into_iter().flat_map(Table::symbols);
         // The first byte rejects most symbols before their length is known.

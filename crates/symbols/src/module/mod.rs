@@ -5,6 +5,7 @@
 mod decoded;
 mod extents;
 mod lookup;
+mod memo;
 mod references;
 mod symbol_index;
 mod vdso;
@@ -26,6 +27,7 @@ use crate::pattern::{Pattern, is_loader_name};
 use decoded::Decoded;
 pub(crate) use decoded::PlainFrame;
 pub(crate) use lookup::Effort;
+pub use memo::Memo;
 pub use references::Target;
 
 const GO_BUILD_ID_NOTE: u32 = 4;
@@ -44,6 +46,8 @@ pub struct Module {
     relocations: OnceLock<Relocations>,
     symbol_index: OnceLock<Vec<symbol_index::Indexed>>,
     decoded: Decoded,
+    exports: Memo<Vec<String>, Vec<(usize, u64)>>,
+    raw_functions: Memo<Vec<String>, Vec<(usize, u64)>>,
 }
 
 impl Module {
@@ -82,6 +86,8 @@ impl Module {
             relocations: OnceLock::new(),
             symbol_index: OnceLock::new(),
             decoded: Decoded::default(),
+            exports: Memo::default(),
+            raw_functions: Memo::default(),
         }
     }
 
