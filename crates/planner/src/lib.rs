@@ -17,7 +17,7 @@ mod planner;
 mod refusal;
 
 pub use answers::{Callees, Origin, SlotUse};
-pub use arch::Prologue;
+pub use arch::{Prologue, load_decoder};
 pub use image::Image;
 pub use planner::Planner;
 pub use refusal::Refusal;

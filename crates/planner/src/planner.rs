@@ -1,9 +1,10 @@
 //! [`Planner`]: every question that can be asked about one module's code.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use crate::answers::{Callees, SlotUse};
-use crate::arch::{self, Prologue, Survey};
+use crate::arch::{self, Prologue, Scan, Survey};
 use crate::claims::Claims;
 use crate::image::Image;
 use crate::refusal::Refusal;
@@ -16,12 +17,27 @@ pub struct Planner<'a> {
     claims: Claims,
     /// Every address ever asked for. Other modules may call these, so no patch may cover one.
     entries: BTreeSet<u64>,
+    /// The entries that the next plans are likely to be for, and the scan for those.
+    expected: Option<(BTreeSet<u64>, Scan)>,
+    critical_sections: Option<Vec<Range<u64>>>,
 }
 
 impl<'a> Planner<'a> {
     /// Starts with no hooks. This reads none of the module's bytes.
     pub fn new(image: Image<'a>) -> Self {
-        Self { image: image.normalized(), claims: Claims::default(), entries: BTreeSet::new() }
+        Self {
+            image: image.normalized(),
+            claims: Claims::default(),
+            entries: BTreeSet::new(),
+            expected: None,
+            critical_sections: None,
+        }
+    }
+
+    /// Scans the module now, which spares the next [`Self::plan`] that if it asks for no other entry. No plan changes.
+    pub fn expect(&mut self, entries: &[u64]) {
+        self.expected = Some((entries.iter().copied().collect(), Scan::new(&self.image, entries)));
+        self.critical_sections.get_or_insert_with(|| critical_sections::find(&self.image));
     }
 
     /// Gives, for each entry in turn, the bytes of a [`Plan`](slowcall_protocol::plan::Plan) or the reason there is none.
@@ -33,12 +49,16 @@ impl<'a> Planner<'a> {
             return Vec::new();
         }
         self.entries.extend(entries);
-        let survey = Survey::new(&self.image, entries, &self.entries);
-        let critical = critical_sections::find(&self.image);
+        let scan = match self.expected.take() {
+            Some((expected, scan)) if entries.iter().all(|entry| expected.contains(entry)) => scan,
+            _ => Scan::new(&self.image, entries),
+        };
+        let survey = Survey::new(&self.image, scan, &self.entries);
+        let critical = self.critical_sections.get_or_insert_with(|| critical_sections::find(&self.image));
         let plan = |&entry| {
             let patch = arch::choose(&survey, &self.claims, entry)?;
             // The instruction before a sequence arms it, and a preemption between the two would disarm it.
-            let touches = |section: &&core::ops::Range<u64>| {
+            let touches = |section: &&Range<u64>| {
                 patch.footprint().any(|moved| section.start <= moved.end && moved.start < section.end)
             };
             if let Some(section) = critical.iter().find(touches) {

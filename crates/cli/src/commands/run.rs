@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
+use slowcall_control::HeadStart;
 
 use crate::options::{Configuration, Options};
 use crate::session::{Finished, Session, TICK, Target};
@@ -58,10 +59,12 @@ pub fn profile(configuration: Configuration, command: &[OsString], output: Optio
     executable.check_requirements(&configuration.spec)?;
     let words = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let session = Session::new(configuration, words, output)?;
-    let supervisor = Supervisor::new()?;
-    let child = executable.launch(&supervisor)?;
+    let supervisor = Supervisor::for_launch()?;
+    let read_ahead = || HeadStart::read(session.hooker.spec(), executable.program());
+    let (child, head_start) = executable.launch(&supervisor, read_ahead)?;
     let supervisor = supervisor.serve(&session)?;
     session.start_threads()?;
+    head_start.scan();
 
     let status = wait(&child, &session, &supervisor)?;
     log::step(format_args!("the program ended with status {status}"));

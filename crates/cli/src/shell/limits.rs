@@ -36,7 +36,7 @@ pub(super) fn restore() {
     }
 }
 
-/// How many more descriptors slowcall can open, counted up to `enough`.
+/// How many more descriptors slowcall can open, counted up to `enough`. Each one costs a system call.
 pub fn free_descriptors(enough: usize) -> usize {
     let limit = open_files_of(THIS_PROCESS).map_or(u64::MAX, |limit| limit.rlim_cur);
     let numbers = 0..i32::try_from(limit).unwrap_or(i32::MAX);
@@ -61,10 +61,18 @@ pub fn require_descriptors(needed: usize) -> Result<()> {
 
 /// Whether another process has used up its descriptors.
 pub fn is_out_of_descriptors(pid: u32) -> bool {
-    let Ok(limit) = open_files_of(pid) else { return false };
-    let numbers = slowcall_process::numbers_in(format!("/proc/{pid}/fd").as_ref());
-    let used = numbers.into_iter().filter(|&number| u64::from(number) < limit.rlim_cur).count();
-    used as u64 >= limit.rlim_cur
+    open_files_of(pid).is_ok_and(|limit| unlisted_descriptors(&format!("/proc/{pid}/fd"), limit.rlim_cur) == 0)
+}
+
+/// As [`free_descriptors`], where thousands are wanted. It needs `/proc`, and counts the descriptor that lists it as used.
+pub fn all_free_descriptors() -> u64 {
+    open_files_of(THIS_PROCESS).map_or(u64::MAX, |limit| unlisted_descriptors("/proc/self/fd", limit.rlim_cur))
+}
+
+/// How many of the numbers below `limit` a folder of descriptors lacks.
+fn unlisted_descriptors(folder: &str, limit: u64) -> u64 {
+    let numbers = slowcall_process::numbers_in(folder.as_ref());
+    limit.saturating_sub(numbers.into_iter().filter(|&number| u64::from(number) < limit).count() as u64)
 }
 
 /// The way out, if a message quotes the system's words for a limit that was reached.

@@ -19,9 +19,8 @@ pub struct Permit(Arc<Admission>);
 impl Admission {
     /// Half of the descriptors that are free now are left for saving, metrics and `/proc`.
     pub fn new() -> Self {
-        let share = 2 * DESCRIPTORS_PER_CONNECTION;
-        let places = limits::free_descriptors(MOST_CONNECTIONS * share) / share;
-        Self { free_places: Mutex::new(places.max(1)), on_release: Condvar::new() }
+        let places = limits::all_free_descriptors() as usize / (2 * DESCRIPTORS_PER_CONNECTION);
+        Self { free_places: Mutex::new(places.clamp(1, MOST_CONNECTIONS)), on_release: Condvar::new() }
     }
 
     /// Waits for a free place. Also says whether there was none at first.

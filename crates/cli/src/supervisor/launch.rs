@@ -14,10 +14,10 @@ use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
 use nix::unistd::{ForkResult, Pid, fork, getpgid, getpgrp};
-use slowcall_control::{Spec, check_preloading, earlier_preloads};
+use slowcall_control::{Spec, check_preloading, earlier_preloads, fill_agent_file};
 use slowcall_symbols::{Module, Program, Refusal};
 
-use super::Supervisor;
+use super::{NO_AGENT_FILE, Supervisor};
 use crate::shell::failure::{NOT_EXECUTABLE, NOT_FOUND, with_status};
 use crate::shell::path::find_command;
 use crate::shell::{inherited, log, signals};
@@ -25,6 +25,10 @@ use crate::shell::{inherited, log, signals};
 /// These reach the program when they are sent to slowcall.
 const FORWARDED: [Signal; 6] =
     [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2];
+
+/// The steps at which the child can fail.
+const FILLING: u8 = 0;
+const EXECUTING: u8 = 1;
 
 /// A command that can be started with the agent in it.
 pub struct Executable {
@@ -67,8 +71,13 @@ impl Executable {
         Ok(())
     }
 
-    /// Starts the program. No other thread may be running.
-    pub fn launch(&self, supervisor: &Supervisor) -> Result<Child> {
+    /// The file of the program that will run.
+    pub fn program(&self) -> &Path {
+        self.program.path()
+    }
+
+    /// Starts the program, and runs `meanwhile` until it has been executed. No other thread may be running.
+    pub fn launch<T>(&self, supervisor: &Supervisor, meanwhile: impl FnOnce() -> T) -> Result<(Child, T)> {
         check_preloading()?;
         let path = c_string(self.path.clone().into());
         let arguments: Vec<_> = self.arguments.iter().cloned().map(c_string).collect();
@@ -82,6 +91,14 @@ impl Executable {
         let (errno_reader, errno_writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;
         // SAFETY: there is only this thread, so the child can do anything.
         let ForkResult::Parent { child } = unsafe { fork() }.context("cannot start a process")? else {
+            let fail = |step: u8, errno: i32| -> ! {
+                let _ = nix::unistd::write(&errno_writer, &[step, errno as u8]);
+                // SAFETY: it ends the child, which has nothing to clean up.
+                unsafe { libc::_exit(NOT_EXECUTABLE.into()) }
+            };
+            if let Err(error) = fill_agent_file(&supervisor.agent) {
+                fail(FILLING, error.raw_os_error().unwrap_or(libc::EIO));
+            }
             // SAFETY: these put back what this process inherited, and nothing of ours runs afterwards.
             unsafe {
                 inherited::restore();
@@ -90,14 +107,14 @@ impl Executable {
                 // The loader reads the agent through this descriptor, so it has to survive the `exec`.
                 libc::fcntl(supervisor.agent.as_raw_fd(), libc::F_SETFD, 0);
                 let Err(errno) = nix::unistd::execve(&path, &arguments, &environment);
-                let _ = nix::unistd::write(&errno_writer, &[errno as u8]);
-                libc::_exit(NOT_EXECUTABLE.into())
+                fail(EXECUTING, errno as i32)
             }
         };
         drop(errno_writer);
+        let result = meanwhile();
         self.wait_for_exec(errno_reader.into())?;
         log::step(format_args!("started {:?} as process {child}", self.path));
-        Ok(Child { pid: child, awaited })
+        Ok((Child { pid: child, awaited }, result))
     }
 
     /// slowcall's own environment, and after it the variables that load the agent.
@@ -109,13 +126,17 @@ impl Executable {
         Ok(own.chain(added.split_terminator('\0').map(OsString::from)).map(c_string).collect())
     }
 
-    /// An `exec` that succeeds closes the pipe. After one that fails, the child writes the error's number to it.
+    /// An `exec` that succeeds closes the pipe. A child that fails writes its step and the error's number to it.
     fn wait_for_exec(&self, mut pipe: File) -> Result<()> {
-        let mut errno = [0];
-        if pipe.read(&mut errno)? == 0 {
+        let mut failure = [0; 2];
+        if pipe.read(&mut failure)? == 0 {
             return Ok(());
         }
-        let error = io::Error::from_raw_os_error(errno[0].into());
+        let [step, errno] = failure;
+        let error = io::Error::from_raw_os_error(errno.into());
+        if step == FILLING {
+            return Err(error).context(NO_AGENT_FILE);
+        }
         let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE };
         Err(with_status(status, format!("cannot execute {:?}: {error}", self.path)))
     }

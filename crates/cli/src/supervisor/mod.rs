@@ -30,6 +30,7 @@ use crate::shell::log;
 const HEARTBEAT: Duration = Duration::from_millis(300);
 /// Strangers can connect too, and get no more threads than this.
 const MOST_UNPROVEN: usize = 512;
+const NO_AGENT_FILE: &str = "cannot make a file in memory for the agent";
 
 /// A socket that exists only for as long as this process does.
 pub struct Supervisor {
@@ -48,11 +49,20 @@ pub struct Supervisor {
 impl Supervisor {
     /// Opens the socket. Agents can connect at once, and are answered after [`Supervisor::serve`].
     pub fn new() -> Result<Self> {
+        Self::with_agent(slowcall_control::agent_file())
+    }
+
+    /// The same, for [`Executable::launch`], whose child fills the agent's file.
+    pub fn for_launch() -> Result<Self> {
+        Self::with_agent(slowcall_control::empty_agent_file())
+    }
+
+    fn with_agent(agent: std::io::Result<File>) -> Result<Self> {
         let contact = random_contact().context("cannot read /dev/urandom")?;
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(contact.socket_name())?);
         Ok(Self {
             contact,
-            agent: slowcall_control::agent_file().context("cannot make a file in memory for the agent")?,
+            agent: agent.context(NO_AGENT_FILE)?,
             listener: listener.context("cannot open a socket for the agent")?,
             unproven: AtomicUsize::new(0),
             waiting: Mutex::default(),

@@ -51,10 +51,20 @@ pub(super) fn seal(file: &File, seals: i32) -> io::Result<()> {
 
 /// The agent in a file that nobody can change: processes of other users get to hold it too.
 pub fn agent_file() -> io::Result<File> {
+    let file = empty_agent_file()?;
+    fill_agent_file(&file)?;
+    Ok(file)
+}
+
+/// The first half of [`agent_file`]. No target may get the file before [`fill_agent_file`] has succeeded.
+pub fn empty_agent_file() -> io::Result<File> {
     check_file_size("the agent", AGENT_LIBRARY.len() as u64)?;
     // Kernels before 6.3 refuse the flag, and later ones may be set to need it.
-    let mut file = memory_file(c"slowcall-agent", libc::MFD_EXEC).or_else(|_| memory_file(c"slowcall-agent", 0))?;
+    memory_file(c"slowcall-agent", libc::MFD_EXEC).or_else(|_| memory_file(c"slowcall-agent", 0))
+}
+
+/// The second half, which takes most of a millisecond.
+pub fn fill_agent_file(mut file: &File) -> io::Result<()> {
     file.write_all(AGENT_LIBRARY)?;
-    seal(&file, libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_WRITE)?;
-    Ok(file)
+    seal(file, libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_WRITE)
 }

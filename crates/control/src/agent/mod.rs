@@ -7,7 +7,7 @@ mod system;
 use std::io;
 use std::os::fd::BorrowedFd;
 
-pub use file::{AGENT_LIBRARY, agent_file};
+pub use file::{AGENT_LIBRARY, agent_file, empty_agent_file, fill_agent_file};
 pub use recording::Recording;
 use slowcall_protocol::Command;
 pub use system::check_preloading;

@@ -156,6 +156,15 @@ impl Object {
         })
     }
 
+    /// Does the slow part of [`Self::plans`] beforehand, unless that has been called already.
+    pub(crate) fn expect_entries(&'static self, entries: &[u64]) {
+        self.with_plans(|Plans { planner, made }| {
+            if made.is_empty() {
+                planner.expect(entries);
+            }
+        });
+    }
+
     /// Asks the planner about the code.
     pub fn study<T>(&'static self, question: impl FnOnce(&Planner) -> T) -> T {
         self.with_plans(|plans| question(&plans.planner))

@@ -7,6 +7,7 @@ mod addresses;
 mod callees;
 mod desired;
 mod function;
+mod head_start;
 mod hookability;
 mod module;
 mod treatment;
@@ -15,6 +16,7 @@ pub(crate) use addresses::{AddressUses, IfuncChoices, ModuleHooks, TimedEntry, b
 pub(crate) use callees::add_callees;
 pub(crate) use desired::{DesiredHooks, MissingHooks, diff, select};
 pub(crate) use function::SelectedFunction;
+pub use head_start::HeadStart;
 pub use hookability::{Hookability, hookability};
 pub(crate) use module::{ModuleSelection, Selector};
 pub(crate) use treatment::{Treatment, treatment};

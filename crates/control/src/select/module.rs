@@ -40,21 +40,10 @@ impl ModuleSelection {
             timed: Vec::new(),
             counted: Vec::new(),
             marked: Vec::new(),
-            probes: probes(module),
+            probes: probes(spec, object),
             allocators: Vec::new(),
             refusal: spec.refusal_of(module),
         };
-        if spec.notes_wakes {
-            selection.probes.extend(glibc::wakers(module));
-        }
-        if spec.stalls {
-            selection.probes.extend(glibc::waits(module));
-            selection.probes.extend(own_polls(object));
-            selection.probes.extend(contended_locks(object));
-        }
-        if !spec.python.is_empty() {
-            selection.probes.extend(python::probes(object));
-        }
         if selection.refusal.is_some() {
             return selection;
         }
@@ -91,8 +80,26 @@ impl ModuleSelection {
     }
 }
 
+/// The probes that a spec needs in a file, but for those on allocators.
+pub(super) fn probes(spec: &Spec, object: &'static Object) -> Vec<ProbePoint> {
+    let module = &object.module;
+    let mut probes = essential_probes(module);
+    if spec.notes_wakes {
+        probes.extend(glibc::wakers(module));
+    }
+    if spec.stalls {
+        probes.extend(glibc::waits(module));
+        probes.extend(own_polls(object));
+        probes.extend(contended_locks(object));
+    }
+    if !spec.python.is_empty() {
+        probes.extend(python::probes(object));
+    }
+    probes
+}
+
 /// The probes that every hooked process needs in a module.
-fn probes(module: &Module) -> Vec<ProbePoint> {
+fn essential_probes(module: &Module) -> Vec<ProbePoint> {
     match GlibcLibrary::of(module) {
         Some(library) => [glibc::probes(library, module), glibc::remappers(module)].concat(),
         None => landing_pad_probe(module).into_iter().collect(),

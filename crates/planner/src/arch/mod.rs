@@ -3,5 +3,5 @@
 
 mod x86_64;
 
-pub use x86_64::Prologue;
-pub(crate) use x86_64::{ABORT_SIGNATURE, RELATIVE_RELOCATION, Survey, choose};
+pub(crate) use x86_64::{ABORT_SIGNATURE, RELATIVE_RELOCATION, Scan, Survey, choose};
+pub use x86_64::{Prologue, load_decoder};

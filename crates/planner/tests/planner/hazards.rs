@@ -156,6 +156,19 @@ fn a_neighbour_may_enter_past_the_start() {
 }
 
 #[test]
+fn what_was_expected_changes_no_plan() {
+    let f = "function f; mov rax, rdi; label inner; add rax, 7; ret; end f";
+    let fixture =
+        Fixture::assemble(&format!(".rept 5; far_apart; .endr; function g; jmp inner; end g; far_apart; {f}"));
+    let entries = [fixture.address("f")];
+    for expected in ["f", "leaf"] {
+        let mut planner = fixture.planner();
+        planner.expect(&[fixture.address(expected)]);
+        assert_eq!(planner.plan(&entries), fixture.planner().plan(&entries), "with {expected} expected");
+    }
+}
+
+#[test]
 fn bytes_that_only_look_like_a_branch_are_ignored() {
     let source = "function g; .byte 0xb8, 0, 0, 0xeb, 3; ret; end g; function f; mov eax, edi; inc rax; ret; end f";
     runs(source, 4, &["f: jmp thunk", "body: mov eax, edi; inc rax; jmp f+5"]);

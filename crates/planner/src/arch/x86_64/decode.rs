@@ -10,6 +10,11 @@ use crate::image::Image;
 /// How far a function of unknown size is followed.
 const MAX_GUESSED: u64 = 16 << 10;
 
+/// Builds the decoder's tables, which otherwise adds a millisecond to the first question about any code.
+pub fn load_decoder() {
+    drop(Decoder::new(64, &[], DecoderOptions::NONE));
+}
+
 impl<'a> Image<'a> {
     pub(super) fn decoder(&self, range: Range<u64>) -> Decoder<'a> {
         Decoder::with_ip(64, self.bytes(range.clone()), range.start, DecoderOptions::NONE)

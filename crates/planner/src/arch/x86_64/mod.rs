@@ -28,7 +28,9 @@ mod survey;
 mod tables;
 
 pub(crate) use choose::choose;
+pub use decode::load_decoder;
 pub use prologue::Prologue;
+pub(crate) use scan::Scan;
 pub(crate) use survey::Survey;
 
 /// glibc's `RSEQ_SIG`, which tcmalloc and librseq use too.

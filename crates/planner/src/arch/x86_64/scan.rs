@@ -32,7 +32,8 @@ impl Candidate {
 }
 
 /// The result of one pass over a module.
-pub(super) struct Scan {
+#[derive(Debug)]
+pub(crate) struct Scan {
     displacements: Vec<Candidate>,
     pointers: Vec<u64>,
 }
@@ -58,12 +59,12 @@ impl Scan {
     }
 
     /// The 32-bit displacements that lead into `range`.
-    pub fn displacements_into(&self, range: &Range<u64>) -> &[Candidate] {
+    pub(super) fn displacements_into(&self, range: &Range<u64>) -> &[Candidate] {
         within(&self.displacements, range, |candidate| candidate.target)
     }
 
     /// The addresses in `range` that some word of data holds: in a jump table, or in the relocation that fills one.
-    pub fn pointers_into(&self, range: &Range<u64>) -> &[u64] {
+    pub(super) fn pointers_into(&self, range: &Range<u64>) -> &[u64] {
         within(&self.pointers, range, |&pointer| pointer)
     }
 }

@@ -23,8 +23,8 @@ pub(crate) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(image: &'a Image<'a>, entries: &[u64], known_entries: &'a BTreeSet<u64>) -> Self {
-        Self { image, scan: Scan::new(image, entries), known_entries, listings: RefCell::default() }
+    pub fn new(image: &'a Image<'a>, scan: Scan, known_entries: &'a BTreeSet<u64>) -> Self {
+        Self { image, scan, known_entries, listings: RefCell::default() }
     }
 
     pub(super) fn listing(&self, region: Region) -> Rc<Listing> {
