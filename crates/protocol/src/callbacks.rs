@@ -43,6 +43,30 @@ pub struct Callback {
     pub context: *const c_void,
 }
 
+/// A word of an array that the library has for each thread. The agent asks once where a thread's array is, and from
+/// then on reads the word with no callback.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ThreadWord {
+    /// The address of a [`Callback`] that answers with the address of the calling thread's array. That array stays in
+    /// place for as long as its thread and the recording last.
+    pub locator: u64,
+    /// Which word of the array it is.
+    pub index: u8,
+}
+
+impl ThreadWord {
+    /// As a sampler's argument. The top byte of an address in user space is zero.
+    pub fn to_word(self) -> u64 {
+        self.locator << u8::BITS | u64::from(self.index)
+    }
+
+    /// The inverse of [`Self::to_word`].
+    #[inline(always)]
+    pub fn from_word(word: u64) -> Self {
+        Self { locator: word >> u8::BITS, index: word as u8 }
+    }
+}
+
 /// One listener on one function.
 #[derive(Debug)]
 #[repr(C)]

@@ -23,7 +23,7 @@ mod waiting;
 mod words;
 
 pub use allocator::AllocatorKind;
-pub use callbacks::{Attachment, Callback, Invocation};
+pub use callbacks::{Attachment, Callback, Invocation, ThreadWord};
 pub use command::{Command, Execute, Injected, recording_options};
 pub use conversation::{CONTACT_VARIABLE, Contact, Order, Request};
 pub use hook::{Failure, Hook, Probe, SiteRecord, Timed};

@@ -21,6 +21,8 @@ numbered! {
         Counter,
         /// The [`crate::Callback`] whose address is the argument.
         Callback,
+        /// The [`crate::ThreadWord`] that the argument stands for.
+        ThreadWord,
     }
 }
 
@@ -142,6 +144,13 @@ impl<'a> Recipe<'a> {
             return_key: next()?,
             worst: next()?,
         })
+    }
+
+    /// Reads only its sampler, and that one's argument.
+    #[inline(always)]
+    pub fn read_sampler(words: &[u64]) -> Option<(Sampler, u64)> {
+        let &[sampler, argument] = words.first_chunk()?;
+        Some((Sampler::from_word(sampler)?, argument))
     }
 
     /// Whether calls are grouped.

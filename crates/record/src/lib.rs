@@ -20,6 +20,7 @@ pub use clock::Ticks;
 pub use layout::{KEY_MULTIPLIER, Owner, Settings, Usage, UsageReading, histogram, notes};
 pub use memory::{Half, Offset, Region, Shared, TickWord, Word};
 pub use write::{
-    Closed, Closing, FrameEnd, FrameText, Left, Measure, OUTLIER_FACTOR, OpenFrame, Outcome, Passing, Polled, Recorder,
-    SHORTEST_STALL, Shortcut, Side, SpanId, SpanPlace, SpanTable, System, Ticket, Writer, explanation,
+    BareDraft, Closed, Closing, FrameEnd, FrameText, Left, Measure, OUTLIER_FACTOR, OpenFrame, Outcome, Passing,
+    Polled, Recorder, SHORTEST_STALL, Shortcut, Side, SpanId, SpanPlace, SpanTable, System, Ticket, Top, Writer,
+    explanation,
 };

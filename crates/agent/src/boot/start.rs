@@ -9,7 +9,7 @@ use slowcall_protocol::Contact;
 
 use crate::arch;
 use crate::commands::conversation;
-use crate::events::{Hooks, MarkHooks, Waits};
+use crate::events::{Hooks, ListenerHooks, MarkHooks, SampledHooks, Waits};
 use crate::os::{link_map, process, program};
 use crate::state::supervisor;
 
@@ -30,6 +30,7 @@ pub unsafe extern "C" fn start(_: c_int, arguments: *const *const c_char, enviro
     }
     arch::set_up_stubs::<Hooks, MarkHooks>();
     arch::set_up_wait_stubs::<Hooks, Waits>();
+    arch::set_up_short_stubs::<SampledHooks, ListenerHooks>();
     // SAFETY: nothing is hooked yet, and the loader passes the program's own arguments.
     unsafe { program::learn(*arguments) };
     supervisor::set_contact(contact.unwrap_or_default(), 0);

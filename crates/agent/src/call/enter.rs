@@ -8,10 +8,9 @@ use slowcall_record::layout::call_flags::{BARE, COUNTED_ONLY, NOTED, PART, SAMPL
 use slowcall_record::layout::{Call, ROOT, Untimed};
 
 use super::gate::{gate_for, why_only_counted};
-use super::{listeners, stacks};
+use super::{listeners, sampled, stacks};
 use crate::capture::memory::Memory;
 use crate::capture::recipe::{self, Moment};
-use crate::capture::sampler;
 use crate::state::recording::RecordingHandle;
 use crate::state::site::Site;
 use crate::state::thread::Thread;
@@ -26,6 +25,23 @@ pub fn on_entry(thread: &'static Thread, site: &Site, entry: &mut Entry) {
         Some(mut guard) => open_in_each_recording(&mut guard, site, entry),
         None => count_without_writer(site, thread.why_locked_out()),
     }
+}
+
+/// Does all there is to do for a call that only recording slot zero times, and says so. Otherwise it changes nothing.
+#[inline(always)]
+pub fn on_entry_for_first_slot(thread: &'static Thread, site: &Site, entry: &mut Entry) -> bool {
+    let timed = site.first_timing();
+    timed.0 != 0
+        && Gate::containing(entry.return_address).is_none()
+        && thread.with_first_writer(entry.return_slot(), |context| {
+            let mut gate = None;
+            entry.run_undiverted(site.body);
+            open(context, timed, entry, &mut gate);
+            if let Some(gate) = gate {
+                entry.route = gate.address();
+            }
+            true
+        })
 }
 
 /// Such a child shares its parent's memory, and must not write in its parent's block.
@@ -138,11 +154,11 @@ fn open(context: &mut WriteContext, timed: Timed, entry: &Entry, gate: &mut Opti
     if timed.flags() & NOTED != 0 {
         take_notes(context, call, entry);
     }
+    let now = begin_time(context);
     if flags & SAMPLED == 0 {
-        let now = begin_time(context);
         context.writer.begin(call, now);
     } else {
-        begin_sampled(context, call);
+        sampled::begin(context, call, now);
     }
     *gate = Some(chosen);
     true
@@ -174,27 +190,6 @@ fn take_notes(context: &mut WriteContext, call: &Call, entry: &Entry) {
         })
     };
     context.writer.surcharged(call, Side::Outside, || context.recording.now(), annotate);
-}
-
-#[inline(never)]
-fn begin_sampled(context: &mut WriteContext, call: &Call) {
-    let read = |context: &WriteContext, side| {
-        let recipe = context.recording.recipes.recipe(call.flags.get())?;
-        context.writer.surcharged(call, side, || context.recording.now(), || sampler::read(context, &recipe))
-    };
-    let now = begin_time(context);
-    let reading = if sampler::draws_preemptions(context, call.flags.get()) {
-        let reading = read(context, Side::Outside);
-        context.writer.begin(call, context.recording.now());
-        reading
-    } else {
-        context.writer.begin(call, now);
-        read(context, Side::Inside)
-    };
-    match reading {
-        Some(reading) => context.writer.cold(call).sampler_reading.set(reading),
-        None => stacks::give_up(context, context.writer.depth(), Untimed::CallbackFailed),
-    }
 }
 
 #[cold]

@@ -5,13 +5,12 @@ use slowcall_intercept::stubs::Return;
 use slowcall_protocol::recipe::Program;
 use slowcall_protocol::recording_options;
 use slowcall_record::layout::Untimed;
-use slowcall_record::layout::call_flags::{DEAD, FRAME, SAMPLED, TAIL, UNUSUAL};
+use slowcall_record::layout::call_flags::{DEAD, FRAME, NOTED, SAMPLED, TAIL, UNUSUAL};
 use slowcall_record::{Closed, Measure, Outcome, Side, Ticks};
 
-use super::{callers, listeners, span_calls, stacks};
+use super::{callers, listeners, sampled, span_calls, stacks};
 use crate::capture::memory::Memory;
 use crate::capture::recipe::{self, Moment};
-use crate::capture::sampler;
 use crate::state::thread::Thread;
 use crate::state::writers::WriteContext;
 
@@ -38,6 +37,26 @@ pub fn on_return(frame: &mut Return) {
     if !is_recorded && let Some(gate) = Gate::containing(frame.in_gate) {
         gate.remove_orphan();
     }
+}
+
+/// Does all there is to do for the return of a call that is ordinary but for its sampler, and says so. Otherwise it
+/// changes nothing.
+#[inline(always)]
+pub fn on_sampled_return(thread: &'static Thread, frame: &Return) -> bool {
+    let slot = frame.return_slot();
+    let now = handed_reading(thread.handed_on.get(), slot);
+    now != 0
+        && thread.with_first_writer(slot, |context| {
+            let top = context.writer.find_top();
+            let is_done = top.call.flags.get() & (SAMPLED | NOTED | TAIL) == SAMPLED
+                && top.call.return_slot.get() == slot as u64
+                && top.call.as_hooked().gate_token.get() == frame.in_gate as u64
+                && sampled::end_if_ordinary(context, top, now);
+            if is_done {
+                thread.handed_on.set([0; 2]);
+            }
+            is_done
+        })
 }
 
 /// The time that the fast path read for the return at `slot`, or zero.
@@ -96,14 +115,16 @@ pub fn close(context: &mut WriteContext, mut now: u64, frame: Option<&mut Return
     let flags = context.writer.top().flags.get();
     let takes_more = flags & UNUSUAL != 0 || context.writer.top().has_entry_key();
     let frame = frame.map(|frame| &*frame);
-    let measure = if flags & SAMPLED == 0 { Ok(Measure::Wall) } else { sampled_cost(context, &mut now) };
+    let measure = if flags & SAMPLED == 0 { Ok(Measure::Wall) } else { sampled::cost(context, &mut now) };
     let outcome = if frame.is_some() { Outcome::Returned } else { Outcome::Unwound };
     match measure {
         Ok(measure) => {
             let closed = context.writer.close(now, outcome, measure);
-            if let Some(closed) = closed.filter(|closed| closed.is_notable() || takes_more) {
-                group_and_keep(context, &closed, frame);
-                if takes_more && context.writer.is_surcharge_measured(closed.call) {
+            if let Some(closed) = closed {
+                if closed.is_notable() || takes_more {
+                    group_and_keep(context, &closed, frame);
+                }
+                if (takes_more || flags & SAMPLED != 0) && context.writer.is_surcharge_measured(closed.call) {
                     context.writer.add_surcharge(Side::Outside, context.recording.now().saturating_sub(now));
                 }
             }
@@ -111,20 +132,6 @@ pub fn close(context: &mut WriteContext, mut now: u64, frame: Option<&mut Return
         Err(reason) => context.writer.abandon(context.writer.depth(), reason),
     }
     now
-}
-
-#[inline(never)]
-fn sampled_cost(context: &WriteContext, end: &mut u64) -> Result<Measure, Untimed> {
-    let call = context.writer.top();
-    let reading = context.recording.recipes.recipe(call.flags.get()).and_then(|recipe| sampler::read(context, &recipe));
-    if sampler::draws_preemptions(context, call.flags.get()) {
-        let returned = core::mem::replace(end, context.recording.now());
-        if context.writer.is_surcharge_measured(call) {
-            context.writer.add_surcharge(Side::Inside, end.saturating_sub(returned));
-        }
-    }
-    let cost = reading.ok_or(Untimed::CallbackFailed)?.checked_sub(context.writer.cold(call).sampler_reading.get());
-    cost.map(Measure::Sampled).ok_or(Untimed::SamplerWentBackwards)
 }
 
 #[inline(never)]

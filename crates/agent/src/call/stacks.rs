@@ -5,7 +5,7 @@
 
 use slowcall_intercept::gates::{Gate, STUB_CALL_END};
 use slowcall_record::layout::call_flags::{DEAD, FRAME, STACK_BOUNDARY, TAIL};
-use slowcall_record::layout::{CallKind, Untimed};
+use slowcall_record::layout::{Call, CallKind, Untimed};
 
 use super::leave;
 use crate::state::writers::WriteContext;
@@ -27,6 +27,13 @@ pub enum CallRelation {
     OnOtherStack,
 }
 
+/// Whether a new call at `slot` is inside the innermost record, going by their return slots alone.
+#[inline(always)]
+pub fn is_plainly_nested(top: &Call, slot: usize) -> bool {
+    let above = top.return_slot.get() as usize;
+    above == 0 || (1..=NEAR).contains(&above.wrapping_sub(slot))
+}
+
 /// Gives up the records that a new call at `slot` shows to be over. `token` is that of the gate it returns through.
 #[inline(always)]
 pub fn settle(context: &mut WriteContext, slot: usize, token: Option<u64>) -> CallRelation {
@@ -34,7 +41,7 @@ pub fn settle(context: &mut WriteContext, slot: usize, token: Option<u64>) -> Ca
         let top = context.writer.top();
         let stack = context.thread.stack();
         let above = top.return_slot.get() as usize;
-        if above == 0 || (1..=NEAR).contains(&above.wrapping_sub(slot)) || context.writer.depth() == 0 {
+        if is_plainly_nested(top, slot) || context.writer.depth() == 0 {
             return CallRelation::Nested;
         }
         if above == slot && token == Some(top.as_hooked().gate_token.get()) {

@@ -40,35 +40,35 @@ pub fn invocation(registers: *mut Registers, slot: usize, return_address: usize)
 
 /// Runs `work`, which may call callbacks, unless the recording's have been withdrawn.
 #[inline(always)]
-pub fn guarded<T>(
-    context: &WriteContext,
-    invocation: &mut Invocation,
-    work: impl FnOnce(&mut Invocation) -> T,
-) -> Option<T> {
+pub fn guarded(context: &WriteContext, invocation: &mut Invocation, mut work: impl FnMut(&mut Invocation)) {
     let counter = &context.writer.block().callbacks;
     counter.set(counter.get() | 1);
     compiler_fence(SeqCst);
-    let result = (!context.recording.is_muted.load(SeqCst)).then(|| {
-        (invocation.errno, invocation.depth) = (program::errno(), context.writer.depth());
-        let result = context.thread.call_out(|| vectors::preserving(|| work(invocation)));
+    if !context.recording.is_muted.load(SeqCst) {
+        let errno = program::errno_address();
         // SAFETY: it is the thread's own `errno`.
-        unsafe { *program::errno_address() = invocation.errno };
-        result
-    });
+        invocation.errno = unsafe { *errno };
+        context.thread.call_out(|| vectors::preserving(&mut work, invocation));
+        // SAFETY: as above.
+        unsafe { *errno = invocation.errno };
+    }
     compiler_fence(SeqCst);
     counter.add(1);
-    result.flatten()
 }
 
 /// Calls the callback at an address that a recipe holds, and gives its answer.
 #[inline(never)]
 pub fn ask(context: &WriteContext, callback: u64, mut invocation: Invocation) -> Option<u64> {
-    // SAFETY: the library keeps a recording's callbacks alive until it has muted the recording and seen it quiet.
-    let call = |invocation: &mut Invocation| unsafe {
-        let Callback { call, context } = *(callback as *const Callback);
-        call(context, invocation)
-    };
-    guarded(context, &mut invocation, call)?.then_some(invocation.answer)
+    let mut has_answered = false;
+    invocation.depth = context.writer.depth();
+    guarded(context, &mut invocation, |invocation| {
+        // SAFETY: the library keeps a recording's callbacks alive until it has muted the recording and seen it quiet.
+        has_answered = unsafe {
+            let Callback { call, context } = *(callback as *const Callback);
+            call(context, invocation)
+        };
+    });
+    has_answered.then_some(invocation.answer)
 }
 
 /// Waits until every thread has left the callback that it was in. Says whether that happened soon.

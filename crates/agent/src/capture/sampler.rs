@@ -1,33 +1,58 @@
 //! Readings of what a thread has used.
 
-use slowcall_protocol::recipe::{Recipe, Sampler};
+use core::cell::Cell;
+
+use slowcall_protocol::recipe::Sampler;
+use slowcall_protocol::{ThreadWord, recording_options};
 
 use super::callbacks;
 use crate::os::clock::{monotonic, resources, system_clock, timeval_nanoseconds};
 use crate::state::thread::Thread;
 use crate::state::writers::WriteContext;
 
-/// Reads a recipe's sampler.
-pub fn read(context: &WriteContext, recipe: &Recipe) -> Option<u64> {
-    match recipe.sampler {
-        Sampler::Callback => {
-            callbacks::ask(context, recipe.sampler_argument, callbacks::invocation(core::ptr::null_mut(), 0, 0))
-        }
-        sampler => read_built_in(sampler, recipe.sampler_argument),
+/// The reading at the moment `now` of the recording's clock, if that takes only a few instructions.
+#[inline(always)]
+pub fn read_at_hand(context: &WriteContext, sampler: Sampler, argument: u64, now: u64) -> Option<u64> {
+    match sampler {
+        Sampler::Cycles if context.recording.has(recording_options::COUNTER) => Some(now),
+        Sampler::Counter => context.thread.counters.get(argument as usize).map(Cell::get),
+        Sampler::ThreadWord => read_if_located(context.thread, ThreadWord::from_word(argument)),
+        _ => None,
     }
 }
 
-/// Whether reading the sampler of a call with these flags makes the kernel notice that the thread's time slice is over.
+/// Reads any sampler.
+pub fn read(context: &WriteContext, sampler: Sampler, argument: u64) -> Option<u64> {
+    let ask = |callback| callbacks::ask(context, callback, callbacks::invocation(core::ptr::null_mut(), 0, 0));
+    match sampler {
+        Sampler::Callback => ask(argument),
+        Sampler::ThreadWord => {
+            let word = ThreadWord::from_word(argument);
+            context.thread.located.set([word.locator, ask(word.locator)?]);
+            read_if_located(context.thread, word)
+        }
+        sampler => read_built_in(sampler, argument),
+    }
+}
+
+#[inline(always)]
+fn read_if_located(thread: &Thread, word: ThreadWord) -> Option<u64> {
+    let [locator, array] = thread.located.get();
+    // SAFETY: the word comes from a recipe, and its locator has given this thread's array since that recording began.
+    (locator == word.locator).then(|| unsafe { *(array as *const u64).add(word.index.into()) })
+}
+
+/// Whether reading a sampler makes the kernel notice that the thread's time slice is over.
 ///
 /// The thread is then preempted at the first reading after its slice ended. So the reading at entry must come before
 /// the call's start, and the one at return before its end: each preemption stays with the code that used the slice up.
-pub fn draws_preemptions(context: &WriteContext, flags: u32) -> bool {
-    context.recording.recipes.recipe(flags).is_some_and(|recipe| recipe.sampler == Sampler::Cpu)
+pub fn draws_preemptions(sampler: Sampler) -> bool {
+    sampler == Sampler::Cpu
 }
 
 pub fn read_built_in(sampler: Sampler, argument: u64) -> Option<u64> {
     match sampler {
-        Sampler::Callback => None,
+        Sampler::Callback | Sampler::ThreadWord => None,
         Sampler::Wall => Some(monotonic()),
         Sampler::Cycles => Some(slowcall_record::clock::counter()),
         Sampler::Cpu => system_clock(libc::CLOCK_THREAD_CPUTIME_ID),

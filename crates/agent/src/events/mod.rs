@@ -2,9 +2,11 @@
 
 mod allocations;
 mod exec;
+mod listeners;
 mod marks;
 mod probes;
 mod remap;
+mod samplers;
 mod system_calls;
 mod waits;
 mod wakes;
@@ -12,10 +14,12 @@ mod wakes;
 use slowcall_intercept::stubs::{Entry, Handler, Return};
 use slowcall_protocol::{Probe, WaitCall};
 
+pub use self::listeners::ListenerHooks;
 pub use self::marks::MarkHooks;
+pub use self::samplers::SampledHooks;
 pub use self::waits::Waits;
 use crate::arch::{FastPath, SiteOffsets, ThreadOffsets};
-use crate::call::{enter, leave, span_calls, stacks};
+use crate::call::{self, enter, leave, span_calls, stacks};
 use crate::stalls;
 use crate::state::site::Site;
 use crate::state::thread::Thread;
@@ -62,12 +66,24 @@ unsafe impl Handler for Hooks {
     }
 
     unsafe extern "C" fn on_return(frame: &mut Return) {
+        let thread = Thread::current();
+        if leave::on_sampled_return(thread, frame) {
+            return;
+        }
         if stalls::on_return(frame) {
             // No later return at this slot may take the reading for its own.
-            return Thread::current().handed_on.set([0; 2]);
+            return thread.handed_on.set([0; 2]);
         }
-        leave::on_return(frame);
+        if !call::listeners::on_ordinary_return(thread, frame) {
+            on_any_return(frame);
+        }
     }
+}
+
+/// It is kept apart, so that the short ways before it need no large stack frame.
+#[inline(never)]
+fn on_any_return(frame: &mut Return) {
+    leave::on_return(frame);
 }
 
 // SAFETY: the offsets are those of the agent's own thread and site.

@@ -4,7 +4,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 use slowcall_intercept::sys::Mapping;
-use slowcall_protocol::recipe::Recipe;
+use slowcall_protocol::recipe::{Recipe, Sampler};
 use slowcall_protocol::{FIRST_MARK, Timed};
 
 use crate::os::process::ControlLock;
@@ -57,6 +57,13 @@ impl RecipeTable {
     pub fn recipe(&self, flags: u32) -> Option<Recipe<'_>> {
         let number = Timed::recipe_of(flags);
         Recipe::read(self.words(number).filter(|_| number < FIRST_MARK)?)
+    }
+
+    /// The sampler of that recipe and its argument, without the work of finding the programs.
+    #[inline(always)]
+    pub fn sampler(&self, flags: u32) -> Option<(Sampler, u64)> {
+        let number = Timed::recipe_of(flags);
+        Recipe::read_sampler(self.words(number).filter(|_| number < FIRST_MARK)?)
     }
 
     /// Adds or replaces a recipe. When the table is full, the number is left without one.

@@ -22,6 +22,8 @@ use crate::os::clock::{monotonic, resources, system_clock, timeval_nanoseconds};
 use crate::os::process::{self, ControlLock};
 
 const PLACES: usize = 256;
+/// The recording slot that listeners get unless it is taken. Slot zero has the fast path, which is of no use to them.
+pub const USUAL_LISTENERS_SLOT: usize = 1;
 
 pub struct Recording {
     pub recorder: Recorder<'static>,
@@ -212,8 +214,7 @@ pub fn open_for_listeners(control: &ControlLock) -> Result<usize, OpenFailure> {
     }
     let recorder = LISTENER_STACKS.start().ok_or(OpenFailure::OutOfMemory)?;
     let options = recording_options::LISTENERS | recording_options::CALLBACKS;
-    // Recording slot zero has the fast path, which is of no use to listeners.
-    start(control, Recording::with_recorder(recorder, None, options)?, 1)
+    start(control, Recording::with_recorder(recorder, None, options)?, USUAL_LISTENERS_SLOT)
 }
 
 /// Puts a recording in the first free recording slot from `lowest_slot` on.

@@ -6,9 +6,9 @@ use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, A
 
 use slowcall_intercept::placement::Placement;
 use slowcall_protocol::{Attachment, Hook, Probe, RECORDING_SLOTS, Timed, WaitCall};
-use slowcall_record::layout::call_flags::{COUNTED_ONLY, NOTED, PART, SAMPLED};
+use slowcall_record::layout::call_flags::{BARE, COUNTED_ONLY, NOTED, PART, SAMPLED};
 
-use super::recording::{RecordingHandle, supervised_slot};
+use super::recording::{RecordingHandle, USUAL_LISTENERS_SLOT, supervised_slot};
 use crate::arch::{self, SiteOffsets, fast_notes};
 use crate::os::process::ControlLock;
 
@@ -81,6 +81,12 @@ impl Site {
             Some((recording_slot, Timed(self.timed[recording_slot % RECORDING_SLOTS].load(Acquire))))
         };
         core::iter::from_fn(next).filter(|(_, timed)| timed.0 != 0)
+    }
+
+    /// How recording slot zero times it, or zero.
+    #[inline(always)]
+    pub fn first_timing(&self) -> Timed {
+        Timed(self.timed[0].load(Acquire))
     }
 
     #[inline(always)]
@@ -171,15 +177,15 @@ impl Site {
     }
 
     fn choose_path(&self) {
-        let first = Timed(self.timed[0].load(Acquire));
+        let first = self.first_timing();
         let notes = (first.flags() & NOTED != 0).then(|| packed_notes(first));
         self.notes.store(notes.flatten().unwrap_or(0), Release);
-        let is_plain = self.recording_slots.load(Acquire) == 1
-            && first.flags() & (COUNTED_ONLY | PART | SAMPLED) == 0
-            && notes != Some(None)
-            && self.marks() == 0
-            && self.probe().is_none()
-            && self.counters() == 0;
+        let is_only_timed = self.marks() == 0 && self.probe().is_none() && self.counters() == 0;
+        let is_for_first_slot = is_only_timed && self.recording_slots.load(Acquire) == 1;
+        let is_for_listeners = is_only_timed
+            && self.recording_slots.load(Acquire) == 1 << USUAL_LISTENERS_SLOT
+            && Timed(self.timed[USUAL_LISTENERS_SLOT].load(Acquire)).flags() & BARE != 0;
+        let is_plain = is_for_first_slot && first.flags() & (COUNTED_ONLY | PART | SAMPLED) == 0 && notes != Some(None);
         self.fast.store(if is_plain { first.0 } else { NOT_FAST }, Release);
         let only_notes_wakes = self.probe().is_some_and(|(probe, _)| probe.is_wake())
             && self.marks() == 0
@@ -195,6 +201,10 @@ impl Site {
             arch::wait_stub(call)
         } else if only_has_marks {
             arch::mark_stub()
+        } else if is_for_first_slot && first.flags() & SAMPLED != 0 {
+            arch::sampled_stub()
+        } else if is_for_listeners {
+            arch::listener_stub()
         } else {
             arch::entry_stub()
         };

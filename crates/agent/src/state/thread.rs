@@ -54,6 +54,8 @@ pub struct Thread {
     pub(super) thread_slots: [Cell<u16>; RECORDING_SLOTS],
     pub(super) handles: [UnsafeCell<Option<RecordingHandle>>; RECORDING_SLOTS],
     pub counters: [Cell<u64>; COUNTERS],
+    /// The locator of the last [`slowcall_protocol::ThreadWord`] that it read in this epoch, and that one's answer.
+    pub located: Cell<[u64; 2]>,
     /// The return slot and return address of the last allocation, if that may jump on to `malloc`.
     pub relaying_allocation: Cell<[usize; 2]>,
     /// The address and size of the pages that a vfork child left behind when it executed a program.

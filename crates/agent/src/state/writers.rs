@@ -2,6 +2,7 @@
 //!
 //! `index` is always that of a recording slot.
 
+use core::mem::ManuallyDrop;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
 
@@ -11,7 +12,7 @@ use slowcall_record::layout::{Untimed, block_flags};
 use slowcall_record::{Owner, Writer};
 
 use super::listener_stacks::LISTENER_STACKS;
-use super::recording::{Recording, RecordingHandle};
+use super::recording::{Recording, RecordingHandle, USUAL_LISTENERS_SLOT};
 use super::thread::{NOT_FAST, Thread};
 use crate::os::{process, program, restrictions};
 
@@ -43,11 +44,26 @@ impl Thread {
         self.busy.store(address, Relaxed);
         compiler_fence(SeqCst);
         // With the epoch unchanged, the guard has nothing to reconsider.
-        let mut guard = core::mem::ManuallyDrop::new(WriterGuard(self));
+        let mut guard = ManuallyDrop::new(WriterGuard(self));
         let is_done = self.fast_epoch.load(Relaxed) == process::epoch() && guard.with(0, work) == Some(true);
         compiler_fence(SeqCst);
         self.busy.store(0, Relaxed);
         is_done
+    }
+
+    /// Takes the writers, if the thread has a thread slot where the listeners usually are, and needs no special care.
+    #[inline(always)]
+    pub fn lock_settled_writers(&'static self, address: usize) -> Option<SettledWriters> {
+        if self.claimed.get() & 1 << USUAL_LISTENERS_SLOT == 0 || self.busy.load(Relaxed) != 0 {
+            return None;
+        }
+        self.busy.store(address, Relaxed);
+        compiler_fence(SeqCst);
+        let writers = SettledWriters(ManuallyDrop::new(WriterGuard(self)));
+        let is_settled = self.epoch.get() == process::epoch()
+            && self.spawn_checks.get() == 0
+            && !(self.is_calling_out() | self.is_ending.get() | self.has_no_clock.get());
+        is_settled.then_some(writers)
     }
 
     /// A writer for its thread slot in a recording. Inlined, this would enlarge the stack frame of every hook.
@@ -113,6 +129,7 @@ impl WriterGuard {
             thread.has_no_clock.set(thread.has_no_clock.get() || !restrictions::may_read_counter());
         }
         thread.stack.forget_readable_pages();
+        thread.located.set([0; 2]);
         // After a fork the thread slots are still the parent's.
         let has_forked = process::forked_between(thread.epoch.replace(epoch), epoch);
         for (index, thread_slot) in thread.thread_slots.iter().enumerate() {
@@ -230,6 +247,44 @@ impl Drop for WriterGuard {
         }
         compiler_fence(SeqCst);
         self.0.busy.store(0, Relaxed);
+    }
+}
+
+/// The use of the writers of a thread that leaves a [`WriterGuard`] nothing urgent to reconsider.
+pub struct SettledWriters(ManuallyDrop<WriterGuard>);
+
+impl SettledWriters {
+    /// The thread's part in the listeners' recording, if that is in its usual slot.
+    #[inline(always)]
+    pub fn listeners(&mut self) -> Option<WriteContext<'_>> {
+        let thread = self.0.0;
+        let recording = &**self.0.handle(USUAL_LISTENERS_SLOT).as_ref()?;
+        // SAFETY: `claim` wrote the writer before the handle, and only the holder reaches it.
+        let writer = unsafe { (*thread.writers[USUAL_LISTENERS_SLOT].get()).assume_init_mut() };
+        recording.has(recording_options::LISTENERS).then_some(WriteContext { writer, recording, thread })
+    }
+
+    /// Whether a recording in any other slot may have a use for the return at `slot`.
+    #[inline(always)]
+    pub fn may_await_elsewhere(&mut self, slot: usize) -> bool {
+        let awaits = |context: &mut WriteContext| {
+            let writer = &*context.writer;
+            writer.span_history().awaited.get() != 0
+                || (1..=writer.depth()).any(|depth| writer.call(depth).return_slot.get() == slot as u64)
+        };
+        match self.0.0.claimed.get() & !(1 << USUAL_LISTENERS_SLOT) {
+            0 => false,
+            1 => self.0.with(0, awaits) == Some(true),
+            _ => true,
+        }
+    }
+}
+
+impl Drop for SettledWriters {
+    #[inline(always)]
+    fn drop(&mut self) {
+        compiler_fence(SeqCst);
+        self.0.0.busy.store(0, Relaxed);
     }
 }
 

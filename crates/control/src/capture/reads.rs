@@ -106,7 +106,7 @@ impl Capture {
             flags |= UNUSUAL;
         }
         if self.sampler != Sampler::Wall {
-            flags |= SAMPLED | UNUSUAL;
+            flags |= SAMPLED;
         }
         flags
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use slowcall_protocol::recipe::Sampler;
-use slowcall_protocol::{MALLOC_BYTES, MALLOCS};
+use slowcall_protocol::{MALLOC_BYTES, MALLOCS, ThreadWord};
 use slowcall_read::Scale;
 use slowcall_symbols::Pattern;
 
@@ -39,6 +39,15 @@ pub enum SamplerChoice {
         /// What it counts.
         unit: String,
     },
+    /// A count that the library keeps for each thread.
+    ThreadWord {
+        /// Where it is.
+        word: ThreadWord,
+        /// What the report calls it.
+        name: &'static str,
+        /// What it counts.
+        unit: &'static str,
+    },
 }
 
 /// The text names no sampler.
@@ -68,6 +77,7 @@ impl SamplerChoice {
             Self::MallocBytes => "bytes",
             Self::Calls(_) => "calls",
             Self::Callback { unit, .. } => unit,
+            Self::ThreadWord { unit, .. } => unit,
         }
     }
 
@@ -83,6 +93,7 @@ impl SamplerChoice {
             Self::MallocBytes => (Sampler::Counter, MALLOC_BYTES as u64),
             Self::Calls(_) => (Sampler::Counter, counter as u64),
             Self::Callback { address, .. } => (Sampler::Callback, *address),
+            Self::ThreadWord { word, .. } => (Sampler::ThreadWord, word.to_word()),
         }
     }
 
@@ -140,6 +151,7 @@ impl fmt::Display for SamplerChoice {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Callback { name, .. } => formatter.write_str(name),
+            Self::ThreadWord { name, .. } => formatter.write_str(name),
             Self::User(Some(tid)) => write!(formatter, "user:{tid}"),
             Self::Calls(patterns) => {
                 write!(formatter, "calls:{}", patterns.iter().map(Pattern::to_string).collect::<Vec<_>>().join(","))

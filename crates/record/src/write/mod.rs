@@ -5,6 +5,7 @@
 //! is their fast path.
 
 mod allocator;
+mod bare;
 mod baselines;
 mod close;
 mod context;
@@ -19,6 +20,7 @@ mod open;
 mod outliers;
 mod recorder;
 mod rounds;
+mod sampled;
 mod shortcut;
 mod span_steps;
 mod span_table;
@@ -33,6 +35,7 @@ mod upkeep;
 mod worst;
 mod writer;
 
+pub use bare::{BareDraft, Top};
 pub use baselines::System;
 pub use close::{Closed, Measure, Outcome, Polled};
 pub use frame_end::{FrameEnd, FrameText, Left};

@@ -2,7 +2,7 @@
 
 use super::writer::{CALL, Writer};
 use crate::clock::Ticks;
-use crate::layout::call_flags::{BARE, FOLDED, FOLDED_RECURSION, NOTED, RESUMED, STACK_BOUNDARY, UNUSUAL};
+use crate::layout::call_flags::{FOLDED, FOLDED_RECURSION, NOTED, RESUMED, STACK_BOUNDARY, UNUSUAL};
 use crate::layout::notes::NoteWriter;
 use crate::layout::{Call, ROOT, Untimed};
 use crate::memory::{Offset, Word};
@@ -59,14 +59,6 @@ impl<'a> Writer<'a> {
             *flags |= FOLDED_RECURSION;
         }
         Some(stats)
-    }
-
-    /// Makes a record ready that only marks a place on the stack, if there is room.
-    #[inline(always)]
-    pub fn prepare_bare(&mut self, flags: u32) -> Option<&'a Call> {
-        let call = self.calls.get(self.depth() + 1)?;
-        call.flags.set(flags | BARE);
-        Some(call)
     }
 
     /// Lets `take` write notes for a call that is prepared but not begun.

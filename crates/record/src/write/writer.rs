@@ -180,16 +180,6 @@ impl<'a> Writer<'a> {
             .any(|call| self.function_of(call) == function)
     }
 
-    /// Removes the innermost record, which is bare, and any below it that are accounted for.
-    #[inline(always)]
-    pub fn remove_bare(&mut self) {
-        let below = self.depth().saturating_sub(1);
-        self.block.top.set(below as u32 * CALL);
-        if self.call(below).flags.get() & DEAD != 0 {
-            self.remove_dead();
-        }
-    }
-
     /// Counts a call that gets no record.
     #[cold]
     pub fn count(&mut self, function: Offset, reason: Untimed) {

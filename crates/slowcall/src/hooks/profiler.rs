@@ -30,8 +30,18 @@ struct State {
     /// By each run-time address of a function.
     instrumented: HashMap<u64, Instrumented>,
     callbacks: Vec<BoxedCallback>,
+    /// Those that the agent reads by itself. One that counts stops when it is dropped.
+    built_in_samplers: Vec<KeptSampler>,
     /// By the sampler's name.
     sampler_notes: HashMap<String, String>,
+}
+
+struct KeptSampler(Arc<dyn Sampler>);
+
+impl std::fmt::Debug for KeptSampler {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.name().fmt(formatter)
+    }
 }
 
 /// What finds a function in a profile.
@@ -137,7 +147,10 @@ impl Profiler {
     /// The form that the agent takes. The callbacks that it refers to are kept in `state`.
     fn settings(&self, state: &mut State, sampler: Arc<dyn Sampler>, describe: &Describe) -> Custom {
         let sampler = match sampler.built_in() {
-            Some(built_in) => built_in.0,
+            Some(built_in) => {
+                state.built_in_samplers.push(KeptSampler(sampler));
+                built_in.0
+            }
             None => self.sample_by_callback(state, sampler),
         };
         let clock_rate = self.recording.recorder().settings().ticks_per_microsecond;

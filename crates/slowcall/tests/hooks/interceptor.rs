@@ -259,3 +259,24 @@ fn listeners_need_no_recording() {
     interceptor.attach(TARGET, &Arc::new(OwnData::default())).unwrap();
     assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains("slowcall-recording"));
 }
+
+#[test]
+fn each_listener_gets_its_own_data_back_in_nested_calls() {
+    #[inline(never)]
+    extern "C" fn descend(levels: usize) -> usize {
+        if levels > 0 { black_box(black_box(descend as extern "C" fn(usize) -> usize)(levels - 1)) + 1 } else { 0 }
+    }
+    static MATCHES: AtomicUsize = AtomicUsize::new(0);
+    let (_alone, interceptor) = (alone(), Interceptor::new().unwrap());
+    for offset in [100, 200] {
+        let enter = move |call: &mut Entry, data: &mut usize| *data = offset + call.argument(0);
+        let leave = move |call: &mut Return, data: &mut usize| {
+            let is_right = *data == offset + call.value() && call.depth() == 9 - call.value();
+            MATCHES.fetch_add(is_right.into(), Ordering::Relaxed);
+        };
+        interceptor.attach(descend as *const (), &listener(enter, leave)).unwrap();
+    }
+    // A thread that has just patched code takes no short way through the agent.
+    std::thread::spawn(|| descend(black_box(9))).join().unwrap();
+    assert_eq!(MATCHES.load(Ordering::Relaxed), 2 * 10);
+}

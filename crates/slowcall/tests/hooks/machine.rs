@@ -1,11 +1,12 @@
 //! Hand-written functions: awkward first instructions, and registers that must survive a callback.
 
 use std::arch::{asm, global_asm};
-use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
-use slowcall::hooks::{Error, Interceptor};
+use slowcall::hooks::samplers::{Cycles, WallClock};
+use slowcall::hooks::{Describe, Error, Interceptor, Profiler};
 
 use crate::alone;
 use crate::interceptor::{listener, logged, logging, target};
@@ -32,6 +33,10 @@ global_asm!(
     "function pointer_at_four; sub rsp, 8; .cfi_adjust_cfa_offset 8; call [rip + target_pointer]; add rsp, 8; .cfi_adjust_cfa_offset -8; ret; finish pointer_at_four",
     "function doubled; addsd xmm0, xmm0; nop; ret; finish doubled",
     "function untouched; .nops 5; ret; finish untouched",
+    "function callee; .nops 5; ret; finish callee",
+    "function jump_to_callee; .nops 5; jmp callee; finish jump_to_callee",
+    "function other_callee; .nops 5; ret; finish other_callee",
+    "function jump_to_other_callee; .nops 5; jmp other_callee; finish jump_to_other_callee",
     ".pushsection .data; target_pointer: .quad {target}; .popsection",
     target = sym target,
 );
@@ -46,6 +51,10 @@ unsafe extern "C" {
     safe fn pointer_at_four();
     safe fn doubled(number: f64) -> f64;
     safe fn untouched();
+    safe fn callee();
+    safe fn jump_to_callee();
+    safe fn other_callee();
+    safe fn jump_to_other_callee();
 }
 
 pub fn lone_ret() -> *const () {
@@ -192,4 +201,32 @@ fn the_top_word_of_each_avx512_register_survives() {
     }
     assert_eq!(higher, [7; 8]);
     assert_eq!(callbacks.load(Relaxed), 2 * 18);
+}
+
+/// Calls `function` often, with a listener on `listened`, and checks that each tool saw every return.
+///
+/// The calls are on a new thread, since one that has just patched code takes no short way through the agent.
+fn check_returns(function: extern "C" fn(), listened: *const (), profiler: &Profiler) {
+    const CALLS: usize = 1000;
+    let interceptor = Interceptor::new().unwrap();
+    let returns = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&returns);
+    interceptor.attach(listened, &listener(|_, _| {}, move |_, _| _ = counted.fetch_add(1, Relaxed))).unwrap();
+    std::thread::spawn(move || (0..CALLS).for_each(|_| function())).join().unwrap();
+    assert_eq!(returns.load(Relaxed), CALLS);
+    assert_eq!(profiler.generate_report().functions[0].histogram.count(), CALLS as u64);
+}
+
+#[test]
+fn a_listened_function_can_jump_to_a_profiled_one() {
+    let (_alone, profiler) = (alone(), Profiler::new().unwrap());
+    profiler.instrument(callee as *const (), WallClock, Describe::default()).unwrap();
+    check_returns(jump_to_callee, jump_to_callee as _, &profiler);
+}
+
+#[test]
+fn a_sampled_function_can_jump_to_a_listened_one() {
+    let (_alone, profiler) = (alone(), Profiler::new().unwrap());
+    profiler.instrument(jump_to_other_callee as *const (), Cycles, Describe::default()).unwrap();
+    check_returns(jump_to_other_callee, other_callee as _, &profiler);
 }

@@ -121,3 +121,58 @@ fn an_allocation_that_the_allocator_passes_on_counts_once() {
     };
     assert_eq!(cost(&count, weakly_aligned), 2);
 }
+
+#[inline(never)]
+extern "C" fn call_idle(times: u32) {
+    (0..times).for_each(|_| black_box(idle as extern "C" fn())());
+}
+
+/// Runs `work` with [`call_idle`] profiled, and gives its calls, their total cost and the highest.
+fn figures_of_call_idle(sampler: impl Sampler, work: impl FnOnce()) -> (u64, u64, u64) {
+    let profiler = Profiler::new().unwrap();
+    profiler.instrument(call_idle as *const (), sampler, Describe::default()).unwrap();
+    work();
+    let function = &profiler.generate_report().functions[0];
+    (function.calls, function.total, function.max)
+}
+
+#[test]
+fn a_profiler_reads_each_thread_s_own_count() {
+    let _alone = alone();
+    let on_three_threads = || {
+        std::thread::scope(|scope| {
+            for times in 1..=3 {
+                scope.spawn(move || (0..1000).for_each(|_| call_idle(black_box(times))));
+            }
+        })
+    };
+    assert_eq!(figures_of_call_idle(CallCount::new([idle as *const ()]).unwrap(), on_three_threads), (3000, 6000, 3));
+}
+
+#[test]
+fn a_profiler_reads_its_own_count_among_several() {
+    let _alone = alone();
+    let _other = CallCount::new([allocate as *const ()]).unwrap();
+    let count = CallCount::new([idle as *const ()]).unwrap();
+    assert_eq!(figures_of_call_idle(count, || (0..10).for_each(|_| call_idle(black_box(2)))), (10, 20, 2));
+}
+
+#[test]
+fn a_count_starts_at_zero_after_an_earlier_one() {
+    let _alone = alone();
+    for _ in 0..2 {
+        let count = CallCount::new([idle as *const ()]).unwrap();
+        call_idle(black_box(5));
+        assert_eq!(count.sample(), 5);
+    }
+}
+
+#[test]
+fn the_cycles_of_calls_lie_within_those_around_them() {
+    let _alone = alone();
+    let mut around = 0;
+    let work = || around = cost(&Cycles, || (0..100).for_each(|_| call_idle(black_box(1000))));
+    let (calls, total, _) = figures_of_call_idle(Cycles, work);
+    assert_eq!(calls, 100);
+    assert!((100..=around).contains(&total), "{total} of {around}");
+}

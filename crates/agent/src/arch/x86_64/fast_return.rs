@@ -19,7 +19,7 @@ use core::mem::offset_of;
 
 use slowcall_intercept::gates::ReturnStub;
 use slowcall_intercept::stubs;
-use slowcall_record::layout::call_flags::{NOTED, TAIL, UNUSUAL};
+use slowcall_record::layout::call_flags::{NOTED, SAMPLED, TAIL, UNUSUAL};
 use slowcall_record::layout::{Block, Call, GROUP_WAYS, Group, Groups, History, Node, Stats};
 use slowcall_record::{KEY_MULTIPLIER, Region, Settings, Side, Writer, histogram};
 
@@ -167,14 +167,14 @@ unsafe impl<H: FastPath> ReturnStub for FastReturn<H> {
             save_registers!(),
             read_clock_and_lock_writer!(),
             match_record!(),
-            "test byte ptr [rsi + {flags}], {unusual} | {tail} | {noted}",
+            "test dword ptr [rsi + {flags}], {unusual} | {tail} | {noted}",
             "jnz .Lclose_flagged_call",
             check_cost!(),
             close_record!(),
             finish_return!(),
             // The same for a tail call or one with notes, which may hold a key.
             ".Lclose_flagged_call:",
-            "test byte ptr [rsi + {flags}], {unusual}",
+            "test dword ptr [rsi + {flags}], {unusual}",
             "jnz .Lunlock_and_hand_on_return",
             "mov [rsp - 56], rdx",
             check_cost!(),
@@ -237,7 +237,7 @@ unsafe impl<H: FastPath> ReturnStub for FastReturn<H> {
             counts = const offset_of!(Stats, counts),
             short_places = sym histogram::SHORT_PLACES,
             short_costs = const histogram::SHORT_COSTS,
-            unusual = const UNUSUAL,
+            unusual = const UNUSUAL | SAMPLED,
             tail = const TAIL,
             noted = const NOTED,
             top_limit = const H::THREAD.first_writer + Writer::TOP_LIMIT_AT,

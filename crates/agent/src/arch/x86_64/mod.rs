@@ -35,6 +35,8 @@ static READ_STUB: AtomicUsize = AtomicUsize::new(0);
 static WRITE_STUB: AtomicUsize = AtomicUsize::new(0);
 static WAKE_STUB: AtomicUsize = AtomicUsize::new(0);
 static MARK_STUB: AtomicUsize = AtomicUsize::new(0);
+static SAMPLED_STUB: AtomicUsize = AtomicUsize::new(0);
+static LISTENER_STUB: AtomicUsize = AtomicUsize::new(0);
 
 /// Connects the stubs to `H`, and the one for marks to `M`. A program has one such pair, and calls this before anything is hooked.
 pub fn set_up_stubs<H: FastPath, M: Handler>() {
@@ -51,7 +53,23 @@ pub fn set_up_wait_stubs<H: FastPath, W: Handler>() {
     WRITE_STUB.store(transfer_entry::enter::<H, W, true> as *const () as usize, Release);
 }
 
-/// Where the thunk of such a function jumps.
+/// Connects the stub of the functions that have a sampler to `S`, and of those that have listeners to `L`, likewise.
+pub fn set_up_short_stubs<S: Handler, L: Handler>() {
+    LISTENER_STUB.store(stubs::save_and_enter::<L> as *const () as usize, Release);
+    SAMPLED_STUB.store(stubs::save_and_enter::<S> as *const () as usize, Release);
+}
+
+/// Where the thunk of a site jumps that only recording slot zero times, with a sampler.
+pub fn sampled_stub() -> usize {
+    SAMPLED_STUB.load(Acquire)
+}
+
+/// Where the thunk of a site jumps that only the listeners' recording has a use for.
+pub fn listener_stub() -> usize {
+    LISTENER_STUB.load(Acquire)
+}
+
+/// Where the thunk of a function jumps that is hooked only for stalls.
 pub fn wait_stub(call: WaitCall) -> usize {
     let stub = match call {
         WaitCall::Read | WaitCall::Receive | WaitCall::ReadVectors | WaitCall::ReceiveMessage => &READ_STUB,

@@ -5,6 +5,7 @@
 
 use core::arch::x86_64::__cpuid_count;
 use core::arch::{asm, naked_asm};
+use core::ptr;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -41,25 +42,24 @@ pub fn prepare() {
     }
 }
 
+/// Calls `work` with `argument`.
 #[inline(always)]
-pub fn preserving<T, F: FnOnce() -> T>(work: F) -> Option<T> {
-    extern "C" fn run<T, F: FnOnce() -> T>(state: &mut (Option<F>, Option<T>)) {
-        state.1 = state.0.take().map(|work| work());
+pub fn preserving<T, F: FnMut(&mut T)>(work: &mut F, argument: &mut T) {
+    extern "C" fn run<T, F: FnMut(&mut T)>(work: &mut F, argument: &mut T) {
+        work(argument);
     }
-    let mut state = (Some(work), None);
-    // SAFETY: it calls `run` once with its state, and otherwise keeps to the calling convention.
-    unsafe { call_preserving((&raw mut state).cast(), run::<T, F> as *const ()) };
-    state.1
+    // SAFETY: it calls `run` once with these two, and otherwise keeps to the calling convention.
+    unsafe { call_preserving(ptr::from_mut(work).cast(), ptr::from_mut(argument).cast(), run::<T, F> as *const ()) };
 }
 
-/// Calls `function` with `argument`.
+/// Calls `function` with `first` and `second`.
 ///
 /// ```text
 /// rbp -  8   MXCSR before the call, and after it
 /// rsp        aligned to 64: the mask registers and then zmm16 to zmm31, or else an xsave area
 /// ```
 #[unsafe(naked)]
-unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
+unsafe extern "C" fn call_preserving(first: *mut (), second: *mut (), function: *const ()) {
     naked_asm!(
         ".cfi_startproc",
         "push rbp",
@@ -68,6 +68,7 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         "mov rbp, rsp",
         ".cfi_def_cfa_register rbp",
         "sub rsp, 16",
+        "mov rcx, rdx",
         "stmxcsr [rbp - 8]",
         // The x87 stack is empty while its top is register zero.
         "fnstsw ax",
@@ -84,7 +85,7 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         "vptest xmm15, xmm15",
         "jnz .Lundo_avx_test",
         "vzeroupper",
-        "call rsi",
+        "call rcx",
         "vzeroupper",
         "jmp .Lrestore_flags",
         ".Lundo_avx_test:",
@@ -115,7 +116,7 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         "test al, 0xfc",
         "jnz .Lundo_avx512_test",
         "vzeroupper",
-        "call rsi",
+        "call rcx",
         ".irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
         "vmovdqa64 zmm\\n, [rsp + 64 * (\\n - 15)]",
         ".endr",
@@ -141,7 +142,7 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         "mov eax, {components}",
         "xsave64 [rsp]",
         "emms",
-        "call rsi",
+        "call rcx",
         "xor edx, edx",
         "mov eax, {components}",
         "xrstor64 [rsp]",
@@ -149,7 +150,7 @@ unsafe extern "C" fn call_preserving(argument: *mut (), function: *const ()) {
         ".Lsave_legacy_state:",
         "fxsave64 [rsp]",
         "emms",
-        "call rsi",
+        "call rcx",
         "fxrstor64 [rsp]",
         // Arithmetic sets the exception flags. Loading them is slow, so it is done only if they have changed.
         ".Lrestore_flags:",

@@ -4,69 +4,17 @@
 //! all threads, can't be turned off again, and take no notice of `Ignoring`.
 
 use std::cell::Cell;
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use slowcall_protocol::AllocatorKind;
 
-use super::Sampler;
+use super::tally::Tally;
+use super::{BuiltIn, Sampler};
 use crate::hooks::{Entry, Error, Interceptor, Listener, Return, Target};
 
-/// How many tallies can exist at once. Each has a place, which is its index in every thread's arrays and masks.
-const PLACES: usize = u64::BITS as usize;
-
 thread_local! {
-    static COUNTS: [Cell<ThreadCount>; PLACES] = const { [const { Cell::new(ThreadCount { tally: 0, count: 0 }) }; PLACES] };
-    /// For each place, whether this thread is in an allocator, which may call another.
+    /// For each tally's place, whether this thread is in an allocator, which may call another.
     static ALLOCATING: Cell<u64> = const { Cell::new(0) };
-}
-
-static PLACES_TAKEN: AtomicU64 = AtomicU64::new(0);
-
-/// One thread's count in one place.
-#[derive(Clone, Copy)]
-struct ThreadCount {
-    /// The id of the tally that used the place last.
-    tally: u64,
-    count: u64,
-}
-
-/// A count for each thread, which takes no allocation to keep.
-#[derive(Debug)]
-struct Tally {
-    place: usize,
-    id: u64,
-    total: AtomicU64,
-}
-
-impl Tally {
-    fn new() -> Result<Arc<Self>, Error> {
-        static LAST_ID: AtomicU64 = AtomicU64::new(0);
-        let set_lowest_clear_bit = |taken: u64| Some(taken | taken.checked_add(1)?);
-        let Ok(taken) = PLACES_TAKEN.fetch_update(Ordering::AcqRel, Ordering::Acquire, set_lowest_clear_bit) else {
-            return Err(io::Error::other("there are 64 counting samplers already; drop one").into());
-        };
-        let place = taken.trailing_ones() as usize;
-        Ok(Arc::new(Self { place, id: LAST_ID.fetch_add(1, Ordering::Relaxed) + 1, total: AtomicU64::new(0) }))
-    }
-
-    fn get(&self) -> u64 {
-        let ThreadCount { tally, count } = COUNTS.with(|counts| counts[self.place].get());
-        if tally == self.id { count } else { 0 }
-    }
-
-    fn add(&self, amount: u64) {
-        let count = self.get().wrapping_add(amount);
-        COUNTS.with(|counts| counts[self.place].set(ThreadCount { tally: self.id, count }));
-        self.total.fetch_add(amount, Ordering::Relaxed);
-    }
-}
-
-impl Drop for Tally {
-    fn drop(&mut self) {
-        PLACES_TAKEN.fetch_and(!(1 << self.place), Ordering::AcqRel);
-    }
 }
 
 impl Listener for Tally {
@@ -101,7 +49,7 @@ impl CallCount {
 
     /// The calls of all threads.
     pub fn total(&self) -> u64 {
-        self.tally.total.load(Ordering::Relaxed)
+        self.tally.total()
     }
 }
 
@@ -117,6 +65,10 @@ impl Sampler for CallCount {
     fn unit(&self) -> String {
         "calls".into()
     }
+
+    fn built_in(&self) -> Option<BuiltIn> {
+        Some(self.tally.for_agent("calls", "calls"))
+    }
 }
 
 /// Counts the calls of one allocation function that no other such function makes.
@@ -131,7 +83,7 @@ impl Listener for AllocationListener {
     type Data = bool;
 
     fn on_enter(&self, call: &mut Entry, is_outermost: &mut bool) {
-        let bit = 1 << self.tally.place;
+        let bit = 1 << self.tally.place();
         let was_allocating = ALLOCATING.replace(ALLOCATING.get() | bit) & bit != 0;
         // A jump out of an allocator leaves the bit set, but no call open.
         *is_outermost = !was_allocating || call.depth() == 0;
@@ -145,7 +97,7 @@ impl Listener for AllocationListener {
 
     fn on_leave(&self, _: &mut Return, is_outermost: &mut bool) {
         if *is_outermost {
-            ALLOCATING.set(ALLOCATING.get() & !(1 << self.tally.place));
+            ALLOCATING.set(ALLOCATING.get() & !(1 << self.tally.place()));
         }
     }
 }
@@ -206,6 +158,10 @@ macro_rules! allocation_sampler {
 
             fn unit(&self) -> String {
                 $unit.into()
+            }
+
+            fn built_in(&self) -> Option<BuiltIn> {
+                Some(self.0.tally.for_agent($name, $unit))
             }
         }
     };

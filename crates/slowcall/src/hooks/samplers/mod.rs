@@ -4,6 +4,7 @@ mod built_in;
 mod busy_cycles;
 mod counting;
 mod interface;
+mod tally;
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use super::{Error, Target};
 /// The sampler with a name as `--sampler` takes it, such as `cpu` or `calls:malloc`.
 pub fn named(name: &str) -> Result<Arc<dyn Sampler>, Error> {
     Ok(match name.parse().map_err(|error| Error::Syntax(format!("{error}")))? {
-        SamplerChoice::Wall | SamplerChoice::Callback { .. } => Arc::new(WallClock),
+        SamplerChoice::Wall | SamplerChoice::Callback { .. } | SamplerChoice::ThreadWord { .. } => Arc::new(WallClock),
         SamplerChoice::Cycles => Arc::new(Cycles),
         SamplerChoice::Cpu => Arc::new(ThreadCpu),
         SamplerChoice::User(tid) => Arc::new(UserTime(tid)),
