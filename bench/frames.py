@@ -3,13 +3,15 @@
 import cProfile
 import timeit
 
+import hooks
 import slowcall
 from common import ROOT, TARGET_DIR, output, table
 
 
 def library() -> None:
     command = ["cargo", "run", "--quiet", "--release", "--manifest-path", ROOT / "bench/library/Cargo.toml"]
-    print(output(*command, CARGO_TARGET_DIR=str(TARGET_DIR / "bench"), HOTPATH_METRICS_SERVER_OFF="1"), end="")
+    settings = {"CARGO_TARGET_DIR": str(TARGET_DIR / "bench"), "HOTPATH_METRICS_SERVER_OFF": "1"}
+    print(output(*command, "--", hooks.frida_listener(), stdin=None, **settings), end="")
 
 
 class Empty:

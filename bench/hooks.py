@@ -44,6 +44,11 @@ def under(*options: object) -> Callable[..., str]:
     return partial(output, *slowcall(*options))
 
 
+def frida_listener() -> float:
+    """The ns that Frida's Interceptor adds to a call, with empty C callbacks."""
+    return best(partial(under_frida, FRIDA_LISTENER), "plain", tries=15)[0] - best(output, "plain")[0]
+
+
 def calls() -> None:
     work, text = ["-f", "work@target"], "work: {arg1:str}"
     end = ["--end", "job: finish@target {arg0:i64}"]
@@ -84,12 +89,9 @@ def calls() -> None:
 
 
 def start() -> None:
-    def milliseconds(run: Callable[..., str]) -> str:
-        def once() -> float:
-            before = time.time_ns()
-            return (float(run("./target", "start")) - before) / 1e6
-
-        return f"{min(once() for _ in range(10)):.1f}"
+    def milliseconds(run: Callable[..., str]) -> float:
+        before = time.time_ns()
+        return (float(run("./target", "start")) - before) / 1e6
 
     output("gcc", "-shared", "-xc", "/dev/null", "-Wl,--no-as-needed", "-lsqlite3", "-o", "uses-sqlite.so")
     runs: dict[str, Callable[..., str]] = {
@@ -99,7 +101,13 @@ def start() -> None:
         "uftrace, three functions": partial(output, *UFTRACE, "-P", "^(work|parent|steps)$"),
         "Frida, one function": partial(under_frida, FRIDA_PROFILER),
     }
-    table(["Time to `main`", "ms"], ([name, milliseconds(run)] for name, run in runs.items()))
+    turns = [{name: milliseconds(run) for name, run in runs.items()} for _ in range(20)]
+    least = {name: min(turn[name] for turn in turns) for name in runs}
+    peer = least["uftrace, three functions"]
+    table(
+        ["Time to `main`", "ms", "Of uftrace's"],
+        ([name, f"{ms:.1f}", f"{ms / peer:.2f}"] for name, ms in least.items()),
+    )
 
 
 def large() -> None:

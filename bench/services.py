@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -52,7 +53,44 @@ def start_redis() -> tuple[subprocess.Popen[bytes], int]:
     return server, port
 
 
+def longest_reply(port: int, *command: object) -> float:
+    """The ms that the slowest `PING` takes while a command runs."""
+    longest = 0.0
+    with socket.create_connection(("127.0.0.1", port)) as client:
+        running = subprocess.Popen([str(word) for word in command], stderr=subprocess.DEVNULL)
+        while running.poll() is None:
+            start = time.perf_counter()
+            client.sendall(b"PING\r\n")
+            client.recv(64)
+            longest = max(longest, time.perf_counter() - start)
+            time.sleep(0.0002)
+    assert running.returncode == 0
+    return longest * 1000
+
+
+def replies_of_new_server() -> list[float]:
+    """The longest reply with no attach, during the first attach, and during the second."""
+    names = "call processCommand setCommand getCommand lookupKey dictFind addReply beforeSleep serverCron dbAdd"
+    hooks = [word for name in names.split() for word in ["-f", f"{name}@redis*"]]
+    server, port = start_redis()
+    attach = [SLOWCALL, "attach", *hooks, "--for", "50ms", server.pid]
+    try:
+        return [longest_reply(port, "sleep", 0.15), longest_reply(port, *attach), longest_reply(port, *attach)]
+    finally:
+        server.kill()
+        server.wait()
+
+
 def redis() -> None:
+    servers = [replies_of_new_server() for _ in range(15)]
+    occasions = ["With no attach", "During the first attach of ten functions", "During the second"]
+    table(
+        [f"Redis's longest reply, ms, on {len(servers)} servers", "Best", "Median", "Worst"],
+        (
+            [name, *(f"{ms:.1f}" for ms in [min(replies), statistics.median(replies), max(replies)])]
+            for name, replies in zip(occasions, zip(*servers, strict=True), strict=True)
+        ),
+    )
     server, port = start_redis()
 
     def cpu_per_command(pipeline: int, count: int) -> float:
@@ -63,22 +101,7 @@ def redis() -> None:
 
         return min(once() for _ in range(5))
 
-    def longest_pause() -> float:
-        names = "call processCommand setCommand getCommand lookupKey dictFind addReply beforeSleep serverCron dbAdd"
-        hooks = [word for name in names.split() for word in ["-f", f"{name}@redis*"]]
-        with socket.create_connection(("127.0.0.1", port)) as client:
-            longest, words = 0.0, [str(SLOWCALL), "attach", *hooks, "--for", "50ms", str(server.pid)]
-            attached = subprocess.Popen(words, stderr=subprocess.DEVNULL)
-            while attached.poll() is None:
-                start = time.perf_counter()
-                client.sendall(b"PING\r\n")
-                client.recv(64)
-                longest = max(longest, time.perf_counter() - start)
-                time.sleep(0.0002)
-        return longest * 1000
-
     try:
-        pauses = [longest_pause() for _ in range(10)]
         # Pipelining leaves out the network's noise, which is larger than what is being measured.
         unpipelined, bare = cpu_per_command(1, 100_000), cpu_per_command(100, 2_000_000)
         attached = subprocess.Popen(
@@ -93,7 +116,5 @@ def redis() -> None:
     rows = {
         "Server CPU per unpipelined command": f"{unpipelined:,.0f} ns",
         "Added by `--preset redis`": f"{added:.0f} ns, {100 * added / unpipelined:.1f}%",
-        "Longest reply during the first attach of ten functions": f"{pauses[0]:.1f} ms",
-        "The same, worst of nine later ones": f"{max(pauses[1:]):.1f} ms",
     }
     table(["Redis", ""], rows.items())

@@ -1,4 +1,6 @@
 //! What the Rust library costs: frames beside their peers, listeners, and each sampler.
+//!
+//! Its argument is the ns that Frida's Interceptor adds to a call.
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -81,14 +83,13 @@ impl Listener for Empty {
     type Data = ();
 }
 
-fn hooks() -> Result<(), slowcall::hooks::Error> {
+fn hooks(frida: f64) -> Result<(), slowcall::hooks::Error> {
     let call = || quietest(|| nanoseconds(|| _ = black_box(black_box(work as extern "C" fn(u64) -> u64)(7))));
     let (bare, floor) = (call(), floor());
-    let row = |name: &str| {
-        let added = call() - bare;
-        println!("| {name} | {added:.0} | {:.2} |", added / floor);
-    };
-    println!("\n| A call hooked by the library | Added ns | Floors |\n|---|--:|--:|");
+    let print =
+        |name: &str, added: f64| println!("| {name} | {added:.0} | {:.2} | {:.2} |", added / floor, added / frida);
+    let row = |name: &str| print(name, call() - bare);
+    println!("\n| A call hooked by the library | Added ns | Floors | Of Frida's |\n|---|--:|--:|--:|");
     for name in
         ["wall", "cycles", "cpu", "user", "busy-cycles", "page-faults", "mallocs", "malloc-bytes", "calls:getpid@libc"]
     {
@@ -101,10 +102,12 @@ fn hooks() -> Result<(), slowcall::hooks::Error> {
     row("A listener with empty callbacks");
     drop(interceptor);
     row("A hook that nothing uses any more");
+    print("Frida's Interceptor, empty C callbacks", frida);
     Ok(())
 }
 
 fn main() -> Result<(), slowcall::hooks::Error> {
+    let frida = std::env::args().nth(1).and_then(|text| text.parse().ok()).expect("bench/run gives Frida's cost");
     frame_memory();
     println!("\n| A frame pair in Rust | ns | Floors | On two threads |\n|---|--:|--:|--:|");
     let frame = || {
@@ -129,5 +132,5 @@ fn main() -> Result<(), slowcall::hooks::Error> {
     let collector = hotpath::HotpathGuardBuilder::new("bench").output_path("/dev/null").build();
     pair("hotpath", || hotpath::measure_block!("pair", black_box(())));
     drop(collector);
-    hooks()
+    hooks(frida)
 }
