@@ -51,6 +51,11 @@ def test_it_needs_from_libc_only_what_its_constructor_calls(agent):
     assert imports == {"__errno_location", "getauxval", "__libc_stack_end", "_r_debug"}
 
 
+def test_it_needs_no_glibc_after_2_28_wherever_it_was_built(agent):
+    needs = re.findall(r"Name: GLIBC_(\S+)", output("readelf", "--wide", "--version-info", agent))
+    assert max([int(part) for part in version.split(".")] for version in needs) <= [2, 28]
+
+
 def test_the_command_holds_one_copy_of_it(agent):
     assert SLOWCALL.read_bytes().count(agent.read_bytes()) == 1
 

@@ -1,7 +1,9 @@
 """The C library as installed, the Rust examples, and the XML report beside Frida's."""
 
+import os
 import queue
 import re
+from pathlib import Path
 
 import frida
 import pytest
@@ -13,8 +15,11 @@ EXAMPLES = RELEASE / "examples"
 @pytest.fixture(scope="module")
 def installed(new_shop):
     shop = new_shop()
-    assert shop.execute(ROOT / "crates/capi/install", "prefix", env={"SLOWCALL_ALREADY_BUILT": "1"}).status == 0
-    library = shop.folder / "prefix/lib"
+    # The variable names an unpacked download.
+    prefix = Path(os.environ.get("SLOWCALL_PREFIX", shop.folder / "prefix"))
+    if not prefix.exists():
+        assert shop.execute(ROOT / "crates/capi/install", prefix, env={"SLOWCALL_ALREADY_BUILT": "1"}).status == 0
+    library = prefix / "lib"
 
     def flags(*options):
         found = shop.execute("pkg-config", *options, env={"PKG_CONFIG_PATH": str(library / "pkgconfig")})

@@ -1,24 +1,8 @@
-"""The C cases, with an older and a newer glibc than the machine's. `.ci/install-glibcs` unpacks them."""
-
-import os
-from pathlib import Path
+"""The C cases, with older and newer glibcs than the machine's."""
 
 import pytest
-from harness import RELEASE
+from glibcs import VERSIONS, compilers
 from test_cases import CASES, applies, check_case, words
-
-ROOTS = Path(os.environ.get("SLOWCALL_GLIBCS", RELEASE.parent / "glibcs"))
-VERSIONS = {"bullseye": "2.31", "trixie": "2.41"}
-
-
-def compilers(suite):
-    root = ROOTS / suite
-    libraries = next(root.rglob("libc.so.6")).parent
-    loader = f"-Wl,--dynamic-linker={libraries}/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,{libraries}"
-    # A program for an older glibc must be built against it. A newer one runs what is built here.
-    development = root / "usr/lib/x86_64-linux-gnu"
-    older = [f"--sysroot={root}", f"-B{development}", f"-L{development}", "-pthread", "-Wl,--no-as-needed", "-ldl"]
-    return {".c": ["gcc", "-O2", loader, *(older if suite == "bullseye" else [])]}
 
 
 @pytest.mark.parametrize("suite", VERSIONS)

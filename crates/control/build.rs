@@ -2,7 +2,7 @@
 //!
 //! It needs settings of its own: optimised whatever the profile, no unwinding, and none of the user's flags, since
 //! `target-cpu=native` would let it use registers that its stubs don't save. So a second cargo builds it, offline, with
-//! the versions in the lock file of the outer build.
+//! the versions in the lock file of the outer build. `SLOWCALL_AGENT_LINKER` names another linker for it.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -52,6 +52,7 @@ fn variable(name: &str) -> String {
 
 fn main() {
     println!("cargo::rerun-if-env-changed=SLOWCALL_AGENT_LIBRARY");
+    println!("cargo::rerun-if-env-changed=SLOWCALL_AGENT_LINKER");
     let library = env::var_os("SLOWCALL_AGENT_LIBRARY").map_or_else(build, PathBuf::from);
     println!("cargo::rustc-env=SLOWCALL_AGENT_LIBRARY={}", library.display());
 }
@@ -66,6 +67,7 @@ fn build() -> PathBuf {
     let mut cargo = cargo("rustc", &folder);
     cargo.arg("--release").arg("--target-dir").arg(folder.join("target")).arg("--");
     cargo.args(LINKER_ARGUMENTS.map(|argument| format!("-Clink-arg={argument}")));
+    cargo.args(env::var("SLOWCALL_AGENT_LINKER").map(|linker| format!("-Clinker={linker}")));
     assert!(cargo.status().expect("cargo runs").success(), "the agent did not build");
     folder.join("target").join(target).join("release/libslowcall_agent_library.so")
 }

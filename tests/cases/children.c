@@ -1,5 +1,5 @@
 // Every way of making a child. Each works with an empty environment too, and sees nothing of the profiler in it.
-// not-with: bullseye
+// not-with: bullseye el8
 // hook: work
 // calls: work=812
 // untimed: work

@@ -3,7 +3,7 @@
 // library: -DLIBRARY
 // hook: work
 // builds: default
-// not-with: bullseye
+// not-with: bullseye el8
 // calls: work=1
 #define _GNU_SOURCE
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 // The child of pidfd_spawnp borrows its parent's memory too. Before glibc 2.39 posix_spawnp stands in for it.
 // hook: dup2 work
 // builds: default
-// not-with: bullseye
+// not-with: bullseye el8
 // calls: dup2=1 work=1
 // untimed: dup2
 // expect: function("dup2")["untimed_reasons"] == {"vfork_child": 1}

@@ -35,6 +35,7 @@ pub use {
         TypeId, Validity,
     },
     elf::{Error, Segment},
+    files::Root,
     module::{Memo, Module, Target},
     program::{Credentials, Program, Refusal},
     select::{Entry, Function, Variable, VariableError},

@@ -2,10 +2,9 @@
 
 mod family;
 mod left_out;
+mod network;
 mod watchdog;
 
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixStream};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -20,6 +19,7 @@ use slowcall_protocol::{Command, Contact, recording_options};
 
 use self::family::{descendants, side_by_side};
 use self::left_out::LeftOut;
+use self::network::Networks;
 use self::watchdog::ParentWatchdog;
 use crate::options::Configuration;
 use crate::session::{Finished, Logged, Session, Target};
@@ -44,6 +44,8 @@ pub struct Attached {
     /// Taken when it is finished.
     session: Option<Arc<Session>>,
     process: Process,
+    supervisor: Arc<Supervisor>,
+    networks: Networks,
     /// Those that have the recording, and so are to be restored. `process` is the first.
     targets: Mutex<Vec<Remote>>,
     /// `None` if its children were taken in.
@@ -65,10 +67,16 @@ impl Attached {
         }
         let (session, supervisor) = (Session::new(configuration, process.command(), output)?, Supervisor::new()?);
         let contact = supervisor.contact;
-        supervisor.serve(&session)?;
-        let targets = Mutex::default();
-        let mut attached =
-            Self { session: Some(Arc::clone(&session)), process, targets, left_out: None, stoppers, watchdog };
+        let mut attached = Self {
+            session: Some(Arc::clone(&session)),
+            process,
+            supervisor: supervisor.serve(&session)?,
+            networks: Networks::default(),
+            targets: Mutex::default(),
+            left_out: None,
+            stoppers,
+            watchdog,
+        };
         output::while_saying("looking for the functions to hook", || attached.take_in(first, contact))
             .map_err(|error| checks::explain(process, error))?;
         let mut children = descendants(process);
@@ -136,11 +144,16 @@ impl Attached {
         log::step(format_args!("loading the agent into process {}", process.pid));
         remote.load_agent()?;
         if let [recording_slot, socket] = remote.execute(&Command::Supervisor, None)?[..] {
-            let name = Contact { socket, ..Contact::default() }.socket_name();
-            if UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?).is_ok() {
+            if network::is_listening(Contact { socket, ..Contact::default() }, &remote, allowed.may_converse)? {
                 bail!("another slowcall is profiling process {}; end that one first", process.pid);
             }
             remote.withdraw(recording_slot).context("cannot clean up after an earlier slowcall")?;
+        }
+        // Without it only later libraries are lost, and the agent counts those for a note.
+        if allowed.may_converse
+            && let Err(error) = self.listen_near(&remote)
+        {
+            log::step(format_args!("cannot listen in the network namespace of process {}: {error}", process.pid));
         }
         let contact = if allowed.may_converse { contact } else { Contact::default() };
         remote.execute(
@@ -162,6 +175,14 @@ impl Attached {
         lock(&self.targets).push(remote);
         installed.unwrap_or_else(|payload| panic::resume_unwind(payload))?;
         Ok(())
+    }
+
+    /// Lets a process in another network namespace tell the supervisor of the libraries that it loads.
+    fn listen_near(&self, remote: &Remote) -> Result<()> {
+        match (self.networks.join(remote, self.supervisor.contact)?, &self.session) {
+            (Some(listener), Some(session)) => self.supervisor.serve_also(listener, session),
+            _ => Ok(()),
+        }
     }
 
     /// Waits a while. Says whether to go on: no signal has asked to stop, and the process is still there.

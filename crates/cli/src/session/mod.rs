@@ -1,6 +1,7 @@
 //! One recording from start to end, whichever way the agent got into its processes.
 
 mod finish;
+mod foreign;
 mod logged;
 mod metrics;
 mod next_step;

@@ -4,8 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use slowcall_control::Recording;
 use slowcall_read::{Unfinished, reclaim, reclaim_spans};
+use slowcall_record::Owner;
 use slowcall_record::layout::block_flags::FOREIGN_IDS;
-use slowcall_record::{Owner, Writer};
+
+use super::foreign::ForeignProcesses;
 
 /// How many calls of ended processes are listed as in flight. The rest are counted as untimed.
 const MOST_UNFINISHED: usize = 256;
@@ -17,6 +19,7 @@ pub struct DeadThreadReaper {
     pub executed: HashSet<u32>,
     /// A thread slot is marked as foreign only just after it is taken, so its owner must be missing twice.
     missing: HashSet<(usize, Owner)>,
+    foreign: ForeignProcesses,
 }
 
 impl DeadThreadReaper {
@@ -28,6 +31,7 @@ impl DeadThreadReaper {
             self.free(recording, thread_slot, owner);
         }
         self.missing = missing;
+        self.free_foreign(recording);
         self.free_spans(recording);
         self.executed.retain(|&pid| exists(Owner { pid, tid: pid }));
     }
@@ -37,7 +41,20 @@ impl DeadThreadReaper {
         for (thread_slot, owner) in abandoned(recording) {
             self.free(recording, thread_slot, owner);
         }
+        self.foreign.hurry();
+        self.free_foreign(recording);
         self.free_spans(recording);
+    }
+
+    /// Frees the thread slots of the processes in other PID namespaces that have ended.
+    fn free_foreign(&mut self, recording: &Recording) {
+        let thread_slots: Vec<_> = claimed_with(recording, FOREIGN_IDS).collect();
+        let ids = thread_slots.iter().map(|(_, owner)| owner.pid).collect();
+        let Ok(inode) = recording.inode() else { return };
+        let ended = self.foreign.ended(&ids, inode);
+        for (thread_slot, owner) in thread_slots.into_iter().filter(|(_, owner)| ended.contains(&owner.pid)) {
+            self.free(recording, thread_slot, owner);
+        }
     }
 
     /// Frees the places of the spans that ended processes have left open.
@@ -68,10 +85,16 @@ fn abandoned(recording: &Recording) -> impl Iterator<Item = (usize, Owner)> {
 
 /// The thread slots in use, but for those whose owners' ids belong to another namespace.
 fn claimed(recording: &Recording) -> impl Iterator<Item = (usize, Owner)> {
+    claimed_with(recording, 0)
+}
+
+/// The thread slots in use whose flag for foreign ids is as given.
+fn claimed_with(recording: &Recording, foreign_flag: u32) -> impl Iterator<Item = (usize, Owner)> {
     let recorder = recording.recorder();
-    let is_ours = |writer: &Writer| writer.block().flags.get() & FOREIGN_IDS == 0;
-    (0..recorder.thread_slots().len())
-        .filter_map(move |thread_slot| Some((thread_slot, recorder.writer_at(thread_slot).filter(is_ours)?.owner())))
+    (0..recorder.thread_slots().len()).filter_map(move |thread_slot| {
+        let writer = recorder.writer_at(thread_slot)?;
+        (writer.block().flags.get() & FOREIGN_IDS == foreign_flag).then(|| (thread_slot, writer.owner()))
+    })
 }
 
 fn exists(owner: Owner) -> bool {

@@ -37,6 +37,7 @@ pub struct Supervisor {
     pub contact: Contact,
     agent: File,
     listener: UnixListener,
+    admission: Arc<Admission>,
     /// Connections that have not given the secret yet.
     unproven: AtomicUsize,
     /// The connections whose agents wait for an answer.
@@ -64,6 +65,7 @@ impl Supervisor {
             contact,
             agent: agent.context(NO_AGENT_FILE)?,
             listener: listener.context("cannot open a socket for the agent")?,
+            admission: Arc::new(Admission::new()),
             unproven: AtomicUsize::new(0),
             waiting: Mutex::default(),
             has_answered: AtomicBool::new(false),
@@ -79,12 +81,19 @@ impl Supervisor {
     pub fn serve(self, session: &Arc<Session>) -> Result<Arc<Self>> {
         let supervisor = Arc::new(self);
         let session = Arc::downgrade(session);
-        let admission = Arc::new(Admission::new());
         let accepting = Arc::clone(&supervisor);
-        thread::Builder::new().spawn(move || accepting.accept_forever(&admission, &session))?;
+        thread::Builder::new().spawn(move || accepting.accept_forever(&accepting.listener, &session))?;
         let beating = Arc::clone(&supervisor);
         thread::Builder::new().spawn(move || beating.beat_forever())?;
         Ok(supervisor)
+    }
+
+    /// Answers agents on one more socket, which has the same name in another network namespace.
+    pub fn serve_also(self: &Arc<Self>, listener: UnixListener, session: &Arc<Session>) -> Result<()> {
+        let accepting = Arc::clone(self);
+        let session = Arc::downgrade(session);
+        thread::Builder::new().spawn(move || accepting.accept_forever(&listener, &session))?;
+        Ok(())
     }
 
     /// Whether the program has been let go, and no process is waiting for its hooks just now.
@@ -107,11 +116,11 @@ impl Supervisor {
         }
     }
 
-    fn accept_forever(self: Arc<Self>, admission: &Arc<Admission>, session: &Weak<Session>) {
+    fn accept_forever(self: &Arc<Self>, listener: &UnixListener, session: &Weak<Session>) {
         loop {
-            let (permit, was_full) = admission.admit();
+            let (permit, was_full) = self.admission.admit();
             self.has_run_short.fetch_or(was_full, Ordering::Relaxed);
-            let stream = match self.listener.accept() {
+            let stream = match listener.accept() {
                 Ok((stream, _)) => stream,
                 Err(error) => {
                     self.has_run_short.fetch_or(error.raw_os_error() == Some(libc::EMFILE), Ordering::Relaxed);
@@ -120,7 +129,7 @@ impl Supervisor {
                 }
             };
             if self.unproven.load(Ordering::Relaxed) < MOST_UNPROVEN {
-                let supervisor = Arc::clone(&self);
+                let supervisor = Arc::clone(self);
                 let session = Weak::clone(session);
                 drop(thread::Builder::new().spawn(move || {
                     supervisor.talk(Connection::new(stream), &session);

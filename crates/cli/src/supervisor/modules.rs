@@ -18,7 +18,7 @@ pub(super) fn open(session: &Session, peer: Peer, path: &Path, file: Option<File
         Some(file) if path.as_os_str().is_empty() => fs::read_link(path_of(file)).unwrap_or_default(),
         _ => path.to_owned(),
     };
-    let problem = match file.map(|file| Object::of(file, &path)) {
+    let problem = match file.map(|file| Object::in_process(peer.pid, file, &path)) {
         Some(Ok(object)) => return Some(object),
         Some(Err(error)) => error.to_string(),
         None if limits::is_out_of_descriptors(peer.pid) => format!("could not be opened, as {NO_FREE_DESCRIPTOR}"),

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use slowcall_cpython::Unreadable;
 use slowcall_planner::{self as planner, Planner, Refusal};
 use slowcall_protocol::AllocatorKind;
-use slowcall_symbols::{DebugInfo, Error, Memo, Module, SourceFrame, Variable, VariableError};
+use slowcall_symbols::{DebugInfo, Error, Memo, Module, Root, SourceFrame, Variable, VariableError};
 
 use super::managed_code::ManagedCode;
 use super::python::Python;
@@ -81,6 +81,15 @@ pub fn is_installed_for_python(path: &str) -> bool {
 impl Object {
     /// The object for a file that was loaded as `path`.
     pub fn of(file: File, path: &Path) -> Result<&'static Self, Error> {
+        Self::open(file, path, None)
+    }
+
+    /// The same for a file of another process, which may be in a container.
+    pub fn in_process(pid: u32, file: File, path: &Path) -> Result<&'static Self, Error> {
+        Self::open(file, path, Some(pid))
+    }
+
+    fn open(file: File, path: &Path, pid: Option<u32>) -> Result<&'static Self, Error> {
         let about = file.metadata()?;
         let identity = Identity {
             device: about.dev(),
@@ -93,7 +102,9 @@ impl Object {
         if let Some(object) = known.get(&identity) {
             return Ok(object);
         }
-        let object = Self::new(Module::from_file(file, path)?, known.len(), path);
+        let root = pid.and_then(Root::of);
+        let path = &root.map_or_else(|| path.into(), |root| root.inner_path(path));
+        let object = Self::new(Module::from_file_in(root, file, path)?, known.len(), path);
         Ok(*known.entry(identity).or_insert(Box::leak(Box::new(object))))
     }
 

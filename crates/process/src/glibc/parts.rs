@@ -38,6 +38,7 @@ pub struct Libc {
     /// That of the pointer to what `dlerror` will report. Before glibc 2.34, `open_library` leaves that alone.
     pub dlerror_offset: Option<u64>,
     pub make_file: u64,
+    pub make_socket: u64,
     pub close: u64,
     pub open_library: u64,
     /// The `malloc` and `free` that the loader uses, if it is certain which those are.
@@ -66,6 +67,7 @@ impl Libc {
             errno_offset,
             dlerror_offset: dlerror_offset(libc, errno_offset),
             make_file: function(libc, &["memfd_create"])?,
+            make_socket: function(libc, &["socket"])?,
             // Unlike `close`, it is no cancellation point.
             close: function(libc, &["__close_nocancel", "close"])?,
             open_library: function(libc, &["dlopen", "__libc_dlopen_mode"])?,

@@ -10,6 +10,7 @@ use std::{fmt, io, iter};
 
 use anyhow::{Context, Result, anyhow};
 use slowcall_control::{Image, Loaded, Object};
+use slowcall_symbols::Root;
 
 use super::mapping::Mapping;
 use super::process::Process;
@@ -95,7 +96,8 @@ impl Process {
 
     /// The module whose code a mapping holds.
     pub fn module(&self, mapping: &Mapping) -> Result<Loaded> {
-        let object = Object::of(self.file_of(mapping)?, &mapping.path).map_err(|error| anyhow!("it {error}"))?;
+        let object = Object::in_process(self.pid, self.file_of(mapping)?, &mapping.path);
+        let object = object.map_err(|error| anyhow!("it {error}"))?;
         let address = object.module.address_of_code_at(mapping.offset).context("it is not mapped as a module")?;
         Ok(Loaded { object, bias: mapping.addresses.start.wrapping_sub(address) })
     }
@@ -103,15 +105,15 @@ impl Process {
     /// Opens a mapped file, even if it has been replaced or is in another namespace.
     fn file_of(&self, mapping: &Mapping) -> io::Result<File> {
         let Range { start, end } = mapping.addresses;
-        let in_root = self.path("root").join(mapping.path.strip_prefix("/").unwrap_or(&mapping.path));
         let open = |path: &Path| File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
         let is_same = |file: &File| file.metadata().is_ok_and(|about| about.ino() == mapping.inode);
         let file = open(&self.path(&format!("map_files/{start:x}-{end:x}"))).or_else(|_| {
-            [in_root, self.path("exe")]
-                .iter()
-                .filter_map(|path| open(path).ok())
-                .find(is_same)
-                .ok_or(io::ErrorKind::NotFound)
+            let by_path = match Root::of(self.pid) {
+                Some(root) => root.open(&root.inner_path(&mapping.path)),
+                None => open(&self.path("root").join(mapping.path.strip_prefix("/").unwrap_or(&mapping.path))),
+            };
+            let program = || open(&self.path("exe")).ok().filter(is_same);
+            by_path.ok().filter(is_same).or_else(program).ok_or(io::ErrorKind::NotFound)
         });
         file.or_else(|error| if mapping.is_agent() { slowcall_control::agent_file() } else { Err(error.into()) })
     }

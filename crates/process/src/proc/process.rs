@@ -63,6 +63,11 @@ impl Process {
         status.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
     }
 
+    /// The id that it knows itself by, if it is in another PID namespace than ours.
+    pub fn foreign_id(&self) -> Option<u32> {
+        self.status("NSpid")?.split_whitespace().skip(1).last()?.parse().ok()
+    }
+
     /// Whether its real and effective ids differ, which makes the loader ignore a preload after an `exec`.
     pub fn has_two_identities(&self) -> bool {
         let differ = |ids: String| ids.split_whitespace().next() != ids.split_whitespace().nth(1);

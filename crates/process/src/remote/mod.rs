@@ -4,6 +4,7 @@ mod agent;
 pub mod checks;
 mod commands;
 mod load;
+mod network;
 mod patching;
 
 pub use agent::Remote;

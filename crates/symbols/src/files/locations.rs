@@ -1,17 +1,47 @@
 //! Where debug files are kept, and how one is opened.
 
-use std::env;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
+use super::root::{Root, path_to};
 use crate::elf::{self, Elf, Error};
 
 pub(super) const DEBUG_ROOT: &str = "/usr/lib/debug";
-/// Maps a file that another names. Only a regular file is opened, since opening a device can have effects.
-pub(super) fn map(path: &Path) -> Result<Elf, Error> {
-    if !path.metadata()?.is_file() {
-        return Err(Error::NotElf);
-    }
-    Elf::map(&elf::open(path)?)
+
+/// A debug file that is mapped.
+pub(super) struct Found {
+    pub elf: Elf,
+    /// With symbolic links resolved.
+    pub real_path: PathBuf,
+}
+
+/// Maps what is at a path that another file names: first in the root of the module's process, and then in ours.
+///
+/// Either may be from another build. An empty file counts as none: debuginfod leaves one where the server had none.
+pub(super) fn map(root: Option<&Root>, path: &Path) -> impl Iterator<Item = Result<Found, Error>> {
+    let roots = root.map(Some).into_iter().chain([None]);
+    roots.filter_map(move |root| {
+        let file = match root.map_or_else(|| open_ours(path), |root| root.open(path)) {
+            Ok(file) if file.metadata().is_ok_and(|about| about.len() > 0) => file,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && root.is_none() && path.exists() => {
+                return Some(Err(error.into()));
+            }
+            _ => return None,
+        };
+        Some(Elf::map(&file).map(|elf| Found { elf, real_path: real_path(root, &file, path) }))
+    })
+}
+
+/// Only a regular file is opened, since opening a device can have effects.
+fn open_ours(path: &Path) -> io::Result<File> {
+    if path.metadata()?.is_file() { elf::open(path) } else { Err(io::ErrorKind::InvalidInput.into()) }
+}
+
+/// The path within `root` of a file that was opened as `path`, with symbolic links resolved.
+pub(crate) fn real_path(root: Option<&Root>, file: &File, path: &Path) -> PathBuf {
+    let shown = fs::read_link(path_to(file)).or_else(|_| path.canonicalize()).unwrap_or_else(|_| path.into());
+    root.map(|root| root.inner_path(&shown)).unwrap_or(shown)
 }
 
 /// Where a distribution installs the debug file for this build id, which is not empty.

@@ -1,6 +1,7 @@
 //! The files that a module is spread over: its own, a separate debug file, a `dwz` supplement, and split DWARF.
 
 mod locations;
+mod root;
 mod separate;
 mod split;
 mod supplement;
@@ -13,6 +14,8 @@ use std::sync::OnceLock;
 use gimli::{Dwarf, SectionId};
 
 use crate::elf::{Elf, Reader};
+pub(crate) use locations::real_path;
+pub use root::Root;
 use separate::Search;
 use split::Skeleton;
 pub(crate) use split::SplitUnit;
@@ -22,7 +25,9 @@ use units::load;
 /// A module's own file, and the others, each of which is looked for when it is first needed.
 pub(crate) struct ModuleFiles {
     pub elf: Elf,
-    /// The path of `elf`, with symbolic links resolved.
+    /// That of the process that loaded it, if it is not ours.
+    pub root: Option<&'static Root>,
+    /// The path of `elf` within that root, with symbolic links resolved.
     pub real_path: PathBuf,
     separate: OnceLock<Search>,
     mini_debug_info: OnceLock<Option<Elf>>,
@@ -32,9 +37,10 @@ pub(crate) struct ModuleFiles {
 }
 
 impl ModuleFiles {
-    pub fn new(elf: Elf, real_path: PathBuf) -> Self {
+    pub fn new(elf: Elf, root: Option<&'static Root>, real_path: PathBuf) -> Self {
         Self {
             elf,
+            root,
             real_path,
             separate: OnceLock::new(),
             mini_debug_info: OnceLock::new(),
@@ -46,7 +52,7 @@ impl ModuleFiles {
 
     /// The separate debug file.
     pub fn debug_file(&self) -> Option<&Elf> {
-        self.search().found.as_ref().map(|(file, _)| file)
+        self.search().found.as_ref().map(|found| &found.elf)
     }
 
     /// Why a separate debug file was found and ignored, if no better one was found.
@@ -62,13 +68,13 @@ impl ModuleFiles {
     /// The file that has the module's `.debug_info`.
     pub fn dwarf_file(&self) -> Option<(&Elf, &Path)> {
         let has_dwarf = |(file, _): &(&Elf, &Path)| file.debug_section(".debug_info").is_some();
-        let separate = || self.search().found.as_ref().map(|(file, path)| (file, path.as_path()));
+        let separate = || self.search().found.as_ref().map(|found| (&found.elf, found.real_path.as_path()));
         Some((&self.elf, self.real_path.as_path())).filter(has_dwarf).or_else(|| separate().filter(has_dwarf))
     }
 
     pub fn supplement(&self) -> &Supplement {
         self.supplement.get_or_init(|| match self.dwarf_file() {
-            Some((file, path)) => supplement::supplement(file, path),
+            Some((file, path)) => supplement::supplement(file, self.root, path),
             None => Supplement::Unneeded,
         })
     }
@@ -89,6 +95,6 @@ impl ModuleFiles {
     }
 
     fn search(&self) -> &Search {
-        self.separate.get_or_init(|| separate::search(&self.elf, &self.real_path))
+        self.separate.get_or_init(|| separate::search(&self.elf, self.root, &self.real_path))
     }
 }

@@ -3,9 +3,10 @@
 use std::ffi::OsStr;
 use std::io::Cursor;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::locations::{DEBUG_ROOT, downloaded_paths, installed_path, map};
+use super::Root;
+use super::locations::{DEBUG_ROOT, Found, downloaded_paths, installed_path, map};
 use crate::elf::{Elf, Table, c_string};
 
 const LARGEST_MINI_DEBUG_INFO: usize = 64 << 20;
@@ -13,13 +14,13 @@ const LARGEST_MINI_DEBUG_INFO: usize = 64 << 20;
 /// What came of looking for a separate debug file.
 #[derive(Default)]
 pub(super) struct Search {
-    pub found: Option<(Elf, PathBuf)>,
+    pub found: Option<Found>,
     /// Why a file was ignored, if none was accepted.
     pub problem: Option<String>,
 }
 
 /// Looks where gdb does: by build id, then by debug link, then among debuginfod's downloads.
-pub(super) fn search(module: &Elf, real_path: &Path) -> Search {
+pub(super) fn search(module: &Elf, root: Option<&Root>, real_path: &Path) -> Search {
     if Table::symtab(module).is_some() && module.debug_section(".debug_info").is_some() {
         return Search::default();
     }
@@ -34,16 +35,16 @@ pub(super) fn search(module: &Elf, real_path: &Path) -> Search {
 
     let mut problem = None;
     for path in candidates.into_iter().filter(|path| path != real_path) {
-        let fault = match map(&path) {
-            // debuginfod leaves an empty file to remember that the server had none.
-            Err(_) if !path.metadata().is_ok_and(|metadata| metadata.len() > 0) => continue,
-            Err(error) => error.to_string(),
-            Ok(file) => match fault_of(&file, build_id, link.map(|(_, checksum)| checksum)) {
-                Some(fault) => fault.to_owned(),
-                None => return Search { found: Some((file, path)), problem: None },
-            },
-        };
-        problem.get_or_insert(format!("the debug file {path:?} was ignored: it {fault}"));
+        for file in map(root, &path) {
+            let fault = match file {
+                Err(error) => error.to_string(),
+                Ok(file) => match fault_of(&file.elf, build_id, link.map(|(_, checksum)| checksum)) {
+                    Some(fault) => fault.to_owned(),
+                    None => return Search { found: Some(file), problem: None },
+                },
+            };
+            problem.get_or_insert(format!("the debug file {path:?} was ignored: it {fault}"));
+        }
     }
     Search { found: None, problem }
 }

@@ -78,7 +78,7 @@ impl ModuleFiles {
         let find = || {
             let (_, debug_path) = self.dwarf_file()?;
             let paths = [&self.real_path, debug_path].map(|path| path.with_added_extension("dwp"));
-            paths.iter().find_map(|path| locations::map(path).ok())
+            paths.iter().find_map(|path| self.files_at(path).next())
         };
         self.package.get_or_init(find).as_ref()
     }
@@ -90,10 +90,14 @@ impl ModuleFiles {
             let folder = self.real_path.parent()?;
             let paths =
                 [skeleton.written.clone(), folder.join(&skeleton.name), folder.join(skeleton.name.file_name()?)];
-            let mut files = paths.iter().filter_map(|path| locations::map(path).ok());
+            let mut files = paths.iter().flat_map(|path| self.files_at(path));
             files.find(|file| SplitUnit::find(load(file, SectionId::dwo_name), id).is_some())
         };
         skeleton.file.get_or_init(find).as_ref()
+    }
+
+    fn files_at(&self, path: &Path) -> impl Iterator<Item = Elf> {
+        locations::map(self.root, path).flatten().map(|found| found.elf)
     }
 
     /// The skeletons, by the ids of their units.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use gimli::Reader;
 
+use super::Root;
 use super::locations::{downloaded_paths, installed_path, map};
 use crate::elf::{Elf, c_string};
 
@@ -22,12 +23,11 @@ impl Supplement {
     }
 }
 
-/// Finds the supplement of `file`, which is at `path`.
-pub(super) fn supplement(file: &Elf, path: &Path) -> Supplement {
+/// Finds the supplement of `file`, which is at `real_path`.
+pub(super) fn supplement(file: &Elf, root: Option<&Root>, real_path: &Path) -> Supplement {
     let Some((name, id)) = gnu_supplement_link(file).or_else(|| standard_supplement_link(file)) else {
         return Supplement::Unneeded;
     };
-    let real_path = path.canonicalize().unwrap_or_else(|_| path.into());
     let linked = real_path.with_file_name(OsStr::from_bytes(name));
     let has_id = |found: &Elf| match standard_supplement_link(found) {
         // A supplement has the same section as the files that link to it, but without a name.
@@ -39,7 +39,7 @@ pub(super) fn supplement(file: &Elf, path: &Path) -> Supplement {
         candidates.push(installed_path(id));
         candidates.extend(downloaded_paths(id));
     }
-    match candidates.iter().filter_map(|path| map(path).ok()).find(has_id) {
+    match candidates.iter().flat_map(|path| map(root, path)).flatten().map(|found| found.elf).find(has_id) {
         Some(found) => Supplement::Found(found),
         None => Supplement::Missing(linked),
     }
@@ -72,7 +72,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let shared = file_with(&[(".debug_sup", &[&b"\x05\0\x01\0\x02"[..], checksum].concat())]);
         std::fs::write(folder.path().join("shared"), shared.bytes()).unwrap();
-        supplement(&file_with(&[(".debug_sup", b"\x05\0\0shared\0\x02ab")]), &folder.path().join("program"))
+        supplement(&file_with(&[(".debug_sup", b"\x05\0\0shared\0\x02ab")]), None, &folder.path().join("program"))
     }
 
     #[test]

@@ -11,10 +11,9 @@ mod symbol_index;
 mod vdso;
 
 use std::fmt;
-use std::fs::{self, File};
+use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use object::elf::{DF_TEXTREL, DT_FLAGS, DT_SONAME, DT_TEXTREL, PT_GNU_EH_FRAME};
@@ -22,7 +21,7 @@ use object::read::elf::SectionHeader;
 
 use crate::arch;
 use crate::elf::{self, Elf, Error, FdeIndex, Relocations, Segment};
-use crate::files::ModuleFiles;
+use crate::files::{self, ModuleFiles, Root};
 use crate::pattern::{Pattern, is_loader_name};
 use decoded::Decoded;
 pub(crate) use decoded::PlainFrame;
@@ -58,29 +57,34 @@ impl Module {
 
     /// Maps a file that was loaded as `path`, and closes the descriptor.
     pub fn from_file(file: File, path: &Path) -> Result<Self, Error> {
+        Self::from_file_in(None, file, path)
+    }
+
+    /// The same for a process that may have another root, in which its debug files are then looked for first.
+    pub fn from_file_in(root: Option<&'static Root>, file: File, path: &Path) -> Result<Self, Error> {
         let elf = Elf::map(&file)?;
         if !elf.segments_are_whole() {
             return Err(Error::Corrupt("segments"));
         }
-        let real_path = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).or_else(|_| path.canonicalize());
-        Ok(Self::new(elf, path, real_path.unwrap_or_else(|_| path.into())))
+        Ok(Self::new(ModuleFiles::new(elf, root, files::real_path(root, &file, path)), path))
     }
 
     /// The module that `builder` describes, as if loaded as `libshop.so`.
     #[cfg(test)]
     pub(crate) fn built(builder: elf::fixture::Builder) -> Self {
         let path = Path::new("libshop.so");
-        Self::new(Elf::parse(builder.bytes()).unwrap(), path, path.into())
+        Self::new(ModuleFiles::new(Elf::parse(builder.bytes()).unwrap(), None, path.into()), path)
     }
 
-    fn new(elf: Elf, path: &Path, real_path: PathBuf) -> Self {
+    fn new(files: ModuleFiles, path: &Path) -> Self {
+        let elf = &files.elf;
         let soname = elf.dynamic_strings(DT_SONAME).next();
         Self {
             name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             soname,
             code: elf.code_ranges(),
             stubs: elf.stub_ranges(),
-            files: ModuleFiles::new(elf, real_path),
+            files,
             fdes: OnceLock::new(),
             function_ranges: OnceLock::new(),
             relocations: OnceLock::new(),
@@ -100,6 +104,11 @@ impl Module {
     /// The file name that it was loaded as.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The root of the process that loaded it, if that is not ours.
+    pub fn root(&self) -> Option<&'static Root> {
+        self.files.root
     }
 
     /// The name that other modules know it by, if it has one.

@@ -7,6 +7,7 @@ use object::elf::FileHeader64;
 
 use super::Module;
 use crate::elf::{Elf, LE};
+use crate::files::ModuleFiles;
 
 /// Its name in `/proc/PID/maps`.
 const NAME: &str = "[vdso]";
@@ -24,7 +25,7 @@ impl Module {
         let len = header.e_shoff.get(LE) as usize + sections_len;
         // SAFETY: the kernel maps the whole file, which ends with its section headers.
         let image = unsafe { std::slice::from_raw_parts(start.cast::<u8>(), len) };
-        Some(Self::new(Elf::parse(image.to_vec()).ok()?, Path::new(NAME), NAME.into()))
+        Some(Self::new(ModuleFiles::new(Elf::parse(image.to_vec()).ok()?, None, NAME.into()), Path::new(NAME)))
     }
 }
 

@@ -22,7 +22,7 @@ impl ThreadId {
 
     /// The id that it knows itself by.
     pub fn own_id(self) -> u32 {
-        foreign_id(self.tid).unwrap_or(self.tid)
+        Process { pid: self.tid }.foreign_id().unwrap_or(self.tid)
     }
 
     pub(super) fn path(self, name: &str) -> std::path::PathBuf {
@@ -78,6 +78,16 @@ impl Namespaces {
         (thread != waiter && (thread.pid == waiter.pid || !is_in_same_process)).then_some(thread)
     }
 
+    /// The ids that the recording has for a thread, or would have. A thread of any other process keeps ours.
+    pub fn as_recorded(&self, thread: ThreadId) -> Owner {
+        let Some((&pid, _)) = self.processes.iter().find(|&(_, &ours)| ours == Some(thread.pid)) else {
+            return Owner { pid: thread.pid, tid: thread.tid };
+        };
+        // A waker may have ended by now.
+        let known = self.threads.iter().find(|&(&(pid, _), &tid)| ThreadId { pid, tid } == thread);
+        Owner { pid, tid: known.map_or_else(|| thread.own_id(), |(&(_, foreign_tid), _)| foreign_tid) }
+    }
+
     fn is_foreign(&self, pid: u32) -> bool {
         self.processes.values().any(|&ours| ours == Some(pid))
     }
@@ -100,21 +110,16 @@ impl Namespaces {
         };
         known(&self.threads).or_else(|| {
             let threads = Process { pid }.threads().into_iter();
-            self.threads.extend(threads.filter_map(|tid| Some(((pid, foreign_id(tid)?), tid))));
+            self.threads.extend(threads.filter_map(|tid| Some(((pid, Process { pid: tid }.foreign_id()?), tid))));
             known(&self.threads)
         })
     }
 }
 
-/// A thread's id in its own namespace, if that is not ours.
-fn foreign_id(tid: u32) -> Option<u32> {
-    Process { pid: tid }.status("NSpid")?.split_whitespace().skip(1).last()?.parse().ok()
-}
-
 /// `None` if two containers have one each, as the recording can't tell those apart.
 fn find_process(foreign_pid: u32, members: &Members) -> Option<u32> {
     let is_recorded = |process: &Process| members.ask(*process) == Membership::Member;
-    let mut found = Process::all().filter(|process| foreign_id(process.pid) == Some(foreign_pid)).filter(is_recorded);
+    let mut found = Process::all().filter(|process| process.foreign_id() == Some(foreign_pid)).filter(is_recorded);
     let first = found.next()?;
     found.next().is_none().then_some(first.pid)
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use slowcall_profile::{Lock, Relation};
+use slowcall_record::Owner;
 
-use crate::kernel::{Name, ThreadId};
+use crate::kernel::Name;
 use crate::stacks::{Place, Stack};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -71,7 +72,8 @@ pub struct Wait {
 /// A thread that kept another waiting.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Other {
-    pub id: ThreadId,
+    /// As the profile has those of its calls.
+    pub id: Owner,
     pub name: String,
     pub relation: Relation,
 }

@@ -111,6 +111,6 @@ impl Threads {
 
     pub fn other(&self, id: ThreadId, relation: Relation) -> Arc<Other> {
         let name = self.watched.get(&id).map_or_else(|| id.name(), |thread| thread.name.clone());
-        Arc::new(Other { id, name, relation })
+        Arc::new(Other { id: self.tools.namespaces.as_recorded(id), name, relation })
     }
 }
