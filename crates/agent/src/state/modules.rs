@@ -49,7 +49,9 @@ pub fn is_loaded(bias: u64, span: &Range<u64>) -> bool {
 
 /// Whether the code at `address`, which is running, has an unwind entry. `None` if it is in no module.
 pub fn has_unwind_entry(address: usize) -> Option<bool> {
-    let module = loaded().find(|module| module.span().contains(&address))?;
+    // One module can lie in a gap between the segments of another.
+    let around = loaded().filter(|module| module.span().contains(&address));
+    let module = around.max_by_key(|module| module.span().start)?;
     let table = module.unwind_table.load(Acquire);
     // SAFETY: the table is that of the module, which can't be unloaded while its code is on the stack.
     Some(table != 0 && unsafe { unwind_table::covers(table, address) })
@@ -76,7 +78,7 @@ pub fn rescan(control: &ControlLock, mut report: impl FnMut(Change)) {
     }
     for map in maps().filter(|map| known(map).is_none()) {
         let Some(span) = add(map) else { continue };
-        if span.contains(&program::vdso()) {
+        if span.start == program::vdso() {
             find_vdso_clock(map);
         } else if !map.is_agent() {
             report(Change::Loaded { bias: map.bias as u64, path: map.name() });

@@ -65,14 +65,16 @@ pub(crate) struct Global {
 }
 
 impl Image {
-    /// The index of the module that holds a run-time address.
+    /// The index of the module that holds a run-time address. One module can lie in a gap between another's segments.
     pub fn index_at(&self, address: u64) -> Option<usize> {
-        self.0.iter().position(|loaded| loaded.span().contains(&address))
+        let around = self.0.iter().map(Loaded::span).enumerate().filter(|(_, span)| span.contains(&address));
+        around.max_by_key(|(_, span)| span.start).map(|(index, _)| index)
     }
 
     /// The index of the module that holds `address`, and the address in its file.
     pub(crate) fn find(&self, address: RunTimeAddress) -> Option<(usize, u64)> {
-        self.0.iter().enumerate().find_map(|(index, loaded)| Some((index, loaded.file_address(address)?)))
+        let index = self.index_at(address.0)?;
+        Some((index, self.0[index].file_address(address)?))
     }
 
     /// The function that starts at a run-time address, with the index of its module, or why there is none.
