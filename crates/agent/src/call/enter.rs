@@ -142,12 +142,19 @@ fn open(context: &mut WriteContext, timed: Timed, entry: &Entry, gate: &mut Opti
     };
     match relation {
         stacks::CallRelation::TailCall => flags |= TAIL,
-        stacks::CallRelation::OnOtherStack => stacks::mark_unseen_switch(context),
+        stacks::CallRelation::OnOtherStack => {
+            stacks::mark_unseen_switch(context);
+            // Its end must take the boundary away too.
+            flags |= UNUSUAL;
+        }
         // Another recording may be waiting for the same return.
         stacks::CallRelation::Nested if inherited.is_some() => flags |= UNUSUAL,
         stacks::CallRelation::Nested => {}
     }
-    let Some(call) = context.writer.prepare(function, flags) else { return false };
+    let Some(call) = context.writer.prepare(function, flags) else {
+        context.writer.remove_dead();
+        return false;
+    };
     call.return_slot.set(slot as u64);
     call.as_hooked().gate_token.set(stacks::token_of(chosen));
     call.arguments.iter().zip(entry.registers.arguments).for_each(|(field, value)| field.set(value as u64));
