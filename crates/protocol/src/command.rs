@@ -48,7 +48,7 @@ pub mod recording_options {
     pub const CALLBACKS: u64 = 1 << 7;
     /// The recording slot is that of [`Command::OpenListeners`](super::Command::OpenListeners).
     pub const LISTENERS: u64 = 1 << 8;
-    /// Make none of the system calls that tell what a descriptor is.
+    /// Make none of the system calls that tell what a descriptor is, or whether a mutex is held.
     pub const NO_QUESTIONS: u64 = 1 << 12;
 }
 

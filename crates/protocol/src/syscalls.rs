@@ -17,8 +17,8 @@ pub enum Purpose {
     Rouse,
     /// To learn whether the thread that handed a span on has run since. Without it that time is not called waiting.
     OtherClock,
-    /// To learn what a descriptor is, for stalls. Without it, more waits are taken for idle ones.
-    Descriptors,
+    /// To learn what a descriptor is or whether a mutex is held, for stalls. Without it, more waits pass for idle ones.
+    Questions,
     /// Only under `peek`.
     Peek,
     /// Only when the program uses the library.
@@ -117,9 +117,10 @@ pub const SYSCALLS: &[Syscall] = table! {
     Hook SYS_rt_sigprocmask(usize::MAX, 0, 0, 8);
     Rouse SYS_futex(0, libc::FUTEX_WAKE, 1);
     OtherClock SYS_clock_gettime(cpu_clock_of(1));
-    Descriptors SYS_fstat(DESCRIPTOR);
-    Descriptors SYS_getsockname(DESCRIPTOR);
-    Descriptors SYS_getpeername(DESCRIPTOR);
+    Questions SYS_fstat(DESCRIPTOR);
+    Questions SYS_getsockname(DESCRIPTOR);
+    Questions SYS_getpeername(DESCRIPTOR);
+    Questions SYS_futex(0, libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG);
     Peek SYS_process_vm_readv(0, 0, 1, 0, 1);
     Library SYS_mmap(0, 0, READ_WRITE, ANONYMOUS, usize::MAX);
     Library SYS_nanosleep();

@@ -378,6 +378,10 @@ impl Work {
         self.forget(client);
     }
 
+    pub fn has_closed(&self) -> bool {
+        self.has_closed
+    }
+
     pub fn asked(&mut self, upstream: u32) {
         self.asked |= bit(upstream);
         self.has_io = true;

@@ -22,7 +22,8 @@ pub const WRITTEN: u32 = 3;
 #[inline(always)]
 pub fn open_log(routine: &Routine) -> u32 {
     let is_in_event_loop = routine.is_open && routine.is_proven && routine.home.class == Class::Multiplexer;
-    if is_in_event_loop { routine.work.touched << KIND_BITS | KNOWN } else { 0 }
+    // A read ends the effect of a close, and a write after it would hide it from the log.
+    if is_in_event_loop && !routine.work.has_closed() { routine.work.touched << KIND_BITS | KNOWN } else { 0 }
 }
 
 /// Whether a log holds a transfer that the routine has yet to hear of.
@@ -31,7 +32,7 @@ pub fn has_news(log: u32) -> bool {
     log & READ != 0
 }
 
-/// Tells the routine of that transfer. Those before it would have left no other trace.
+/// Tells the routine of that transfer. An earlier read that is still unanswered is lost, so a wait may pass for idle.
 #[inline(always)]
 pub fn replay(log: u32, routine: &mut Routine) {
     let client = log >> KIND_BITS;

@@ -99,7 +99,7 @@ fn socket_arguments() -> [u64; 6] {
 /// Whether an agent could start in a program that this process executes. It would inherit the filters unawares.
 pub fn may_follow_exec(times_stretches: bool) -> bool {
     let mut purposes = [Purpose::SetUp, Purpose::Conversation, Purpose::Hook].into_iter();
-    !process::avoids_syscalls() && purposes.all(allows) && (!times_stretches || allows(Purpose::Descriptors))
+    !process::avoids_syscalls() && purposes.all(allows) && (!times_stretches || allows(Purpose::Questions))
 }
 
 /// Whether the calling thread can read the CPU's counter, on which the kernel's clocks in the vDSO depend too.

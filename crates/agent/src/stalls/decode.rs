@@ -95,10 +95,8 @@ fn condition(tracker: &mut Tracker, call: WaitCall, object: u32, entry: &mut Ent
 /// A thread that parks uses one futex for whatever it waits for, so the address tells nothing.
 #[inline(never)]
 fn futex(tracker: &mut Tracker, address: usize, operation: i32, expected: u32, entry: &mut Entry) {
-    /// The value of a mutex that has waiters, in Rust's std and wherever Drepper's design is followed.
-    const CONTENDED: u32 = 2;
     match operation & libc::FUTEX_CMD_MASK {
-        libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if expected == CONTENDED => {
+        libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if expected == locks::CONTENDED => {
             locks::enter(tracker, WaitCall::Futex, address, entry);
         }
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => condition(tracker, WaitCall::Futex, 0, entry),

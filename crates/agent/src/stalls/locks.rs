@@ -3,18 +3,20 @@
 //! A mutex is taken in turns once a thread has been seen to hold it through an idle wait.
 
 use slowcall_intercept::stubs::Entry;
+use slowcall_intercept::sys;
 use slowcall_protocol::WaitCall;
 use slowcall_record::Ticks;
 
 use super::tracker::{Tracker, wait_at};
 use super::{sharing, stretch};
-use crate::capture::memory::Memory;
 use crate::idle::routine::{Class, Evidence, Verdict};
 use crate::state::stalls::{Awaited, Held, StallState};
 use crate::state::writers::WriteContext;
 
 /// Where a `pthread_mutex_t` has its owner's id.
 const OWNER_AT: usize = 8;
+/// The value of a mutex that has waiters, in Rust's std and wherever Drepper's design is followed.
+pub const CONTENDED: u32 = 2;
 
 /// The thread is about to wait for the mutex at `address`.
 #[inline(never)]
@@ -46,9 +48,9 @@ pub fn was_turn(state: &StallState) -> bool {
 }
 
 /// The thread now has the mutex that it waited for.
-pub fn hold(state: &mut StallState) {
+pub fn hold(state: &mut StallState, now: Ticks) {
     let Awaited { buffer: address, since, call, .. } = state.awaited;
-    state.held = Held { address, since, is_pthread: call == WaitCall::Mutex as u8 };
+    state.held = Held { address, since, taken_at: now, is_pthread: call == WaitCall::Mutex as u8 };
 }
 
 /// The thread is about to wake those that wait at `address`.
@@ -65,22 +67,38 @@ pub fn release(tracker: &mut Tracker, address: usize) {
     }
 }
 
-/// The thread is going idle. If it still has the mutex that it last waited for, gives the start of that wait.
+/// The thread is going idle at `now`. If it still has the mutex that it last waited for, that wait was an idle one, and
+/// this gives the time at which the stretch really ended.
 #[inline(always)]
-pub fn idle_since(state: &mut StallState, context: &WriteContext, call: WaitCall) -> Option<Ticks> {
+pub fn idle_since(
+    state: &mut StallState,
+    context: &WriteContext,
+    call: WaitCall,
+    may_ask: bool,
+    now: Ticks,
+) -> Option<Ticks> {
     let held = core::mem::take(&mut state.held);
     // A condition's wait releases its mutex.
-    if held.address == 0 || call == WaitCall::Condvar || (held.is_pthread && !is_owner(context, held.address)) {
+    if held.address == 0 || call == WaitCall::Condvar {
+        return None;
+    }
+    let is_fresh = stretch::is_instant(context, held.taken_at, now);
+    if !is_still_held(context, &held, may_ask).unwrap_or(is_fresh) {
         return None;
     }
     sharing::note_turn(held.address);
-    Some(held.since)
+    // After a turn that began this stretch, the thread may have done a job and then taken the mutex without a wait.
+    let has_begun_stretch = held.since < context.writer.stretch().start.get();
+    (is_fresh || !has_begun_stretch).then_some(held.since)
 }
 
-/// The mutex may have been freed.
+/// The kernel looks, since the mutex may have been released and be unmapped at any moment.
 #[inline(never)]
-fn is_owner(context: &WriteContext, mutex: usize) -> bool {
-    let tid = context.writer.owner().tid;
-    let owner = Memory::new(context, &raw const tid as usize).read(mutex.wrapping_add(OWNER_AT), size_of::<u32>());
-    owner == (tid.into(), size_of::<u32>())
+fn is_still_held(context: &WriteContext, held: &Held, may_ask: bool) -> Option<bool> {
+    match held.is_pthread {
+        _ if !may_ask => None,
+        true => sys::holds_value(held.address.wrapping_add(OWNER_AT), context.writer.owner().tid),
+        // A latch or a counter can have that value too, but not after its wait.
+        false => sys::holds_value(held.address, CONTENDED),
+    }
 }

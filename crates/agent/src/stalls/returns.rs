@@ -29,8 +29,8 @@ pub fn finish(tracker: &mut Tracker, frame: &Return) -> bool {
         if state.awaited.verdict != Verdict::Inside || state.awaited.is_lock {
             end_wait(state, context, frame, call, result);
         }
-        if state.awaited.is_lock {
-            locks::hold(state);
+        if state.awaited.is_lock && !is_timeout(call, result) {
+            locks::hold(state, Ticks(context.recording.now()));
         }
         match call {
             WaitCall::Accept if result >= 0 => accepted(state, result),

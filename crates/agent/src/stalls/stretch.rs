@@ -38,8 +38,12 @@ pub fn may_be_stall(context: &WriteContext, now: Ticks) -> bool {
 
 /// Whether it has only just begun.
 pub fn is_young(context: &WriteContext) -> bool {
-    let age = Ticks(context.recording.now()).saturating_sub(context.writer.stretch().start.get());
-    age < ticks(context, EMPTY_MICROSECONDS)
+    is_instant(context, context.writer.stretch().start.get(), Ticks(context.recording.now()))
+}
+
+/// Whether the time from `since` to `now` is too short for any work.
+pub fn is_instant(context: &WriteContext, since: Ticks, now: Ticks) -> bool {
+    now.saturating_sub(since) < ticks(context, EMPTY_MICROSECONDS)
 }
 
 #[inline(always)]

@@ -21,7 +21,7 @@ pub type Arguments = [usize; 5];
 pub struct Observation {
     /// It has seen all that the process has done.
     pub is_from_start: bool,
-    /// It may ask the kernel about descriptors.
+    /// It may ask the kernel about descriptors and mutexes.
     pub may_ask: bool,
 }
 
@@ -49,7 +49,8 @@ impl Tracker<'_> {
         let verdict = self.state.routine.judge(&wait, evidence);
         let mut awaited = Awaited { wait, verdict, call: call as u8, descriptor: -1, ..Awaited::default() };
         if verdict != Verdict::Inside {
-            self.record(|state, context| act(state, context, &mut awaited, evidence, call));
+            let may_ask = self.observation.may_ask;
+            self.record(|state, context| act(state, context, &mut awaited, evidence, call, may_ask));
         }
         awaited
     }
@@ -104,7 +105,14 @@ impl Tracker<'_> {
 }
 
 #[inline(always)]
-fn act(state: &mut StallState, context: &mut WriteContext, awaited: &mut Awaited, evidence: Evidence, call: WaitCall) {
+fn act(
+    state: &mut StallState,
+    context: &mut WriteContext,
+    awaited: &mut Awaited,
+    evidence: Evidence,
+    call: WaitCall,
+    may_ask: bool,
+) {
     let wait = awaited.wait;
     awaited.since = Ticks(context.recording.now());
     // A stall must not wait for the client's next request in order to be reported.
@@ -124,7 +132,9 @@ fn act(state: &mut StallState, context: &mut WriteContext, awaited: &mut Awaited
         Verdict::Idle | Verdict::Parked => {
             let is_last = awaited.verdict == Verdict::Parked && state.routine.is_winding_down();
             let last_answer = Some(state.answered_at).filter(|&at| is_last && at != Ticks::ZERO);
-            let end = locks::idle_since(state, context, call).or(last_answer).unwrap_or(awaited.since);
+            let end = locks::idle_since(state, context, call, may_ask, awaited.since)
+                .or(last_answer)
+                .unwrap_or(awaited.since);
             if state.routine.is_open && state.routine.counts_until(&wait, awaited.verdict) {
                 stretch::end(state, context, end, awaited.since);
             }

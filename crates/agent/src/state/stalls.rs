@@ -57,6 +57,8 @@ pub struct Held {
     pub address: usize,
     /// When the wait began.
     pub since: Ticks,
+    /// When it ended.
+    pub taken_at: Ticks,
     /// Its release is not seen, but it names its owner.
     pub is_pthread: bool,
 }

@@ -161,7 +161,7 @@ impl Attached {
             None,
         )?;
         let foreign = if checks::is_in_other_pid_namespace(process) { recording_options::FOREIGN_IDS } else { 0 };
-        let options = options | if allowed.may_ask_of_descriptors { 0 } else { recording_options::NO_QUESTIONS };
+        let options = options | if allowed.may_ask_questions { 0 } else { recording_options::NO_QUESTIONS };
         let recording_slot =
             session.recording.open_in_agent(&mut Logged { agent: &mut remote, pid: process.pid }, options | foreign)?;
         session.welcome(process.pid);

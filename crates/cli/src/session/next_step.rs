@@ -32,6 +32,10 @@ pub fn advise(profile: &mut Profile, target: &Target, busiest: &[String]) {
         None if loops().any(|function| !function.causes.is_empty()) => {
             ("To see each stall's stacks in full:", "slowcall report --top 20".to_owned())
         }
+        None if profile.functions.iter().any(|function| function.background && !function.causes.is_empty()) => (
+            "Only background threads had stalls. To wait for another, watch for longer:",
+            command(profile, target, "--every 10s"),
+        ),
         None if loops().next().is_some() => {
             ("No stretch was late. To wait for one, watch for longer:", command(profile, target, "--every 10s"))
         }

@@ -11,7 +11,7 @@ use core::ffi::{c_int, c_long};
 use confinement::Permit;
 pub use descriptor::Descriptor;
 pub use mapping::Mapping;
-pub use pages::{can_test_pages, can_wipe_on_fork, is_readable, read_own_memory};
+pub use pages::{can_test_pages, can_wipe_on_fork, holds_value, is_readable, read_own_memory};
 
 pub use crate::arch::PAGE;
 

@@ -32,6 +32,19 @@ pub fn is_readable(address: usize) -> bool {
             == Err(Errno(libc::EINVAL))
 }
 
+/// Whether the 32-bit word at `address` is readable and has this value. `None` if the kernel may not be asked.
+///
+/// Unlike a check and then a read, it is safe against another thread that unmaps the page.
+pub fn holds_value(address: usize, value: u32) -> Option<bool> {
+    let operation = (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG) as usize;
+    // SAFETY: with no waiter to wake and none to move, it only compares.
+    match unsafe { call(libc::SYS_futex, [address, operation, 0, 0, address, value as usize]) } {
+        Ok(_) => Some(true),
+        Err(super::Errno(libc::EAGAIN | libc::EFAULT)) => Some(false),
+        Err(_) => None,
+    }
+}
+
 /// Copies from this process's own memory as far as that is readable, and gives the number of bytes. Unlike a check and
 /// then a read, it is safe against another thread that unmaps the pages.
 pub fn read_own_memory(pid: u32, address: usize, out: &mut [u8]) -> usize {

@@ -30,8 +30,8 @@ pub struct Allowed {
     pub may_converse: bool,
     /// Waking the watcher.
     pub may_rouse: bool,
-    /// Asking what a descriptor is.
-    pub may_ask_of_descriptors: bool,
+    /// Asking what a descriptor is, or whether a mutex is held.
+    pub may_ask_questions: bool,
     /// Whether a thread may read the CPU clock of another.
     pub may_read_other_clocks: bool,
 }
@@ -57,7 +57,7 @@ pub fn check(filters: &Filters, pid: u32, hooks_make_calls: bool) -> Result<Allo
     Ok(Allowed {
         may_converse: is_safe(Purpose::Conversation),
         may_rouse: is_safe(Purpose::Rouse),
-        may_ask_of_descriptors: is_safe(Purpose::Descriptors),
+        may_ask_questions: is_safe(Purpose::Questions),
         may_read_other_clocks: is_safe(Purpose::OtherClock),
     })
 }
