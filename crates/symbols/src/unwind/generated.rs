@@ -82,8 +82,12 @@ impl Stack<'_> {
             return None;
         }
         self.code(address.0.checked_sub(size_of::<Window>() as u64)?).filter(way_out::ends_with_call)?;
-        let is_v8 = generated.v8_module().is_some();
-        let way_out = if is_v8 { Some(WayOut::FramePointer) } else { self.way_out(address, true) };
+        let way_out = match self.way_out(address, true) {
+            found if generated.v8_module().is_none() => found,
+            // This is another JIT's, such as an addon's. Its depth is not trusted, as V8's callees pop their arguments.
+            Some(WayOut::Bare { .. }) => None,
+            _ => Some(WayOut::FramePointer),
+        };
         known.borrow_mut().insert(address.0, way_out);
         Some(way_out)
     }

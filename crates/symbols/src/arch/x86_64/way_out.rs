@@ -38,7 +38,8 @@ struct Path {
     /// The frame pointer's register still has the value that it had at the start.
     keeps_frame_pointer: bool,
     has_pushed_frame_pointer: bool,
-    is_after_call: bool,
+    /// What `risen` was at its last call. What follows a call that never returns is the next function.
+    risen_at_call: Option<i64>,
 }
 
 /// `None` if no path within reach tells.
@@ -49,7 +50,7 @@ pub(crate) fn find(start: Start, read: &dyn Fn(u64) -> Option<Window>) -> Option
         risen: Some(0),
         keeps_frame_pointer: true,
         has_pushed_frame_pointer: false,
-        is_after_call,
+        risen_at_call: is_after_call.then_some(0),
     }];
     let mut branched_to = Vec::new();
     let mut by_tail_call = None;
@@ -62,14 +63,17 @@ pub(crate) fn find(start: Start, read: &dyn Fn(u64) -> Option<Window>) -> Option
         }
         path.address = instruction.next_ip();
         match instruction.flow_control() {
-            // What follows a call that never returns is the next function, which sets up a frame of its own.
+            // This is padding, or the next function as it sets up a frame of its own.
+            FlowControl::Next if instruction.mnemonic() == Mnemonic::Hlt || bytes.starts_with(&[0, 0]) => {}
             FlowControl::Next if is_move(&instruction, Register::RBP, Register::RSP) => {}
             FlowControl::Next => pending.push(path.after(&instruction)),
             FlowControl::Call | FlowControl::IndirectCall if calls_have_frames => {
                 return path.keeps_frame_pointer.then_some(WayOut::FramePointer);
             }
             // Paths without calls are the more certain, and go first.
-            FlowControl::Call | FlowControl::IndirectCall => pending.insert(0, Path { is_after_call: true, ..path }),
+            FlowControl::Call | FlowControl::IndirectCall => {
+                pending.insert(0, Path { risen_at_call: path.risen.or(Some(0)), ..path })
+            }
             flow @ (FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch) => {
                 let target = instruction.near_branch64();
                 if !branched_to.contains(&target) {
@@ -96,7 +100,7 @@ impl Path {
         match (instruction.mnemonic(), instruction.op0_register()) {
             (Mnemonic::Ret, _) => self.return_address_on_top(),
             (Mnemonic::Pop, Register::RBP) => self.frame_pointer_on_top(),
-            _ if is_move(instruction, Register::RBP, Register::RSP) && !self.is_after_call => {
+            _ if is_move(instruction, Register::RBP, Register::RSP) && self.risen_at_call.is_none() => {
                 self.frame_pointer_on_top()
             }
             _ => None,
@@ -104,7 +108,8 @@ impl Path {
     }
 
     fn return_address_on_top(self) -> Option<WayOut> {
-        let depth = u64::try_from(self.risen?).ok()?;
+        // A function that calls has moved the stack to align it, so this would be the return of the next one.
+        let depth = u64::try_from(self.risen.filter(|&risen| Some(risen) != self.risen_at_call)?).ok()?;
         self.keeps_frame_pointer.then_some(WayOut::Bare { depth })
     }
 
@@ -115,7 +120,8 @@ impl Path {
             return Some(WayOut::Saved { depth: u64::try_from(risen).ok()? });
         }
         // Code that has moved the stack first may be building the frame for its caller.
-        (self.keeps_frame_pointer && risen == -WORD.cast_signed()).then_some(WayOut::Bare { depth: 0 })
+        let is_prologue = self.risen_at_call.is_none() && risen == -WORD.cast_signed();
+        (self.keeps_frame_pointer && is_prologue).then_some(WayOut::Bare { depth: 0 })
     }
 
     fn after(mut self, instruction: &Instruction) -> Self {
@@ -182,6 +188,13 @@ mod tests {
     fn the_function_after_a_call_that_never_returns_tells_nothing() {
         // call *%rcx
         assert_eq!(way_out(&[&[0xff, 0xd1], FRAMED].concat(), 0, false), None);
+    }
+
+    #[test]
+    fn nor_does_one_that_has_no_frame() {
+        // Padding with `nop`, `hlt` or zeros, and then `ret` alone or after `push %rbp; pop %rbp`.
+        let nexts: [&[u8]; 4] = [&[0x90, 0xc3], &[0x90, 0x55, 0x5d, 0xc3], &[0xf4, 0x58, 0xc3], &[0, 0, 0x58, 0xc3]];
+        assert_eq!(nexts.map(|next| way_out(&[&[0xff, 0xd1], next].concat(), 0, false)), [None; 4]);
     }
 
     #[test]
