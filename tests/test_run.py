@@ -3,6 +3,7 @@
 import functools
 import os
 import pty
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -287,3 +288,14 @@ def test_a_reader_that_has_left_is_no_error(shop, arguments):
     outcome = shop.slowcall(*arguments, stdout=writing)
     os.close(writing)
     assert (outcome.status, outcome.stderr) == (0, "")
+
+
+@pytest.mark.needs("strace")
+def test_a_debug_file_that_is_slow_to_open_loses_no_hook(shop):
+    libc = shop.execute("cc", "-print-file-name=libc.so.6").stdout.strip()
+    build_id = re.search(r"Build ID: (\w\w)(\w+)", shop.execute("readelf", "--notes", libc).stdout)
+    debug_file = f"/usr/lib/debug/.build-id/{build_id[1]}/{build_id[2]}.debug"
+    delayed = ["strace", "-f", "-o", "trace", "-P", debug_file, "-e", "inject=openat:delay_enter=2s:when=1"]
+    outcome = shop.execute(*delayed, SLOWCALL, "run", "-f", "handle", "--", shop.build("napper.c"))
+    assert "DELAYED" in (shop.folder / "trace").read_text()
+    assert outcome.profile.function("handle")["calls"] == 300

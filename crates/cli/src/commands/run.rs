@@ -60,9 +60,12 @@ pub fn profile(configuration: Configuration, command: &[OsString], output: Optio
     let words = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let session = Session::new(configuration, words, output)?;
     let supervisor = Supervisor::for_launch()?;
-    let read_ahead = || HeadStart::read(session.hooker.spec(), executable.program());
-    let (child, head_start) = executable.launch(&supervisor, read_ahead)?;
+    let starting = executable.launch(&supervisor)?;
+    let head_start = HeadStart::open(executable.program());
+    // The agent gives up on a silent supervisor, and a debug file may be slow to open.
     let supervisor = supervisor.serve(&session)?;
+    let head_start = head_start.read(session.hooker.spec());
+    let child = starting.wait_for_exec()?;
     session.start_threads()?;
     head_start.scan();
 

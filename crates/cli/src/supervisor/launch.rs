@@ -76,8 +76,8 @@ impl Executable {
         self.program.path()
     }
 
-    /// Starts the program, and runs `meanwhile` until it has been executed. No other thread may be running.
-    pub fn launch<T>(&self, supervisor: &Supervisor, meanwhile: impl FnOnce() -> T) -> Result<(Child, T)> {
+    /// Forks the child that is to execute the program. No other thread may be running.
+    pub fn launch(&self, supervisor: &Supervisor) -> Result<Starting> {
         check_preloading()?;
         let path = c_string(self.path.clone().into());
         let arguments: Vec<_> = self.arguments.iter().cloned().map(c_string).collect();
@@ -111,10 +111,7 @@ impl Executable {
             }
         };
         drop(errno_writer);
-        let result = meanwhile();
-        self.wait_for_exec(errno_reader.into())?;
-        log::step(format_args!("started {:?} as process {child}", self.path));
-        Ok((Child { pid: child, awaited }, result))
+        Ok(Starting { child: Child { pid: child, awaited }, path: self.path.clone(), failures: errno_reader.into() })
     }
 
     /// slowcall's own environment, and after it the variables that load the agent.
@@ -125,12 +122,22 @@ impl Executable {
         let own = std::env::vars_os().map(|(name, value)| [name, value].join(OsStr::new("=")));
         Ok(own.chain(added.split_terminator('\0').map(OsString::from)).map(c_string).collect())
     }
+}
 
-    /// An `exec` that succeeds closes the pipe. A child that fails writes its step and the error's number to it.
-    fn wait_for_exec(&self, mut pipe: File) -> Result<()> {
+/// A child that may not have executed its program yet.
+pub struct Starting {
+    child: Child,
+    path: PathBuf,
+    /// An `exec` that succeeds closes this pipe. A child that fails writes its step and the error's number to it.
+    failures: File,
+}
+
+impl Starting {
+    pub fn wait_for_exec(mut self) -> Result<Child> {
         let mut failure = [0; 2];
-        if pipe.read(&mut failure)? == 0 {
-            return Ok(());
+        if self.failures.read(&mut failure)? == 0 {
+            log::step(format_args!("started {:?} as process {}", self.path, self.child.pid));
+            return Ok(self.child);
         }
         let [step, errno] = failure;
         let error = io::Error::from_raw_os_error(errno.into());

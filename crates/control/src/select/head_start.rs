@@ -16,8 +16,8 @@ use crate::spec::Spec;
 pub struct HeadStart(Vec<(&'static Object, Vec<u64>)>);
 
 impl HeadStart {
-    /// Does all of the work that opens files.
-    pub fn read(spec: &Spec, program: &Path) -> Self {
+    /// Opens the files. It must come before any hooking.
+    pub fn open(program: &Path) -> Self {
         // Reports list files in the order in which they were opened, and the program must stay the first.
         if let Ok(path) = program.canonicalize() {
             open(&path);
@@ -25,17 +25,21 @@ impl HeadStart {
         // SAFETY: it only reads the auxiliary vector.
         let in_loader = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
         let in_libc = libc::gnu_get_libc_version as *const () as usize;
-        let objects = [in_libc, in_loader].into_iter().filter_map(own_object_at);
-        let with_entries = |object: &'static Object| {
-            object.module.function_ranges();
-            (object, probes(spec, object).iter().map(|point| point.entry).collect())
-        };
-        let head_start = Self(objects.map(with_entries).collect());
-        slowcall_planner::load_decoder();
-        head_start
+        Self([in_libc, in_loader].into_iter().filter_map(own_object_at).map(|object| (object, Vec::new())).collect())
     }
 
-    /// Does the rest. Another thread may be hooking meanwhile.
+    /// Reads their symbols. From here on, another thread may be hooking.
+    #[must_use]
+    pub fn read(mut self, spec: &Spec) -> Self {
+        for (object, entries) in &mut self.0 {
+            object.module.function_ranges();
+            entries.extend(probes(spec, object).iter().map(|point| point.entry));
+        }
+        slowcall_planner::load_decoder();
+        self
+    }
+
+    /// Scans their code for jumps into those entries.
     pub fn scan(self) {
         for (object, entries) in self.0 {
             object.expect_entries(&entries);
