@@ -124,7 +124,8 @@ impl Figures {
     }
 }
 
-/// The calls in each bucket that has any. None is seen twice, and one that an earlier reading had is not missed.
+/// The calls in each bucket that has any. None is seen twice. One that an earlier reading had is missed only while its
+/// writer is between the store that replaces it and the one that counts it.
 fn read_histogram(stats: &Stats) -> BTreeMap<usize, u64> {
     let read_counts = || -> BTreeMap<_, _> {
         stats.counts[1..].iter().map(Word::get).enumerate().filter(|&(_, count)| count > 0).collect()

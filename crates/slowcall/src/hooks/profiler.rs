@@ -236,7 +236,9 @@ impl Profiler {
 impl Drop for Profiler {
     fn drop(&mut self) {
         let callbacks = std::mem::take(&mut lock(&self.state).callbacks);
-        if !callbacks.is_empty() && !self.slot.end_callbacks() {
+        // The agent calls this library to ask where a counting sampler keeps its counts.
+        let is_called = !callbacks.is_empty() || !lock(&self.state).built_in_samplers.is_empty();
+        if is_called && !self.slot.end_callbacks() {
             std::mem::forget(callbacks);
         }
         self.slot.close();
