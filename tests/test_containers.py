@@ -5,8 +5,10 @@ The service is stripped, and its debug files are only in the container.
 
 import os
 import re
+import resource
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import glibcs
@@ -212,3 +214,47 @@ def test_a_slowcall_inside_the_container_keeps_its_recording(shop):
     process = shop.start(*inside, shop.build("serve.c"))
     outcome = shop.slowcall("attach", "-f", "handle@serve", "--for", "1ms", process.stdout.readline().strip())
     assert "another slowcall is profiling" in outcome.stderr
+
+
+@in_one_glibc
+def test_a_call_outlives_a_moment_without_descriptors(container):
+    attached = container.attach("-f", "work", "--children")
+    container.ask("hang")
+    [tracer] = children(attached.pid)
+    limits = resource.prlimit(tracer, resource.RLIMIT_NOFILE)
+    time.sleep(0.5)
+    resource.prlimit(tracer, resource.RLIMIT_NOFILE, (0, limits[1]))
+    time.sleep(0.5)
+    resource.prlimit(tracer, resource.RLIMIT_NOFILE, limits)
+    time.sleep(1)
+    [call] = detach(container.shop, attached)["in_flight"]
+    assert call["elapsed"] > 2e9
+
+
+def test_a_later_sandbox_has_its_own_files(shop):
+    require_root("a mount namespace")
+    (shop.folder / "volume").mkdir()
+    for name in ["first", "second"]:
+        (shop.folder / name).mkdir()
+        program = shop.build("napper.c", "-g", output=shop.folder / name / name)
+        debug_file = program.with_suffix(".debug")
+        split_debug_file(program, debug_file, f"--add-gnu-debuglink={debug_file}")
+    # The kernel gives the second namespace the number of the first, once that is gone.
+    script = "unshare --mount sh -c 'mount -t tmpfs none volume && cp $0/* volume && volume/$0' $name && sleep 0.5"
+    outcome = shop.run(["-f", "handle", "--no-source"], "sh", "-c", f"for name in first second; do {script}; done")
+    assert sum(function["calls"] for function in outcome.profile["functions"]) == 2 * 300
+
+
+def test_a_root_that_the_program_has_left_can_be_unmounted(shop):
+    require_root("chroot")
+    shop.build(shop.write("empty.c", ""), "-shared", output=shop.folder / "libempty.so")
+    source = """#include <dlfcn.h>
+        #include <unistd.h>
+        __attribute__((noipa)) void handle(void) { usleep(100000); }
+        int main(void) { chroot("jail"); void *library = dlopen("./libempty.so", RTLD_NOW); handle(); return !library; }"""
+    script = (
+        f"mkdir jail && mount -t tmpfs none jail && {shop.build(shop.write('jailed.c', source), '-w')} && umount jail"
+    )
+    outcome = shop.execute("unshare", "--mount", SLOWCALL, "run", *HANDLE, "--", "sh", "-c", script)
+    assert outcome.status == 0, outcome.stderr
+    assert outcome.profile.worst("handle")["inside"]

@@ -21,7 +21,7 @@ QUICK_TOOLS = """
 
 # What a test needs beyond those. PATH can't hide a library, so name those with care.
 NEEDS = {
-    "test_containers.py": "mmdebstrap setpriv unshare",
+    "test_containers.py": "mmdebstrap mount setpriv unshare",
     "test_libraries.py": "frida lua5.4 pkg-config",
     "test_nginx.py": "curl nginx",
     "test_other_glibcs.py": "mmdebstrap",

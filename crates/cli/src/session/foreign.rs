@@ -27,13 +27,10 @@ impl ForeignProcesses {
         if is_settled || self.next_search.is_some_and(|next| began < next) {
             return HashSet::new();
         }
+        let Some(found) = search(ids, recording_inode) else { return HashSet::new() };
         self.seen.values_mut().for_each(Vec::clear);
-        for process in Process::all() {
-            if let Some(id) = process.foreign_id().filter(|id| ids.contains(id))
-                && may_have_recording(process, recording_inode)
-            {
-                self.seen.entry(id).or_default().push(process);
-            }
+        for (id, process) in found {
+            self.seen.entry(id).or_default().push(process);
         }
         self.unseen = ids.iter().copied().filter(|id| !self.seen.contains_key(id)).collect();
         self.next_search = Some(Instant::now() + began.elapsed() * PAUSE_FACTOR);
@@ -44,6 +41,21 @@ impl ForeignProcesses {
     pub fn hurry(&mut self) {
         self.next_search = None;
     }
+}
+
+/// The processes that have these ids. `None` if some could not be looked at, as for want of descriptors.
+fn search(ids: &HashSet<u32>, recording_inode: u64) -> Option<Vec<(u32, Process)>> {
+    let mut all = Process::all().peekable();
+    all.peek()?;
+    let mut found = Vec::new();
+    for process in all {
+        if let Some(id) = process.read_foreign_id().ok()?.filter(|id| ids.contains(id))
+            && may_have_recording(process, recording_inode)
+        {
+            found.push((id, process));
+        }
+    }
+    Some(found)
 }
 
 fn may_have_recording(process: Process, inode: u64) -> bool {

@@ -102,7 +102,7 @@ impl Object {
         if let Some(object) = known.get(&identity) {
             return Ok(object);
         }
-        let root = pid.and_then(Root::of);
+        let root = pid.and_then(|pid| Root::of(pid, path));
         let path = &root.map_or_else(|| path.into(), |root| root.inner_path(path));
         let object = Self::new(Module::from_file_in(root, file, path)?, known.len(), path);
         Ok(*known.entry(identity).or_insert(Box::leak(Box::new(object))))

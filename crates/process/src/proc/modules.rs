@@ -108,7 +108,7 @@ impl Process {
         let open = |path: &Path| File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
         let is_same = |file: &File| file.metadata().is_ok_and(|about| about.ino() == mapping.inode);
         let file = open(&self.path(&format!("map_files/{start:x}-{end:x}"))).or_else(|_| {
-            let by_path = match Root::of(self.pid) {
+            let by_path = match Root::of(self.pid, &mapping.path) {
                 Some(root) => root.open(&root.inner_path(&mapping.path)),
                 None => open(&self.path("root").join(mapping.path.strip_prefix("/").unwrap_or(&mapping.path))),
             };

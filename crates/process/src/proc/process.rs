@@ -31,8 +31,10 @@ impl Process {
         numbers_in(&self.path("task"))
     }
 
+    /// A failure to look, as for want of descriptors, is no proof of that.
     pub fn has_ended(&self) -> bool {
-        self.status("State").is_none_or(|state| state.starts_with(['Z', 'X']) && self.threads().len() <= 1)
+        let is_last_thread_dead = |state: String| state.starts_with(['Z', 'X']) && self.threads().len() <= 1;
+        self.read_status("State").is_ok_and(|state| state.is_none_or(is_last_thread_dead))
     }
 
     /// The time that all its threads have run for, unless it is gone.
@@ -58,14 +60,29 @@ impl Process {
 
     /// A field of its `status` file.
     pub fn status(&self, field: &str) -> Option<String> {
-        let status = fs::read(self.path("status")).ok()?;
+        self.read_status(field).ok()?
+    }
+
+    /// `None` if there is no such process or field, or if it is hidden from us.
+    fn read_status(&self, field: &str) -> std::io::Result<Option<String>> {
+        let status = match fs::read(self.path("status")) {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) => {
+                return Err(error);
+            }
+            status => status.unwrap_or_default(),
+        };
         let status = String::from_utf8_lossy(&status);
-        status.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
+        Ok(status.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned())))
     }
 
     /// The id that it knows itself by, if it is in another PID namespace than ours.
     pub fn foreign_id(&self) -> Option<u32> {
-        self.status("NSpid")?.split_whitespace().skip(1).last()?.parse().ok()
+        self.read_foreign_id().ok()?
+    }
+
+    /// The same, or an error if we lack the means to look just now.
+    pub fn read_foreign_id(&self) -> std::io::Result<Option<u32>> {
+        Ok(self.read_status("NSpid")?.and_then(|ids| ids.split_whitespace().skip(1).last()?.parse().ok()))
     }
 
     /// Whether its real and effective ids differ, which makes the loader ignore a preload after an `exec`.

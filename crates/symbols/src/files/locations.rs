@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use super::root::{Root, path_to};
-use crate::elf::{self, Elf, Error};
+use super::root::{Root, open_if_regular, open_name, path_to};
+use crate::elf::{Elf, Error};
 
 pub(super) const DEBUG_ROOT: &str = "/usr/lib/debug";
 
@@ -33,9 +33,8 @@ pub(super) fn map(root: Option<&Root>, path: &Path) -> impl Iterator<Item = Resu
     })
 }
 
-/// Only a regular file is opened, since opening a device can have effects.
 fn open_ours(path: &Path) -> io::Result<File> {
-    if path.metadata()?.is_file() { elf::open(path) } else { Err(io::ErrorKind::InvalidInput.into()) }
+    open_if_regular(&open_name(path)?)
 }
 
 /// The path within `root` of a file that was opened as `path`, with symbolic links resolved.

@@ -14,50 +14,39 @@ const MOST_ROOTS: usize = 64;
 
 /// Another root than ours. It stays open, since its files may be needed after its processes have ended.
 pub struct Root {
-    identity: Identity,
+    /// Its mount's id and its inode. The id is not used again while the folder is open, as a namespace's number is.
+    identity: (String, u64),
     folder: File,
     /// What the kernel puts before the paths of its files when it shows them to us: the folder of a `chroot`, or `/`.
     prefix: PathBuf,
 }
 
-/// Two mount namespaces may have the same folder as their root, and other files below it.
-#[derive(PartialEq, Eq)]
-struct Identity {
-    namespace: PathBuf,
-    device: u64,
-    inode: u64,
-}
-
-impl Identity {
-    fn of(process: &Path) -> io::Result<Self> {
-        let about = process.join("root").metadata()?;
-        Ok(Self { namespace: process.join("ns/mnt").read_link()?, device: about.dev(), inode: about.ino() })
-    }
-}
-
 impl Root {
-    /// The root of a process, unless that is ours or can't be opened.
-    pub fn of(pid: u32) -> Option<&'static Self> {
+    /// The root of a process, for a file of it that the kernel shows to us as `shown`. `None` if the root is ours or
+    /// can't be opened, or if the file lies outside it: an open root can't be unmounted, any more than a mapped file's.
+    pub fn of(pid: u32, shown: &Path) -> Option<&'static Self> {
         static KNOWN: Mutex<Vec<&Root>> = Mutex::new(Vec::new());
-        let process = PathBuf::from(format!("/proc/{pid}"));
-        let identity = Identity::of(&process).ok()?;
-        if identity == Identity::of(Path::new("/proc/self")).ok()? {
+        let root = Self::new(format!("/proc/{pid}/root").as_ref()).ok()?;
+        if !shown.starts_with(&root.prefix) || root.identity == Self::new(Path::new("/")).ok()?.identity {
             return None;
         }
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(root) = known.iter().find(|root| root.identity == identity) {
-            return Some(root);
+        if let Some(same) = known.iter().find(|known| known.identity == root.identity) {
+            return Some(same);
         }
         if known.len() == MOST_ROOTS {
             return None;
         }
-        known.push(Box::leak(Box::new(Self::new(&process.join("root"), identity).ok()?)));
+        known.push(Box::leak(Box::new(root)));
         known.last().copied()
     }
 
-    fn new(path: &Path, identity: Identity) -> io::Result<Self> {
-        let folder = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
+    fn new(path: &Path) -> io::Result<Self> {
+        let folder = open_name(path)?;
         let prefix = fs::read_link(path_to(&folder))?;
+        let about = fs::read_to_string(format!("/proc/self/fdinfo/{}", folder.as_raw_fd()))?;
+        let mount = about.lines().find(|line| line.starts_with("mnt_id:")).ok_or(io::ErrorKind::Unsupported)?;
+        let identity = (mount.to_owned(), folder.metadata()?.ino());
         Ok(Self { identity, folder, prefix })
     }
 
@@ -68,10 +57,7 @@ impl Root {
 
     /// Opens the regular file that its processes have at `path`. No link leads out of the root.
     pub fn open(&self, path: &Path) -> io::Result<File> {
-        // Opening a device or a pipe can have effects, so at first only the name is opened.
-        let name = self.find(path)?;
-        crate::elf::require_regular(&name)?;
-        crate::elf::open(&path_to(&name))
+        open_if_regular(&self.find(path)?)
     }
 
     fn find(&self, path: &Path) -> io::Result<File> {
@@ -89,6 +75,16 @@ impl Root {
     }
 }
 
+pub(super) fn open_name(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_PATH).open(path)
+}
+
+/// Opening a device or a pipe can have effects, so at first only a file's name is opened.
+pub(super) fn open_if_regular(name: &File) -> io::Result<File> {
+    crate::elf::require_regular(name)?;
+    crate::elf::open(&path_to(name))
+}
+
 /// A link to an open file.
 pub(crate) fn path_to(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
@@ -101,12 +97,12 @@ mod tests {
     use super::*;
 
     fn root_at(folder: &Path) -> Root {
-        Root::new(folder, Identity::of(Path::new("/proc/self")).unwrap()).unwrap()
+        Root::new(folder).unwrap()
     }
 
     #[test]
     fn our_own_root_is_none() {
-        assert!(Root::of(std::process::id()).is_none());
+        assert!(Root::of(std::process::id(), Path::new("/bin/sh")).is_none());
     }
 
     #[test]

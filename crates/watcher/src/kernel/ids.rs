@@ -80,7 +80,10 @@ impl Namespaces {
 
     /// The ids that the recording has for a thread, or would have. A thread of any other process keeps ours.
     pub fn as_recorded(&self, thread: ThreadId) -> Owner {
-        let Some((&pid, _)) = self.processes.iter().find(|&(_, &ours)| ours == Some(thread.pid)) else {
+        let located = self.processes.iter().find(|&(_, &ours)| ours == Some(thread.pid)).map(|(&pid, _)| pid);
+        let process = Process { pid: thread.pid };
+        let of_member = || process.foreign_id().filter(|_| self.members.ask(process) == Membership::Member);
+        let Some(pid) = located.or_else(of_member) else {
             return Owner { pid: thread.pid, tid: thread.tid };
         };
         // A waker may have ended by now.

@@ -21,32 +21,47 @@ use super::user::User;
 pub struct Root {
     /// The device and the inode of the folder, and of the process's mount namespace.
     identity: [(u64, u64); 2],
-    /// Those two, unless they are slowcall's own. Without the second, a container's volumes would be unmounted as its
-    /// last process ends.
-    held: Option<[File; 2]>,
+    reach: Reach,
+}
+
+/// How a root is found again.
+#[derive(Debug)]
+enum Reach {
+    /// It is in slowcall's own mount namespace. Held open, it could not be unmounted.
+    ByPath(PathBuf),
+    /// Without the namespace, a container's volumes would be unmounted as its last process ends.
+    Held { folder: File, _namespace: File },
+}
+
+fn identify(about: fs::Metadata) -> (u64, u64) {
+    (about.dev(), about.ino())
 }
 
 impl Root {
     fn of(process: Process) -> io::Result<Self> {
         let paths = |process: Process| [process.path("root"), process.path("ns/mnt")];
-        let identify = |about: fs::Metadata| (about.dev(), about.ino());
         let identity_of = |[folder, namespace]: [PathBuf; 2]| {
             io::Result::Ok([folder.metadata()?, namespace.metadata()?].map(identify))
         };
         let identity = identity_of(paths(process))?;
-        if identity == identity_of(paths(Process { pid: std::process::id() }))? {
-            return Ok(Self { identity, held: None });
-        }
+        let [_, own_namespace] = identity_of(paths(Process { pid: std::process::id() }))?;
         let [folder, namespace] = paths(process);
+        if identity[1] == own_namespace {
+            return Ok(Self { identity, reach: Reach::ByPath(fs::read_link(folder)?) });
+        }
         let [folder, namespace] = [open_name(&folder)?, File::open(namespace)?];
         Ok(Self {
             identity: [folder.metadata()?, namespace.metadata()?].map(identify),
-            held: Some([folder, namespace]),
+            reach: Reach::Held { folder, _namespace: namespace },
         })
     }
 
     fn folder(&self) -> io::Result<File> {
-        self.held.as_ref().map_or_else(|| open_name(Path::new("/")), |[folder, _]| folder.try_clone())
+        let folder = match &self.reach {
+            Reach::ByPath(path) => open_name(path)?,
+            Reach::Held { folder, .. } => folder.try_clone()?,
+        };
+        if identify(folder.metadata()?) == self.identity[0] { Ok(folder) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 }
 
@@ -94,13 +109,15 @@ impl Viewpoint {
         let viewpoint = self.clone();
         let path = path.to_owned();
         let read = move || {
+            // The target's user need not be able to reach its own root from ours.
+            let Ok(root) = viewpoint.root.folder() else { return };
             // A change of ids clears this flag for the whole process, which hides the agent's file from new programs.
             let was_dumpable = prctl::get_dumpable() == Ok(true);
             let is_that_user = viewpoint.user.become_in_this_thread();
             if was_dumpable {
                 let _ = prctl::set_dumpable(true);
             }
-            if is_that_user && let Some(contents) = viewpoint.read_here(&path, largest) {
+            if is_that_user && let Some(contents) = viewpoint.read_here(&root, &path, largest) {
                 let _ = sender.send(contents);
             }
         };
@@ -112,12 +129,12 @@ impl Viewpoint {
         }
     }
 
-    fn read_here(&self, path: &Path, largest: u64) -> Option<Contents> {
+    fn read_here(&self, root: &File, path: &Path, largest: u64) -> Option<Contents> {
         let path = if path.is_absolute() { path.to_owned() } else { self.working_folder.as_ref()?.join(path) };
         // This opens only the name. Opening a FIFO or a device can have effects.
         let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
         let how = how.resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
-        let name = File::from(openat2(self.root.folder().ok()?, &path, how).ok()?);
+        let name = File::from(openat2(root, &path, how).ok()?);
         let about = name.metadata().ok()?;
         // The kernel's own files pass for regular ones. Those of its other file systems claim to be empty.
         let is_kernels = [PROC_SUPER_MAGIC, SYSFS_MAGIC].contains(&fstatfs(&name).ok()?.filesystem_type());

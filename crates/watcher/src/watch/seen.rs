@@ -29,6 +29,7 @@ impl Activities {
         pieces: impl Iterator<Item = Piece<&'a Arc<Activity>>>,
         call_start: Duration,
     ) -> Self {
+        #[allow(clippy::mutable_key_type, reason = "a name that is filled in later is no part of the hash")]
         let indexes: HashMap<_, _> = shares.iter().map(|share| &share.what).zip(0..).collect();
         let in_call = |Piece { span, what }| {
             let span = span.start.saturating_sub(call_start)..span.end.saturating_sub(call_start);
