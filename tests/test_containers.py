@@ -251,10 +251,9 @@ def test_a_root_that_the_program_has_left_can_be_unmounted(shop):
     source = """#include <dlfcn.h>
         #include <unistd.h>
         __attribute__((noipa)) void handle(void) { usleep(100000); }
-        int main(void) { chroot("jail"); void *library = dlopen("./libempty.so", RTLD_NOW); handle(); return !library; }"""
-    script = (
-        f"mkdir jail && mount -t tmpfs none jail && {shop.build(shop.write('jailed.c', source), '-w')} && umount jail"
-    )
+        int main(void) { return chroot("jail") || !dlopen("./libempty.so", RTLD_NOW) || (handle(), 0); }"""
+    program = shop.build(shop.write("jailed.c", source))
+    script = f"mkdir jail && mount -t tmpfs none jail && {program} && umount jail"
     outcome = shop.execute("unshare", "--mount", SLOWCALL, "run", *HANDLE, "--", "sh", "-c", script)
     assert outcome.status == 0, outcome.stderr
     assert outcome.profile.worst("handle")["inside"]
