@@ -116,7 +116,7 @@ HANDLE = ["-f", "handle", "--late", "10ms"]
 
 def check_lock_wait(why):
     assert f"waiting for the mutex table_lock in handle ({line('WAITER')})" in why
-    assert re.search(rf'held by "compactor", .* in compact \({line("HOLDER")}\)', why)
+    assert re.search(rf'held by "compactor" \(thread \d+\), .* in compact \({line("HOLDER")}\)', why)
 
 
 def test_a_wait_has_its_line_and_its_holder(container):
@@ -135,7 +135,7 @@ def test_stalls_are_found_with_no_option(container):
 
 def test_a_library_that_is_loaded_later_is_hooked(container):
     profile = container.profile([*HANDLE, "-f", "render@libplugin"], "plugin")
-    assert profile.worst("render")["description"] == 'page="home"'
+    assert profile.worst("render")["description"] == 'render(page="home") = 104'
     assert line("PLUGIN", "plugin.c") in profile.worst("render")["why"]
 
 

@@ -20,7 +20,7 @@ CPP_BUILDS = {
 }
 PLANTED_CAUSES = {
     "quadratic": [r"its own code.*on CPU|running in spin \(planted\.c:\d+\)"],
-    "mutex": ["pthread_mutex_lock", "waiting"],
+    "mutex": ["waiting for the mutex mutex in case_mutex"],
     "read": ["in read", "waiting"],
     "faults": ["page faults"],
     "callee": ["encode > compress"],

@@ -38,9 +38,9 @@ def test_the_waker_of_a_usual_wait_is_not_blamed_for_one_that_timed_out(handle):
 def test_two_locks_behind_one_wrapper_are_told_apart(handle):
     why = handle("two-locks")["worst"][0]["why"]
     assert re.search(
-        rf'mutex users in touch \S+ from handle \({marked_line("contention.c", "USERS")}\), held by "users-holder"', why
+        rf'mutex users in touch \S+ called from handle \({marked_line("contention.c", "USERS")}\), held by "users-holder"', why
     )
-    assert re.search(rf"mutex orders in touch \S+ from handle \({marked_line('contention.c', 'ORDERS')}\)$", why)
+    assert re.search(rf"mutex orders in touch \S+ called from handle \({marked_line('contention.c', 'ORDERS')}\)$", why)
 
 
 def test_a_wait_is_seen_from_its_start_in_a_function_that_is_always_long(handle):

@@ -136,7 +136,7 @@ def test_top_opens_a_call_in_full_and_goes_back(shop):
         print(file=process.stdin, flush=True)
         shop.wait_for_screen("Causes of", line("RETRY"))
         shop.tmux("send-keys", "Enter", "Enter")
-        shop.wait_for_screen("As it was at", "of handle: ", "thread")
+        shop.wait_for_screen("As it was at", "handle, call #", "thread")
         shop.tmux("send-keys", "Escape")
         shop.wait_for_screen("Causes of")
     finally:
