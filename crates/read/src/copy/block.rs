@@ -1,5 +1,6 @@
 //! Everything that one block has measured.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use slowcall_record::layout::{Block, FunctionRecord, Node, OVERFLOW, ROOT, Stats, Untimed, function_flags};
@@ -45,7 +46,7 @@ impl BlockFigures {
         let threads = block.threads.get();
         let mut offsets: Vec<_> = recorder.nodes(block).take_while(|_| allowance.take(size_of::<Node>())).collect();
         offsets.reverse();
-        let mut functions = BTreeMap::new();
+        let mut functions = BTreeMap::<_, Figures>::new();
         let mut first_starts = Vec::new();
         for &offset in &offsets {
             let stats: &Stats = recorder.region.at(offset);
@@ -55,7 +56,12 @@ impl BlockFigures {
             if !allowance.take(size_of::<Stats>()) {
                 break;
             }
-            functions.insert(stats.home.function(), Figures::read(recorder, offset, allowance));
+            let figures = Figures::read(recorder, offset, allowance);
+            match functions.entry(stats.home.function()) {
+                Entry::Vacant(place) => _ = place.insert(figures),
+                // A signal handler jumped out of the growing of the table, which lost the way to the first.
+                Entry::Occupied(first) => first.into_mut().absorb(figures, recorder.settings().keep as usize),
+            }
             first_starts.push((stats.home.function(), stats.first_start.get()));
         }
         // The nodes are read after the histograms, so that every timed call has been counted.

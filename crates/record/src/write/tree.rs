@@ -45,7 +45,9 @@ impl<'a> Writer<'a> {
     #[cold]
     fn add_stats(&mut self, function: Offset) -> Option<Offset> {
         let offset = self.allocate_stats()?;
-        self.link(offset, Node::key_of(OVERFLOW, function), offset);
+        self.fill_node(offset, Node::key_of(OVERFLOW, function), offset, self.block().newest_node.get());
+        self.block().newest_node.set(offset);
+        self.add_to_table(offset);
         Some(offset)
     }
 
@@ -69,33 +71,52 @@ impl<'a> Writer<'a> {
         let known = self.find(OVERFLOW, function);
         let stats = known.or_else(|| self.allocate_stats())?;
         self.node(offset).recursive.set(self.is_inside(function).into());
-        self.link(offset, Node::key_of(parent, function), stats);
-        if known.is_none() {
-            self.link(stats, Node::key_of(OVERFLOW, function), stats);
+        self.fill_node(offset, Node::key_of(parent, function), stats, block.newest_node.get());
+        if known.is_some() {
+            block.newest_node.set(offset);
+        } else {
+            self.fill_node(stats, Node::key_of(OVERFLOW, function), stats, offset);
+            block.newest_node.set(stats);
+            block.nodes.add(1);
+            self.insert(stats);
         }
         if parent != ROOT {
             self.node(offset).sibling.set(self.node(parent).child.get());
             self.node(parent).child.set(offset);
         }
         block.paths.add(1);
+        // A signal handler may jump out at any point, so calls must not find the node until all else is done.
+        self.add_to_table(offset);
         Some(offset)
     }
 
-    fn link(&mut self, offset: Offset, key: u64, stats: Offset) {
-        let block = self.block();
+    fn fill_node(&self, offset: Offset, key: u64, stats: Offset, older: Offset) {
         let node = self.node(offset);
         node.key.set(key);
         node.stats.set(stats);
-        node.older.set(block.newest_node.get());
-        block.newest_node.set(offset);
+        node.older.set(older);
+    }
+
+    fn add_to_table(&mut self, offset: Offset) {
+        let block = self.block();
         block.nodes.add(1);
-        if let Some(bucket) = self.bucket(key) {
-            node.chain.set(bucket.get());
-            bucket.set(offset);
-        }
+        self.insert(offset);
         if block.nodes.get() > self.bucket_mask / 2 && self.bucket_mask < MAX_BUCKETS - 1 {
             self.grow_table();
         }
+    }
+
+    /// Puts a node in its bucket's chain, along which offsets fall.
+    fn insert(&self, offset: Offset) {
+        let node = self.node(offset);
+        let Some(mut link) = self.bucket(node.key.get()) else { return };
+        let mut previous = Offset::MAX;
+        while (offset.saturating_add(1)..previous).contains(&link.get()) {
+            previous = link.get();
+            link = &self.node(previous).chain;
+        }
+        node.chain.set(link.get());
+        link.set(offset);
     }
 
     fn grow_table(&mut self) {
@@ -105,18 +126,7 @@ impl<'a> Writer<'a> {
         block.buckets.set(table);
         block.bucket_mask.set(size - 1);
         self.load_table();
-        // Newest first, each at the end of its chain, so that offsets fall along every chain.
-        for offset in self.recorder.nodes(block) {
-            let node = self.node(offset);
-            node.chain.set(0);
-            let Some(mut link) = self.bucket(node.key.get()) else { continue };
-            let mut previous = Offset::MAX;
-            while (1..previous).contains(&link.get()) {
-                previous = link.get();
-                link = &self.node(previous).chain;
-            }
-            link.set(offset);
-        }
+        self.recorder.nodes(block).for_each(|offset| self.insert(offset));
     }
 
     pub(super) fn load_table(&mut self) {
