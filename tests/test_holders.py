@@ -37,9 +37,8 @@ def test_the_waker_of_a_usual_wait_is_not_blamed_for_one_that_timed_out(handle):
 
 def test_two_locks_behind_one_wrapper_are_told_apart(handle):
     why = handle("two-locks")["worst"][0]["why"]
-    assert re.search(
-        rf'mutex users in touch \S+ called from handle \({marked_line("contention.c", "USERS")}\), held by "users-holder"', why
-    )
+    line = marked_line("contention.c", "USERS")
+    assert re.search(rf'mutex users in touch \S+ called from handle \({line}\), held by "users-holder"', why)
     assert re.search(rf"mutex orders in touch \S+ called from handle \({marked_line('contention.c', 'ORDERS')}\)$", why)
 
 

@@ -101,7 +101,8 @@ def test_each_late_call_has_a_moment_though_only_one_is_kept(shop, program):
 
 def test_no_args_leaves_moments_without_descriptions(shop, program):
     profile = shop.run(["-f", "handle", "--late", "2ms", "--no-args"], program, "held").profile
-    assert [sorted(moment) for moment in moments(profile.function("handle")["causes"])] == [["cost", "started", "tid"]] * 3
+    keys = [sorted(moment) for moment in moments(profile.function("handle")["causes"])]
+    assert keys == [["cost", "started", "tid"]] * 3
 
 
 def test_a_window_lets_moments_expire_and_leaves_their_calls_counted(shop, program):
