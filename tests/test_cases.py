@@ -9,8 +9,10 @@ A case's leading comments say what to do with it:
   // calls:    NAME=COUNT ..., exact, and every one timed
   // untimed:  names under `calls` that may have untimed calls
   // expect:   a Python expression over the profile
-  // not-with: builds or Debian suites in which the program itself does not work, or loses its point
+  // not-with: builds, Debian suites or CPUs with which the program itself does not work, or loses its point
   // builds:   the only builds to try, for a case that does not depend on how its code is generated
+
+Those in cases/aarch64 are for that CPU alone. `.ci/aarch64` runs them, and the others too.
 """
 
 import shlex
@@ -20,7 +22,7 @@ from pathlib import Path
 import pytest
 from harness import COMPILERS, require_cpu
 
-CASES = sorted((Path(__file__).parent / "cases").iterdir())
+CASES = sorted((Path(__file__).parent / "cases").glob("*.*"))
 CLANG = ["-O2", "-Dnoipa=noinline,weak", "-Dnoclone=used", "-w"]
 BUILDS = {
     "default": COMPILERS,

@@ -36,6 +36,7 @@ NEEDS = {
     "test_readers.py": "chromium go node prometheus",
     "test_stalls_in_servers.py": "nginx node postgres redis-server",
     "test_stock_programs.py": "git lua5.4 node perl postgres redis-server sqlite3",
+    "test_arm_*": "qemu-system-aarch64",
     "*clang*": "clang",
     "*llvm-*": "llvm",
     "*-asan]": "libasan",

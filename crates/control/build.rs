@@ -42,6 +42,9 @@ extern crate slowcall_agent;
 #[panic_handler]
 #[inline(never)]
 fn panic(_: &core::panic::PanicInfo) -> ! {
+    #[cfg(target_arch = \"aarch64\")]
+    unsafe { core::arch::asm!(\"udf #0\", options(noreturn)) }
+    #[cfg(target_arch = \"x86_64\")]
     unsafe { core::arch::asm!(\"ud2\", options(noreturn)) }
 }
 ";
@@ -59,7 +62,8 @@ fn main() {
 
 fn build() -> PathBuf {
     let target = variable("TARGET");
-    assert!(target == "x86_64-unknown-linux-gnu", "hooks need x86-64 Linux with glibc; only frames work on {target}");
+    let is_supported = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"].contains(&target.as_str());
+    assert!(is_supported, "hooks need Linux with glibc on x86-64 or aarch64; only frames work on {target}");
     let folder = Path::new(&variable("OUT_DIR")).join("agent");
     write_package(&folder);
     lock_versions(&folder);

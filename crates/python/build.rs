@@ -6,7 +6,7 @@ fn main() {
     let target = |key: &str| std::env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default();
     let has_glibc = target("OS") == "linux" && target("ENV") == "gnu";
     // Cargo.toml turns on slowcall's `hooks` feature for the same targets.
-    if has_glibc && target("ARCH") == "x86_64" {
+    if has_glibc && ["x86_64", "aarch64"].contains(&target("ARCH").as_str()) {
         println!("cargo::rustc-cfg=has_hooks");
     }
     // Only glibc's `pthread_exit` unwinds the stack. 32-bit Arm has personality routines of another shape.

@@ -29,7 +29,13 @@ int main(void) {
     printf("%d\n", dlsym(RTLD_NEXT, "answer") != 0);
     printf("%d\n", find("$ORIGIN/libcase.so") != 0);
     char *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+#ifdef __aarch64__
+    // str x30, [sp, #-16]!; blr x0; ldr x30, [sp], #16; ret
+    memcpy(code, (unsigned[]){0xf81f0ffe, 0xd63f0000, 0xf84107fe, 0xd65f03c0}, 16);
+    __builtin___clear_cache(code, code + 16);
+#else
     memcpy(code, "\x50\xff\xd7\x59\xc3", 5);  // push %rax; call *%rdi; pop %rcx; ret
+#endif
     for (int n = 0; n < 100; n++) {
         printf("%td\n", ((char *(*)(void *))code)(runtime)-code);
     }

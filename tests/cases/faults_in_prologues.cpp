@@ -1,6 +1,7 @@
 // The faulting instruction is among the displaced ones, and the signal handler throws.
 // flags: -fnon-call-exceptions
 // hook: load load_if divide catch_own store_after_push
+// not-with: aarch64
 // builds: default fixed static-unwinder
 // calls: load=2 load_if=3 divide=2 catch_own=2 store_after_push=2
 // expect: [function(name)["unwound"] for name in ["load", "load_if", "divide", "catch_own"]] == [1, 1, 1, 0]

@@ -1,5 +1,6 @@
 // The program makes a guard page in its stack with a system call of its own, which no probe sees.
 // hook: work
+// not-with: aarch64
 // builds: default
 // calls: work=2
 #include <stdio.h>

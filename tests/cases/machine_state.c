@@ -4,7 +4,7 @@
 // calls: carry=2000 fail=1000
 // expect: set(descriptions("fail")) == {"<unreadable 0xdead0000> 77 -1"}
 // expect: int(stderr.split("used ")[1].split()[0]) < 2304  # keeping a worst call, with this program's own frames
-// not-with: asan
+// not-with: aarch64 asan
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,7 @@
 // A thread forbids itself the time-stamp counter while a hooked call is open. The threads that it makes inherit that.
 // flags: -pthread
 // hook: work forbid
+// not-with: aarch64
 // builds: default
 // calls: work=400 forbid=1
 // untimed: work forbid

@@ -1,6 +1,7 @@
 // An old version of a function passes some calls on to the new one, and answers others itself.
 // builds: default
 // hook: realpath
+// not-with: aarch64
 // calls: realpath=3
 #include <stdlib.h>
 

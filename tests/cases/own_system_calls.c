@@ -1,5 +1,6 @@
 // A program that unmaps memory with an instruction of its own, which no wrapper in the C library can see.
 // hook: take
+// not-with: aarch64
 // options: --describe 'take: {arg0:str}'
 // calls: take=3
 // expect: sum("unreadable" in text for text in descriptions("take")) == 1

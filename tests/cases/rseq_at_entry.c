@@ -1,6 +1,6 @@
 // A restartable sequence starts within the bytes that a patch would displace.
 // builds: default
-// not-with: bullseye el8
+// not-with: aarch64 bullseye el8
 // hook: add_one plain
 // calls: plain=1
 // expect: skipped("add_one")

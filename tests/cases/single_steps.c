@@ -3,7 +3,7 @@
 // hook: outer inner
 // options: --describe 'inner: {arg1:str}'
 // expect: function("inner")["calls"] == 40
-// not-with: asan
+// not-with: aarch64 asan
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <execinfo.h>

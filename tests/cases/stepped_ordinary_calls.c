@@ -3,6 +3,7 @@
 // Stepping is slow, so the counter is made to read as it would at full speed. Otherwise no call would be ordinary.
 // flags: -rdynamic
 // hook: plain described grouped
+// not-with: aarch64
 // options: --describe 'described: {arg1:str}' --describe 'grouped: {arg1:str}'
 // options: --by 'grouped: {arg1:str} {arg2:u8} {arg5:u64|pow2}'
 // calls: plain=6006 described=6006 grouped=6006

@@ -37,7 +37,11 @@ INLINE unsigned roll(unsigned sides) {
 
 INLINE void paint_below_red_zone(void) {
     long *stack_pointer;
+#ifdef __aarch64__
+    __asm__ volatile("mov %0, sp" : "=r"(stack_pointer));
+#else
     __asm__ volatile("mov %%rsp, %0" : "=r"(stack_pointer));
+#endif
     painted = stack_pointer - GAP_WORDS - PAINTED_WORDS;
     for (int i = 0; i < PAINTED_WORDS; i++) {
         painted[i] = PAINT;

@@ -59,7 +59,7 @@ char *slowcall_frames_report(slowcall_frames *frames, const char *format);
 /* Saves a report in the format that the extension stands for, or else as the JSON that `slowcall report` reads. */
 slowcall_status slowcall_frames_save(slowcall_frames *frames, const char *path);
 
-/* The Profiler: hooks on native functions of this process. Only on x86-64 Linux with glibc. */
+/* The Profiler: hooks on native functions of this process. Only on Linux with glibc, for x86-64 or aarch64. */
 
 typedef struct slowcall_sampler slowcall_sampler;
 typedef struct slowcall_profiler slowcall_profiler;

@@ -6,7 +6,7 @@ pub(crate) const PYTHON_3_11: Layout = Layout {
     runtime: Runtime { interpreters: 40, gil: Some(360) },
     interpreter: Interpreter { next: 0, threads: 16, gil: None, collector: 648, collecting: 200 },
     published: None,
-    gil: Gil { holder: 8, locked: 16, size: 208 },
+    gil: Gil { holder: 8, locked: 16, size: 128 + 2 * size_of::<libc::pthread_mutex_t>() as u64 },
     thread: Thread {
         next: 8,
         interpreter: 16,

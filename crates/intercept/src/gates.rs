@@ -11,8 +11,7 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use crate::arch::gate_code::first_gate;
-pub use crate::arch::gate_code::{CALL_END, ReturnStub, SIZE, STUB_CALL_END, is_gate_return, real_return_place};
+pub use crate::arch::gate_code::*;
 pub use crate::gate_table::{COUNT, HASH_MULTIPLIER, HASH_SHIFT, TABLE, Table};
 use crate::gate_table::{Entry, INDEX_LEN};
 

@@ -13,5 +13,5 @@ pub mod placement;
 pub mod sys;
 pub mod unwind_table;
 
-pub use arch::{continuation, jumps, pointer_guard, stubs};
+pub use arch::{continuation, jumps, machine, pointer_guard, stubs};
 pub use sys::{confinement, seccomp};

@@ -33,7 +33,7 @@ impl Placement {
 
     /// Where a call of the unhooked function starts.
     pub fn start(&self) -> u64 {
-        if self.cell == 0 { self.body() } else { self.cell }
+        if self.cell == 0 { self.body() } else { stubs::way_into_cell(self.code, self.cell) }
     }
 
     /// What goes in the cell, if the plan has one.
@@ -54,7 +54,7 @@ impl Placement {
     /// Fills the start of `out` with the thunk and the body.
     pub fn write_code(&self, plan: &Plan, out: &mut [u8]) -> Result<(), OutOfReach> {
         let (thunk, body) = out.split_at_mut_checked(BODY_AT).ok_or(OutOfReach)?;
-        let code = stubs::thunk(self.code as usize, self.data as usize, self.data as usize + size_of::<usize>())?;
+        let code = stubs::thunk(self.code, self.data, self.cell)?;
         thunk.iter_mut().zip(code).for_each(|(place, byte)| *place = byte);
         plan.write_body(body, self.body(), self.bias)
     }

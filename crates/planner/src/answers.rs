@@ -17,7 +17,7 @@ pub struct Callees {
     pub indirect_jumps: Vec<u64>,
 }
 
-/// An instruction that seems to read or replace the return address.
+/// An instruction that seems to read or replace the return address. With neither offset, it takes it from a register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SlotUse {
     /// Where it is.
@@ -35,4 +35,21 @@ pub enum Origin {
     Integer(u8, u8),
     /// Likewise, in a floating-point register.
     Float(u8, u8),
+}
+
+/// What an instruction, or the code after a call, does with the result's register.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    Reads,
+    Overwrites,
+    Keeps,
+}
+
+/// What a function's callers do with its result.
+pub(crate) struct Callers {
+    pub use_result: bool,
+    /// It is reached only through pointers, so its compiler could not see who uses the result.
+    pub are_all_indirect: bool,
+    /// The entries of those that return with the result untouched.
+    pub pass_result_on: Vec<u64>,
 }

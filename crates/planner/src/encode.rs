@@ -2,6 +2,7 @@
 
 use slowcall_protocol::plan::{AIM_BODY, AIM_NOWHERE, AIM_THUNK, MAX_EDIT_LEN};
 
+use crate::arch;
 use crate::image::Image;
 use crate::patch::{Aim, Patch};
 
@@ -31,7 +32,7 @@ pub(crate) fn encode(image: &Image, patch: &Patch) -> Vec<u8> {
             Aim::Body(offset) => (AIM_BODY, offset),
         };
         out.extend(edit.address.to_le_bytes());
-        out.extend([edit.replacement.len() as u8, aim]);
+        out.extend([edit.replacement.len() as u8, aim, arch::span_of(edit)]);
         out.extend(size(body_offset));
         for bytes in [image.bytes(edit.range()), &edit.replacement] {
             out.extend(bytes.iter().copied().chain(std::iter::repeat(0)).take(MAX_EDIT_LEN));
@@ -42,5 +43,6 @@ pub(crate) fn encode(image: &Image, patch: &Patch) -> Vec<u8> {
         out.extend([cell.onward, cell.detour].into_iter().flat_map(size));
         out.extend(cell.code);
     }
+    out.extend(patch.far.iter().flat_map(|far| encode(image, far)));
     out
 }

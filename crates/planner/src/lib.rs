@@ -15,6 +15,7 @@ mod image;
 mod patch;
 mod planner;
 mod refusal;
+mod results;
 
 pub use answers::{Callees, Origin, SlotUse};
 pub use arch::{Prologue, load_decoder};

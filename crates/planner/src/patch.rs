@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use slowcall_protocol::plan::Cell;
 
-/// Where an edit's closing displacement leads.
+/// Where an edit leads.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Aim {
-    /// It has none.
+    /// It is complete as it stands.
+    #[allow(dead_code, reason = "only a CPU with short jumps has such edits")]
     Nowhere,
     Thunk,
     Body(usize),
@@ -34,12 +35,15 @@ pub(crate) struct Patch {
     pub replaces_one_instruction: bool,
     /// The end of what is copied or overwritten at the entry.
     pub end: u64,
+    /// A longer one, for when there is no memory within this one's reach.
+    pub far: Option<Box<Patch>>,
 }
 
 impl Patch {
     /// The bytes that no other patch may change or copy.
     pub fn footprint(&self) -> impl Iterator<Item = Range<u64>> {
-        self.edits.iter().rev().skip(1).map(Edit::range).chain(std::iter::once(self.entry..self.end))
+        let end = self.far.as_ref().map_or(self.end, |far| far.end.max(self.end));
+        self.edits.iter().rev().skip(1).map(Edit::range).chain(std::iter::once(self.entry..end))
     }
 }
 

@@ -97,9 +97,15 @@ impl<'a> Planner<'a> {
 
     /// The entries of the functions that make one of these system calls by an instruction, as far as constants show.
     pub fn functions_that_call(&self, numbers: &[i64]) -> BTreeSet<u64> {
-        let places = numbers.iter().flat_map(|&number| self.image.system_calls_numbered(number as u32));
-        let regions = places.filter_map(|address| self.image.region(address));
-        regions.filter(|region| region.is_function).map(|region| region.range.start).collect()
+        self.system_calls(numbers).into_iter().map(|(entry, _)| entry).collect()
+    }
+
+    /// The same entries, each with a place where its function makes such a call.
+    pub fn system_calls(&self, numbers: &[i64]) -> Vec<(u64, u64)> {
+        let in_function = |address| {
+            self.image.region(address).filter(|region| region.is_function).map(|region| (region.range.start, address))
+        };
+        self.image.system_calls_among(numbers).into_iter().filter_map(in_function).collect()
     }
 
     /// The state at `until`, if the code runs straight from `entry` to there. Without it, as far as it does run straight.

@@ -51,6 +51,12 @@ pub enum Refusal {
         /// Where that starts.
         address: u64,
     },
+    /// A patch would come between a load-exclusive and its store, which might then never succeed.
+    #[error("its atomic sequence at {address:#x} can't be kept whole; hook its caller instead")]
+    SplitsExclusive {
+        /// The load.
+        address: u64,
+    },
     /// An earlier plan depends on the same bytes.
     #[error("its first bytes are part of the hook on the function at {other:#x}; hook only one of the two")]
     Overlaps {

@@ -62,6 +62,7 @@ fn stop_and_look<T>(tid: u32, look: impl FnOnce(Registers) -> T) -> Result<T, Er
             position: Position::Interrupted(RuntimeAddress(position.instruction_pointer)),
             stack_pointer: RuntimeAddress(position.stack_pointer),
             frame_pointer: Some(position.frame_pointer),
+            link_register: position.link_register,
         }))
     })
 }

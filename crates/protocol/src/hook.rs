@@ -51,13 +51,16 @@ numbered! {
         Wait,
         /// A function that a Python interpreter passes as it starts, imports or ends.
         Python,
+        /// A function that can block with its return address still in a register. Its body notes that, and the agent
+        /// does nothing.
+        NoteCaller,
     }
 }
 
 impl Probe {
     /// Whether the agent's knowledge of jumps, children and pages depends on it.
     pub fn is_essential(self) -> bool {
-        !self.is_wake() && !matches!(self, Self::Wait | Self::Python)
+        !self.is_wake() && !matches!(self, Self::Wait | Self::Python | Self::NoteCaller)
     }
 
     /// Whether it only tells who wakes a late call, so that nothing else depends on it.

@@ -9,9 +9,11 @@
 extern crate std;
 
 mod allocator;
+mod arch;
 mod callbacks;
 mod command;
 mod conversation;
+pub mod field;
 mod hook;
 mod mark;
 mod opening;

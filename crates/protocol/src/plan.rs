@@ -9,45 +9,38 @@
 //! body     the displaced instructions, with blanks for the fixups
 //! fixup    offset in the body: u16, span: u8, target: u64
 //! move     offset from the entry: u16, offset in the body: u16
-//! edit     address: u64, length: u8, aim: u8, offset in the body: u16, original: [u8; 15], replacement: [u8; 15]
+//! edit     address: u64, length: u8, aim: u8, span: u8, offset in the body: u16, original: [u8; 15],
+//!          replacement: [u8; 15]
 //! cell     origin: u64, onward: u16, detour: u16, code: [u8; 40]
+//! far      another plan or nothing, for when there is no memory as near to the function as this one needs
 //! ```
 //!
-//! A fixup's span is the distance from its 32-bit field to the end of its instruction, or zero for a 64-bit address.
+//! A *span* says how an address is put into the code. [`field`](crate::field) has its values.
 
 #![forbid(unsafe_code)]
 
-use core::fmt;
 use core::ops::Deref;
+
+pub use crate::field::OutOfReach;
+use crate::field::{self, put};
 
 /// The longest edit, which is the longest instruction.
 pub const MAX_EDIT_LEN: usize = 15;
 
-/// The span of a fixup that is a whole address.
-pub const SPAN_ABSOLUTE: u8 = 0;
+/// Where a body that branches to its own thunk finds that: so many bytes before its start.
+pub const THUNK_ROOM: usize = 32;
+
 /// The edit's replacement is complete as it stands.
 pub const AIM_NOWHERE: u8 = 0;
-/// The edit's last four bytes are the distance from its end to the thunk.
+/// The edit leads to the thunk.
 pub const AIM_THUNK: u8 = 1;
-/// The edit's last four bytes are the distance from its end to a place in the body.
+/// The edit leads to a place in the body.
 pub const AIM_BODY: u8 = 2;
 
 const FIXUP_LEN: usize = 11;
 const MOVE_LEN: usize = 4;
-const EDIT_LEN: usize = 12 + 2 * MAX_EDIT_LEN;
+const EDIT_LEN: usize = 13 + 2 * MAX_EDIT_LEN;
 const CELL_LEN: usize = 12 + Cell::CODE_LEN;
-
-/// The thunk or the body lies too far from the module for a 32-bit displacement, or the body's buffer is too short.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct OutOfReach;
-
-impl fmt::Display for OutOfReach {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("there is no room for the hook's code within 2 GiB of the function")
-    }
-}
-
-impl core::error::Error for OutOfReach {}
 
 /// The bytes on one side of an [`Edit`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,11 +134,17 @@ pub struct Plan<'a> {
     moves: &'a [[u8; MOVE_LEN]],
     edits: &'a [[u8; EDIT_LEN]],
     cells: &'a [[u8; CELL_LEN]],
+    far: &'a [u8],
 }
 
 impl<'a> Plan<'a> {
     /// Checks that `bytes` are exactly one plan, and that every offset in it is in bounds.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let is_last = |far: Self| far.far.is_empty();
+        Self::parse_first(bytes).filter(|plan| plan.far.is_empty() || Self::parse_first(plan.far).is_some_and(is_last))
+    }
+
+    fn parse_first(bytes: &'a [u8]) -> Option<Self> {
         let mut reader = Reader(bytes);
         let entry = reader.address()?;
         let replaces_one_instruction = reader.byte()? != 0;
@@ -162,9 +161,9 @@ impl<'a> Plan<'a> {
             moves: reader.records(moves)?,
             edits: reader.records(edits)?,
             cells: reader.records(cells)?,
+            far: reader.0,
         };
-        let sound = reader.0.is_empty()
-            && edits > 0
+        let sound = edits > 0
             && cells <= 1
             && plan.cell().is_none_or(|cell| cell.onward < body && cell.detour < body)
             && plan.fixups.iter().all(|record| Fixup::read(record).is_some_and(|fixup| fixup.end() <= body))
@@ -176,6 +175,11 @@ impl<'a> Plan<'a> {
     /// The function's address, relative to its module.
     pub fn entry(&self) -> u64 {
         self.entry
+    }
+
+    /// The bytes of the plan that reaches further, which are empty if there is none.
+    pub fn far(&self) -> &'a [u8] {
+        self.far
     }
 
     /// Its cell, if it needs one.
@@ -214,12 +218,7 @@ impl<'a> Plan<'a> {
     pub fn write_body(&self, out: &mut [u8], body_address: u64, bias: u64) -> Result<(), OutOfReach> {
         put(out, 0, self.body)?;
         for fixup in self.fixups.iter().filter_map(Fixup::read) {
-            let target = fixup.target.wrapping_add(bias);
-            if fixup.span == SPAN_ABSOLUTE {
-                put(out, fixup.offset, &target.to_le_bytes())?;
-            } else {
-                put(out, fixup.offset, &displacement(body_address.wrapping_add(fixup.end() as u64), target)?)?;
-            }
+            field::fill(out, body_address, fixup.offset, fixup.span, fixup.target.wrapping_add(bias))?;
         }
         Ok(())
     }
@@ -233,18 +232,19 @@ impl<'a> Plan<'a> {
         body_address: u64,
         bias: u64,
     ) -> impl DoubleEndedIterator<Item = Result<Edit, OutOfReach>> + Clone + use<'a> {
-        self.edits.iter().filter_map(UnplacedEdit::read).map(move |UnplacedEdit { mut edit, aim, body_offset }| {
-            edit.address = edit.address.wrapping_add(bias);
-            let target = match aim {
-                AIM_THUNK => thunk_address,
-                AIM_BODY => body_address.wrapping_add(body_offset as u64),
-                _ => return Ok(edit),
-            };
-            let len = edit.replacement.len();
-            let field = displacement(edit.address.wrapping_add(len as u64), target)?;
-            put(&mut edit.replacement.buffer, len.saturating_sub(field.len()), &field)?;
-            Ok(edit)
-        })
+        self.edits.iter().filter_map(UnplacedEdit::read).map(
+            move |UnplacedEdit { mut edit, aim, span, body_offset }| {
+                edit.address = edit.address.wrapping_add(bias);
+                let target = match aim {
+                    AIM_THUNK => thunk_address,
+                    AIM_BODY => body_address.wrapping_add(body_offset as u64),
+                    _ => return Ok(edit),
+                };
+                let offset = field::offset_in_edit(span, edit.replacement.len());
+                field::fill(&mut edit.replacement.buffer, edit.address, offset, span, target)?;
+                Ok(edit)
+            },
+        )
     }
 }
 
@@ -258,17 +258,18 @@ impl Fixup {
     fn read(record: &[u8; FIXUP_LEN]) -> Option<Self> {
         let mut reader = Reader(record);
         let fixup = Self { offset: reader.size()?, span: reader.byte()?, target: reader.address()? };
-        (fixup.span == SPAN_ABSOLUTE || fixup.span >= 4).then_some(fixup)
+        field::len(fixup.span).map(|_| fixup)
     }
 
     fn end(&self) -> usize {
-        self.offset + if self.span == SPAN_ABSOLUTE { size_of::<u64>() } else { usize::from(self.span) }
+        self.offset + field::len(self.span).unwrap_or(0)
     }
 }
 
 struct UnplacedEdit {
     edit: Edit,
     aim: u8,
+    span: u8,
     body_offset: usize,
 }
 
@@ -278,32 +279,23 @@ impl UnplacedEdit {
         let address = reader.address()?;
         let len = reader.byte()?;
         let aim = reader.byte()?;
+        let span = reader.byte()?;
         let body_offset = reader.size()?;
         let original = Bytes { len, buffer: reader.array()? };
         let replacement = Bytes { len, buffer: reader.array()? };
         let shortest = match aim {
             AIM_NOWHERE => 1,
-            AIM_THUNK | AIM_BODY => 5,
+            AIM_THUNK | AIM_BODY => field::len(span)?,
             _ => return None,
         };
         let edit = Edit { address, original, replacement };
-        (shortest..=MAX_EDIT_LEN).contains(&usize::from(len)).then_some(Self { edit, aim, body_offset })
+        (shortest..=MAX_EDIT_LEN).contains(&usize::from(len)).then_some(Self { edit, aim, span, body_offset })
     }
 }
 
 fn read_move(record: &[u8; MOVE_LEN]) -> Option<(usize, usize)> {
     let mut reader = Reader(record);
     Some((reader.size()?, reader.size()?))
-}
-
-fn displacement(from: u64, to: u64) -> Result<[u8; 4], OutOfReach> {
-    i32::try_from(to.wrapping_sub(from).cast_signed()).map(i32::to_le_bytes).map_err(|_| OutOfReach)
-}
-
-fn put(out: &mut [u8], offset: usize, bytes: &[u8]) -> Result<(), OutOfReach> {
-    let place = out.get_mut(offset..).and_then(|rest| rest.get_mut(..bytes.len())).ok_or(OutOfReach)?;
-    place.copy_from_slice(bytes);
-    Ok(())
 }
 
 struct Reader<'a>(&'a [u8]);

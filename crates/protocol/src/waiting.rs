@@ -1,6 +1,6 @@
 //! The functions from which the agent learns when a thread waits for work, and whom it talks to.
 
-use crate::numbered;
+use crate::{arch, numbered};
 
 numbered! {
     /// What such a function does, and so what its arguments are. It is the argument of [`crate::Probe::Wait`].
@@ -142,11 +142,11 @@ impl WaitCall {
             libc::SYS_connect => Self::Connect,
             libc::SYS_close => Self::Close,
             libc::SYS_epoll_ctl => Self::EpollControl,
-            libc::SYS_epoll_wait | libc::SYS_epoll_pwait => Self::Epoll,
+            arch::SYS_EPOLL_WAIT | libc::SYS_epoll_pwait => Self::Epoll,
             libc::SYS_epoll_pwait2 => Self::EpollPrecisely,
-            libc::SYS_poll => Self::Poll,
+            arch::SYS_POLL => Self::Poll,
             libc::SYS_ppoll => Self::PollPrecisely,
-            libc::SYS_select | libc::SYS_pselect6 => Self::Select,
+            arch::SYS_SELECT | libc::SYS_pselect6 => Self::Select,
             libc::SYS_io_uring_enter => Self::RingEnter,
             _ => return None,
         })

@@ -46,7 +46,7 @@ prepare_metadata_for_build_wheel = in_package(maturin.prepare_metadata_for_build
 def build_wheel(wheel_directory: str, config_settings: Any = None, metadata_directory: str | None = None) -> str:
     name: str = maturin.build_wheel(wheel_directory, config_settings, metadata_directory)
     # Frames work on any system, and a source distribution has only the library's crates.
-    is_supported = platform.machine() == "x86_64" and platform.libc_ver()[0] == "glibc"
+    is_supported = platform.machine() in ("x86_64", "aarch64") and platform.libc_ver()[0] == "glibc"
     if is_supported and COMMAND_MANIFEST.exists():
         add_script(Path(wheel_directory, name), build_command())
     return name

@@ -7,6 +7,8 @@ use slowcall_record::{Ticks, clock};
 
 /// The shortest time that gives the clock's rate to within a part in a thousand.
 const SHORTEST_MEASUREMENT: Duration = Duration::from_micros(100);
+/// A hook's own cost blurs a time by more than this.
+const FINE_TICK: Nanoseconds = Nanoseconds(10);
 
 /// Whether the CPU's counter runs evenly and agrees across cores, going by whether the kernel keeps time with it.
 /// `SLOWCALL_CLOCK=monotonic` overrules that.
@@ -64,9 +66,14 @@ impl Origin {
 
     /// The conversion as of now, for a clock whose rate must be measured.
     pub fn measured(&self, clock: impl Fn() -> u64) -> Timebase {
-        let (now, passed) = self.read_after(SHORTEST_MEASUREMENT, clock);
+        let (now, passed) = self.read_after(SHORTEST_MEASUREMENT, &clock);
         let ticks = now.saturating_sub(self.ticks).0.max(1);
-        Timebase { origin: *self, now, ns_per_tick: Some(passed.as_nanos() as f64 / ticks as f64) }
+        Timebase {
+            origin: *self,
+            now,
+            ns_per_tick: Some(passed.as_nanos() as f64 / ticks as f64),
+            step: step_of(clock),
+        }
     }
 
     /// How fast `clock` runs, to within a few percent, found out in a few microseconds.
@@ -77,7 +84,7 @@ impl Origin {
 
     /// The conversion as of the reading `now`, for a clock that counts nanoseconds.
     pub fn exact(&self, now: u64) -> Timebase {
-        Timebase { origin: *self, now: Ticks(now), ns_per_tick: None }
+        Timebase { origin: *self, now: Ticks(now), ns_per_tick: None, step: Ticks(1) }
     }
 
     /// The clock and the time since the origin, once that is at least `least`.
@@ -98,6 +105,15 @@ fn read_both(clock: impl Fn() -> u64) -> (Ticks, Instant) {
     (Ticks(before.midpoint(after)), instant)
 }
 
+/// How far `clock` moves at a time. A counter may claim a gigahertz and yet add 40 every 40 ns, which shows as readings
+/// that repeat.
+fn step_of(clock: impl Fn() -> u64) -> Ticks {
+    let readings = [(); 64].map(|()| clock());
+    let moves = readings.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]));
+    let stands_still = moves.clone().any(|moved| moved == 0);
+    Ticks(moves.filter(|&moved| moved > 0 && stands_still).min().unwrap_or(1))
+}
+
 /// Converts the ticks of one recording.
 #[derive(Clone, Copy, Debug)]
 pub struct Timebase {
@@ -105,12 +121,18 @@ pub struct Timebase {
     now: Ticks,
     /// `None` for a clock that counts nanoseconds, whose figures stay exact.
     ns_per_tick: Option<f64>,
+    step: Ticks,
 }
 
 impl Timebase {
     /// The clock when this was made.
     pub(crate) fn now(&self) -> Ticks {
         self.now
+    }
+
+    /// The time from one change of the clock to the next, if that is long enough to matter.
+    pub(crate) fn coarse_tick(&self) -> Option<Nanoseconds> {
+        Some(self.to_nanoseconds(self.step)).filter(|&tick| tick > FINE_TICK)
     }
 
     /// Converts a length of time.
@@ -158,12 +180,25 @@ mod tests {
 
     fn timebase(ns_per_tick: Option<f64>) -> Timebase {
         let origin = Origin { ticks: Ticks(100), instant: Instant::now(), unix: Nanoseconds(5000) };
-        Timebase { origin, now: Ticks(400), ns_per_tick }
+        Timebase { origin, now: Ticks(400), ns_per_tick, step: Ticks(1) }
     }
 
     #[test]
     fn a_clock_that_counts_nanoseconds_loses_no_digit() {
         assert_eq!(timebase(None).to_nanoseconds(Ticks(u64::MAX - 1)), Nanoseconds(u64::MAX - 1));
+    }
+
+    #[test]
+    fn a_step_is_known_from_readings_that_repeat() {
+        let readings = std::cell::Cell::new(0);
+        let nanoseconds = || readings.replace(readings.get() + 15);
+        assert_eq!(step_of(|| nanoseconds() / 40 * 40), Ticks(40));
+        assert_eq!(step_of(nanoseconds), Ticks(1));
+    }
+
+    #[test]
+    fn only_a_slow_counter_has_a_coarse_tick() {
+        assert_eq!([0.4, 40.0].map(|rate| timebase(Some(rate)).coarse_tick()), [None, Some(Nanoseconds(40))]);
     }
 
     #[test]

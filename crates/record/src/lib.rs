@@ -18,7 +18,7 @@ mod write;
 
 pub use clock::Ticks;
 pub use layout::{KEY_MULTIPLIER, Owner, Settings, Usage, UsageReading, histogram, notes};
-pub use memory::{Half, Offset, Region, Shared, TickWord, Word};
+pub use memory::{Half, Offset, Region, Shared, TickWord, Word, read_between_writes};
 pub use write::{
     BareDraft, Closed, Closing, FrameEnd, FrameText, Left, Measure, OUTLIER_FACTOR, OpenFrame, Outcome, Passing,
     Polled, Recorder, SHORTEST_STALL, Shortcut, Side, SpanId, SpanPlace, SpanTable, System, Ticket, Top, Writer,

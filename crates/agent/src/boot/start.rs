@@ -25,6 +25,8 @@ pub unsafe extern "C" fn start(_: c_int, arguments: *const *const c_char, enviro
     // SAFETY: the loader passes the program's own arguments and environment. It has no other thread if the agent was
     // preloaded. The entries that ask for that outlast start-up only where the loader ignores them as insecure.
     let contact = unsafe { (libc::getauxval(libc::AT_SECURE) == 0).then(|| take_contact(environment)).flatten() };
+    // SAFETY: nothing is hooked yet.
+    unsafe { arch::learn_machine() };
     if process::start().is_err() {
         return;
     }

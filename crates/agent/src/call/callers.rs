@@ -6,7 +6,7 @@ use slowcall_record::Word;
 use slowcall_record::explanation::{MOST_STACK_WORDS, NativeStack, Stack};
 use slowcall_record::layout::Call;
 
-use crate::arch::CallerRegisters;
+use crate::arch::{self, CallerRegisters};
 use crate::capture::memory::Memory;
 use crate::state::supervisor;
 
@@ -44,6 +44,7 @@ fn stack_above(memory: &Memory, caller: CallerRegisters, return_address: u64) ->
         // SAFETY: the words are aligned, are in the live part of this thread's stack, and are only loaded atomically.
         words: unsafe { core::slice::from_raw_parts(start as *const Word, len) },
         real_return_address,
+        real_word: arch::REAL_WORD,
     }))
 }
 

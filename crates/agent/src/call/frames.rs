@@ -38,11 +38,11 @@ unsafe extern "C" fn enter(name: *const u8, len: usize, known: &AtomicU64, flags
         if recorder.header().paused.get() != 0 {
             return None;
         }
-        let function = match known.load(Ordering::Relaxed) {
+        let function = match known.load(Ordering::Acquire) {
             noted if noted >> 32 == number => noted as u32,
             _ => recorder
                 .frame_for(name)
-                .inspect(|&function| known.store(number << 32 | u64::from(function), Ordering::Relaxed))?,
+                .inspect(|&function| known.store(number << 32 | u64::from(function), Ordering::Release))?,
         };
         let (call, ticket) = context.writer.prepare_frame(function, flags & RESUMED)?;
         let now = enter::begin_time(context);

@@ -34,7 +34,8 @@ pub fn pass_entry(context: &mut WriteContext, marks: u16, entry: &Entry) -> bool
     let list = recording.recipes.marks(marks);
     match Mark::only_plain(list) {
         Some((_, PlainKey::Result)) => true,
-        Some((mark, PlainKey::Argument(index))) if let Some(&key) = entry.registers.arguments.get(index) => {
+        Some((mark, PlainKey::Argument(index))) if index < entry.registers.arguments.len() => {
+            let key = entry.registers.arguments[index];
             act(context.writer, recording, &mark, key as u64 & mark.key_mask, None, |_, _| {});
             false
         }
@@ -114,10 +115,9 @@ impl Visit<'_> {
         const RESULT: u64 = Op::Result as u64;
         let bits = match (self.moment, mark.key) {
             (Moment::Entry(entry), &[[ARGUMENT, index], _])
-                if mark.key_mask != 0
-                    && let Some(&argument) = entry.registers.arguments.get(index as usize) =>
+                if mark.key_mask != 0 && index < entry.registers.arguments.len() as u64 =>
             {
-                argument as u64
+                entry.registers.arguments[index as usize] as u64
             }
             (Moment::End { frame: Some(frame), .. }, &[[RESULT, _], _]) if mark.key_mask != 0 => {
                 frame.registers.result as u64

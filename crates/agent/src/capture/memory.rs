@@ -55,7 +55,9 @@ impl Memory {
             return self.stack.end - address;
         }
         if !self.pages.contains(&(address / PAGE)) {
-            if !(self.may_probe && known_pages::is_readable(address)) {
+            // With memory tagging, a pointer that has a tag is good only for its own 16 bytes.
+            let is_tagged = address >> 56 != 0;
+            if is_tagged || !(self.may_probe && known_pages::is_readable(address)) {
                 return 0;
             }
             self.pages = [address / PAGE, self.pages[0], self.pages[1], self.pages[2]];

@@ -3,7 +3,7 @@
 use core::ops::Range;
 use core::ptr;
 
-use slowcall_intercept::code::{CodeWriter, NearMemory};
+use slowcall_intercept::code::{CodeWriter, FAR_REACH, NearMemory, REACH};
 use slowcall_intercept::placement::Placement;
 use slowcall_intercept::sys::Mapping;
 use slowcall_protocol::plan::{Cell, Edit, Plan};
@@ -26,6 +26,31 @@ fn within_cells<'a>(
     })
 }
 
+/// Which of a hook's plans is carried out.
+#[derive(Clone, Copy)]
+enum Form {
+    Near,
+    Far,
+}
+
+impl Form {
+    /// The hook with that plan alone, if it has one.
+    fn of(self, hook: Hook) -> Option<(Hook, Plan)> {
+        let plan = match self {
+            Self::Near => hook.plan,
+            Self::Far => Plan::parse(hook.plan)?.far(),
+        };
+        Some((Hook { plan, ..hook }, Plan::parse(plan)?))
+    }
+
+    fn reach(self) -> usize {
+        match self {
+            Self::Near => REACH,
+            Self::Far => FAR_REACH,
+        }
+    }
+}
+
 /// One module's new hooks.
 pub struct Batch<'a> {
     pub recording_slot: usize,
@@ -38,7 +63,10 @@ impl Batch<'_> {
     /// Gives each hook a site and its roles, and reports on each in turn. With a `writer` it also writes their thunks,
     /// bodies, cells and patches. Without one, the controller writes all of those.
     pub fn install(&self, control: &ControlLock, writer: Option<&CodeWriter>, mut report: impl FnMut(Failure)) {
-        let failure = self.add_chunk(control, writer).err();
+        let failure = match self.add_chunk(control, writer, Form::Near) {
+            Err(Failure::OutOfReach) => self.add_chunk(control, writer, Form::Far).err().or(Some(Failure::OutOfReach)),
+            outcome => outcome.err(),
+        };
         for hook in Hook::list(self.hooks) {
             let site = find(control, self.bias.wrapping_add(hook.entry)).ok_or(failure.unwrap_or(Failure::OutOfCells));
             let patched =
@@ -47,12 +75,12 @@ impl Batch<'_> {
         }
     }
 
-    fn add_chunk(&self, control: &ControlLock, writer: Option<&CodeWriter>) -> Result<(), Failure> {
+    fn add_chunk(&self, control: &ControlLock, writer: Option<&CodeWriter>, form: Form) -> Result<(), Failure> {
         // An idle site with another plan could claim bytes that this batch's plans count on, so a new one hides it.
         let is_usable = |site: &Site, hook: &Hook| site.has_role() || site.plan == hook.plan || is_patched(site);
         let is_new =
             |hook: &Hook| find(control, self.bias.wrapping_add(hook.entry)).is_none_or(|site| !is_usable(site, hook));
-        let new = Hook::list(self.hooks).filter(is_new).filter_map(|hook| Some((hook, Plan::parse(hook.plan)?)));
+        let new = Hook::list(self.hooks).filter(is_new).filter_map(|hook| form.of(hook));
         let has_cells = new.clone().any(|(_, plan)| plan.cell().is_some());
         let cells = if has_cells { free_cells(control) } else { 0..0 };
         let new = within_cells(new, &cells);
@@ -69,7 +97,7 @@ impl Batch<'_> {
         }
         let plans_at = size_of::<Chunk>() + count * size_of::<Site>();
         let span = self.span.start as usize..self.span.end as usize;
-        let memory = NearMemory::new(span, code_len, plans_at + plans_len).ok_or(Failure::OutOfReach)?;
+        let memory = NearMemory::new(span, form.reach(), code_len, plans_at + plans_len).ok_or(Failure::OutOfReach)?;
         let mut draft = Mapping::zeroed(code_len).map_err(|_| Failure::OutOfReach)?;
         // SAFETY: the pages are private and writable.
         let code = unsafe { draft.bytes() };

@@ -33,7 +33,7 @@ pub enum Caller {
 pub fn fire(probe: Probe, argument: u64, site: &Site, entry: &mut Entry, caller: Caller) {
     let thread = Thread::current();
     let slot = entry.return_slot();
-    let [first, second, third, fourth, fifth, _] = entry.registers.arguments;
+    let [first, second, third, fourth, fifth, ..] = entry.registers.arguments;
     let exec = |directory, path, arguments, environment, flags| {
         exec::follow(&Exec { directory, path, arguments, environment, flags }, slot, caller);
     };
@@ -122,6 +122,7 @@ fn fire_in_thread(thread: &'static Thread, probe: Probe, argument: u64, entry: &
         Probe::ModulesChanged => conversation::report_modules(),
         Probe::Python => python::on_probe(),
         Probe::None
+        | Probe::NoteCaller
         | Probe::Allocate
         | Probe::Exec
         | Probe::ExecAt

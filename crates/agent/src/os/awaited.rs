@@ -28,10 +28,9 @@ pub fn any() -> bool {
 /// Follows the recording in `file`, or none. If that fails, no wake-up is noted.
 pub fn follow(_: &ControlLock, file: Option<&Descriptor>) {
     let count = COUNT.load(Acquire);
-    let page = match file {
-        _ if !core::ptr::eq(count, &NONE) => count.addr() - COUNT_AT,
-        Some(_) if let Ok(page) = Mapping::zeroed(PAGE) => page.leak(),
-        _ => return,
+    let mapped = (!core::ptr::eq(count, &NONE)).then(|| count.addr() - COUNT_AT);
+    let Some(page) = mapped.or_else(|| file.and_then(|_| Mapping::zeroed(PAGE).ok()).map(Mapping::leak)) else {
+        return;
     };
     let (sharing, file) = match file {
         Some(file) => (libc::MAP_SHARED, file.number()),

@@ -8,7 +8,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use slowcall_intercept::sys::{self, PAGE};
+use slowcall_intercept::sys::{self, LARGEST_PAGE, PAGE};
 
 pub const PAGE_BITS: u32 = 36;
 pub const PAGE_COUNT: usize = 1024;
@@ -70,6 +70,6 @@ pub fn exclude(range: Range<usize>) {
     if !FILES.iter().any(covers) {
         let [start, end] = &FILES[FILES_USED.fetch_add(1, SeqCst).min(FILES.len() - 1)];
         start.fetch_min(range.start, SeqCst);
-        end.fetch_max(range.end.saturating_add(PAGE - 1) & !(PAGE - 1), SeqCst);
+        end.fetch_max(range.end.saturating_add(LARGEST_PAGE - 1) & !(LARGEST_PAGE - 1), SeqCst);
     }
 }

@@ -3,20 +3,23 @@
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use slowcall_intercept::sys::{self, Errno, PAGE};
+use slowcall_intercept::sys::{self, Errno, LARGEST_PAGE, PageAligned};
 use slowcall_intercept::{confinement, gates, jumps};
 
 /// A page that every kind of fork hands to the child as zeros.
-#[repr(C, align(4096))]
+#[repr(C)]
 pub struct Wiped {
     /// Changes whenever threads must look at the recordings again. Its upper half counts forks, from one.
     epoch: AtomicU64,
     locked: AtomicBool,
     /// See [`token`].
     token: AtomicU64,
+    alone_in_its_page: [PageAligned; 0],
 }
 
-pub static WIPED: Wiped = Wiped { epoch: AtomicU64::new(0), locked: AtomicBool::new(false), token: AtomicU64::new(0) };
+pub static WIPED: Wiped =
+    Wiped { epoch: AtomicU64::new(0), locked: AtomicBool::new(false), token: AtomicU64::new(0), alone_in_its_page: [] };
+const _: () = assert!(size_of::<Wiped>() == LARGEST_PAGE);
 static FORKS: AtomicU32 = AtomicU32::new(0);
 static PID: AtomicU32 = AtomicU32::new(0);
 static IN_NEW_NAMESPACE: AtomicBool = AtomicBool::new(false);
@@ -24,7 +27,7 @@ static AVOIDS_SYSCALLS: AtomicBool = AtomicBool::new(false);
 
 pub fn start() -> Result<(), Errno> {
     // SAFETY: the page holds `WIPED` alone, for which zeros are the state of a new process.
-    unsafe { sys::call(libc::SYS_madvise, [&raw const WIPED as usize, PAGE, libc::MADV_WIPEONFORK as usize]) }?;
+    unsafe { sys::call(libc::SYS_madvise, [&raw const WIPED as usize, LARGEST_PAGE, libc::MADV_WIPEONFORK as usize]) }?;
     epoch();
     Ok(())
 }

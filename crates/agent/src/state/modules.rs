@@ -106,14 +106,20 @@ fn add(map: &LinkMap) -> Option<Range<usize>> {
 }
 
 fn find_vdso_clock(vdso: &LinkMap) -> Option<()> {
+    const NAMES: [&CStr; 2] = [c"__vdso_clock_gettime", c"__kernel_clock_gettime"];
     // SAFETY: the vDSO is well formed. Its dynamic section is read-only, so the loader has not relocated it.
     unsafe {
         let table = |tag| vdso.value_of(tag).map(|address| vdso.bias.wrapping_add(address));
         let strings = table(tag::STRINGS)?;
-        let count = *(table(tag::HASH)? as *const u32).add(1);
-        let symbols = core::slice::from_raw_parts(table(tag::SYMBOLS)? as *const Elf64_Sym, count as usize);
+        let first = table(tag::SYMBOLS)?;
+        let count = match table(tag::HASH) {
+            Some(hash) => *(hash as *const u32).add(1) as usize,
+            // Some kernels have only GNU's hash table, which has no count. The strings follow the symbols.
+            None => strings.checked_sub(first)? / size_of::<Elf64_Sym>(),
+        };
+        let symbols = core::slice::from_raw_parts(first as *const Elf64_Sym, count);
         let name = |symbol: &Elf64_Sym| CStr::from_ptr((strings + symbol.st_name as usize) as *const c_char);
-        let clock = symbols.iter().find(|symbol| name(symbol) == c"__vdso_clock_gettime")?;
+        let clock = symbols.iter().find(|symbol| NAMES.contains(&name(symbol)))?;
         clock::use_vdso_clock(vdso.bias + clock.st_value as usize);
     }
     Some(())

@@ -180,7 +180,8 @@ impl Site {
         let first = self.first_timing();
         let notes = (first.flags() & NOTED != 0).then(|| packed_notes(first));
         self.notes.store(notes.flatten().unwrap_or(0), Release);
-        let is_only_timed = self.marks() == 0 && self.probe().is_none() && self.counters() == 0;
+        let has_no_event = matches!(self.probe(), None | Some((Probe::NoteCaller, _)));
+        let is_only_timed = self.marks() == 0 && has_no_event && self.counters() == 0;
         let is_for_first_slot = is_only_timed && self.recording_slots.load(Acquire) == 1;
         let is_for_listeners = is_only_timed
             && self.recording_slots.load(Acquire) == 1 << USUAL_LISTENERS_SLOT
@@ -199,6 +200,8 @@ impl Site {
                 WaitCall::from_word(argument).filter(|_| self.marks() == 0 && !self.is_timed_or_counted())
         {
             arch::wait_stub(call)
+        } else if is_only_timed && self.probe().is_some() && !self.is_timed_or_counted() {
+            arch::body_stub()
         } else if only_has_marks {
             arch::mark_stub()
         } else if is_for_first_slot && first.flags() & SAMPLED != 0 {

@@ -26,9 +26,11 @@ pub fn advise(profile: &mut Profile, target: &Target, busiest: &[String]) {
     let is_in =
         |module: &str| loops().any(|function| function.module.starts_with(module) && !function.causes.is_empty());
     let preset = PRESETS.into_iter().find(|(name, _)| is_in(name));
-    let (advice, command) = match costliest {
-        _ if let Some((name, advice)) = preset => (advice, command(profile, target, &format!("--preset {name}"))),
-        Some((_, functions)) => ("To see the arguments of the slow calls:", hooking(profile, target, &functions)),
+    let by_preset = preset.map(|(name, advice)| (advice, command(profile, target, &format!("--preset {name}"))));
+    let by_hooks =
+        |(_, functions): (_, Vec<_>)| ("To see the arguments of the slow calls:", hooking(profile, target, &functions));
+    let (advice, command) = match by_preset.or_else(|| costliest.map(by_hooks)) {
+        Some(step) => step,
         None if loops().any(|function| !function.causes.is_empty()) => {
             ("To see each stall's stacks in full:", "slowcall report --top 20".to_owned())
         }

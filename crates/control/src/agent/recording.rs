@@ -27,6 +27,9 @@ impl Recording {
     /// Starts a recording. The rate of the clock in `settings` is ignored.
     pub fn new(mut settings: Settings) -> io::Result<Self> {
         Self::check_capacity(settings.capacity)?;
+        if let Some(refusal) = slowcall_intercept::machine::refusal() {
+            return Err(io::Error::other(refusal));
+        }
         let file = memory_file(c"slowcall-recording", 0)?;
         file.set_len(Region::mapping_size(settings.capacity as usize) as u64)?;
         // A target that shrank the file would make the reader fault.

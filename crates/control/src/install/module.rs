@@ -287,7 +287,7 @@ fn reason_for(failure: u64) -> Option<&'static str> {
         Some(Failure::CodeDiffers) | None => {
             "its code in memory is not that of its file; remove any breakpoint or other tool's hook on it"
         }
-        Some(Failure::OutOfReach) => "there is no free memory within 2 GiB of it; raise the limit on address space",
+        Some(Failure::OutOfReach) => "there is no free memory within reach of it; raise the limit on address space",
         Some(Failure::OutOfCells) => "too many of the hooked functions start by reading memory; hook fewer",
         Some(Failure::NotWritable) => {
             "the process may not write to its own code; use `slowcall attach`, which writes from outside"

@@ -16,7 +16,7 @@ pub(crate) fn callers(image: &Image, stack: &NativeStack) -> Vec<StackFrame> {
         stack.words.get(usize::try_from(offset / 8).ok()?).copied()
     };
     let &NativeStack { return_address, stack_pointer, frame_pointer, .. } = stack;
-    let mut registers = UnwindRegisters { return_address, stack_pointer, frame_pointer };
+    let mut registers = UnwindRegisters { return_address, stack_pointer, frame_pointer, link_register: None };
     let mut frames = Vec::new();
     while frames.len() < MOST_FRAMES {
         // The call is the instruction before the one that it returns to.

@@ -1,11 +1,11 @@
 //! What a spec wants of one file, in any process.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use slowcall_profile::Role;
 use slowcall_protocol::{Probe, WaitCall};
-use slowcall_symbols::{Function, Module};
+use slowcall_symbols::{EntryKind, Function, Module};
 
 use super::SelectedFunction;
 use super::treatment::{Treatment, treatment};
@@ -95,6 +95,10 @@ pub(super) fn probes(spec: &Spec, object: &'static Object) -> Vec<ProbePoint> {
     if !spec.python.is_empty() {
         probes.extend(python::probes(object));
     }
+    if spec.notes_wakes {
+        let is_new = |leaf: &ProbePoint| probes.iter().all(|known| known.entry != leaf.entry);
+        probes.extend(Vec::from_iter(blocking_leaves(object).into_iter().filter(is_new)));
+    }
     probes
 }
 
@@ -108,15 +112,28 @@ fn essential_probes(module: &Module) -> Vec<ProbePoint> {
 
 /// The functions that wait in epoll without the C library. All of such a call counts as the wait.
 fn own_polls(object: &'static Object) -> Vec<ProbePoint> {
-    const NUMBERS: [i64; 3] = [libc::SYS_epoll_wait, libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2];
     let module = &object.module;
     if GlibcLibrary::of(module).is_some() || module.find_code(arch::SYSTEM_CALL, 0).is_none() {
         return Vec::new();
     }
     let argument = ProbeArgument::Number(WaitCall::OwnPoll as u64);
-    let entries = object.study(|planner| planner.functions_that_call(&NUMBERS)).into_iter();
+    let entries = object.study(|planner| planner.functions_that_call(arch::EPOLL_WAITS)).into_iter();
     let entries = entries.filter(|&entry| treatment(object, &[], entry) == Treatment::Time);
     entries.map(|entry| ProbePoint { name: "a wait in epoll", entry, probe: Probe::Wait, argument }).collect()
+}
+
+/// The C library's functions that can block before they have saved their return address. Any hook there notes it.
+fn blocking_leaves(object: &'static Object) -> Vec<ProbePoint> {
+    let module = &object.module;
+    if arch::BLOCKING_IN_LEAVES.is_empty() || !GlibcLibrary::of(module).is_some_and(GlibcLibrary::has_waits) {
+        return Vec::new();
+    }
+    let calls = object.study(|planner| planner.system_calls(arch::BLOCKING_IN_LEAVES));
+    let leaves = calls.into_iter().filter(|&(_, call)| module.keeps_return_address_in_register(call));
+    let entries = BTreeSet::from_iter(leaves.map(|(entry, _)| entry));
+    let argument = ProbeArgument::Number(0);
+    let point = |entry| ProbePoint { name: "a wait", entry, probe: Probe::NoteCaller, argument };
+    entries.into_iter().filter(|&entry| module.entry_kind(entry) == EntryKind::Called).map(point).collect()
 }
 
 /// What `pthread_mutex_lock` calls in order to sleep. It is not exported, and takes the mutex.

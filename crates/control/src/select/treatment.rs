@@ -108,10 +108,13 @@ fn reads_return_address(object: &'static Object, entry: u64) -> bool {
 /// Unwinds an imagined stack from the instruction, and sees whether the return address is where the code would read.
 fn is_contradicted_by_unwind_rules(module: &Module, found: SlotUse) -> bool {
     const RETURN_SLOT: u64 = 1 << 40;
+    if found.stack_offset.or(found.frame_offset).is_none() {
+        return false;
+    }
     // A stack pointer that is unknown has been lowered by some amount.
     let stack_pointer = RETURN_SLOT.wrapping_add_signed(found.stack_offset.unwrap_or(-(1 << 20)));
     let frame_pointer = found.frame_offset.map(|offset| RETURN_SLOT.wrapping_add_signed(offset));
-    let frame = UnwindRegisters { return_address: found.address, stack_pointer, frame_pointer };
+    let frame = UnwindRegisters { return_address: found.address, stack_pointer, frame_pointer, link_register: None };
     // Each word of the imagined stack holds its own address.
     module.unwind(found.address, frame, Some).is_some_and(|caller| caller.return_address != RETURN_SLOT)
 }

@@ -13,7 +13,7 @@ pub use descriptor::Descriptor;
 pub use mapping::Mapping;
 pub use pages::{can_test_pages, can_wipe_on_fork, holds_value, is_readable, read_own_memory};
 
-pub use crate::arch::PAGE;
+pub use crate::arch::{LARGEST_PAGE, PAGE, PageAligned};
 
 /// Why a system call failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

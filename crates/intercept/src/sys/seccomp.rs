@@ -8,7 +8,7 @@ use crate::arch::syscall::AUDIT_ARCH;
 pub const LONGEST_FILTER: usize = 4096;
 
 /// The kernel's `seccomp_data`: what a filter can see of a system call.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SystemCall {
     /// Its number.
     pub number: i64,

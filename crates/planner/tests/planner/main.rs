@@ -1,5 +1,7 @@
 //! The planner's output is executed, disassembled, and checked against the system's libraries.
 
+#![cfg(target_arch = "x86_64")]
+
 mod bad_input;
 mod disassembly;
 mod equivalence;

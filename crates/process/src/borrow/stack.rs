@@ -5,10 +5,10 @@ use std::os::unix::fs::FileExt;
 
 use slowcall_control::{GlibcLibrary, Loaded};
 use slowcall_intercept::gates;
-use slowcall_symbols::UnwindRegisters;
+use slowcall_symbols::{FileAddress, RuntimeAddress, UnwindRegisters};
 
 use super::target::Target;
-use crate::arch::code::{SIGNAL_TRAMPOLINE, return_address_location};
+use crate::arch::code::SIGNAL_TRAMPOLINE;
 use crate::arch::{CodePosition, signal_frame};
 use crate::glibc::allocator;
 use crate::ptrace::Stopped;
@@ -21,7 +21,7 @@ pub struct Frame {
     pub address: u64,
     /// Where it is by a signal or our stop, and not by making a call.
     pub is_interrupted: bool,
-    /// The address of its return address.
+    /// The address of its return address, if that is on the stack.
     pub return_location: Option<u64>,
 }
 
@@ -72,8 +72,9 @@ pub fn unwind(target: &Target, thread: &Stopped, innermost: CodePosition) -> Sta
         let Some(state) = next else { break };
         let address = state.return_address.wrapping_sub(1);
         if !is_interrupted && is_signal_trampoline(target, state.return_address) {
-            stack.uses_signal_stack |= is_on_signal_stack(thread, state.stack_pointer);
-            next = signal_frame::interrupted_position(state.stack_pointer, read).map(interrupted_at);
+            let context = signal_frame::context_at(state.stack_pointer);
+            stack.uses_signal_stack |= is_on_signal_stack(thread, context);
+            next = signal_frame::interrupted_position(context, read).map(interrupted_at);
             is_interrupted = true;
             continue;
         }
@@ -81,7 +82,11 @@ pub fn unwind(target: &Target, thread: &Stopped, innermost: CodePosition) -> Sta
         let module = target.modules.0[index];
         let address = address.wrapping_sub(module.bias);
         next = module.object.module.unwind(address, state, read);
-        let return_location = next.map(|caller| return_address_location(caller.stack_pointer));
+        let stack_pointer = RuntimeAddress(state.stack_pointer);
+        let saved_at = module.object.module.return_slot(FileAddress(address), stack_pointer, state.frame_pointer);
+        // A signature may happen to be all zeros, so the word itself can't tell whether it may be replaced.
+        let saved_at = saved_at.filter(|_| !module.object.module.signs_return_address(address));
+        let return_location = next.and(saved_at).map(|location| location.0);
         stack.frames.push(Frame { module, address, is_interrupted, return_location });
         is_interrupted = false;
     }
@@ -94,6 +99,7 @@ fn interrupted_at(position: CodePosition) -> UnwindRegisters {
         return_address: position.instruction_pointer.wrapping_add(1),
         stack_pointer: position.stack_pointer,
         frame_pointer: Some(position.frame_pointer),
+        link_register: position.link_register,
     }
 }
 

@@ -68,7 +68,7 @@ impl Target {
 
     /// After an exit or an exec, the old program's memory reads as empty.
     pub fn is_running(&self) -> bool {
-        self.memory.read_exact_at(&mut [0], self.libc.trampoline).is_ok()
+        self.memory.read_exact_at(&mut [0], self.libc.close).is_ok()
     }
 
     /// A copy of one of the process's descriptors.

@@ -7,16 +7,15 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result};
 use slowcall_control::{GlibcLibrary, Image, Loaded};
 
-use crate::arch::call_routine::Locks;
-use crate::arch::code::{ERRNO_OFFSET_LOAD, SIGNAL_TRAMPOLINE, loaded_address};
+use crate::arch::Locks;
+use crate::arch::code::errno_slot;
 
 /// `SIGSETXID`. `setuid` and its kin wait until every thread has handled it, and hold a lock that `dlopen` needs.
 pub const ID_CHANGE_SIGNAL: i32 = 33;
 
 /// A `pthread_mutex_t`, in words of 32 bits.
-type Mutex = [u32; 10];
+type Mutex = [u32; size_of::<libc::pthread_mutex_t>() / size_of::<u32>()];
 const MUTEX_LEN: u64 = size_of::<Mutex>() as u64;
-const _: () = assert!(size_of::<Mutex>() == size_of::<libc::pthread_mutex_t>());
 
 /// What the work on a thread is going to enter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +30,6 @@ pub enum Need {
 
 /// Addresses in the process.
 pub struct Libc {
-    /// Where signal handlers return to.
-    pub trampoline: u64,
     /// The offset of `errno` from the thread pointer.
     pub errno_offset: u64,
     /// That of the pointer to what `dlerror` will report. Before glibc 2.34, `open_library` leaves that alone.
@@ -63,7 +60,6 @@ impl Libc {
         let (first, count) = find_loader_locks(loader, memory)?;
         let errno_offset = errno_offset(libc, memory)?;
         Some(Self {
-            trampoline: libc.bias + libc.object.module.find_code(SIGNAL_TRAMPOLINE, 0)?,
             errno_offset,
             dlerror_offset: dlerror_offset(libc, errno_offset),
             make_file: function(libc, &["memfd_create"])?,
@@ -121,13 +117,8 @@ fn allocator(modules: &Image) -> Option<[u64; 2]> {
 fn errno_offset(libc: &Loaded, memory: &File) -> Option<u64> {
     let module = &libc.object.module;
     let entry = function(libc, &["__errno_location"])? - libc.bias;
-    let load = module.find_code(ERRNO_OFFSET_LOAD, entry)?;
     // From the file, since the function may be hooked.
-    let mut segments = module.segments().into_iter();
-    let slot = segments.find_map(|segment| {
-        let bytes = segment.bytes.get(load.checked_sub(segment.address)? as usize..)?;
-        loaded_address(libc.bias + load, bytes)
-    })?;
+    let slot = errno_slot(libc.bias + entry, module.bytes_from(entry)?)?;
     let mut offset = [0; 8];
     memory.read_exact_at(&mut offset, slot).ok()?;
     Some(u64::from_le_bytes(offset))
@@ -167,7 +158,7 @@ fn find_loader_locks(loader: &Loaded, memory: &File) -> Option<(u64, u64)> {
 /// The layout of the loader's state is private, but its locks are the only recursive mutexes that lie side by side.
 fn row_of_mutexes(words: &[u32]) -> Option<(usize, usize)> {
     const RECURSIVE: u32 = libc::PTHREAD_MUTEX_RECURSIVE as u32;
-    let is_recursive = |mutex: &&Mutex| matches!(mutex, [0..=2, _, _, _, RECURSIVE, 0, 0, 0, 0, 0]);
+    let is_recursive = |mutex: &&Mutex| matches!(mutex, [0..=2, _, _, _, RECURSIVE, 0, 0, 0, 0, 0, ..]);
     let row_at = |index: usize| words[index..].as_chunks().0.iter().take(3).take_while(is_recursive).count();
     (0..words.len()).step_by(2).map(|index| (index, row_at(index))).find(|&(_, count)| count >= 2)
 }
@@ -176,12 +167,14 @@ fn row_of_mutexes(words: &[u32]) -> Option<(usize, usize)> {
 mod tests {
     use super::*;
 
-    const FREE: Mutex = [0, 0, 0, 0, 1, 0, 0, 0, 0, 0];
-    const HELD: Mutex = [2, 1, 4242, 1, 1, 0, 0, 0, 0, 0];
+    fn mutex(start: [u32; 5]) -> Mutex {
+        std::array::from_fn(|index| start.get(index).copied().unwrap_or(0))
+    }
 
     #[test]
     fn a_lone_mutex_and_a_count_of_one_are_not_taken_for_the_locks() {
-        let words = [&FREE[..], &[0; 8], &[1, 0], &FREE, &HELD, &FREE, &[7, 0]].concat();
-        assert_eq!(row_of_mutexes(&words), Some((20, 3)));
+        let [free, held] = [[0, 0, 0, 0, 1], [2, 1, 4242, 1, 1]].map(mutex);
+        let words = [&free[..], &[0; 8], &[1, 0], &free, &held, &free, &[7, 0]].concat();
+        assert_eq!(row_of_mutexes(&words), Some((free.len() + 10, 3)));
     }
 }

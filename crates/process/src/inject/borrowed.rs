@@ -17,12 +17,11 @@ use slowcall_intercept::seccomp::SystemCall;
 
 use super::context::ThreadContext;
 use super::spare_code::SpareCode;
-use super::stepping::{error_of, interrupt_at_exit, step};
+use super::stepping::{error_of, interrupt_at_exit, reveal_remainder, step};
 use super::supervise::{Call, Ending, FailedCall, Outcome, Supervision};
-use crate::arch::call_routine::{self, Routine};
-use crate::arch::{ExtendedState, Registers, code, signal_frame};
+use crate::arch::{ExtendedState, Registers, Routine, SHADOW_STACK, call_routine, code, signal_frame};
 use crate::ptrace::{FAULT_SIGNALS, Stop, Stopped, signal_bit};
-use crate::sys::{Errno, PAGE, WORD};
+use crate::sys::{Errno, PAGE};
 
 /// Offsets in the workspace.
 const SIGNAL_CONTEXT_AT: u64 = 256 << 10;
@@ -52,13 +51,8 @@ struct SavedState {
 impl SavedState {
     fn of(thread: &Stopped, context: &ThreadContext) -> io::Result<Self> {
         let registers = thread.registers()?;
-        // In a signal frame, a word follows it.
-        let mut extended = ExtendedState(vec![0; ExtendedState::ROOM - WORD]);
-        let len = thread.register_set(ExtendedState::REGISTER_SET, &mut extended.0)?;
-        if len == extended.0.len() {
-            return Err(io::Error::other("this CPU has more registers than slowcall can save; use `slowcall run`"));
-        }
-        extended.0.truncate(len);
+        let too_many = || io::Error::other("this CPU has more registers than slowcall can save; use `slowcall run`");
+        let extended = ExtendedState::read(thread)?.ok_or_else(too_many)?;
         let errno_at = registers.thread_pointer().wrapping_add(context.errno_offset);
         let mut errno = [0; 4];
         context.tracee.memory.read_at(errno_at, &mut errno)?;
@@ -93,6 +87,12 @@ impl<'a> Borrowed<'a> {
     /// `thread` must be in a [`Stop::Interrupted`] from `Tracee::wait`. It fails with `EAGAIN` if a signal comes first.
     pub fn new(mut thread: Stopped, context: ThreadContext<'a>, buffer_len: usize) -> io::Result<Self> {
         let ThreadContext { tracee, padding, .. } = context;
+        if thread.has_shadow_stack() {
+            return Err(io::Error::other(format!("it has {SHADOW_STACK}, which rules out calling into it")));
+        }
+        if (context.allows)(&SystemCall { number: libc::SYS_restart_syscall, ..SystemCall::default() }) {
+            reveal_remainder(&mut thread)?;
+        }
         let saved = SavedState::of(&thread, &context)?;
         let workspace_len = BUFFER_AT + buffer_len.next_multiple_of(PAGE) as u64;
         let map = map_call(padding.stub, workspace_len);
@@ -182,7 +182,7 @@ impl<'a> Borrowed<'a> {
                 self.position = Position::Calling;
                 self.thread.set_signal_mask(mask)?;
                 if let Some(state) = self.saved.extended.with_all_keys() {
-                    self.thread.set_register_set(ExtendedState::REGISTER_SET, &state.0)?;
+                    state.write(&self.thread)?;
                 }
             }
             Position::Returning => {
@@ -207,7 +207,7 @@ impl<'a> Borrowed<'a> {
         let tracee = self.context.tracee;
         let saved = &self.saved;
         tracee.write_code(Some(&self.thread), saved.errno_at, &saved.errno)?;
-        self.thread.set_register_set(ExtendedState::REGISTER_SET, &saved.extended.0)?;
+        saved.extended.write(&self.thread)?;
         self.thread.set_signal_mask(saved.signal_mask)?;
         let unmap = SystemCall {
             number: libc::SYS_munmap,

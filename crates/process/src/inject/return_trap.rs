@@ -40,7 +40,7 @@ pub fn run_until_return(thread: &mut Stopped, context: &ThreadContext, location:
             continue;
         }
         // A signal handler that runs from here on returns to the trap.
-        has_reached_trap |= is_in_trap;
+        has_reached_trap |= is_in_trap || registers.position().link_register == Some(trap.address);
         if !has_reached_trap && thread.read_word(location) == Some(trap.address) {
             thread.write(location, &[return_address])?;
             trap.erase(tracee, thread)?;

@@ -25,6 +25,24 @@ pub fn interrupt_at_exit(thread: &mut Stopped) -> io::Result<()> {
     step(thread).map(drop)
 }
 
+/// Has a sleeping thread go back into its sleep and stop again, until its registers say that it makes `restart_syscall`.
+/// Put back as they are now, they would have it sleep the whole time again.
+pub fn reveal_remainder(thread: &mut Stopped) -> io::Result<()> {
+    // A thread that was stopped just before its sleep takes one round to begin it.
+    for _ in 0..2 {
+        if !thread.registers()?.hides_remainder() {
+            break;
+        }
+        if step(thread)? != Stop::SystemCall {
+            return Err(Errno(libc::EAGAIN).into());
+        }
+        thread.interrupt()?;
+        step(thread)?;
+        interrupt_at_exit(thread)?;
+    }
+    Ok(())
+}
+
 /// The error that a system call's result stands for, if it is one.
 pub fn error_of(result: i64) -> Option<Errno> {
     (-4095..0).contains(&result).then(|| Errno(-result as i32))

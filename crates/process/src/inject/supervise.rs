@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use slowcall_intercept::seccomp::SystemCall;
 
 use super::stepping::{PATIENCE, error_of};
-use crate::arch::Registers;
-use crate::arch::call_routine::{Locks, Routine};
+use crate::arch::{Locks, Registers, Routine};
 use crate::ptrace::{Stop, Stopped};
 use crate::sys::Errno;
 

@@ -7,7 +7,7 @@ use slowcall_protocol::SiteRecord;
 use slowcall_protocol::plan::{Edit, Plan};
 
 use super::patches::{Code, Patches, holds};
-use crate::arch::code::jump_target;
+use crate::arch::code::ways_out;
 
 /// What becomes of a patched site that no recording or listener has a use for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,10 +41,7 @@ impl Patches {
             if holds(code, address, &replacement) != Ok(true) {
                 continue;
             }
-            // A thread may be halfway, at a jump in padding that is about to go.
-            if let Some(target) = jump_target(address, &replacement) {
-                self.moves.push((address, target));
-            }
+            self.moves.extend(ways_out(address, &replacement));
             self.edits.push(Edit { address, original: replacement, replacement: original });
         }
     }

@@ -6,7 +6,6 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::{Error, Result};
 use slowcall_control::{Definition, definitions_in_memory};
-use slowcall_intercept::sys::PAGE;
 
 use super::Process;
 
@@ -30,10 +29,11 @@ impl Process {
 
 /// Reading the other pages would make the kernel provide them.
 fn resident_parts(page_map: &File, range: Range<u64>) -> Vec<Range<u64>> {
-    const PAGE_BYTES: u64 = PAGE as u64;
     const PRESENT_OR_SWAPPED: u64 = 0b11 << 62;
+    // SAFETY: it only reads a setting.
+    let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
     let mut parts: Vec<Range<u64>> = Vec::new();
-    let pages = range.start / PAGE_BYTES..range.end / PAGE_BYTES;
+    let pages = range.start / page_bytes..range.end / page_bytes;
     for first in pages.clone().step_by(BATCH as usize) {
         let mut entries = vec![0; (pages.end - first).min(BATCH) as usize * size_of::<u64>()];
         if page_map.read_exact_at(&mut entries, first * size_of::<u64>() as u64).is_err() {
@@ -41,10 +41,10 @@ fn resident_parts(page_map: &File, range: Range<u64>) -> Vec<Range<u64>> {
         }
         let entries = (first..).zip(entries.as_chunks().0);
         for (page, _) in entries.filter(|(_, entry)| u64::from_ne_bytes(**entry) & PRESENT_OR_SWAPPED != 0) {
-            let start = page * PAGE_BYTES;
+            let start = page * page_bytes;
             match parts.last_mut() {
-                Some(last) if last.end == start => last.end += PAGE_BYTES,
-                _ => parts.push(start..start + PAGE_BYTES),
+                Some(last) if last.end == start => last.end += page_bytes,
+                _ => parts.push(start..start + page_bytes),
             }
         }
     }

@@ -5,6 +5,7 @@
 
 mod continuation;
 mod freeze;
+mod shown_call;
 mod status;
 mod stopped;
 mod tasks;

@@ -1,12 +1,14 @@
 //! One thread under ptrace.
 
+use core::cell::Cell;
 use core::mem::ManuallyDrop;
 use core::time::Duration;
 
-use slowcall_intercept::seccomp::LONGEST_FILTER;
+use slowcall_intercept::seccomp::{LONGEST_FILTER, SystemCall};
 
+use super::shown_call;
 use super::status::{peek_at_stop, poll, take_status};
-use crate::arch::{self, Registers};
+use crate::arch::{self, KnownCall, Reentry, Registers, Thread};
 use crate::sys::{self, Errno, WORD};
 
 /// The signals that an instruction can raise. If one is blocked then, the kernel drops the program's handler for it.
@@ -26,6 +28,10 @@ pub struct Stopped {
     tid: u32,
     /// The signal that it was about to take, or zero.
     signal: i32,
+    /// See [`Registers::reentry`].
+    reentry: Cell<Option<Reentry>>,
+    /// See [`Thread::known_call`].
+    known_call: Cell<Option<KnownCall>>,
 }
 
 /// Why a thread stopped.
@@ -51,22 +57,21 @@ fn ptrace(request: libc::c_uint, tid: u32, address: usize, data: usize) -> Resul
 impl Stopped {
     /// Starts to trace a thread and asks it to stop. Call [`Stopped::wait`] next.
     pub fn seize(tid: u32) -> Result<Self, Errno> {
-        let thread = Self::trace(tid)?;
-        thread.interrupt()?;
-        Ok(thread)
-    }
-
-    fn trace(tid: u32) -> Result<Self, Errno> {
         let options = libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_TRACEEXEC;
-        ptrace(libc::PTRACE_SEIZE, tid, 0, options as usize)?;
-        Ok(Self { tid, signal: 0 })
+        let seized = ptrace(libc::PTRACE_SEIZE, tid, 0, options as usize);
+        // One that was led into a call is still traced by this thread, and the request to stop then succeeds.
+        if !arch::FORGETS_SYSTEM_CALL {
+            seized?;
+        }
+        let known_call = Cell::new(arch::FORGETS_SYSTEM_CALL.then(|| shown_call::of(tid)).flatten());
+        ptrace(libc::PTRACE_INTERRUPT, tid, 0, 0).map_err(|error| seized.err().unwrap_or(error))?;
+        Ok(Self { tid, signal: 0, reentry: Cell::new(None), known_call })
     }
 
     /// Stops a thread while `look` runs. It never collects the status of a thread that ends, which may be that of our
     /// own child. So after an error the thread stays traced, and the calling thread must end soon.
     pub fn briefly<T>(tid: u32, limit: Duration, look: impl FnOnce(&Self) -> Result<T, Errno>) -> Result<T, Errno> {
-        let mut thread = ManuallyDrop::new(Self::trace(tid)?);
-        thread.interrupt()?;
+        let mut thread = ManuallyDrop::new(Self::seize(tid)?);
         let status = poll(limit, || peek_at_stop(tid))?;
         thread.stopped_with(status)?;
         let seen = look(&thread);
@@ -105,7 +110,7 @@ impl Stopped {
         };
         self.signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
         let mut registers = self.registers()?;
-        if stop != Stop::Group && registers.hide_interruption() {
+        if stop != Stop::Group && registers.hide_interruption(self.signal != 0) {
             self.set_registers(&registers)?;
         }
         Ok(stop)
@@ -113,36 +118,48 @@ impl Stopped {
 
     /// Lets it run until it next enters or leaves a system call, with the signal that it was about to take.
     pub fn resume(&mut self) -> Result<(), Errno> {
+        self.reentry.set(None);
+        self.known_call.set(None);
         ptrace(libc::PTRACE_SYSCALL, self.tid, 0, core::mem::take(&mut self.signal) as usize)
     }
 
     /// Its general registers.
     pub fn registers(&self) -> Result<Registers, Errno> {
-        let mut registers = Registers::default();
-        ptrace(Registers::READ_REQUEST, self.tid, 0, &raw mut registers as usize)?;
-        Ok(registers)
+        Registers::read(self)
     }
 
     pub fn set_registers(&self, registers: &Registers) -> Result<(), Errno> {
-        ptrace(Registers::WRITE_REQUEST, self.tid, 0, core::ptr::from_ref(registers) as usize)
+        self.reentry.set(registers.reentry());
+        self.known_call.set(registers.known_call());
+        registers.write(self)
     }
 
-    /// Copies a set of its registers, and gives the set's size.
-    pub fn register_set(&self, kind: usize, out: &mut [u8]) -> Result<usize, Errno> {
-        let mut room = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
-        ptrace(libc::PTRACE_GETREGSET, self.tid, kind, &raw mut room as usize).map(|()| room.iov_len)
+    /// Leads it into the system call that it is about to make, with its signals held back until it is in there. Says
+    /// whether it has gone on into that call, in which it stays traced until the tracing thread ends.
+    fn reenter(&mut self) -> Result<bool, Errno> {
+        /// It would be left with its signals blocked.
+        const PATIENCE: Duration = Duration::from_secs(60);
+        let Some(reentry) = self.reentry.get() else { return Ok(false) };
+        let mask = self.signal_mask()?;
+        // The kernel puts a signal that it was about to take back in the queue.
+        self.set_signal_mask(u64::MAX)?;
+        let stop = self.resume().and_then(|()| self.wait(PATIENCE));
+        self.set_signal_mask(mask)?;
+        if stop? != Stop::SystemCall {
+            return Ok(false);
+        }
+        if let Reentry::As(number) = reentry {
+            let registers = self.registers()?;
+            self.set_registers(&registers.in_system_call(SystemCall { number, ..registers.system_call() }))?;
+        }
+        // A detach would interrupt the call.
+        ptrace(libc::PTRACE_CONT, self.tid, 0, 0).map(|()| true)
     }
 
     /// The signals that it blocks.
     pub fn signal_mask(&self) -> Result<u64, Errno> {
         let mut mask = 0u64;
         ptrace(libc::PTRACE_GETSIGMASK, self.tid, WORD, &raw mut mask as usize).map(|()| mask)
-    }
-
-    /// Replaces a set of its registers.
-    pub fn set_register_set(&self, kind: usize, bytes: &[u8]) -> Result<(), Errno> {
-        let set = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
-        ptrace(libc::PTRACE_SETREGSET, self.tid, kind, &raw const set as usize)
     }
 
     /// Sets the signals that it blocks.
@@ -185,19 +202,19 @@ impl Stopped {
 
     /// Whether the CPU checks its returns against a shadow stack.
     pub fn has_shadow_stack(&self) -> bool {
-        self.register_set(arch::SHADOW_STACK_REGISTER_SET, &mut [0; 8]).is_ok()
-    }
-
-    /// Reads its process's memory up to the first page that can't be read, and gives the number of words.
-    pub fn read_some(&self, address: u64, out: &mut [u64]) -> usize {
-        let copied = self.copy(libc::SYS_process_vm_readv, address, out.as_mut_ptr().cast(), size_of_val(out));
-        copied.unwrap_or(0) / WORD
+        arch::has_shadow_stack(self)
     }
 
     /// Reads words of its process's memory.
     pub fn read<const N: usize>(&self, address: u64) -> Option<[u64; N]> {
         let mut words = [0; N];
         (self.read_some(address, &mut words) == N).then_some(words)
+    }
+
+    /// Reads words up to the first that is not mapped, and says how many.
+    pub fn read_some(&self, address: u64, out: &mut [u64]) -> usize {
+        let copied = self.copy(libc::SYS_process_vm_readv, address, out.as_mut_ptr().cast(), size_of_val(out));
+        copied.unwrap_or(0) / WORD
     }
 
     /// Reads one word of its process's memory.
@@ -250,8 +267,34 @@ impl Stopped {
     }
 }
 
+impl Thread for Stopped {
+    type Error = Errno;
+
+    fn register_set(&self, kind: usize, out: &mut [u8]) -> Result<usize, Errno> {
+        let mut room = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
+        ptrace(libc::PTRACE_GETREGSET, self.tid, kind, &raw mut room as usize).map(|()| room.iov_len)
+    }
+
+    fn set_register_set(&self, kind: usize, bytes: &[u8]) -> Result<(), Errno> {
+        let set = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        ptrace(libc::PTRACE_SETREGSET, self.tid, kind, &raw const set as usize)
+    }
+
+    fn peek(&self, address: u64) -> Option<u64> {
+        let mut word = 0u64;
+        ptrace(libc::PTRACE_PEEKTEXT, self.tid, address as usize, &raw mut word as usize).ok().map(|()| word)
+    }
+
+    fn known_call(&self) -> Option<KnownCall> {
+        self.known_call.get()
+    }
+}
+
 impl Drop for Stopped {
     fn drop(&mut self) {
+        if self.reenter() == Ok(true) {
+            return;
+        }
         // Only a stopped thread can be let go.
         if self.detach().is_err() && self.interrupt().and_then(|()| self.wait(Duration::from_millis(100))).is_ok() {
             let _ = self.detach();

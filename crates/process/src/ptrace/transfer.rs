@@ -51,7 +51,7 @@ pub fn whole_transfer(pidfd: Option<&Descriptor>, call: &SystemCall) -> Option<B
         libc::SYS_sendmsg if sends_all(third) => (Bytes::Message, &[StreamSocket]),
         libc::SYS_recvfrom if receives_all(fourth) => (Bytes::Buffer(1), &[StreamSocket]),
         libc::SYS_recvmsg if receives_all(third) => (Bytes::Message, &[StreamSocket]),
-        libc::SYS_sendfile => (Bytes::Counted, &[StreamSocket, File]),
+        crate::arch::syscalls::SENDFILE => (Bytes::Counted, &[StreamSocket, File]),
         _ => return None,
     };
     channels.contains(&channel_of(pidfd, descriptor as c_int as usize)?).then_some(bytes)

@@ -53,8 +53,8 @@ pub fn open_memory(process: Process) -> Result<File> {
 }
 
 fn has_shadow_stack(tid: u32) -> bool {
-    let (field, word) = SHADOW_STACK_STATUS;
-    Process { pid: tid }.status(field).is_some_and(|features| features.contains(word))
+    SHADOW_STACK_STATUS
+        .is_some_and(|(field, word)| Process { pid: tid }.status(field).is_some_and(|has| has.contains(word)))
 }
 
 /// Puts a failure to attach into words.

@@ -62,8 +62,10 @@ pub(super) fn doing(stack: &InsideStack) -> Doing {
         ThreadState::Running if stack.frames.iter().any(is_collector) => Doing::Collecting,
         ThreadState::Running if stack.page_faults => Doing::Faulting,
         ThreadState::Running => Doing::Running,
-        ThreadState::Blocked if let Some((lock, _)) = database_lock::awaited_by(stack) => Doing::Locked(lock),
-        ThreadState::Blocked => Doing::Blocked { syscall: stack.syscall.clone(), lock: stack.lock },
+        ThreadState::Blocked => match database_lock::awaited_by(stack) {
+            Some((lock, _)) => Doing::Locked(lock),
+            None => Doing::Blocked { syscall: stack.syscall.clone(), lock: stack.lock },
+        },
         ThreadState::Runnable => Doing::Runnable { was_preempted: false },
     }
 }

@@ -94,12 +94,12 @@ fn counted(cause: &Cause) -> String {
 
 /// A cause without figures, for all the calls that share it.
 pub(super) fn summary(explanation: &Explanation, signature: &Signature, detail: Detail) -> String {
+    if let Signature::Traced { .. } | Signature::Activity(Kind::Preempted) = signature
+        && let Some(finding) = explanation.leading_finding()
+    {
+        return format_findings::untimed(finding, detail);
+    }
     let text = match signature {
-        Signature::Traced { .. } | Signature::Activity(Kind::Preempted)
-            if let Some(finding) = explanation.leading_finding() =>
-        {
-            return format_findings::untimed(finding, detail);
-        }
         Signature::Gap { from, to, .. } if detail == Detail::VariedCalls => {
             return gaps::untimed(from, to, gaps::Mostly::Unknown);
         }

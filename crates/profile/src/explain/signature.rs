@@ -100,13 +100,15 @@ impl Signature {
             }),
             Some(Cause::Awaited(waits)) => waits.first().map_or(Self::Unknown, |wait| Self::Awaited(wait.path.clone())),
             Some(Cause::RepeatedCalls { callee, .. }) => Self::Callees(vec![callee.clone()]),
-            Some(Cause::Delay { sites, activities, .. }) => match (sites.first(), leading(activities)) {
-                (Some(site), _) if let Place::Callee(callee) = &site.place => {
-                    Self::Callees(callee.callers.iter().chain([&callee.name]).cloned().collect())
+            Some(Cause::Delay { sites, activities, .. }) => {
+                match (sites.first().map(|site| &site.place), leading(activities)) {
+                    (Some(Place::Callee(callee)), _) => {
+                        Self::Callees(callee.callers.iter().chain([&callee.name]).cloned().collect())
+                    }
+                    (_, Some(activity)) => Self::Activity(Kind::of(activity.state)),
+                    (_, None) => Self::Unknown,
                 }
-                (_, Some(activity)) => Self::Activity(Kind::of(activity.state)),
-                (_, None) => Self::Unknown,
-            },
+            }
             None if explanation.is_first_call => Self::FirstCall,
             None => Self::Unknown,
         }

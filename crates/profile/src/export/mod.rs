@@ -45,16 +45,13 @@ impl Profile {
     /// It fails only when the options ask for a weight that the profile lacks.
     pub fn render(&self, format: Format, options: &RenderOptions) -> Result<Vec<u8>, MissingWeight> {
         let weight = || Weight::choose(self, options.weight);
-        let flame = || self.flame(options.weight);
+        if let Some(rendered) = self.render_flame(format, options)? {
+            return Ok(rendered);
+        }
         Ok(match format {
             Format::Text if options.weight == Some(Weight::Inside) => {
                 text::render_late_stacks(self, &self.late_flame()?, &options.text).into()
             }
-            Format::Folded if let Some(flame) = flame()? => folded::render_flame(self, &flame).into(),
-            Format::Speedscope if let Some(flame) = flame()? => speedscope::render_flames(self, &[flame], false).into(),
-            #[cfg(feature = "pprof")]
-            Format::Pprof if let Some(flame) = flame()? => pprof::render_flame(self, &flame),
-            Format::Svg if let Some(flame) = flame()? => svg::render_flame(self, &flame).into(),
             Format::Text => text::render(self, &options.text).into(),
             Format::Json => self.to_json().into(),
             Format::Xml => self.to_xml().into(),
@@ -66,6 +63,19 @@ impl Profile {
             Format::Svg => svg::render(self, weight()?).into(),
             Format::Html => html::render(self, weight()?, options.text.sort).into(),
             Format::OpenMetrics => metrics::render(self, options.exemplar_descriptions).into(),
+        })
+    }
+
+    /// `None` unless the format holds stacks, and those are not to be the call tree's.
+    fn render_flame(&self, format: Format, options: &RenderOptions) -> Result<Option<Vec<u8>>, MissingWeight> {
+        let flame = || self.flame(options.weight);
+        Ok(match format {
+            Format::Folded => flame()?.map(|flame| folded::render_flame(self, &flame).into()),
+            Format::Speedscope => flame()?.map(|flame| speedscope::render_flames(self, &[flame], false).into()),
+            #[cfg(feature = "pprof")]
+            Format::Pprof => flame()?.map(|flame| pprof::render_flame(self, &flame)),
+            Format::Svg => flame()?.map(|flame| svg::render_flame(self, &flame).into()),
+            _ => None,
         })
     }
 

@@ -20,7 +20,7 @@ def main() -> None:
     if command is None:
         sys.exit(
             "slowcall: this installation has only the library. The command comes with `pip install` from the "
-            "repository, on x86-64 Linux with glibc."
+            "repository, on Linux with glibc, for x86-64 or aarch64."
         )
     # Python ignores these, and the profiled program would inherit that.
     for number in [signal.SIGPIPE, signal.SIGXFSZ]:

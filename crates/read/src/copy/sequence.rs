@@ -1,8 +1,6 @@
 //! The reading side of a record's sequence lock.
 
-use std::sync::atomic::{Ordering, fence};
-
-use slowcall_record::Word;
+use slowcall_record::{Word, read_between_writes};
 
 /// How often a record is read before its writer is taken to be stopped or dead.
 const TRIES: usize = 16;
@@ -10,15 +8,11 @@ const TRIES: usize = 16;
 /// Runs `read` until `sequence` shows that no write overlapped it.
 pub(super) fn read_whole<T>(sequence: &Word, read: impl Fn() -> T) -> Option<T> {
     for _ in 0..TRIES {
-        let before = sequence.get();
-        if before % 2 == 1 {
-            std::thread::yield_now();
-            continue;
-        }
-        let copy = read();
-        fence(Ordering::Acquire);
-        if sequence.get() == before {
+        if let Some(copy) = read_between_writes(sequence, &read) {
             return Some(copy);
+        }
+        if sequence.get() % 2 == 1 {
+            std::thread::yield_now();
         }
     }
     None

@@ -8,6 +8,7 @@ mod functions;
 mod loops;
 mod names;
 mod reader;
+mod resolution;
 mod spans;
 mod threads;
 mod tree;
@@ -25,7 +26,7 @@ use self::names::Names;
 pub use self::reader::Options;
 use self::reader::{Reader, Totals};
 use self::tree::Tree;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Scale};
 use crate::copy::{Allowance, BlockFigures, LateCall, Unfinished};
 use crate::time::Timebase;
 
@@ -76,6 +77,11 @@ pub fn snapshot_with(
     profile.in_flight.retain(|call| !call.path.is_empty());
     for (id, hooked) in reader.names.all() {
         profile.functions.push(reader.function(id, hooked, &totals));
+    }
+    if let Some(tick) = timebase.coarse_tick() {
+        let scales = reader.names.all().map(|(_, hooked)| &hooked.scale);
+        let by_clock = profile.functions.iter().zip(scales).filter(|(_, scale)| matches!(scale, Scale::Wall));
+        profile.notes.extend(resolution::note(tick, by_clock.map(|(function, _)| function)));
     }
     reader.add_open_spans(&mut profile);
     let records: Vec<_> = reader.names.all().map(|(_, hooked)| hooked.offset).collect();

@@ -1,7 +1,6 @@
 //! The kinds of field in recorder memory.
 
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
-
+use super::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 use crate::clock::Ticks;
 
 macro_rules! cell {
@@ -99,21 +98,10 @@ pub(crate) fn with_sequence(sequence: &Word, write: impl FnOnce()) {
     sequence.set(odd.wrapping_add(1));
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_sequence_is_odd_during_a_write() {
-        let sequence = Word::new(4);
-        with_sequence(&sequence, || assert_eq!(sequence.get(), 5));
-        assert_eq!(sequence.get(), 6);
-    }
-
-    #[test]
-    fn a_sequence_that_a_dead_writer_left_odd_ends_even() {
-        let sequence = Word::new(5);
-        with_sequence(&sequence, || ());
-        assert_eq!(sequence.get(), 6);
-    }
+/// The reading side: what `read` gives, unless a write overlapped it.
+pub fn read_between_writes<T>(sequence: &Word, read: impl FnOnce() -> T) -> Option<T> {
+    let before = Some(sequence.get()).filter(|before| before % 2 == 0)?;
+    let copy = read();
+    fence(Ordering::Acquire);
+    (sequence.get() == before).then_some(copy)
 }

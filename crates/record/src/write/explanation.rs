@@ -78,6 +78,8 @@ pub struct NativeStack<'s> {
     pub words: &'s [Word],
     /// The return address that an open call's token stands for, as its slot on the stack holds another.
     pub real_return_address: fn(u64) -> u64,
+    /// Where a function saves its return address in a place of its own choice: what any word stands for.
+    pub real_word: Option<fn(u64) -> u64>,
 }
 
 /// Appends sections to a room. A section is cut short where the room ends.
@@ -222,6 +224,9 @@ impl Writer<'_> {
         let Some((head, copy)) = free.split_at_checked(4) else { return 0 };
         let stack_pointer = stack.words.as_ptr() as u64;
         fill(head, [stack.image, stack.return_address, stack_pointer, stack.frame_pointer]);
+        if let Some(real_word) = stack.real_word {
+            return head.len() + fill(copy, stack.words.iter().map(Word::get).map(real_word));
+        }
         let copied = fill(copy, stack.words.iter().map(Word::get));
         for call in self.open_calls() {
             let index = call.return_slot.get().wrapping_sub(stack_pointer) as usize / size_of::<Word>();

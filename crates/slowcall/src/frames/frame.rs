@@ -80,14 +80,14 @@ impl Frame {
 
     #[inline(always)]
     pub(super) fn known_record(&self, store: u32) -> Option<Offset> {
-        let known = self.known.load(Ordering::Relaxed);
+        let known = self.known.load(Ordering::Acquire);
         ((known >> 32) as u32 == store).then_some(known as Offset)
     }
 
     #[cold]
     fn look_up(&self, store: &Store) -> Option<Offset> {
         let record = store.recorder.frame_for(&self.name())?;
-        self.known.store(u64::from(store.number) << 32 | u64::from(record), Ordering::Relaxed);
+        self.known.store(u64::from(store.number) << 32 | u64::from(record), Ordering::Release);
         Some(record)
     }
 }

@@ -66,7 +66,7 @@ impl Entry {
     /// An integer or pointer argument, in ABI order. Bits above a narrow argument may be garbage.
     ///
     /// # Panics
-    /// Past the sixth. Those are [on the stack](Self::stack_argument).
+    /// Past the sixth, or on aarch64 the eighth. Those are [on the stack](Self::stack_argument).
     pub fn argument(&self, index: usize) -> usize {
         self.registers().arguments[index]
     }
@@ -79,7 +79,7 @@ impl Entry {
         self.registers_mut().arguments[index] = value;
     }
 
-    /// The address of a word that is passed on the stack, to read or to change. The seventh argument is word zero.
+    /// The address of a word that is passed on the stack, to read or to change. The first such argument is word zero.
     pub fn stack_argument(&self, word: usize) -> *mut usize {
         (self.0.slot as *mut usize).wrapping_add(1 + word)
     }

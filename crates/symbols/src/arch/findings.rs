@@ -27,6 +27,7 @@ pub(crate) struct FrameSize {
     pub most: Option<u64>,
 }
 
+#[allow(dead_code, reason = "not every CPU's frames are measured")]
 impl FrameSize {
     pub const UNKNOWN: Self = Self { least: 0, most: None };
 
@@ -41,6 +42,7 @@ impl FrameSize {
 
 /// Where the return address of a frame without unwind rules is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code, reason = "not every CPU's code is read far enough for each")]
 pub(crate) enum WayOut {
     /// Above the caller's frame pointer, which the frame pointer points at.
     FramePointer,

@@ -95,5 +95,7 @@ fn eh_frame(file: &Elf) -> Option<(EhFrame<Reader<'_>>, BaseAddresses)> {
         Some((address, file.bytes_from(address)?))
     };
     let (address, bytes) = by_section().or_else(by_segment)?;
-    Some((EhFrame::new(bytes, LittleEndian), BaseAddresses::default().set_eh_frame(address)))
+    let mut section = EhFrame::new(bytes, LittleEndian);
+    section.set_vendor(crate::arch::stack::VENDOR);
+    Some((section, BaseAddresses::default().set_eh_frame(address)))
 }

@@ -17,7 +17,7 @@ pub enum Error {
     #[error("is a 32-bit file, and only {cpu} is supported", cpu = arch::NAME)]
     Bits32,
     /// It is for the CPU with this `e_machine`.
-    #[error("is built for another CPU (ELF machine {0}), and only {cpu} is supported", cpu = arch::NAME)]
+    #[error("is built for another CPU, {other}, and this slowcall is for {cpu}", other = arch::name_of(*.0), cpu = arch::NAME)]
     OtherCpu(u16),
     /// The named part is cut off or makes no sense.
     #[error("is truncated or corrupt (in its {0}); rebuild or reinstall it")]

@@ -20,7 +20,9 @@ pub(crate) struct PlainFrame {
     pub counts_from_frame_pointer: bool,
     /// From that register to the canonical frame address.
     pub depth: i64,
-    /// From there to the caller's frame pointer, if it is saved.
+    /// From there to the return address.
+    pub return_address_at: i64,
+    /// And to the caller's frame pointer, if it is saved.
     pub frame_pointer_at: Option<i64>,
 }
 

@@ -21,7 +21,7 @@ pub enum Refusal {
     #[error("{0:?} is a 32-bit program, and only {cpu} is supported; use a 64-bit build", cpu = arch::NAME)]
     Bits32(PathBuf),
     /// It is for the CPU with this `e_machine`.
-    #[error("{0:?} is built for another CPU (ELF machine {1}); use an {cpu} build", cpu = arch::NAME)]
+    #[error("{0:?} is built for another CPU, {other}, and this slowcall is for {cpu}; use builds for one CPU", other = arch::name_of(*.1), cpu = arch::NAME)]
     OtherCpu(PathBuf, u16),
     /// It would run as another user.
     #[error("{0:?} is setuid, so the loader would ignore slowcall; run it as its owner, or profile a plain copy of it")]

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use gimli::{CfaRule, UnwindContext};
+use gimli::{CfaRule, RegisterRule, UnwindContext};
 
 use crate::arch::code;
-use crate::arch::stack::{DEPTH_AT_ENTRY, FRAME_POINTER, RETURN_ADDRESS, RETURN_ADDRESS_AT_ENTRY, STACK_POINTER};
+use crate::arch::stack::{
+    DEPTH_AT_ENTRY, FRAME_POINTER, HAS_LINK_REGISTER, RETURN_ADDRESS, RETURN_ADDRESS_AT_ENTRY, SIGN_STATE,
+    STACK_POINTER,
+};
 use crate::module::Module;
 
 /// Whether code is reached by a call, going by its unwind information.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EntryKind {
-    /// The return address is on top of the stack.
+    /// The return address is where a call leaves it.
     Called,
     /// It is not: `_start`, a signal trampoline, a PLT stub, the middle or the cold part of a function with a frame.
     NotCalled,
@@ -39,8 +42,23 @@ impl Module {
         let Some(row) = fde.row(start, &mut context) else { return EntryKind::Unknown };
         let is_called = !fde.entry.is_signal_trampoline()
             && *row.cfa() == CfaRule::RegisterAndOffset { register: STACK_POINTER, offset: DEPTH_AT_ENTRY }
-            && row.register(RETURN_ADDRESS) == Some(RETURN_ADDRESS_AT_ENTRY);
+            && row.register(RETURN_ADDRESS) == RETURN_ADDRESS_AT_ENTRY;
         if is_called { EntryKind::Called } else { EntryKind::NotCalled }
+    }
+
+    /// Whether the code at `address` has not saved the return address that its call left in a register.
+    pub fn keeps_return_address_in_register(&self, address: u64) -> bool {
+        let mut context = UnwindContext::new();
+        let row = self.fde_at(address).and_then(|fde| Some(fde.row(address, &mut context)?.register(RETURN_ADDRESS)));
+        HAS_LINK_REGISTER && row == Some(None)
+    }
+
+    /// Whether the code at `address` has signed its return address, and will check it.
+    pub fn signs_return_address(&self, address: u64) -> bool {
+        let Some(sign_state) = SIGN_STATE else { return false };
+        let mut context = UnwindContext::new();
+        let state = self.fde_at(address).and_then(|fde| fde.row(address, &mut context)?.register(sign_state));
+        state == Some(RegisterRule::Constant(1))
     }
 
     /// Whether the code at `address` is known to have something on top of its return address.

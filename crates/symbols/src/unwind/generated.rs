@@ -68,7 +68,7 @@ impl Stack<'_> {
         };
         let position = self.position_in(return_slot).filter(|&position| self.can_return_to(position))?;
         let stack_pointer = return_slot.offset(WORD.cast_signed())?;
-        Some(Step { caller: Registers { position, stack_pointer, frame_pointer }, return_slot: Some(return_slot) })
+        Some(Step::new(Registers { position, stack_pointer, frame_pointer, link_register: None }, Some(return_slot)))
     }
 
     /// `None` if no call in generated code returns to `address`. Otherwise its frame's way out, if that is known.

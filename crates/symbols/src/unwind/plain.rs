@@ -3,9 +3,9 @@
 
 use gimli::{CfaRule, RegisterRule, UnwindContext};
 
-use super::registers::{FileAddress, Position, Registers, RuntimeAddress};
+use super::registers::{FileAddress, Registers, RuntimeAddress};
 use super::rules::{Memory, Step};
-use crate::arch::stack::{DEPTH_AT_ENTRY, FRAME_POINTER, RETURN_ADDRESS, RETURN_ADDRESS_AT_ENTRY, STACK_POINTER};
+use crate::arch::stack::{FRAME_POINTER, STACK_POINTER};
 use crate::module::{Module, PlainFrame};
 
 impl PlainFrame {
@@ -26,9 +26,12 @@ impl PlainFrame {
             Some(RegisterRule::Offset(offset)) => Some(offset),
             Some(_) => return None,
         };
-        let is_plain =
-            row.register(RETURN_ADDRESS) == Some(RETURN_ADDRESS_AT_ENTRY) && row.register(STACK_POINTER).is_none();
-        is_plain.then_some(Self { counts_from_frame_pointer: base == FRAME_POINTER, depth: offset, frame_pointer_at })
+        let RegisterRule::Offset(return_address_at) = row.register(fde.entry.cie().return_address_register())? else {
+            return None;
+        };
+        let counts_from_frame_pointer = base == FRAME_POINTER;
+        let plain = Self { counts_from_frame_pointer, depth: offset, return_address_at, frame_pointer_at };
+        row.register(STACK_POINTER).is_none().then_some(plain)
     }
 
     /// `None` leaves it to the full rules to say what is missing.
@@ -36,9 +39,8 @@ impl PlainFrame {
         let base =
             if self.counts_from_frame_pointer { RuntimeAddress(frame.frame_pointer?) } else { frame.stack_pointer };
         let cfa = base.offset(self.depth).filter(|cfa| cfa.0 > frame.stack_pointer.0)?;
-        let return_slot = cfa.offset(-DEPTH_AT_ENTRY)?;
-        let position = Position::InCall(RuntimeAddress(memory(return_slot)?));
+        let saved_at = cfa.offset(self.return_address_at)?;
         let frame_pointer = self.frame_pointer_at.map_or(frame.frame_pointer, |offset| memory(cfa.offset(offset)?));
-        Some(Step { caller: Registers { position, stack_pointer: cfa, frame_pointer }, return_slot: Some(return_slot) })
+        Some(Step::new(Registers::in_call(memory(saved_at)?, cfa, frame_pointer), Some(saved_at)))
     }
 }

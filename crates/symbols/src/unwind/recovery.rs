@@ -183,7 +183,12 @@ impl<'a> Recovery<'a> {
     fn frame_returned_to_from(&self, slot: RuntimeAddress) -> Option<Passed> {
         let position = self.stack.position_in(slot)?;
         let (place, _) = self.stack.call_at(position)?;
-        let registers = Registers { position, stack_pointer: slot.offset(WORD.cast_signed())?, frame_pointer: None };
+        let registers = Registers {
+            position,
+            stack_pointer: slot.offset(WORD.cast_signed())?,
+            frame_pointer: None,
+            link_register: None,
+        };
         let step = self.stack.step(place, registers).ok().or_else(|| {
             let other = Self::new(self.stack, place, registers);
             other.step_with_size(other.size.exact()?)

@@ -1,5 +1,7 @@
 //! What unwinding knows about one frame.
 
+use crate::arch::stack::ADDRESS_BITS;
+
 /// An address as a module's file gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileAddress(pub u64);
@@ -9,6 +11,11 @@ pub struct FileAddress(pub u64);
 pub struct RuntimeAddress(pub u64);
 
 impl RuntimeAddress {
+    /// The address that a saved return address stands for, which may be signed.
+    pub(super) fn of_code(word: u64) -> Self {
+        Self(word & ADDRESS_BITS)
+    }
+
     pub(super) fn offset(self, bytes: i64) -> Option<Self> {
         self.0.checked_add_signed(bytes).map(Self)
     }
@@ -48,4 +55,14 @@ pub struct Registers {
     pub stack_pointer: RuntimeAddress,
     /// The frame pointer's register, if that is known. Code may use it for any value.
     pub frame_pointer: Option<u64>,
+    /// The register that a call leaves its return address in, if the CPU has one and the frame was interrupted.
+    pub link_register: Option<u64>,
+}
+
+impl Registers {
+    /// Those of a frame whose callee returns to this address, as it was saved.
+    pub(super) fn in_call(return_address: u64, stack_pointer: RuntimeAddress, frame_pointer: Option<u64>) -> Self {
+        let position = Position::InCall(RuntimeAddress::of_code(return_address));
+        Self { position, stack_pointer, frame_pointer, link_register: None }
+    }
 }

@@ -5,7 +5,9 @@ use gimli::{
 };
 
 use super::registers::{FileAddress, Position, Registers, RuntimeAddress};
-use crate::arch::stack::{DEPTH_AT_ENTRY, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
+use crate::arch::stack::{
+    CALLER_NOTED_BELOW, DEPTH_AT_ENTRY, FRAME_POINTER, HAS_LINK_REGISTER, RETURN_ADDRESS, STACK_POINTER, WORD,
+};
 use crate::elf::Fde;
 use crate::module::Module;
 
@@ -19,8 +21,18 @@ pub(super) type Memory<'a> = &'a dyn Fn(RuntimeAddress) -> Option<u64>;
 #[derive(Clone, Copy)]
 pub(super) struct Step {
     pub caller: Registers,
-    /// Where the return address was read from.
+    /// See [`Frame::return_slot`](super::Frame::return_slot).
     pub return_slot: Option<RuntimeAddress>,
+    /// Whether the return address stood for another.
+    pub is_translated: bool,
+}
+
+impl Step {
+    /// `saved_at` is where the return address was read from.
+    pub fn new(caller: Registers, saved_at: Option<RuntimeAddress>) -> Self {
+        let return_slot = if HAS_LINK_REGISTER { caller.stack_pointer.offset(-WORD.cast_signed()) } else { saved_at };
+        Self { caller, return_slot, is_translated: false }
+    }
 }
 
 /// Why the rules lead to no caller.
@@ -43,6 +55,8 @@ pub struct UnwindRegisters {
     pub stack_pointer: u64,
     /// Its frame pointer, if that is known.
     pub frame_pointer: Option<u64>,
+    /// As [`Registers::link_register`].
+    pub link_register: Option<u64>,
 }
 
 impl Module {
@@ -54,14 +68,18 @@ impl Module {
         read: impl Fn(u64) -> Option<u64>,
     ) -> Option<UnwindRegisters> {
         let stack_pointer = RuntimeAddress(frame.stack_pointer);
-        self.return_slot(FileAddress(address), stack_pointer, frame.frame_pointer)?;
+        let UnwindRegisters { frame_pointer, link_register, .. } = frame;
+        if link_register.is_none() || !self.keeps_return_address_in_register(address) {
+            self.return_slot(FileAddress(address), stack_pointer, frame_pointer)?;
+        }
         let position = Position::InCall(RuntimeAddress(frame.return_address));
-        let registers = Registers { position, stack_pointer, frame_pointer: frame.frame_pointer };
+        let registers = Registers { position, stack_pointer, frame_pointer, link_register };
         let caller = self.step(FileAddress(address), registers, &|address| read(address.0)).ok()?.caller;
         Some(UnwindRegisters {
             return_address: caller.position.next_instruction().0,
             stack_pointer: caller.stack_pointer.0,
             frame_pointer: caller.frame_pointer,
+            link_register: None,
         })
     }
 
@@ -75,7 +93,7 @@ impl Module {
         let fde = self.fde_at(address.0)?;
         let mut context = UnwindContext::new();
         let row = fde.row(address.0, &mut context)?;
-        let rules = Rules { fde: &fde, row, next_instruction: None, stack_pointer, frame_pointer, memory: &|_| None };
+        let rules = Rules { fde: &fde, row, in_return_column: None, stack_pointer, frame_pointer, memory: &|_| None };
         let cfa = rules.canonical_frame_address().filter(|cfa| cfa.0 > stack_pointer.0)?;
         rules.saved_at(RETURN_ADDRESS, cfa)
     }
@@ -90,7 +108,7 @@ impl Module {
         for (offset, register) in offsets.iter_mut().zip(registers) {
             *offset = match row.register(Register(register)) {
                 None | Some(RegisterRule::SameValue) => None,
-                Some(RegisterRule::Offset(from_cfa)) => Some(from_cfa.checked_add(DEPTH_AT_ENTRY)?),
+                Some(RegisterRule::Offset(from_cfa)) => Some(from_cfa.checked_add(WORD.cast_signed())?),
                 Some(_) => return None,
             };
         }
@@ -107,10 +125,14 @@ impl Module {
         if row.register(RETURN_ADDRESS) == Some(RegisterRule::Undefined) {
             return Err(Stop::Outermost);
         }
+        let entry = frame.position.instruction().0.wrapping_sub(address.0).wrapping_add(fde.entry.initial_address());
+        let frame = with_noted_caller(frame, entry, row, memory).unwrap_or(frame);
+        let is_in_own_column = !HAS_LINK_REGISTER || row.register(RETURN_ADDRESS).is_some();
+        let own_position = Some(frame.position.next_instruction().0).filter(|_| is_in_own_column);
         let rules = Rules {
             fde: &fde,
             row,
-            next_instruction: Some(frame.position.next_instruction()),
+            in_return_column: frame.link_register.or(own_position),
             stack_pointer: frame.stack_pointer,
             frame_pointer: frame.frame_pointer,
             memory,
@@ -130,17 +152,28 @@ impl Module {
     fn step_from_stub(&self, address: FileAddress, frame: Registers, memory: Memory) -> Option<Step> {
         let Position::Interrupted(_) = frame.position else { return None };
         let slot = frame.stack_pointer.offset(self.pushed_by_stub(address.0)?.cast_signed())?;
-        let position = Position::InCall(RuntimeAddress(memory(slot)?));
-        let caller = Registers { position, stack_pointer: slot.offset(DEPTH_AT_ENTRY)?, ..frame };
-        Some(Step { caller, return_slot: Some(slot) })
+        let return_address = if HAS_LINK_REGISTER { frame.link_register } else { memory(slot) };
+        let caller = Registers::in_call(return_address?, slot.offset(DEPTH_AT_ENTRY)?, frame.frame_pointer);
+        Some(Step::new(caller, Some(slot)))
     }
+}
+
+/// The frame of a blocked thread, with the registers that a hook on the function at `entry` has noted below it.
+fn with_noted_caller(frame: Registers, entry: u64, row: &UnwindTableRow<usize>, memory: Memory) -> Option<Registers> {
+    let is_lacking = matches!(frame, Registers { position: Position::Interrupted(_), link_register: None, .. });
+    let below = CALLER_NOTED_BELOW.filter(|_| is_lacking && row.register(RETURN_ADDRESS).is_none())?;
+    let CfaRule::RegisterAndOffset { register: STACK_POINTER, offset } = *row.cfa() else { return None };
+    let note = frame.stack_pointer.offset(offset.checked_sub_unsigned(below)?)?;
+    let [noted_entry, frame_pointer, link_register] = [0, 8, 16].map(|offset| memory(note.offset(offset)?));
+    (noted_entry == Some(entry)).then_some(Registers { frame_pointer, link_register, ..frame })
 }
 
 /// One row of rules, and the values that they may refer to.
 struct Rules<'a> {
     fde: &'a Fde<'a>,
     row: &'a UnwindTableRow<usize>,
-    next_instruction: Option<RuntimeAddress>,
+    /// The link register, or else where the frame goes on.
+    in_return_column: Option<u64>,
     stack_pointer: RuntimeAddress,
     frame_pointer: Option<u64>,
     memory: Memory<'a>,
@@ -148,7 +181,9 @@ struct Rules<'a> {
 
 impl Rules<'_> {
     fn step(&self, frame: Registers, cfa: RuntimeAddress) -> Option<Step> {
-        let next = RuntimeAddress(self.restore(RETURN_ADDRESS, cfa, None)?);
+        let column = self.fde.entry.cie().return_address_register();
+        let in_register = frame.link_register.filter(|_| column == RETURN_ADDRESS);
+        let next = RuntimeAddress::of_code(self.restore(column, cfa, in_register)?);
         let stack_pointer = RuntimeAddress(self.restore(STACK_POINTER, cfa, Some(cfa.0))?);
         // At the `ret` of a realigned frame, gcc still has the frame pointer saved where it points, though it is restored.
         let is_restored = frame.stack_pointer.offset(DEPTH_AT_ENTRY) == Some(cfa)
@@ -166,8 +201,9 @@ impl Rules<'_> {
         } else {
             return None;
         };
-        let caller = Registers { position, stack_pointer, frame_pointer };
-        Some(Step { caller, return_slot: self.saved_at(RETURN_ADDRESS, cfa) })
+        // A frame whose return address has a column of its own leaves the link register to its caller.
+        let link_register = frame.link_register.filter(|_| column != RETURN_ADDRESS);
+        Some(Step::new(Registers { position, stack_pointer, frame_pointer, link_register }, self.saved_at(column, cfa)))
     }
 
     /// The address that the other rules count from: usually the stack pointer before the call.
@@ -203,7 +239,7 @@ impl Rules<'_> {
         match register {
             STACK_POINTER => Some(self.stack_pointer.0),
             FRAME_POINTER => self.frame_pointer,
-            RETURN_ADDRESS => self.next_instruction.map(|address| address.0),
+            RETURN_ADDRESS => self.in_return_column,
             _ => None,
         }
     }

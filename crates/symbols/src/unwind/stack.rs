@@ -4,7 +4,8 @@ use super::generated::GeneratedCode;
 use super::registers::{FileAddress, Position, Registers, RuntimeAddress};
 use super::rules::{Step, Stop};
 use crate::arch::stack::{
-    INTERRUPTED_FRAME_POINTER_AT, INTERRUPTED_INSTRUCTION_AT, INTERRUPTED_STACK_POINTER_AT, SIGNAL_TRAMPOLINE,
+    INTERRUPTED_FRAME_POINTER_AT, INTERRUPTED_INSTRUCTION_AT, INTERRUPTED_LINK_REGISTER_AT,
+    INTERRUPTED_STACK_POINTER_AT, SIGNAL_TRAMPOLINE,
 };
 use crate::module::{Module, PlainFrame};
 
@@ -49,7 +50,7 @@ impl<'a> Stack<'a> {
 
     /// The position of the frame whose return address is at `slot`.
     pub fn position_in(&self, slot: RuntimeAddress) -> Option<Position> {
-        Some(self.translated(Position::InCall(RuntimeAddress((self.read)(slot)?))))
+        Some(self.translated(Position::InCall(RuntimeAddress::of_code((self.read)(slot)?))))
     }
 
     pub fn translated(&self, position: Position) -> Position {
@@ -66,7 +67,8 @@ impl<'a> Stack<'a> {
         let is_in_call = matches!(frame.position, Position::InCall(_));
         let plain = is_in_call.then(|| PlainFrame::at(module, place.address)?.step(frame, self.read)).flatten();
         let mut step = plain.map_or_else(|| module.step(place.address, frame, self.read), Ok)?;
-        step.caller.position = self.translated(step.caller.position);
+        let position = self.translated(step.caller.position);
+        step.is_translated = std::mem::replace(&mut step.caller.position, position) != position;
         Ok(step)
     }
 
@@ -80,6 +82,7 @@ impl<'a> Stack<'a> {
             position: Position::Interrupted(RuntimeAddress(self.read_at(context, INTERRUPTED_INSTRUCTION_AT)?)),
             stack_pointer: RuntimeAddress(self.read_at(context, INTERRUPTED_STACK_POINTER_AT)?),
             frame_pointer: self.read_at(context, INTERRUPTED_FRAME_POINTER_AT),
+            link_register: INTERRUPTED_LINK_REGISTER_AT.and_then(|offset| self.read_at(context, offset)),
         })
     }
 

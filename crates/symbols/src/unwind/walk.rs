@@ -18,8 +18,10 @@ pub struct Frame {
     pub address: FileAddress,
     /// Whether a signal, a tracer or a sample stopped it.
     pub is_interrupted: bool,
-    /// Where its return address is, if it could be unwound.
+    /// Where a call that pushes its return address has put that, if it could be unwound: just below its caller's frame.
     pub return_slot: Option<RuntimeAddress>,
+    /// Whether its return address [stood for another](StackWalk::translating).
+    pub is_translated: bool,
 }
 
 /// A frame of a stack that may go through a JIT's code.
@@ -111,6 +113,7 @@ impl<'a, Read: Fn(RuntimeAddress) -> Option<u64>> StackWalk<'a, Read> {
             address: place.address,
             is_interrupted: matches!(registers.position, Position::Interrupted(_)),
             return_slot: step.and_then(|step| step.return_slot),
+            is_translated: step.is_some_and(|step| step.is_translated),
         }))
     }
 }

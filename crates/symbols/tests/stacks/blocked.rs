@@ -52,6 +52,7 @@ fn waiting_in(process: u32, system_call: i64) -> Option<Registers> {
             position: Position::Interrupted(RuntimeAddress(hex(next))),
             stack_pointer: RuntimeAddress(hex(stack_pointer)),
             frame_pointer: None,
+            link_register: None,
         })
     })
 }

@@ -47,7 +47,7 @@ fn registers_of(process: i32) -> Registers {
         all.assume_init()
     };
     let position = Position::Interrupted(RuntimeAddress(all.rip));
-    Registers { position, stack_pointer: RuntimeAddress(all.rsp), frame_pointer: Some(all.rbp) }
+    Registers { position, stack_pointer: RuntimeAddress(all.rsp), frame_pointer: Some(all.rbp), link_register: None }
 }
 
 /// Checks that every stack is complete whose innermost frame is in this module.

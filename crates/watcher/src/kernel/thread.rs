@@ -90,7 +90,8 @@ fn parse_status(line: &str) -> Option<Status> {
         usize::try_from(number).ok().and_then(syscalls::Sysno::new).map_or("an unknown call", |call| call.name());
     let call = arguments.try_into().ok().map(|arguments| SystemCall { name, arguments });
     let position = Position::Interrupted(RuntimeAddress(instruction));
-    let registers = Registers { position, stack_pointer: RuntimeAddress(stack_pointer), frame_pointer: None };
+    let registers =
+        Registers { position, stack_pointer: RuntimeAddress(stack_pointer), frame_pointer: None, link_register: None };
     Some(Status::Asleep(Sleep { call, registers }))
 }
 

@@ -70,8 +70,7 @@ impl Modules {
             if let Some(jit) = jit.filter(|_| self.all[frame.module].object.python().is_none()) {
                 jit.pass(frame.module);
             }
-            let return_address = frame.return_slot.and_then(|slot| read(slot.0));
-            if return_address.is_some_and(|address| self.behind_gate(thread, address).is_some()) {
+            if frame.is_translated {
                 stack.gated.push(stack.frames.len());
             }
             stack.frames.push(Frame::Native(Place { object: self.all[frame.module].object, address: frame.address.0 }));

@@ -160,13 +160,19 @@ impl Account {
         self.until = at;
     }
 
+    fn extend_sleep(&mut self, until: Duration) {
+        if let Some(sleep) = &self.sleep {
+            self.trace.add_span(self.until..until, sleep.clone(), 1);
+        }
+    }
+
     fn add_sight_alone(&mut self, Look { at, interval, sight }: Look) {
         let earlier_sleep = self.sleep.take();
         let stands_for = interval.min(at.saturating_sub(self.until));
         match sight {
-            Sight::StillBlocked if let Some(sleep) = earlier_sleep => {
-                self.trace.add_span(self.until..at, sleep.clone(), 1);
-                self.sleep = Some(sleep);
+            Sight::StillBlocked if earlier_sleep.is_some() => {
+                self.sleep = earlier_sleep;
+                self.extend_sleep(at);
             }
             Sight::Blocked(sleep) => {
                 self.trace.add_sample(at, stands_for, sleep.clone());
@@ -283,9 +289,7 @@ impl Account {
                 self.trace.add_spread(at..at, Share { what: sleep.clone(), time: unfound, samples: 1 });
                 self.sleep = Some(sleep);
             }
-            Sight::StillBlocked if let Some(sleep) = &self.sleep => {
-                self.trace.add_span(self.until..at, sleep.clone(), 1)
-            }
+            Sight::StillBlocked if self.sleep.is_some() => self.extend_sleep(at),
             // It has been woken, and has not got a CPU yet.
             Sight::Awake => {
                 self.end_phase(sampled, at);

@@ -1,15 +1,10 @@
 //! Tells a function of the agent's where the program called it from, so that the program's stack can be unwound.
 
-/// The registers that unwinding starts from, as a function found them on entry.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct CallerRegisters {
-    /// The address of the word that holds the return address.
-    pub return_slot: usize,
-    pub frame_pointer: usize,
-}
+/// A gate's address is only ever in a return slot.
+pub const REAL_WORD: Option<fn(u64) -> u64> = None;
 
-/// The body of a naked function with two integer arguments. It hands them on to `$function`, followed by a [`CallerRegisters`].
+/// The body of a naked function with two integer arguments. It hands them on to `$function`, followed by a
+/// [`CallerRegisters`](crate::arch::CallerRegisters).
 macro_rules! jump_with_caller {
     ($function:path) => {
         core::arch::naked_asm!(

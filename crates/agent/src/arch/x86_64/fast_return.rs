@@ -21,14 +21,10 @@ use slowcall_intercept::gates::ReturnStub;
 use slowcall_intercept::stubs;
 use slowcall_record::layout::call_flags::{NOTED, SAMPLED, TAIL, UNUSUAL};
 use slowcall_record::layout::{Block, Call, GROUP_WAYS, Group, Groups, History, Node, Stats};
-use slowcall_record::{KEY_MULTIPLIER, Region, Settings, Side, Writer, histogram};
+use slowcall_record::{KEY_MULTIPLIER, Side, Writer, histogram};
 
-use crate::arch::FastPath;
+use crate::arch::{FastPath, TOP_MASK};
 use crate::os::process::WIPED;
-
-/// Keeps every valid [`Block::top`] as it is, and any other within the region's slack.
-const TOP_MASK: usize = ((Settings::MAX_DEPTH as usize + 1).next_power_of_two() - 1) * size_of::<Call>();
-const _: () = assert!(size_of::<Block>() + TOP_MASK + size_of::<Call>() <= Region::SLACK);
 
 /// Saves the registers and flags that the stub uses.
 macro_rules! save_registers {

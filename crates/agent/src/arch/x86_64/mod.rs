@@ -2,97 +2,45 @@
 
 mod caller;
 pub mod cells;
-mod constructor;
 #[macro_use]
 mod fast_group;
 #[macro_use]
 mod fast_note_taking;
 // These two use the macros of those above.
-mod fast_entry;
-mod fast_return;
+pub(super) mod fast_entry;
+pub(super) mod fast_return;
 mod runtime;
 pub mod tls;
 mod transfer_entry;
 pub mod vectors;
 mod wake_entry;
 
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{Acquire, Release};
-
-pub(crate) use caller::{CallerRegisters, jump_with_caller};
-pub(crate) use constructor::define_constructor;
+pub(crate) use caller::{REAL_WORD, jump_with_caller};
 pub(crate) use runtime::define_runtime_functions;
-use slowcall_intercept::gates;
-use slowcall_intercept::stubs::{self, Handler};
-use slowcall_protocol::WaitCall;
-pub(crate) use tls::define_thread_storage;
+use slowcall_intercept::stubs::Handler;
 
 use super::FastPath;
 
-static ENTRY_STUB: AtomicUsize = AtomicUsize::new(0);
-static WAIT_STUB: AtomicUsize = AtomicUsize::new(0);
-static READ_STUB: AtomicUsize = AtomicUsize::new(0);
-static WRITE_STUB: AtomicUsize = AtomicUsize::new(0);
-static WAKE_STUB: AtomicUsize = AtomicUsize::new(0);
-static MARK_STUB: AtomicUsize = AtomicUsize::new(0);
-static SAMPLED_STUB: AtomicUsize = AtomicUsize::new(0);
-static LISTENER_STUB: AtomicUsize = AtomicUsize::new(0);
-
-/// Connects the stubs to `H`, and the one for marks to `M`. A program has one such pair, and calls this before anything is hooked.
-pub fn set_up_stubs<H: FastPath, M: Handler>() {
-    MARK_STUB.store(stubs::save_and_enter::<M> as *const () as usize, Release);
-    gates::set_up::<fast_return::FastReturn<H>>();
-    ENTRY_STUB.store(fast_entry::enter::<H> as *const () as usize, Release);
-    WAKE_STUB.store(wake_entry::enter::<H> as *const () as usize, Release);
+/// The entry of a function that is hooked only to learn who wakes a late call.
+pub(super) fn wake_entry<H: FastPath>() -> usize {
+    wake_entry::enter::<H> as *const () as usize
 }
 
-/// Connects the stubs of the functions that are hooked only for stalls to `W`, likewise.
-pub fn set_up_wait_stubs<H: FastPath, W: Handler>() {
-    WAIT_STUB.store(stubs::save_and_enter::<W> as *const () as usize, Release);
-    READ_STUB.store(transfer_entry::enter::<H, W, false> as *const () as usize, Release);
-    WRITE_STUB.store(transfer_entry::enter::<H, W, true> as *const () as usize, Release);
+/// That of a function that is hooked only for what its body does, which no function needs on this CPU.
+pub(super) fn body_entry<H: FastPath>() -> usize {
+    fast_entry::enter::<H> as *const () as usize
 }
 
-/// Connects the stub of the functions that have a sampler to `S`, and of those that have listeners to `L`, likewise.
-pub fn set_up_short_stubs<S: Handler, L: Handler>() {
-    LISTENER_STUB.store(stubs::save_and_enter::<L> as *const () as usize, Release);
-    SAMPLED_STUB.store(stubs::save_and_enter::<S> as *const () as usize, Release);
+/// That of a read or a write that is hooked only for stalls.
+pub(super) fn transfer_entry<H: FastPath, W: Handler, const IS_WRITE: bool>() -> usize {
+    transfer_entry::enter::<H, W, IS_WRITE> as *const () as usize
 }
 
-/// Where the thunk of a site jumps that only recording slot zero times, with a sampler.
-pub fn sampled_stub() -> usize {
-    SAMPLED_STUB.load(Acquire)
-}
-
-/// Where the thunk of a site jumps that only the listeners' recording has a use for.
-pub fn listener_stub() -> usize {
-    LISTENER_STUB.load(Acquire)
-}
-
-/// Where the thunk of a function jumps that is hooked only for stalls.
-pub fn wait_stub(call: WaitCall) -> usize {
-    let stub = match call {
-        WaitCall::Read | WaitCall::Receive | WaitCall::ReadVectors | WaitCall::ReceiveMessage => &READ_STUB,
-        WaitCall::Write | WaitCall::WriteOther => &WRITE_STUB,
-        _ => &WAIT_STUB,
-    };
-    stub.load(Acquire)
-}
-
-/// Where thunks jump.
-pub fn entry_stub() -> usize {
-    ENTRY_STUB.load(Acquire)
-}
-
-/// Where the thunk of a site jumps that only notes wake-ups.
-pub fn wake_stub() -> usize {
-    WAKE_STUB.load(Acquire)
-}
-
-/// Where the thunk of a site jumps that only has marks.
-pub fn mark_stub() -> usize {
-    MARK_STUB.load(Acquire)
-}
+/// There is nothing to learn of this CPU as the agent starts.
+///
+/// # Safety
+/// Nothing may be hooked yet.
+pub unsafe fn learn_machine() {}
 
 /// Asks an IFUNC resolver for its choice.
 ///

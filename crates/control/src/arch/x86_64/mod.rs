@@ -9,3 +9,9 @@ pub(crate) const THUNKS: &[&str] =
 
 /// Prefixes that libunwind gives to the names of its functions.
 pub(crate) const LIBUNWIND_FUNCTIONS: &[&str] = &["_Ux86_64_", "_ULx86_64_"];
+
+/// The system calls that wait in an epoll set.
+pub(crate) const EPOLL_WAITS: &[i64] = &[libc::SYS_epoll_wait, libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2];
+
+/// The system calls at which a blocked thread's return address could be out of sight. Here it is always on the stack.
+pub(crate) const BLOCKING_IN_LEAVES: &[i64] = &[];

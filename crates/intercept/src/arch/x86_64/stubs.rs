@@ -18,17 +18,22 @@
 use core::arch::naked_asm;
 use core::mem::offset_of;
 
-use slowcall_protocol::plan::OutOfReach;
+use slowcall_protocol::field::{self, OutOfReach, SPAN_FINAL};
 
 /// The size of a thunk.
 pub const THUNK_SIZE: usize = 12;
 
-/// The code for a thunk at `address`, which pushes the word at `value_at` and jumps where the word at `stub_at` says.
-pub fn thunk(address: usize, value_at: usize, stub_at: usize) -> Result<[u8; THUNK_SIZE], OutOfReach> {
-    let distance = |to: usize, end: usize| i32::try_from(to.wrapping_sub(end) as isize).map_err(|_| OutOfReach);
-    let [a, b, c, d] = distance(value_at, address + THUNK_SIZE / 2)?.to_le_bytes();
-    let [e, f, g, h] = distance(stub_at, address + THUNK_SIZE)?.to_le_bytes();
-    Ok([0xff, 0x35, a, b, c, d, 0xff, 0x25, e, f, g, h])
+/// The code for a thunk at `address`, which pushes the word at `site` and jumps where the word after that says.
+pub fn thunk(address: u64, site: u64, _cell: u64) -> Result<[u8; THUNK_SIZE], OutOfReach> {
+    let mut code = [0xff, 0x35, 0, 0, 0, 0, 0xff, 0x25, 0, 0, 0, 0];
+    field::fill(&mut code, address, 2, SPAN_FINAL, site)?;
+    field::fill(&mut code, address, 8, SPAN_FINAL, site + size_of::<u64>() as u64)?;
+    Ok(code)
+}
+
+/// What is called in order to start in a cell.
+pub fn way_into_cell(_thunk: u64, cell: u64) -> u64 {
+    cell
 }
 
 /// The registers that a stub restores.
@@ -86,32 +91,6 @@ pub struct Return {
     pub in_gate: usize,
     /// The return slot.
     pub return_address: usize,
-}
-
-impl Entry {
-    /// Where the return address is.
-    pub fn return_slot(&self) -> usize {
-        &raw const self.return_address as usize
-    }
-
-    /// Has `code` run with its return address left alone, unless the route is changed afterwards.
-    #[inline(always)]
-    pub fn run_undiverted(&mut self, code: usize) {
-        self.value_then_code = code;
-        self.route = undiverted as *const () as usize;
-    }
-
-    /// Where the stack holds the integer argument `index`, which must be past those in registers.
-    pub fn stack_argument_address(&self, index: usize) -> usize {
-        self.return_slot() + (index + 1 - self.registers.arguments.len()) * size_of::<usize>()
-    }
-}
-
-impl Return {
-    /// Where the return address is.
-    pub fn return_slot(&self) -> usize {
-        &raw const self.return_address as usize
-    }
 }
 
 /// What the stubs call.

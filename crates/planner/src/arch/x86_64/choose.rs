@@ -173,7 +173,7 @@ impl<'a> Function<'a> {
         let replaces_one_instruction = displaced.len() == 1 && reaimed.is_empty();
         let edits = hops.edits.into_iter().chain(reaimed).chain([jump]).collect();
         let cell = cell::build(self.survey.image, &displaced, &body);
-        let patch = Patch { entry: self.entry, body, cell, edits, replaces_one_instruction, end };
+        let patch = Patch { entry: self.entry, body, cell, edits, replaces_one_instruction, end, far: None };
         Ok(Choice { patch, cost })
     }
 

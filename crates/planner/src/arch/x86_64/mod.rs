@@ -37,3 +37,8 @@ pub(crate) use survey::Survey;
 pub(crate) const ABORT_SIGNATURE: [u8; 4] = 0x5305_3053_u32.to_le_bytes();
 /// `R_X86_64_RELATIVE`.
 pub(crate) const RELATIVE_RELOCATION: u64 = 8;
+
+/// How an edit holds the place that it leads to.
+pub(crate) fn span_of(_: &crate::patch::Edit) -> u8 {
+    slowcall_protocol::field::SPAN_FINAL
+}

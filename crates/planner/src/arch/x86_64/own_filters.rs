@@ -22,8 +22,12 @@ impl Image<'_> {
             || self.system_calls_numbered(SYS_PRCTL).any(selects_seccomp)
     }
 
+    pub(crate) fn system_calls_among(&self, numbers: &[i64]) -> Vec<u64> {
+        numbers.iter().flat_map(|&number| self.system_calls_numbered(number as u32)).collect()
+    }
+
     /// The addresses at which this number is loaded for a system call.
-    pub(crate) fn system_calls_numbered(&self, number: u32) -> impl Iterator<Item = u64> {
+    fn system_calls_numbered(&self, number: u32) -> impl Iterator<Item = u64> {
         let [a, b, c, d] = number.to_le_bytes();
         let finder = memchr::memmem::Finder::new(&[MOVE_TO_EAX, a, b, c, d]).into_owned();
         let loads = self.code.iter().flat_map(move |section| {

@@ -3,7 +3,7 @@
 //! No rewrite touches a register, a flag or the red zone.
 
 use iced_x86::{Code, Instruction, Register};
-use slowcall_protocol::plan::SPAN_ABSOLUTE;
+use slowcall_protocol::field::SPAN_ABSOLUTE;
 
 use super::instruction::{self, NEAR_JUMP, NEAR_JUMP_LEN, SHORT_JUMP};
 use crate::image::Image;

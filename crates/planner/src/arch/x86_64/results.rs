@@ -1,71 +1,25 @@
-//! Finds proof in the code that a function still computes its result.
-//!
-//! LLVM stops computing the result of a local function when no caller uses it, or when every caller knows it already.
-//! The debug information often says nothing of that, and the register then holds whatever was last put there.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! What the code shows of the register that a result comes in.
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
 use super::instruction::{self, NEAR_CALL, NEAR_JUMP, NEAR_JUMP_LEN};
 use super::scan::Scan;
+use crate::answers::{Callers, Use};
 use crate::image::{Image, MAX_DECODED};
 
 /// How many instructions after a call are searched for a use of its result.
 const MOST_STEPS: usize = 64;
 /// How many of a function's callers are looked at.
 const MOST_CALLERS: usize = 64;
-/// A caller may only pass the result on to its own callers. Each level of those costs a scan of the module.
-const MOST_LEVELS: usize = 3;
 
-/// What an instruction, or the code after a call, does with the result's register.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
-    Reads,
-    Overwrites,
-    Keeps,
+fn result_register(is_float: bool) -> Register {
+    if is_float { Register::ZMM0 } else { Register::RAX }
 }
 
-/// A function's entry, and the register that its result comes in.
-type Producer = (u64, Register);
-
 impl Image<'_> {
-    pub(crate) fn delivered_results(&self, functions: &[(u64, bool)]) -> BTreeSet<u64> {
-        let mut delivered = BTreeSet::new();
-        // Each function whose callers are to be looked at, with the entries whose results it may pass on.
-        let mut open = BTreeMap::<Producer, BTreeSet<u64>>::new();
-        for &(entry, is_float) in functions {
-            let register = if is_float { Register::ZMM0 } else { Register::RAX };
-            if self.sets_before_returning(entry, register) {
-                delivered.insert(entry);
-            } else {
-                open.insert((entry, register), BTreeSet::from([entry]));
-            }
-        }
-        for level in 0..MOST_LEVELS {
-            if open.is_empty() {
-                break;
-            }
-            let entries: Vec<u64> = open.keys().map(|&(entry, _)| entry).collect();
-            let scan = Scan::new(self, &entries);
-            for ((entry, register), sources) in std::mem::take(&mut open) {
-                let callers = self.callers(&scan, entry, register);
-                if callers.use_result || level == 0 && callers.are_all_indirect {
-                    delivered.extend(sources);
-                    continue;
-                }
-                for caller in callers.pass_result_on {
-                    open.entry((caller, register)).or_default().extend(&sources);
-                }
-            }
-            open.retain(|_, sources| !sources.is_subset(&delivered));
-        }
-        delivered
-    }
-
     pub(crate) fn writes_result_register(&self, entry: u64, is_float: bool) -> bool {
         let Some(function) = self.function_from(entry) else { return false };
-        let register = if is_float { Register::ZMM0 } else { Register::RAX };
+        let register = result_register(is_float);
         let mut factory = InstructionInfoFactory::new();
         self.decoder(entry..function.end.min(entry + MAX_DECODED)).into_iter().any(|instruction| {
             let mut used = factory.info(&instruction).used_registers().iter();
@@ -73,8 +27,9 @@ impl Image<'_> {
         })
     }
 
-    /// Whether the function puts a value in `register` that nothing but a caller can read.
-    fn sets_before_returning(&self, entry: u64, register: Register) -> bool {
+    /// Whether the function puts a value there that nothing but a caller can read.
+    pub(crate) fn sets_before_returning(&self, entry: u64, is_float: bool) -> bool {
+        let register = result_register(is_float);
         let Some(function) = self.function_from(entry) else { return false };
         let mut factory = InstructionInfoFactory::new();
         let mut is_unread = false;
@@ -97,7 +52,8 @@ impl Image<'_> {
         false
     }
 
-    fn callers(&self, scan: &Scan, entry: u64, register: Register) -> Callers {
+    pub(crate) fn callers(&self, scan: &Scan, entry: u64, is_float: bool) -> Callers {
+        let register = result_register(is_float);
         let at_entry = entry..entry.saturating_add(1);
         let references = scan.displacements_into(&at_entry);
         let has_pointer = !references.is_empty() || !scan.pointers_into(&at_entry).is_empty();
@@ -149,15 +105,6 @@ impl Image<'_> {
         }
         outcome
     }
-}
-
-/// What a function's callers do with its result.
-struct Callers {
-    use_result: bool,
-    /// It is reached only through pointers, so its compiler could not see who uses the result.
-    are_all_indirect: bool,
-    /// The entries of those that return with the result untouched.
-    pass_result_on: Vec<u64>,
 }
 
 /// Whether the instruction has no effect but to put a value in `register`. A `pop` may only be freeing its slot.

@@ -5,22 +5,10 @@ use core::arch::naked_asm;
 use libc::user_regs_struct;
 
 use super::registers::{NO_SYSTEM_CALL, Registers};
+use crate::arch::{Locks, Routine};
 
 /// The length of [`code`].
 pub const LEN: usize = 128;
-
-/// A row of `pthread_mutex_t`, to be held during a call.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Locks {
-    /// The address of the first.
-    pub first: u64,
-    /// How many there are.
-    pub count: u64,
-    /// The address of `pthread_mutex_trylock`.
-    pub try_lock: u64,
-    /// That of `pthread_mutex_unlock`.
-    pub unlock: u64,
-}
 
 /// Calls a function with a row of locks held, and then restores the thread from a signal context.
 ///
@@ -92,16 +80,6 @@ pub fn code() -> &'static [u8; LEN] {
     unsafe { &*(call_with_locks as *const [u8; LEN]) }
 }
 
-/// A copy of the routine in a process, ready for one thread.
-#[derive(Clone, Copy)]
-pub struct Routine {
-    pub address: u64,
-    /// The address of the signal context, below which is the stack.
-    pub context: u64,
-    /// The thread's own registers.
-    pub registers: Registers,
-}
-
 impl Routine {
     /// The registers with which the thread takes the locks, calls the function, and releases them.
     pub fn calling(&self, function: u64, arguments: [u64; 3], locks: Locks) -> Registers {
@@ -112,11 +90,6 @@ impl Routine {
     /// Those with which it only releases the locks, all of which it holds.
     pub fn releasing(&self, locks: Locks) -> Registers {
         Registers(user_regs_struct { rbx: 0, rbp: locks.count, ..self.at_start(locks) })
-    }
-
-    /// Whether the system call that a thread is entering is the routine's last instruction.
-    pub fn has_ended(&self, registers: &Registers) -> bool {
-        registers.system_call().number == libc::SYS_rt_sigreturn && registers.stack_pointer() == self.context
     }
 
     /// The function's result once the routine has ended, or `None` if a lock was taken.

@@ -7,17 +7,22 @@ use super::registers::{NO_SYSTEM_CALL, Registers, SYSCALL_LEN};
 /// The C library's trampoline, to which signal handlers return: `mov rax, 15; syscall`.
 pub const SIGNAL_TRAMPOLINE: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 /// The start of the instruction in `__errno_location` that loads `errno`'s offset: `mov rax, [rip + ...]`.
-pub const ERRNO_OFFSET_LOAD: &[u8] = b"\x48\x8b\x05";
+const ERRNO_OFFSET_LOAD: &[u8] = b"\x48\x8b\x05";
 
 const SYSCALL: &[u8] = b"\x0f\x05";
 
-/// The address that an [`ERRNO_OFFSET_LOAD`] reads, if these bytes start with one and are at `address`.
-pub fn loaded_address(address: u64, bytes: &[u8]) -> Option<u64> {
-    relative_operand(address, bytes, ERRNO_OFFSET_LOAD)
+/// The address of the word that has `errno`'s offset, from the code of `__errno_location` at `address`.
+pub fn errno_slot(address: u64, code: &[u8]) -> Option<u64> {
+    (0..code.len()).find_map(|offset| relative_operand(address + offset as u64, &code[offset..], ERRNO_OFFSET_LOAD))
+}
+
+/// Where a thread that is within this edit must go when it is undone. It may be halfway, at a jump in padding.
+pub fn ways_out(address: u64, replacement: &[u8]) -> impl Iterator<Item = (u64, u64)> + use<> {
+    jump_target(address, replacement).map(|target| (address, target)).into_iter()
 }
 
 /// Where a jump leads, if these bytes start with one and are at `address`.
-pub fn jump_target(address: u64, bytes: &[u8]) -> Option<u64> {
+fn jump_target(address: u64, bytes: &[u8]) -> Option<u64> {
     relative_operand(address, bytes, b"\xe9")
 }
 
@@ -25,11 +30,6 @@ fn relative_operand(address: u64, bytes: &[u8], opcode: &[u8]) -> Option<u64> {
     let distance: [u8; 4] = *bytes.strip_prefix(opcode)?.first_chunk()?;
     let end = address.wrapping_add((opcode.len() + distance.len()) as u64);
     Some(end.wrapping_add_signed(i32::from_le_bytes(distance).into()))
-}
-
-/// Where a function kept its return address, from its caller's stack pointer.
-pub fn return_address_location(callers_stack_pointer: u64) -> u64 {
-    callers_stack_pointer.wrapping_sub(size_of::<u64>() as u64)
 }
 
 /// `jmp [rip]`, and the address that it reads.

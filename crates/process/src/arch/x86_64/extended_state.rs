@@ -3,6 +3,9 @@
 use core::arch::x86_64::__cpuid_count;
 use std::sync::LazyLock;
 
+use crate::arch::Thread;
+
+const NT_X86_XSTATE: usize = 0x202;
 /// Where ptrace puts the mask of the components that the kernel has enabled, and a frame has its description.
 const DESCRIPTION_AT: usize = 464;
 const IN_USE_AT: usize = 512;
@@ -23,13 +26,25 @@ static COMPONENTS: LazyLock<[(usize, usize); 32]> = LazyLock::new(|| {
 
 /// A thread's `xsave` area, as ptrace gives it.
 #[derive(Clone, Debug)]
-pub struct ExtendedState(pub Vec<u8>);
+pub struct ExtendedState(Vec<u8>);
 
 impl ExtendedState {
-    /// Its number as a register set.
-    pub const REGISTER_SET: usize = 0x202;
     /// More bytes than any CPU needs for it in a signal frame.
     pub const ROOM: usize = 31 << 10;
+
+    /// `None` if there is more than can be saved.
+    pub fn read<T: Thread>(thread: &T) -> Result<Option<Self>, T::Error> {
+        // In a signal frame, a word follows it.
+        let mut bytes = vec![0; Self::ROOM - size_of::<u64>()];
+        let len = thread.register_set(NT_X86_XSTATE, &mut bytes)?;
+        let fits = len < bytes.len();
+        bytes.truncate(len);
+        Ok(fits.then_some(Self(bytes)))
+    }
+
+    pub fn write<T: Thread>(&self, thread: &T) -> Result<(), T::Error> {
+        thread.set_register_set(NT_X86_XSTATE, &self.0)
+    }
 
     fn word(&self, at: usize) -> u64 {
         self.0.get(at..).and_then(|rest| rest.first_chunk()).map_or(0, |bytes| u64::from_le_bytes(*bytes))

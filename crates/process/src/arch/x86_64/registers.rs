@@ -1,9 +1,15 @@
 //! The general registers of a stopped thread.
 
+use core::mem::transmute;
 use core::ops::RangeInclusive;
 
 use libc::user_regs_struct;
 use slowcall_intercept::seccomp::SystemCall;
+
+use crate::arch::{CodePosition, KnownCall, Reentry, Thread};
+
+const NT_PRSTATUS: usize = 1;
+type Bytes = [u8; size_of::<user_regs_struct>()];
 
 /// The length of the instruction that makes a system call.
 pub(super) const SYSCALL_LEN: u64 = 2;
@@ -22,14 +28,6 @@ const RESTART_WITH_REMAINDER: i64 = -516;
 #[repr(transparent)]
 pub struct Registers(pub(super) user_regs_struct);
 
-/// The registers that unwinding starts from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CodePosition {
-    pub instruction_pointer: u64,
-    pub stack_pointer: u64,
-    pub frame_pointer: u64,
-}
-
 impl Default for Registers {
     fn default() -> Self {
         // SAFETY: the structure has only integers.
@@ -38,9 +36,17 @@ impl Default for Registers {
 }
 
 impl Registers {
-    /// The ptrace requests that copy them.
-    pub const READ_REQUEST: libc::c_uint = libc::PTRACE_GETREGS;
-    pub const WRITE_REQUEST: libc::c_uint = libc::PTRACE_SETREGS;
+    pub fn read<T: Thread>(thread: &T) -> Result<Self, T::Error> {
+        let mut bytes: Bytes = [0; _];
+        thread.register_set(NT_PRSTATUS, &mut bytes)?;
+        // SAFETY: the structure has only integers.
+        Ok(Self(unsafe { transmute::<Bytes, user_regs_struct>(bytes) }))
+    }
+
+    pub fn write<T: Thread>(&self, thread: &T) -> Result<(), T::Error> {
+        // SAFETY: the structure has no padding.
+        thread.set_register_set(NT_PRSTATUS, &unsafe { transmute::<user_regs_struct, Bytes>(self.0) })
+    }
 
     pub fn instruction_pointer(&self) -> u64 {
         self.0.rip
@@ -65,7 +71,8 @@ impl Registers {
     }
 
     pub fn position(&self) -> CodePosition {
-        CodePosition { instruction_pointer: self.0.rip, stack_pointer: self.0.rsp, frame_pointer: self.0.rbp }
+        let user_regs_struct { rip, rsp, rbp, .. } = self.0;
+        CodePosition { instruction_pointer: rip, stack_pointer: rsp, frame_pointer: rbp, link_register: None }
     }
 
     /// The system call that the thread is entering or leaving. Its number is negative if there is none.
@@ -109,7 +116,7 @@ impl Registers {
 
     /// Some calls, `epoll_wait` among them, fail with `EINTR` after any stop. This has the kernel start such a call
     /// again, unless a signal handler runs first. Says whether it changed anything.
-    pub fn hide_interruption(&mut self) -> bool {
+    pub fn hide_interruption(&mut self, _takes_signal: bool) -> bool {
         const NEVER_TWICE: [i64; 2] = [libc::SYS_close, libc::SYS_rt_sigreturn];
         let number = self.system_call().number;
         let was_interrupted = number >= 0 && !NEVER_TWICE.contains(&number) && self.result() == -i64::from(libc::EINTR);
@@ -124,6 +131,21 @@ impl Registers {
         if self.will_restart() && self.result() == RESTART_WITH_REMAINDER {
             self.set_result(RESTART_UNLESS_HANDLED);
         }
+    }
+
+    /// These registers always have the call.
+    pub fn known_call(&self) -> Option<KnownCall> {
+        None
+    }
+
+    /// The kernel itself leads a thread back into its system call.
+    pub fn reentry(&self) -> Option<Reentry> {
+        None
+    }
+
+    /// A sleep's result shows that the kernel has its remainder.
+    pub fn hides_remainder(&self) -> bool {
+        false
     }
 
     /// The registers with which the thread goes on if no handler runs, for where the kernel won't restart its call.
@@ -167,13 +189,13 @@ mod tests {
     #[test]
     fn an_interrupted_wait_is_restarted() {
         let mut registers = leaving(libc::SYS_epoll_wait, (-libc::EINTR).into());
-        registers.hide_interruption();
+        registers.hide_interruption(false);
         assert!(registers.will_restart());
     }
 
     #[test]
     fn an_interrupted_close_is_not_made_twice() {
-        assert!(!leaving(libc::SYS_close, (-libc::EINTR).into()).hide_interruption());
+        assert!(!leaving(libc::SYS_close, (-libc::EINTR).into()).hide_interruption(false));
     }
 
     #[test]

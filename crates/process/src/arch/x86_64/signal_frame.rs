@@ -1,6 +1,7 @@
 //! Writes and recognises the `ucontext_t` of a signal frame.
 
-use super::registers::{CodePosition, Registers};
+use super::registers::Registers;
+use crate::arch::CodePosition;
 
 /// More bytes than [`context`] gives.
 pub const CONTEXT_ROOM: usize = 1 << 10;
@@ -16,6 +17,11 @@ pub fn context(registers: &Registers, state_at: u64, mask: u64) -> Vec<u64> {
     let named = [at.rdi, at.rsi, at.rbp, at.rbx, at.rdx, at.rax, at.rcx, at.rsp, at.rip, at.eflags];
     let rest = [at.cs | at.ss << 48, 0, 0, 0, 0, state_at, 0, 0, 0, 0, 0, 0, 0, 0, mask];
     [&head[..], &numbered, &named, &rest].concat()
+}
+
+/// Where the `ucontext_t` is, from the stack pointer with which a handler returns.
+pub fn context_at(stack_pointer: u64) -> u64 {
+    stack_pointer
 }
 
 /// Whether the word at `index` of a stack is the instruction pointer in a signal frame.
@@ -39,6 +45,7 @@ pub fn interrupted_position(context: u64, read: impl Fn(u64) -> Option<u64>) -> 
         instruction_pointer: register(libc::REG_RIP)?,
         stack_pointer: register(libc::REG_RSP)?,
         frame_pointer: register(libc::REG_RBP)?,
+        link_register: None,
     })
 }
 

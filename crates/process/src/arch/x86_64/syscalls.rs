@@ -21,3 +21,5 @@ pub const EPOLL_WAITS: [i64; 2] = [libc::SYS_epoll_wait, libc::SYS_epoll_pwait];
 
 /// The calls that make a process or a thread.
 pub const FORKS: [i64; 4] = [libc::SYS_clone, libc::SYS_clone3, libc::SYS_fork, libc::SYS_vfork];
+
+pub const SENDFILE: i64 = libc::SYS_sendfile;

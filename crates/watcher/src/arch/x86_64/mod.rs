@@ -24,6 +24,7 @@ pub fn sampled_registers(sampled: Sampled) -> (Registers, Preserved) {
         position: Position::Interrupted(RuntimeAddress(instruction)),
         stack_pointer: RuntimeAddress(stack_pointer),
         frame_pointer: Some(frame_pointer),
+        link_register: None,
     };
     (registers, [rbx, frame_pointer, r12, r13, r14, r15])
 }

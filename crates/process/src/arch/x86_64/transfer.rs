@@ -3,23 +3,11 @@
 use core::mem::transmute;
 
 use libc::user_regs_struct;
-use slowcall_intercept::continuation::STACK_USED;
-pub use slowcall_intercept::continuation::{LEN, Record, code};
+use slowcall_intercept::continuation::{Record, STACK_USED};
 use slowcall_intercept::seccomp::SystemCall;
 
 use super::registers::{RESTART_UNLESS_HANDLED, Registers, SYSCALL_LEN};
-
-/// A [`Record`] as it is in memory.
-pub type RecordWords = [u64; size_of::<Record>() / size_of::<u64>()];
-
-/// A `first_len` that no result equals.
-pub const NO_SECOND_CALL: u64 = u64::MAX;
-const MARK: u64 = u64::from_le_bytes(*b"slowcall");
-
-/// Whether the word at `index` of a stack is where a continuation returns to.
-pub fn is_return_address(stack: &[u64], index: usize) -> bool {
-    stack.get(index + 1) == Some(&MARK)
-}
+use crate::arch::continuation::{MARK, NO_SECOND_CALL, RecordWords, record_address};
 
 /// The record for a thread that is leaving a short transfer, with no second call yet.
 pub fn record_of(program: &Registers) -> Record {
@@ -34,16 +22,6 @@ pub fn record_of(program: &Registers) -> Record {
         arguments: [rdi, rsi, rdx, r10],
         ..Record::default()
     }
-}
-
-/// Where on that thread's stack the record goes.
-pub fn record_address(program: &Registers) -> u64 {
-    program.stack_pointer().wrapping_sub(STACK_USED)
-}
-
-pub fn words_of(record: Record) -> RecordWords {
-    // SAFETY: a record is so many words, with no padding.
-    unsafe { transmute::<Record, RecordWords>(record) }
 }
 
 /// The registers with which that thread asks for the rest with these arguments, in the continuation at `start`.
@@ -83,6 +61,7 @@ pub fn leaving(registers: &Registers, record: RecordWords) -> Registers {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::arch::continuation::words_of;
 
     #[test]
     fn a_second_short_result_adds_to_the_first() {

@@ -1,0 +1,259 @@
+//! The general registers of a stopped thread.
+//!
+//! Before any stop but that at a system call, this kernel forgets the call that the thread is leaving. If that is to
+//! start again, it has already stepped back to the instruction. So the code around the pc has to tell where the thread is.
+//! A call that has ended has lost its first argument to its result, and only a [`KnownCall`] has that.
+
+use core::mem::transmute;
+
+use libc::user_regs_struct;
+use slowcall_a64::{Instruction, LEN};
+use slowcall_intercept::seccomp::SystemCall;
+
+use crate::arch::{CodePosition, KnownCall, Reentry, Thread};
+
+const NT_PRSTATUS: usize = 1;
+const NT_ARM_TLS: usize = 0x401;
+const NT_ARM_SYSTEM_CALL: usize = 0x404;
+const NO_SYSTEM_CALL: i32 = -1;
+/// `ERESTARTNOHAND`.
+const RESTART_UNLESS_HANDLED: i64 = -514;
+/// The register that has a system call's number.
+pub(super) const NUMBER: usize = 8;
+
+type Bytes = [u8; size_of::<user_regs_struct>()];
+
+/// How a thread stands to a system call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Outside,
+    /// It is stopped at the entry or the exit of the one with this number.
+    In(i64),
+    /// Its next instruction makes one, for the first time or again.
+    Before(Reentry),
+    /// It has just made one, whose result has replaced this first argument.
+    After(u64),
+}
+
+/// A thread's general registers.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pub(super) all: user_regs_struct,
+    pub(super) phase: Phase,
+    thread_pointer: u64,
+}
+
+impl Default for Registers {
+    fn default() -> Self {
+        Self {
+            all: user_regs_struct { regs: [0; 31], sp: 0, pc: 0, pstate: 0 },
+            phase: Phase::Outside,
+            thread_pointer: 0,
+        }
+    }
+}
+
+impl Registers {
+    pub fn read<T: Thread>(thread: &T) -> Result<Self, T::Error> {
+        let mut bytes: Bytes = [0; _];
+        let mut number = [0; 4];
+        let mut thread_pointer = [0; 8];
+        thread.register_set(NT_PRSTATUS, &mut bytes)?;
+        thread.register_set(NT_ARM_SYSTEM_CALL, &mut number)?;
+        thread.register_set(NT_ARM_TLS, &mut thread_pointer)?;
+        // SAFETY: the structure has only integers.
+        let all = unsafe { transmute::<Bytes, user_regs_struct>(bytes) };
+        let makes_call = |address| thread.peek(address).is_some_and(|word| word as u32 == Instruction::SYSTEM_CALL.0);
+        let phase = match i32::from_ne_bytes(number) {
+            number @ 0.. => Phase::In(number.into()),
+            _ if makes_call(all.pc) => Phase::Before(Reentry::AsItStands),
+            _ => thread.known_call().and_then(|known| first_argument(known, &all)).map_or(Phase::Outside, Phase::After),
+        };
+        Ok(Self { all, phase, thread_pointer: u64::from_ne_bytes(thread_pointer) })
+    }
+
+    /// At a system call's stop, the kernel keeps its own x7 whatever is written.
+    pub fn write<T: Thread>(&self, thread: &T) -> Result<(), T::Error> {
+        let number = if let Phase::In(number) = self.phase { number as i32 } else { NO_SYSTEM_CALL };
+        // SAFETY: the structure has no padding.
+        thread.set_register_set(NT_PRSTATUS, &unsafe { transmute::<user_regs_struct, Bytes>(self.all) })?;
+        thread.set_register_set(NT_ARM_SYSTEM_CALL, &number.to_ne_bytes())
+    }
+
+    pub fn instruction_pointer(&self) -> u64 {
+        self.all.pc
+    }
+
+    pub fn set_instruction_pointer(&mut self, address: u64) {
+        self.all.pc = address;
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.all.sp
+    }
+
+    /// The address of the thread's control block.
+    pub fn thread_pointer(&self) -> u64 {
+        self.thread_pointer
+    }
+
+    /// Whether the thread has TLS, which one that the C library did not make may lack. The block starts with a pointer.
+    pub fn has_tls(&self, read: impl Fn(u64) -> Option<u64>) -> bool {
+        read(self.thread_pointer).and_then(&read).is_some()
+    }
+
+    pub fn position(&self) -> CodePosition {
+        let user_regs_struct { regs: [.., frame_pointer, link], sp, pc, .. } = self.all;
+        CodePosition { instruction_pointer: pc, stack_pointer: sp, frame_pointer, link_register: Some(link) }
+    }
+
+    /// The system call that the thread is entering or leaving. Its number is negative if there is none.
+    pub fn system_call(&self) -> SystemCall {
+        let [x0, x1, x2, x3, x4, x5, _, _, x8, ..] = self.all.regs;
+        let (number, first, address) = match self.phase {
+            Phase::Outside => (NO_SYSTEM_CALL.into(), x0, self.all.pc),
+            Phase::In(number) => (number, x0, self.all.pc),
+            Phase::Before(_) => (x8.cast_signed(), x0, self.all.pc + LEN),
+            Phase::After(first) => (x8.cast_signed(), first, self.all.pc),
+        };
+        SystemCall { number, arguments: [first, x1, x2, x3, x4, x5], address }
+    }
+
+    /// The same registers, of a thread that is in `call`.
+    pub fn in_system_call(&self, call: SystemCall) -> Self {
+        let mut changed = Self { phase: Phase::In(call.number), ..*self };
+        changed.all.regs[..call.arguments.len()].copy_from_slice(&call.arguments);
+        changed.all.regs[NUMBER] = call.number.cast_unsigned();
+        changed.all.pc = call.address;
+        changed
+    }
+
+    /// The same registers, of a thread whose next instruction makes `call`.
+    pub fn before_system_call(&self, call: SystemCall) -> Self {
+        /// What kind of branch it has just taken, after which BTI would want a landing pad.
+        const BRANCH_TYPE: u64 = 0b11 << 10;
+        let mut changed = self.in_system_call(SystemCall { address: call.address - LEN, ..call });
+        changed.phase = Phase::Outside;
+        changed.all.pstate &= !BRANCH_TYPE;
+        changed
+    }
+
+    /// Has a thread that is entering a system call make another one instead.
+    pub fn set_system_call_number(&mut self, number: i64) {
+        self.phase = Phase::In(number);
+    }
+
+    /// The result of the system call that the thread is leaving.
+    pub fn result(&self) -> i64 {
+        if self.will_restart() { RESTART_UNLESS_HANDLED } else { self.all.regs[0].cast_signed() }
+    }
+
+    pub fn set_result(&mut self, result: i64) {
+        self.all.regs[0] = result.cast_unsigned();
+    }
+
+    /// Whether the thread was stopped in a system call that the kernel will start again, or just before one.
+    pub fn will_restart(&self) -> bool {
+        matches!(self.phase, Phase::Before(_))
+    }
+
+    /// Some calls, `epoll_wait` among them, fail with `EINTR` after any stop. This has the thread make such a call again,
+    /// unless it `takes_signal`. Says whether it changed anything.
+    pub fn hide_interruption(&mut self, takes_signal: bool) -> bool {
+        let call = self.system_call();
+        let has_failed = matches!(self.phase, Phase::After(_)) && self.result() == -i64::from(libc::EINTR);
+        let was_interrupted = has_failed && call.number != libc::SYS_close && !takes_signal;
+        if was_interrupted {
+            *self = Self { phase: Phase::Before(Reentry::AsItStands), ..self.before_system_call(call) };
+        }
+        was_interrupted
+    }
+
+    /// Has an interrupted sleep start over, where the kernel would resume it with `restart_syscall`.
+    pub fn avoid_restart_syscall(&mut self) {
+        if self.will_restart() {
+            self.phase = Phase::Before(Reentry::As(self.system_call().number));
+        }
+    }
+
+    /// The call that it has just made, which the registers alone would not tell.
+    pub fn known_call(&self) -> Option<KnownCall> {
+        let known = KnownCall { call: self.system_call(), stack_pointer: self.all.sp };
+        matches!(self.phase, Phase::After(_)).then_some(known)
+    }
+
+    /// How a thread with these registers must be led into its system call before it is let go.
+    ///
+    /// The kernel no longer knows that it was in one. A signal that came meanwhile would not interrupt it.
+    pub fn reentry(&self) -> Option<Reentry> {
+        if let Phase::Before(reentry) = self.phase { Some(reentry) } else { None }
+    }
+
+    /// Whether the kernel may be about to resume a sleep with `restart_syscall`, which the registers don't show yet.
+    pub fn hides_remainder(&self) -> bool {
+        let SystemCall { number, arguments: [_, second, _, fourth, ..], .. } = self.system_call();
+        let is_relative = match number {
+            libc::SYS_nanosleep => true,
+            libc::SYS_clock_nanosleep => second as i32 & libc::TIMER_ABSTIME == 0,
+            libc::SYS_futex => second as i32 & libc::FUTEX_CMD_MASK == libc::FUTEX_WAIT && fourth != 0,
+            _ => false,
+        };
+        self.will_restart() && is_relative
+    }
+
+    /// The same registers in a copy of the thread's code, if `copy_of` has one for its next instruction.
+    pub fn relocated(&self, copy_of: impl Fn(u64) -> Option<u64>) -> Option<Self> {
+        let mut relocated = *self;
+        relocated.all.pc = copy_of(self.all.pc)?;
+        Some(relocated)
+    }
+}
+
+/// The first argument of the call that a thread has just made, if all its other registers are those of the known call.
+fn first_argument(known: KnownCall, all: &user_regs_struct) -> Option<u64> {
+    let KnownCall { call: SystemCall { number, arguments: [first, others @ ..], address }, stack_pointer } = known;
+    let is_same_place = (address, stack_pointer) == (all.pc, all.sp);
+    let is_same_call = number.cast_unsigned() == all.regs[NUMBER] && all.regs[1..].starts_with(&others);
+    (is_same_place && is_same_call).then_some(first)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AFTER_CALL: u64 = 0x1004;
+    const DESCRIPTOR: u64 = 7;
+
+    fn interrupted(number: i64) -> Registers {
+        let call = SystemCall { number, address: AFTER_CALL, ..SystemCall::default() };
+        let mut registers = Registers { phase: Phase::After(DESCRIPTOR), ..Registers::default().in_system_call(call) };
+        registers.set_result((-libc::EINTR).into());
+        registers
+    }
+
+    #[test]
+    fn an_interrupted_wait_is_made_again_with_its_first_argument() {
+        let mut registers = interrupted(libc::SYS_epoll_pwait);
+        assert!(registers.hide_interruption(false));
+        assert_eq!((registers.all.pc, registers.all.regs[0]), (AFTER_CALL - LEN, DESCRIPTOR));
+    }
+
+    #[test]
+    fn another_call_at_the_same_place_is_not_taken_for_the_known_one() {
+        let mut registers = interrupted(libc::SYS_write);
+        let known = registers.known_call().unwrap();
+        assert_eq!(first_argument(known, &registers.all), Some(DESCRIPTOR));
+        registers.all.regs[2] += 1;
+        assert_eq!(first_argument(known, &registers.all), None);
+    }
+
+    #[test]
+    fn a_signal_s_interruption_stands() {
+        assert!(!interrupted(libc::SYS_epoll_pwait).hide_interruption(true));
+    }
+
+    #[test]
+    fn an_interrupted_close_is_not_made_twice() {
+        assert!(!interrupted(libc::SYS_close).hide_interruption(false));
+    }
+}
