@@ -128,7 +128,11 @@ fn a_gate_is_translated_before_it_is_checked() {
     let real = RuntimeAddress(target.read(slot).unwrap());
     let read = |address| if address == slot { Some(GATE) } else { target.read(address) };
     assert!(!target.walk_with(*registers, read, |address| address).is_complete);
-    assert_eq!(target.walk_with(*registers, read, |address| if address.0 == GATE { real } else { address }), plain);
+    let mut expected = target.walk(*registers);
+    for frame in &mut expected.frames {
+        frame.is_translated = frame.return_slot == Some(slot);
+    }
+    assert_eq!(target.walk_with(*registers, read, |address| if address.0 == GATE { real } else { address }), expected);
 }
 
 #[test]
