@@ -70,13 +70,14 @@ impl Record {
     }
 }
 
-/// Runs the two at once, in every order, and then `check`.
+/// Runs the two at once, in every order, and then `check`. A reader must be the second: loom misses a race between a
+/// load of the main thread's and a store that follows a load of another's.
 fn race(first: fn(&Record), second: fn(&Record), check: fn(&Record)) {
     loom::model(move || {
         let record = Record::shared();
         let other = Arc::clone(&record);
-        let thread = thread::spawn(move || first(&other));
-        second(&record);
+        let thread = thread::spawn(move || second(&other));
+        first(&record);
         thread.join().unwrap();
         check(&record);
     });
