@@ -52,6 +52,7 @@ def test_an_ordinary_user_gets_the_line_to_fix(open_shop, version, name):  # noq
     assert any(all(clue in why for clue in clues) for why in reasons), reasons
 
 
+@pytest.mark.alone
 @each_python(DEBIAN)
 class TestLinesThatChangeBetweenLooks:
     runs = {}
@@ -128,6 +129,7 @@ def test_a_collection_is_named_with_the_line_that_set_it_off(shop, version, thre
     assert f"in a garbage collection that was set off in {place('collection', 'collect')}" in why
 
 
+@pytest.mark.alone
 @each_python()
 def test_running_code_is_named_without_perf_events(shop, version):
     outcome = shop.execute(shop.build("forbid.c"), "refuse", SLOWCALL, "run", "--", python(version), STALLS, "busy")

@@ -184,10 +184,11 @@ def test_rustc_compiles_with_thousands_of_functions_hooked(shop):
     assert sum(function["calls"] for function in profile["functions"]) > 1000
 
 
-# test_weakref races a thread that collects garbage without pause, which takes too long with everything hooked.
+# test_weakref races a thread that collects garbage without pause, which takes too long with everything hooked. The
+# modules that only compute, such as test_re, take minutes and add no hazard.
 CPYTHON_MODULES = """
     threading_local thread threadsignals signal subprocess ctypes fork1 gc generators coroutines exceptions sort
-    struct re fcntl mmap select contextlib queue threading faulthandler dict
+    fcntl mmap select contextlib threading faulthandler
 """
 
 

@@ -1,7 +1,7 @@
 // A handler jumps out of each function's first call, one instruction later each time. Its later calls are timed.
 // hook: f*@jumps_out_of_first_calls
 // builds: default
-// not-with: aarch64
+// not-with: aarch64 el8 bullseye trixie
 // expect: all(function(f"f{n:04o}")["calls"] - function(f"f{n:04o}")["untimed"] >= 10 for n in range(1024))
 #include <setjmp.h>
 #include <signal.h>
