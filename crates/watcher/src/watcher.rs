@@ -16,7 +16,7 @@ use slowcall_record::{Owner, Ticks};
 
 use crate::kernel;
 use crate::report::{self, Casebook, Hook, Reading};
-use crate::watch::{Clock, Examined, Lookout, Next, Settings, Shortfalls};
+use crate::watch::{Clock, Examined, Lookout, Next, Settings, Shortfalls, jittered};
 
 /// With this many calls awaiting a profile, one should be made even if nobody wants it.
 const BACKLOG: usize = 1024;
@@ -288,7 +288,7 @@ impl Shared {
 
     fn pause(&self, watch: &Watch, next: &Next) {
         let Some(limit) = next.rest.filter(|_| watch.must_not_rest.get() == 0) else {
-            return thread::park_timeout(next.after);
+            return thread::park_timeout(jittered(next.after));
         };
         watch.is_resting.set(1);
         if !self.is_stopped.load(Ordering::Acquire) {

@@ -5,6 +5,7 @@ mod clock;
 mod futex;
 mod holders;
 mod homes;
+mod jitter;
 mod lateness;
 mod lookout;
 mod pace;
@@ -25,6 +26,7 @@ pub use self::lookout::{Examined, Lookout, Next};
 pub use self::seen::{Activities, Seen, Stuck, Waits};
 pub use self::tools::Shortfalls;
 pub use self::viewpoints::Sight;
+pub use jitter::jittered;
 
 /// How running threads are sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
